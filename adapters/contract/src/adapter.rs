@@ -1,0 +1,136 @@
+//! The traits that an adapter implements, and the one that it is called with.
+
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
+
+use async_trait::async_trait;
+
+use crate::{Answer, Contract, Intent, Json, Key, Millis, Miss, Polled, ReadBack, Scan, millis};
+
+/// Speaks to one account at one provider.
+pub trait Adapter: Send + Sync {
+    /// Builds the request without sending anything. The same input must give the same bytes.
+    fn prepare(&self, intent: &Intent, key: Key, payload: Json) -> Result<Box<dyn Prepared>, Invalid>;
+}
+
+/// One intent, ready to be sent, searched for and read back.
+#[async_trait]
+pub trait Prepared: Send + Sync {
+    fn contract(&self) -> &Contract;
+
+    /// The create request, with secrets masked.
+    fn preview(&self) -> Preview;
+
+    /// Sends at most one create request, and no byte of it after `deadline`. Never retries, and
+    /// reports `Unknown` for whatever it cannot name.
+    async fn create(&self, deadline: Instant, call: &dyn Call) -> Answer;
+
+    /// Reads the resource in a request of its own, and compares it with the intent.
+    async fn read_back(&self, resource_id: &str, call: &dyn Call) -> ReadBack;
+
+    /// Searches for our marker. Called only if the contract has a lookup.
+    async fn look_up(&self, _search: Search, call: &dyn Call) -> Scan {
+        Scan { began: call.now(), incomplete: Some(Miss::new("this adapter has no lookup")), ..Scan::default() }
+    }
+
+    /// Asks after an [`Answer::handle`].
+    async fn poll(&self, _handle: &str, _call: &dyn Call) -> Polled {
+        Polled::Pending(Miss::new("this adapter cannot poll"))
+    }
+}
+
+/// What a lookup has to cover.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Search {
+    /// Nothing of ours is older than this.
+    pub since: Millis,
+    /// A scan shared with other transactions will do if it began no earlier than this.
+    pub not_before: Millis,
+}
+
+/// The engine's side of an adapter call.
+#[async_trait]
+pub trait Call: Send + Sync {
+    /// The ledger's clock.
+    fn now(&self) -> Millis;
+
+    /// Waits for the account's rate limit. Awaited before each read request.
+    async fn turn(&self);
+
+    /// Reports a finished request, for its span.
+    fn exchanged(&self, exchange: Exchange<'_>);
+}
+
+/// A [`Call`] on the system clock, with no rate limit and no spans: for probes and tests.
+pub struct Unmetered;
+
+#[async_trait]
+impl Call for Unmetered {
+    fn now(&self) -> Millis {
+        SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, millis)
+    }
+
+    async fn turn(&self) {}
+
+    fn exchanged(&self, _exchange: Exchange<'_>) {}
+}
+
+/// One request to a provider. Holds no secret and no payload.
+#[derive(Clone, Copy, Debug)]
+pub struct Exchange<'a> {
+    pub purpose: Purpose,
+    pub method: &'a str,
+    /// The path with its placeholders unfilled.
+    pub template: &'a str,
+    /// Left out where it would show part of the payload.
+    pub url: Option<&'a str>,
+    pub host: &'a str,
+    pub port: u16,
+    pub started: SystemTime,
+    /// The response's status, or the kind of transport error.
+    pub outcome: Result<u16, &'static str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Create,
+    Lookup,
+    Poll,
+    ReadBack,
+    Token,
+}
+
+impl Purpose {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Create => "create",
+            Self::Lookup => "lookup",
+            Self::Poll => "poll",
+            Self::ReadBack => "read_back",
+            Self::Token => "token",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Preview {
+    pub method: String,
+    pub url: String,
+    pub headers: Vec<(String, String)>,
+    pub body: String,
+}
+
+/// A request that cannot be sent as it is.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{field} {problem}")]
+pub struct Invalid {
+    /// The request field, such as `params.board`.
+    pub field: String,
+    /// Reads on from the field's name: "is required".
+    pub problem: String,
+}
+
+impl Invalid {
+    pub fn new(field: impl Into<String>, problem: impl Into<String>) -> Self {
+        Self { field: field.into(), problem: problem.into() }
+    }
+}

@@ -1,0 +1,89 @@
+//! A request's identity, and the digests derived from it. The hash and the key are permanent.
+
+use std::collections::BTreeMap;
+
+use data_encoding::{BASE32_NOPAD, HEXLOWER};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+/// Everything that a repeat must match.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Intent {
+    /// The caller's `intent_scope`.
+    pub scope: String,
+    pub intent_id: String,
+    pub provider: String,
+    pub account: String,
+    pub operation: String,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub params: BTreeMap<String, String>,
+    /// [`sha256_label`] of the canonical payload.
+    pub payload_hash: String,
+}
+
+impl Intent {
+    /// The digest that travels to the provider as idempotency key or marker.
+    pub fn key(&self) -> Key {
+        let fixed = [&self.scope, &self.intent_id, &self.provider, &self.account, &self.operation];
+        let params = self.params.iter().flat_map(|(name, value)| [name, value]);
+        let parts = fixed.into_iter().chain([&self.payload_hash]).chain(params).map(String::as_bytes);
+        Key(digest([b"pubtx-key-v1".as_slice()].into_iter().chain(parts)))
+    }
+
+    /// The request fields in which `other` differs.
+    pub fn differences(&self, other: &Self) -> Vec<&'static str> {
+        [
+            ("provider", self.provider != other.provider),
+            ("target_account", self.account != other.account),
+            ("operation", self.operation != other.operation),
+            ("params", self.params != other.params),
+            ("payload", self.payload_hash != other.payload_hash),
+        ]
+        .into_iter()
+        .filter_map(|(field, differs)| differs.then_some(field))
+        .collect()
+    }
+}
+
+/// A digest of identity, target and payload hash. It holds no caller text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Key([u8; 32]);
+
+impl Key {
+    /// Fits Discord's nonce and a Kubernetes label.
+    pub const DEFAULT_LENGTH: usize = 25;
+
+    /// The first `length` lower-case base32 characters.
+    pub fn base32(&self, length: usize) -> String {
+        let mut text = BASE32_NOPAD.encode(&self.0);
+        text.truncate(length);
+        text.make_ascii_lowercase();
+        text
+    }
+
+    /// The first 128 bits, for other spellings such as a UUID.
+    pub fn leading_bytes(&self) -> [u8; 16] {
+        std::array::from_fn(|index| self.0[index])
+    }
+}
+
+/// `sha256:` and the hex digest.
+pub fn sha256_label(bytes: &[u8]) -> String {
+    format!("sha256:{}", HEXLOWER.encode(&Sha256::digest(bytes)))
+}
+
+/// A short digest that tells whether a list of parts has changed.
+pub fn fingerprint<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> u64 {
+    let digest = digest(parts);
+    u64::from_be_bytes(std::array::from_fn(|index| digest[index]))
+}
+
+/// Each part is preceded by its length, so that no two lists hash alike.
+fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> [u8; 32] {
+    let mut hasher = Sha256::new();
+    for part in parts {
+        hasher.update((part.len() as u64).to_be_bytes());
+        hasher.update(part);
+    }
+    hasher.finalize().into()
+}

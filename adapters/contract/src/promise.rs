@@ -1,0 +1,73 @@
+//! What a provider promises for one request.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Millis;
+
+/// The promises that decide whether another send is safe.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Contract {
+    pub terms: Arc<Terms>,
+    /// How long a sender waits for an answer.
+    pub timeout: Millis,
+    /// How long after the sender stops waiting a request can still take effect. `None`: no bound.
+    pub settle: Option<Millis>,
+    pub key: Option<KeyPromise>,
+    pub lookup: Option<LookupPromise>,
+    /// The provider refuses a second resource of the same name. Needs a `lookup` that reads by name.
+    pub unique_name: bool,
+    pub read_back: bool,
+    /// Fingerprint of destination, account, key and where it travels, body, lookup and bounds.
+    pub request: u64,
+    /// Fingerprint of the credential that a send would use.
+    pub credential: u64,
+}
+
+impl Contract {
+    /// Whether the promises have a source and have not expired.
+    pub fn is_current(&self, now: Millis) -> bool {
+        self.terms.source.is_some() && self.terms.expires_at.is_none_or(|expiry| now < expiry)
+    }
+}
+
+/// The part of a contract that a transaction keeps and shows.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Terms {
+    pub method: Method,
+    /// The idempotency key or marker, as sent.
+    pub key: String,
+    /// Where the promises are documented.
+    pub source: Option<String>,
+    pub expires_at: Option<Millis>,
+    /// Fingerprint of the operation's profile.
+    pub version: u64,
+}
+
+/// The strongest way in which an operation prevents duplicates.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Method {
+    #[default]
+    None,
+    ProviderKey,
+    ReadBeforeRetry,
+    UniqueName,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct KeyPromise {
+    /// How long the provider remembers a key. `None`: undocumented, so no replay is safe.
+    pub window: Option<Millis>,
+    /// It refuses or queues a replay while the first request still runs.
+    pub concurrent_safe: bool,
+    /// Keys belong to the account, so they outlive a change of credential.
+    pub account_scoped: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LookupPromise {
+    /// How far the lookup can trail a write. `None`: finding nothing proves nothing.
+    pub lag: Option<Millis>,
+}

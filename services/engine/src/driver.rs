@@ -1,0 +1,177 @@
+//! Works on one transaction for as long as it has something to do at once: decide, commit, perform,
+//! and round again. Whatever has to wait goes back to the ledger's queue.
+
+use std::sync::Arc;
+
+use pubtx_contract::{Prepared, ReadBack, duration};
+use pubtx_machine::{Command, Decision, Observation};
+
+use crate::flow::Permit;
+use crate::perform::Performer;
+use crate::{Engine, Place, Record, Snapshot, Write, WriteError};
+
+/// The waits between tries at an unavailable ledger double from the first to the second.
+const LEDGER_RETRY: (i64, i64) = (20, 1000);
+
+pub(crate) struct Driver {
+    engine: Arc<Engine>,
+    /// The latest version that is known to be durable.
+    record: Arc<Record>,
+    prepared: Option<Arc<dyn Prepared>>,
+    permit: Option<Permit>,
+    ledger_failures: u32,
+}
+
+impl Driver {
+    /// `None` if the transaction has a driver here already, which will find that it holds the lease.
+    pub fn new(
+        engine: &Arc<Engine>,
+        record: Arc<Record>,
+        prepared: Option<Arc<dyn Prepared>>,
+        permit: Option<Permit>,
+    ) -> Option<Self> {
+        let is_first = engine.driven.lock().insert(record.id);
+        is_first.then(|| Self { engine: engine.clone(), record, prepared, permit, ledger_failures: 0 })
+    }
+
+    pub fn resume(engine: &Arc<Engine>, record: Record, payload: &str, permit: Option<Permit>) -> Option<Self> {
+        let prepared = engine.prepare(&record.head.intent, payload).map(Arc::from);
+        Self::new(engine, Arc::new(record), prepared, permit)
+    }
+
+    /// Carries out a command whose decision is durable.
+    pub async fn follow(self, command: Command) {
+        if let Some(observation) = self.perform(&self.record, &command).await {
+            self.run(observation).await;
+        }
+    }
+
+    /// Goes on after a first commit whose answer was lost, if it did land.
+    pub async fn recover(mut self, observation: Observation) {
+        if self.reload().await {
+            self.run(observation).await;
+        }
+    }
+
+    pub async fn run(mut self, mut observation: Observation) {
+        while let Some(next) = self.apply(&observation).await {
+            observation = next;
+        }
+    }
+
+    /// Makes an observation durable, and returns the one that the next command leads to.
+    async fn apply(&mut self, observation: &Observation) -> Option<Observation> {
+        loop {
+            let is_ours = self.record.place == Place::Leased(self.engine.replica);
+            if !is_ours && matches!(observation, Observation::Turn { .. } | Observation::Tick) {
+                return None;
+            }
+            let decision = self.engine.decide(&self.record, self.prepared.as_deref(), observation).ok()?;
+            let goes_on = is_ours && self.may_perform(&decision.command);
+            let command = if goes_on { decision.command.clone() } else { Command::Rest };
+            let place = match (goes_on, is_ours) {
+                (true, _) => self.record.place,
+                (false, true) => self.engine.place_in_queue(&decision),
+                (false, false) => self.engine.place_for_others(&self.record, &decision),
+            };
+            let outcome = if decision.transaction == self.record.transaction && (goes_on || !is_ours) {
+                self.note_then_perform(&decision, &command).await
+            } else {
+                let write = self.engine.revise(&self.record, decision, place, self.snapshot(observation));
+                self.commit_then_perform(write, &command).await
+            };
+            match outcome {
+                Ok(next) => return next,
+                Err(WriteError::ResourceTaken) => {
+                    let resource_id = self.record.transaction.resource_id.clone()?;
+                    return Some(Observation::ResourceTaken { resource_id });
+                }
+                // A fence must not discard evidence: read again, and apply the same observation.
+                Err(WriteError::Conflict) => {}
+                Err(WriteError::Unavailable(_)) => self.wait_for_ledger().await,
+            }
+            if !self.reload().await {
+                return None;
+            }
+        }
+    }
+
+    fn may_perform(&self, command: &Command) -> bool {
+        match command {
+            // Only a turn, which has a permit, leads to a send; and a recorded attempt is seen through.
+            Command::Send { .. } => true,
+            Command::Wait { .. } | Command::Rest => false,
+            Command::LookUp(_) | Command::Poll { .. } | Command::ReadBack { .. } => {
+                self.permit.is_some() && !self.engine.draining.is_cancelled()
+            }
+        }
+    }
+
+    /// The transaction is as it was, though there may be something for its history.
+    async fn note_then_perform(&self, decision: &Decision, command: &Command) -> Result<Option<Observation>, WriteError> {
+        if !decision.events.is_empty() {
+            self.engine.store.note(&self.record, self.engine.now(), &decision.events).await?;
+        }
+        Ok(self.perform(&self.record, command).await)
+    }
+
+    async fn commit_then_perform(&mut self, write: Write, command: &Command) -> Result<Option<Observation>, WriteError> {
+        let record = write.record.clone();
+        let next = if let Command::ReadBack { .. } = command {
+            // A read changes nothing, so it need not wait for the id to be durable.
+            let (committed, next) = tokio::join!(biased; self.engine.commit(write), self.perform(&record, command));
+            committed.map(|()| next)?
+        } else {
+            // No byte of a create leaves before its attempt is durable.
+            self.engine.commit(write).await?;
+            self.perform(&record, command).await
+        };
+        self.record = record;
+        self.ledger_failures = 0;
+        Ok(next)
+    }
+
+    async fn perform(&self, record: &Record, command: &Command) -> Option<Observation> {
+        let (prepared, permit) = (self.prepared.as_deref()?, self.permit.as_ref()?);
+        Performer { engine: &self.engine, record, prepared, permit }.perform(command).await
+    }
+
+    fn snapshot(&self, observation: &Observation) -> Option<Snapshot> {
+        match observation {
+            Observation::ReadBack { resource_id, result: ReadBack::Read(reading) }
+                if self.record.transaction.resource_id.as_ref() == Some(resource_id) =>
+            {
+                Some(Snapshot::of(reading, self.engine.now()))
+            }
+            _ => None,
+        }
+    }
+
+    /// Waits out an outage, with the observation kept in memory. False if there is no such record.
+    async fn reload(&mut self) -> bool {
+        while !self.engine.stopped.is_cancelled() {
+            match self.engine.store.load(self.record.id).await {
+                Ok(Some(record)) if record.head.intent == self.record.head.intent => {
+                    self.record = Arc::new(record);
+                    self.engine.watchers.tell(&self.record);
+                    return true;
+                }
+                Ok(_) => return false,
+                Err(_) => self.wait_for_ledger().await,
+            }
+        }
+        false
+    }
+
+    async fn wait_for_ledger(&mut self) {
+        let (first, longest) = LEDGER_RETRY;
+        tokio::time::sleep(duration((first << self.ledger_failures.min(10)).min(longest))).await;
+        self.ledger_failures = self.ledger_failures.saturating_add(1);
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        self.engine.driven.lock().remove(&self.record.id);
+    }
+}

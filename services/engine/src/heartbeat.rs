@@ -1,0 +1,117 @@
+//! Keeps this replica's lease, and brings in what the ledger knows: its clock, the other replicas,
+//! pauses, throttles and queued work.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
+
+use pubtx_contract::{Millis, duration};
+use tokio::time::{Instant, sleep};
+
+use crate::{Engine, Heartbeat, Pulse, TxId, Unavailable};
+
+const MAX_BEAT_INTERVAL: Millis = 1000;
+/// Keeps a storm of Retry-After answers from becoming a storm of heartbeats.
+const MIN_BEAT_GAP: Millis = 50;
+
+#[derive(Default)]
+pub(crate) struct Health {
+    is_unreachable: AtomicBool,
+    last_failed_write: AtomicI64,
+}
+
+impl Health {
+    pub fn is_unreachable(&self) -> bool {
+        self.is_unreachable.load(Ordering::Relaxed)
+    }
+
+    /// A full disk can still take a heartbeat, so a failed write counts for a while.
+    pub fn is_good(&self, now: Millis, beat_interval: Millis) -> bool {
+        !self.is_unreachable() && now - self.last_failed_write.load(Ordering::Relaxed) > 2 * beat_interval
+    }
+
+    pub fn write_failed(&self, now: Millis) {
+        self.last_failed_write.store(now, Ordering::Relaxed);
+    }
+}
+
+impl Engine {
+    pub(crate) fn beat_interval(&self) -> Millis {
+        (self.lease / 6).clamp(MIN_BEAT_GAP, MAX_BEAT_INTERVAL)
+    }
+
+    pub(crate) async fn keep_beating(self: Arc<Self>) {
+        let mut strays = Vec::new();
+        let beats = async {
+            loop {
+                let outcome = self.beat_and_tidy(&mut strays).await;
+                match (self.health.is_unreachable.swap(outcome.is_err(), Ordering::Relaxed), outcome) {
+                    (false, Err(error)) => tracing::error!(%error, "nothing is accepted or sent until the ledger is back"),
+                    (true, Ok(())) => tracing::info!("the ledger is back"),
+                    _ => {}
+                }
+                sleep(duration(MIN_BEAT_GAP)).await;
+                let rest = duration(self.beat_interval() - MIN_BEAT_GAP);
+                let _ = tokio::time::timeout(rest, self.beat_now.notified()).await;
+            }
+        };
+        self.stopped.run_until_cancelled(beats).await;
+    }
+
+    async fn beat_and_tidy(self: &Arc<Self>, strays: &mut Vec<TxId>) -> Result<(), Unavailable> {
+        let pulse = self.refresh().await?;
+        // A claim whose answer was lost leaves work leased to us with no driver. One that is merely
+        // on its way has a driver by the next beat.
+        let mut undriven = pulse.leased;
+        undriven.retain(|id| !self.driven.lock().contains(id));
+        strays.retain(|id| undriven.contains(id));
+        let lost = std::mem::replace(strays, undriven);
+        if !lost.is_empty() {
+            self.store.release(self.replica, &lost).await?;
+        }
+        let is_paused = |lane| pulse.pauses.iter().any(|span| span.lane == lane && span.pause.until.is_none());
+        for queue in pulse.queues {
+            if queue.next_expiry <= pulse.now && !is_paused(queue.lane.clone()) {
+                self.expire(&queue.lane).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// One heartbeat now, so that a change to the ledger's controls takes effect here at once.
+    pub async fn refresh(&self) -> Result<Pulse, Unavailable> {
+        let throttles = self.lanes.iter().filter_map(|(id, lane)| {
+            lane.flow.hold.throttled_until(self.now()).map(|until| (id.clone(), until))
+        });
+        let heartbeat = Heartbeat { replica: self.replica, lease: self.lease, throttles: throttles.collect() };
+        let asked = Instant::now();
+        let pulse = self.store.beat(&heartbeat).await?;
+        self.clock.synchronise(pulse.now, asked);
+        self.take_in(&pulse);
+        Ok(pulse)
+    }
+
+    fn take_in(&self, pulse: &Pulse) {
+        *self.restore.lock() = pulse.restore;
+        // A newcomer waits until the others have seen it and shrunk their shares.
+        let rank = pulse.members.iter().position(|member| member.replica == self.replica);
+        let is_known = |rank: &usize| *rank == 0 || pulse.now - pulse.members[*rank].joined_at > self.beat_interval();
+        let rank = rank.filter(is_known).map(|rank| rank as u32);
+        for (id, lane) in &self.lanes {
+            let pauses: Arc<[_]> = pulse.pauses.iter().filter(|span| span.lane == *id).map(|span| span.pause).collect();
+            lane.flow.hold.set_paused(pauses.iter().any(|pause| pause.until.is_none()));
+            *lane.pauses.lock() = pauses;
+            lane.flow.share(rank, pulse.members.len() as u32);
+            lane.flow.wake.notify_one();
+        }
+        for (id, until) in &pulse.throttles {
+            if let Some(lane) = self.lanes.get(id) {
+                lane.flow.hold.throttle(pulse.now, until - pulse.now);
+            }
+        }
+        for queue in &pulse.queues {
+            if let Some(lane) = self.lanes.get(&queue.lane) {
+                lane.expect_work(queue.next_due);
+            }
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! Where the engine reports to telemetry.
+
+use std::time::Duration;
+
+use pubtx_contract::Exchange;
+use pubtx_machine::Event;
+
+use crate::Record;
+
+pub trait Observer: Send + Sync {
+    /// A decision is durable, `commit_time` after it was handed to the ledger.
+    fn decided(&self, record: &Record, events: &[Event], commit_time: Duration);
+
+    /// A request to a provider has ended.
+    fn exchanged(&self, record: &Record, exchange: Exchange<'_>);
+}

@@ -1,0 +1,133 @@
+//! What the engine needs of a ledger.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use pubtx_contract::Millis;
+use pubtx_machine::{Event, Pause, Reason, Restore, State};
+
+use crate::{LaneId, Record, ReplicaId, TxId};
+
+/// The only state and the only queue. A call that fails may still have taken effect.
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// Makes one decision durable, all or nothing.
+    async fn commit(&self, write: Write) -> Result<(), WriteError>;
+
+    /// Adds to the history without changing the transaction.
+    async fn note(&self, record: &Record, at: Millis, events: &[Event]) -> Result<(), Unavailable>;
+
+    async fn load(&self, id: TxId) -> Result<Option<Record>, Unavailable>;
+
+    async fn find(&self, scope: &str, intent_id: &str) -> Result<Option<Record>, Unavailable>;
+
+    /// The canonical payload, unless retention has dropped it.
+    async fn payload(&self, id: TxId) -> Result<Option<String>, Unavailable>;
+
+    /// Leases queued work to a replica, earliest first.
+    async fn claim(&self, claim: Claim<'_>) -> Result<Claimed, Unavailable>;
+
+    /// Renews a replica's lease, and queues the work of those whose lease has run out.
+    async fn beat(&self, heartbeat: &Heartbeat) -> Result<Pulse, Unavailable>;
+
+    /// Queues these again, if the replica holds them.
+    async fn release(&self, replica: ReplicaId, ids: &[TxId]) -> Result<(), Unavailable>;
+
+    /// Ends a replica's lease.
+    async fn leave(&self, replica: ReplicaId) -> Result<(), Unavailable>;
+}
+
+#[derive(Clone, Debug)]
+pub struct Write {
+    /// Applied only if the ledger holds the version before this one; version 1 only if neither its
+    /// id nor its identity is there.
+    pub record: Arc<Record>,
+    /// The state that it leaves, for the counts. `None` in version 1.
+    pub previous: Option<(State, Reason)>,
+    /// In version 1.
+    pub payload: Option<String>,
+    pub events: Arc<[Event]>,
+    pub has_new_snapshot: bool,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum WriteError {
+    #[error("the transaction has changed")]
+    Conflict,
+    #[error("another transaction has verified this resource")]
+    ResourceTaken,
+    #[error(transparent)]
+    Unavailable(#[from] Unavailable),
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the ledger is unavailable: {0}")]
+pub struct Unavailable(pub String);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Claim<'a> {
+    pub lane: &'a LaneId,
+    pub kind: ClaimKind,
+    pub replica: ReplicaId,
+    pub now: Millis,
+    pub limit: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClaimKind {
+    Due,
+    /// Due, and no longer PENDING: work that can test a failing provider without a new unknown.
+    DueInDoubt,
+    Expired,
+}
+
+#[derive(Debug, Default)]
+pub struct Claimed {
+    /// Each with its canonical payload.
+    pub work: Vec<(Record, String)>,
+    /// When the lane's next queued transaction is due.
+    pub next_due: Option<Millis>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Heartbeat {
+    pub replica: ReplicaId,
+    pub lease: Millis,
+    /// Retry-After times to tell the other replicas.
+    pub throttles: Vec<(LaneId, Millis)>,
+}
+
+/// What a replica learns with each heartbeat.
+#[derive(Clone, Debug, Default)]
+pub struct Pulse {
+    /// The ledger's clock when the call began.
+    pub now: Millis,
+    /// The live replicas, oldest first.
+    pub members: Vec<Member>,
+    pub pauses: Vec<PauseSpan>,
+    pub throttles: Vec<(LaneId, Millis)>,
+    pub restore: Option<Restore>,
+    pub queues: Vec<Queue>,
+    /// What the ledger thinks this replica is working on.
+    pub leased: Vec<TxId>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Member {
+    pub replica: ReplicaId,
+    pub joined_at: Millis,
+}
+
+#[derive(Clone, Debug)]
+pub struct PauseSpan {
+    pub lane: LaneId,
+    pub pause: Pause,
+}
+
+/// A lane with queued work.
+#[derive(Clone, Debug)]
+pub struct Queue {
+    pub lane: LaneId,
+    pub next_due: Millis,
+    pub next_expiry: Millis,
+}

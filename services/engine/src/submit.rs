@@ -1,0 +1,170 @@
+//! Accepting an intent.
+
+use std::sync::Arc;
+
+use pubtx_contract::{Invalid, Json, Prepared};
+use pubtx_machine::{Budget, Command, Event, Observation, accept};
+use tokio::sync::oneshot;
+
+use crate::driver::Driver;
+use crate::flow::Permit;
+use crate::{Engine, Head, Interest, Place, Record, TxId, Unavailable, Watch, Write, WriteError};
+
+/// Two replicas can draw the same id in the same microsecond, though hardly twice running.
+const MAX_ID_DRAWS: usize = 4;
+
+pub struct Submission {
+    pub head: Head,
+    pub payload: Json,
+    /// The canonical text of `payload`.
+    pub payload_text: String,
+    /// Each part that is `None`, or above the account's own, takes the account's.
+    pub max_sends: Option<u32>,
+    pub max_reads: Option<u32>,
+    pub deadline: Option<i64>,
+}
+
+pub struct Submitted {
+    /// Starts at a version that is durable, and wakes at a held or final state.
+    pub watch: Watch,
+    pub repeated: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SubmitError {
+    #[error(transparent)]
+    Invalid(Invalid),
+    #[error("this intent id was first used with another {}", .fields.join(", "))]
+    Differs { first: TxId, fields: Vec<&'static str> },
+    #[error(transparent)]
+    Unavailable(#[from] Unavailable),
+    #[error("this replica is shutting down")]
+    Draining,
+}
+
+type Reply = oneshot::Sender<Result<Submitted, SubmitError>>;
+
+/// An intent that is ready for the ledger.
+struct Admission {
+    head: Arc<Head>,
+    payload: String,
+    budget: Budget,
+    prepared: Arc<dyn Prepared>,
+}
+
+impl Engine {
+    /// Records an intent and starts it. The work does not depend on this future being polled.
+    pub async fn submit(self: &Arc<Self>, submission: Submission) -> Result<Submitted, SubmitError> {
+        if self.draining.is_cancelled() {
+            return Err(SubmitError::Draining);
+        }
+        if self.health.is_unreachable() {
+            return Err(Unavailable("its heartbeat is failing".into()).into());
+        }
+        let Submission { head, payload, payload_text, max_sends, max_reads, deadline } = submission;
+        let (prepared, most) = match self.validate(&head, payload) {
+            Ok(valid) => valid,
+            // A repeat stays safe even if the config has changed under it.
+            Err(invalid) => {
+                let first = self.store.find(&head.intent.scope, &head.intent.intent_id).await?;
+                let first = first.filter(|first| first.head.intent == head.intent);
+                return self.repeat(first.ok_or(SubmitError::Invalid(invalid))?, &head).await;
+            }
+        };
+        let budget = Budget {
+            max_sends: max_sends.unwrap_or(u32::MAX).min(most.max_sends),
+            max_reads: max_reads.unwrap_or(u32::MAX).min(most.max_reads),
+            deadline: deadline.unwrap_or(i64::MAX).min(most.deadline),
+        };
+        let admission = Admission { head: Arc::new(head), payload: payload_text, budget, prepared: prepared.into() };
+        let (reply, answer) = oneshot::channel();
+        self.drivers.spawn(self.clone().admit(admission, reply));
+        answer.await.unwrap_or(Err(SubmitError::Draining))
+    }
+
+    /// Builds the request that an intent would send, and gives its account's budget.
+    pub fn validate(&self, head: &Head, payload: Json) -> Result<(Box<dyn Prepared>, Budget), Invalid> {
+        let intent = &head.intent;
+        let Some(lane) = self.lane_of(intent) else {
+            return Err(if self.lanes.keys().any(|lane| lane.provider == intent.provider) {
+                Invalid::new("target_account", format!("{:?} is not an account of this provider", intent.account))
+            } else {
+                Invalid::new("provider", format!("{:?} is not configured", intent.provider))
+            });
+        };
+        Ok((lane.account.adapter.prepare(intent, intent.key(), payload)?, lane.account.policy.budget))
+    }
+
+    async fn admit(self: Arc<Self>, admission: Admission, reply: Reply) {
+        let Admission { head, prepared, .. } = &admission;
+        for _ in 0..MAX_ID_DRAWS {
+            let permit = self.permit_for_new_work(head).await;
+            let token = permit.is_some().then(|| self.new_token());
+            let (write, command) = self.first_write(&admission, token);
+            let driver = permit.and_then(|permit| Driver::new(&self, write.record.clone(), Some(prepared.clone()), Some(permit)));
+            let watch = self.watch(write.record.clone(), Interest::Outcome);
+            match self.commit(write).await {
+                Ok(()) => {
+                    drop(admission);
+                    let _ = reply.send(Ok(Submitted { watch, repeated: false }));
+                    if let Some(driver) = driver {
+                        driver.follow(command).await;
+                    }
+                    return;
+                }
+                Err(WriteError::Unavailable(error)) => {
+                    let _ = reply.send(Err(error.into()));
+                    // It may be recorded all the same, with an attempt that only we know is unsent.
+                    if let Some((driver, token)) = driver.zip(token) {
+                        driver.recover(Observation::Turn { token }).await;
+                    }
+                    return;
+                }
+                Err(WriteError::Conflict | WriteError::ResourceTaken) => drop((driver, watch)),
+            }
+            let answer = match self.store.find(&head.intent.scope, &head.intent.intent_id).await {
+                Ok(Some(first)) => self.repeat(first, head).await,
+                Ok(None) => continue,
+                Err(error) => Err(error.into()),
+            };
+            let _ = reply.send(answer);
+            return;
+        }
+        let _ = reply.send(Err(Unavailable("it has no free transaction id".into()).into()));
+    }
+
+    /// New work does not overtake a backlog.
+    async fn permit_for_new_work(&self, head: &Head) -> Option<Permit> {
+        let now = self.now();
+        let lane = self.lane_of(&head.intent).filter(|lane| lane.next_due() > now)?;
+        lane.flow.permit(now).await.ok()
+    }
+
+    /// With a token, acceptance and the first attempt share this write.
+    fn first_write(&self, admission: &Admission, token: Option<u64>) -> (Write, Command) {
+        let (id, head) = (self.new_id(), admission.head.clone());
+        let decision = self.in_situation(id, &head.intent, Some(&*admission.prepared), |situation| {
+            accept(admission.budget, self.restore_mode(), token, situation)
+        });
+        let place = match decision.command {
+            Command::Wait { .. } | Command::Rest => self.place_in_queue(&decision),
+            _ if token.is_none() => self.place_in_queue(&decision),
+            _ => Place::Leased(self.replica),
+        };
+        let transaction = decision.transaction;
+        let record = Record { id, head, transaction, version: 1, updated_at: self.now(), place, snapshot: None };
+        let (payload, events) = (Some(admission.payload.clone()), decision.events.into());
+        let write = Write { record: Arc::new(record), previous: None, payload, events, has_new_snapshot: false };
+        (write, decision.command)
+    }
+
+    async fn repeat(self: &Arc<Self>, first: Record, head: &Head) -> Result<Submitted, SubmitError> {
+        let fields = first.head.intent.differences(&head.intent);
+        if fields.is_empty() {
+            return Ok(Submitted { watch: self.watch(Arc::new(first), Interest::Outcome), repeated: true });
+        }
+        let names = fields.iter().map(ToString::to_string).collect();
+        self.store.note(&first, self.now(), &[Event::RepeatRefused { by: head.caller.clone(), fields: names }]).await?;
+        Err(SubmitError::Differs { first: first.id, fields })
+    }
+}

@@ -1,0 +1,151 @@
+//! What people do to a transaction: cancel it, resolve a hold, or restore its ledger.
+
+use pubtx_contract::Millis;
+use serde::{Deserialize, Serialize};
+
+use crate::decide::Step;
+use crate::transaction::{Basis, Doubt, Timers};
+use crate::{Effect, Event, Phase, State, Status, Transaction, Why};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Retry,
+    Recheck,
+    Bind { resource_id: String },
+    ConfirmAbsent,
+    Close,
+}
+
+impl Action {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Retry => "RETRY",
+            Self::Recheck => "RECHECK",
+            Self::Bind { .. } => "BIND",
+            Self::ConfirmAbsent => "CONFIRM_ABSENT",
+            Self::Close => "CLOSE",
+        }
+    }
+}
+
+/// Why an action is not allowed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("it is {}, and operators act on held transactions only", .0.name())]
+    NotHeld(State),
+    #[error("no attempt took effect, so there is no resource to bind")]
+    NothingToBind,
+    #[error("an attempt could still take effect for another {} s", (.wait + 999) / 1000)]
+    NotSettled { wait: Millis },
+}
+
+/// The time that a restored ledger has forgotten.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Restore {
+    /// No later than the backup.
+    pub since: Millis,
+    /// By now every earlier sender had stopped.
+    pub until: Millis,
+}
+
+/// The actions that would not be refused. The id in `Bind` is left empty.
+pub fn allowed_actions(transaction: &Transaction, now: Millis) -> Vec<Action> {
+    let bind = Action::Bind { resource_id: String::new() };
+    let all = [Action::Retry, Action::Recheck, bind, Action::ConfirmAbsent, Action::Close];
+    all.into_iter().filter(|action| check(transaction, action, now).is_ok()).collect()
+}
+
+fn check(tx: &Transaction, action: &Action, now: Millis) -> Result<(), Refusal> {
+    if tx.status != Status::Held {
+        return Err(Refusal::NotHeld(tx.state()));
+    }
+    match action {
+        Action::Bind { .. } if tx.effect() == Effect::None => Err(Refusal::NothingToBind),
+        Action::ConfirmAbsent => {
+            let ends = tx.attempts.iter().map(|attempt| (attempt.end.unwrap_or(attempt.deadline), attempt.basis));
+            let ends = ends.chain(tx.evidence.doubt.map(|doubt| (doubt.until, doubt.basis)));
+            match ends.map(|(end, basis)| end + basis.settle.unwrap_or(0)).max() {
+                Some(settled) if now < settled => Err(Refusal::NotSettled { wait: settled - now }),
+                _ => Ok(()),
+            }
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Step<'_> {
+    /// It ends CANCELLED as soon as the effect is none, which `plan` sees to.
+    pub fn cancel(&mut self, by: &str) {
+        if self.tx.phase() != Phase::Final && !self.tx.cancel_requested {
+            self.tx.cancel_requested = true;
+            self.events.push(Event::CancelRequested { by: by.to_owned() });
+        }
+    }
+
+    pub fn resolve(&mut self, action: &Action, by: &str, note: &str) -> Result<(), Refusal> {
+        check(&self.tx, action, self.at.now)?;
+        self.events.push(Event::Resolved { action: action.clone(), by: by.to_owned(), note: note.to_owned() });
+        match action {
+            Action::Retry => {
+                self.grant_reads();
+                self.tx.budget.max_sends = self.tx.budget.max_sends.saturating_add(self.at.grant.max_sends);
+                self.tx.gates.stopped = None;
+                self.tx.gates.resend_approved = true;
+            }
+            Action::Recheck => self.recheck(),
+            Action::Bind { resource_id } => {
+                self.grant_reads();
+                self.tx.resource_id = None;
+                self.tx.bind(resource_id);
+                self.tx.evidence.chosen = !self.tx.duplicates.is_empty();
+            }
+            Action::ConfirmAbsent => {
+                self.tx.clear_effect();
+                self.tx.hold(Why::Attested);
+            }
+            Action::Close => self.tx.end(Status::Closed, Why::Closed),
+        }
+        Ok(())
+    }
+
+    fn recheck(&mut self) {
+        let held = (self.tx.effect(), self.tx.why);
+        self.grant_reads();
+        self.tx.gates.recheck = Some(held);
+    }
+
+    /// Adds reads and restarts the deadline.
+    fn grant_reads(&mut self) {
+        let (tx, now) = (&mut self.tx, self.at.now);
+        tx.status = Status::Active;
+        tx.budget.max_reads = tx.budget.max_reads.saturating_add(self.at.grant.max_reads);
+        tx.budget.deadline = self.at.grant.deadline;
+        tx.granted_at = now;
+        tx.timers = Timers { quiet_until: tx.timers.quiet_until, scan_after: now, ..Timers::default() };
+        tx.evidence.looked = false;
+    }
+
+    /// What was held may have been retried since the backup, so it is looked for too, but it still
+    /// needs an operator before any send.
+    pub fn restored(&mut self, restore: Restore) {
+        if self.tx.phase() == Phase::Final {
+            return;
+        }
+        self.take_over(None);
+        if self.tx.status == Status::Held {
+            self.recheck();
+        } else {
+            self.grant_reads();
+        }
+        self.doubt_forgotten_sends(restore);
+    }
+
+    /// Stands in for attempts that the ledger has forgotten, taking them to be of today's contract.
+    pub fn doubt_forgotten_sends(&mut self, restore: Restore) {
+        let (basis, timeout) = self.at.contract.map(|contract| (Basis::of(contract), contract.timeout)).unwrap_or_default();
+        self.tx.add_doubt(Doubt { since: restore.since, until: restore.until + timeout, basis });
+        self.tx.timers.scan_after = self.at.now;
+        self.events.push(Event::Restored);
+    }
+}
