@@ -1,0 +1,13 @@
+//! The ledger's schema. A released migration is never edited: a change is a new one.
+
+mod m0001_ledger;
+
+use sea_orm_migration::{MigrationTrait, MigratorTrait};
+
+pub struct Migrator;
+
+impl MigratorTrait for Migrator {
+    fn migrations() -> Vec<Box<dyn MigrationTrait>> {
+        vec![Box::new(m0001_ledger::Migration)]
+    }
+}

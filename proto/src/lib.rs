@@ -1,0 +1,36 @@
+//! The gRPC API of pubtx, `pubtx.v1`: its messages, clients and servers.
+
+mod display;
+#[allow(clippy::all, clippy::unwrap_used)]
+mod generated {
+    tonic::include_proto!("pubtx.v1");
+}
+
+pub use generated::*;
+
+/// The encoded `FileDescriptorSet`, for reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// The `domain` of every `google.rpc.ErrorInfo`.
+pub const ERROR_DOMAIN: &str = "pubtx";
+
+/// The most that a payload may be, as it is written in a request.
+pub const MAX_PAYLOAD_BYTES: usize = 1 << 20;
+
+/// Milliseconds since the epoch as a timestamp.
+pub fn timestamp(millis: i64) -> prost_types::Timestamp {
+    prost_types::Timestamp {
+        seconds: millis.div_euclid(1000),
+        nanos: millis.rem_euclid(1000) as i32 * 1_000_000,
+    }
+}
+
+/// A timestamp as milliseconds since the epoch.
+pub fn epoch_millis(time: &prost_types::Timestamp) -> i64 {
+    time.seconds.saturating_mul(1000).saturating_add((time.nanos / 1_000_000).into())
+}
+
+/// Milliseconds as a duration.
+pub fn span(millis: i64) -> prost_types::Duration {
+    prost_types::Duration { seconds: millis / 1000, nanos: (millis % 1000) as i32 * 1_000_000 }
+}

@@ -29,7 +29,11 @@ pub trait Prepared: Send + Sync {
 
     /// Searches for our marker. Called only if the contract has a lookup.
     async fn look_up(&self, _search: Search, call: &dyn Call) -> Scan {
-        Scan { began: call.now(), incomplete: Some(Miss::new("this adapter has no lookup")), ..Scan::default() }
+        Scan {
+            began: call.now(),
+            incomplete: Some(Miss::new("this adapter has no lookup")),
+            ..Scan::default()
+        }
     }
 
     /// Asks after an [`Answer::handle`].

@@ -1,0 +1,38 @@
+//! The adapters for HTTP providers. A [`Profile`] describes an API in TOML, and says for each
+//! operation how duplicates are prevented: by idempotency key, by unique name, or by reading before a
+//! retry. No provider is named in this code.
+
+mod adapter;
+mod auth;
+mod body;
+mod catalogue;
+mod create;
+mod job;
+mod lookup;
+mod normalize;
+mod profile;
+mod provider;
+mod read_back;
+mod response;
+mod secret;
+mod shared_scan;
+mod template;
+pub mod text;
+mod transport;
+
+pub use adapter::HttpAdapter;
+pub use catalogue::{BUILT_IN, built_in};
+pub use profile::{Bounds, Example, Outline, Profile, Provenance};
+pub use provider::Provider;
+pub use secret::{Secret, SecretSource};
+pub use transport::Connection;
+
+/// Makes ring the process's TLS provider, which every HTTP and gRPC client then uses.
+#[allow(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but it is what the ledger's driver uses"
+)]
+pub fn install_tls_provider() {
+    // It fails only if there is one already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}

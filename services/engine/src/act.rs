@@ -34,7 +34,9 @@ impl Engine {
         let mut record = self.store.load(id).await?.ok_or(ActError::NotFound)?;
         let prepared = match record.transaction.phase() {
             Phase::Final => None,
-            _ => self.store.payload(id).await?.and_then(|payload| self.prepare(&record.head.intent, &payload)),
+            _ => {
+                self.store.payload(id).await?.and_then(|payload| self.prepare(&record.head.intent, &payload))
+            }
         };
         for _ in 0..MAX_CONFLICTS {
             if expected_version.is_some_and(|version| version != record.version) {
@@ -120,7 +122,13 @@ impl Engine {
     }
 
     /// The write that makes a decision the record's next version.
-    pub(crate) fn revise(&self, record: &Record, decision: Decision, place: Place, snapshot: Option<Snapshot>) -> Write {
+    pub(crate) fn revise(
+        &self,
+        record: &Record,
+        decision: Decision,
+        place: Place,
+        snapshot: Option<Snapshot>,
+    ) -> Write {
         let has_new_snapshot = snapshot.is_some();
         let revised = Record {
             id: record.id,
@@ -132,7 +140,13 @@ impl Engine {
             snapshot: snapshot.map(Arc::new).or_else(|| record.snapshot.clone()),
         };
         let previous = Some((record.transaction.state(), record.transaction.reason()));
-        Write { record: Arc::new(revised), previous, payload: None, events: decision.events.into(), has_new_snapshot }
+        Write {
+            record: Arc::new(revised),
+            previous,
+            payload: None,
+            events: decision.events.into(),
+            has_new_snapshot,
+        }
     }
 
     /// Nobody hears of a decision before it is durable.

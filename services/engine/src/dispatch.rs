@@ -15,12 +15,15 @@ use crate::{Claim, ClaimKind, Claimed, Engine, LaneId, Unavailable};
 const MAX_CLAIM: usize = 128;
 /// The least wait after a claim that found nothing, as when another replica has the rows locked.
 const EMPTY_CLAIM_PAUSE: Millis = 10;
+/// While there is a backlog, work in doubt is let ahead this often, since its key window is running.
+const DOUBT_CHECK_INTERVAL: Millis = 200;
 
 impl Engine {
     pub(crate) async fn dispatch(self: Arc<Self>, lane: Arc<Lane>) {
+        let mut next_doubt_check = Millis::MAX;
         while !self.draining.is_cancelled() {
             let closed = match self.permits_for_due_work(&lane).await {
-                Ok(permits) => match self.start_due_work(&lane, permits).await {
+                Ok(permits) => match self.start_due_work(&lane, permits, &mut next_doubt_check).await {
                     Ok(()) => continue,
                     // The heartbeat reports the outage, and finds the queue again after it.
                     Err(_) => Closed::UntilWoken,
@@ -54,17 +57,32 @@ impl Engine {
         Ok(permits)
     }
 
-    async fn start_due_work(self: &Arc<Self>, lane: &Lane, permits: Vec<Permit>) -> Result<(), Unavailable> {
+    async fn start_due_work(
+        self: &Arc<Self>,
+        lane: &Lane,
+        permits: Vec<Permit>,
+        next_doubt_check: &mut Millis,
+    ) -> Result<(), Unavailable> {
         lane.forget_work();
         let mut claimed = Claimed::default();
-        if lane.flow.breaker.is_open() {
+        if lane.flow.breaker.is_open() || self.now() >= *next_doubt_check {
             claimed = self.claim(&lane.account.id, ClaimKind::DueInDoubt, permits.len()).await?;
+            if claimed.work.len() < permits.len() {
+                *next_doubt_check = Millis::MAX;
+            }
         }
         if claimed.work.is_empty() {
             claimed = self.claim(&lane.account.id, ClaimKind::Due, permits.len()).await?;
+            if claimed.work.len() == permits.len() {
+                *next_doubt_check = (*next_doubt_check).min(self.now() + DOUBT_CHECK_INTERVAL);
+            }
         }
         if let Some(due) = claimed.next_due {
-            lane.expect_work(if claimed.work.is_empty() { due.max(self.now() + EMPTY_CLAIM_PAUSE) } else { due });
+            lane.expect_work(if claimed.work.is_empty() {
+                due.max(self.now() + EMPTY_CLAIM_PAUSE)
+            } else {
+                due
+            });
         }
         for ((record, payload), permit) in claimed.work.into_iter().zip(permits) {
             if let Some(driver) = Driver::resume(self, record, &payload, Some(permit)) {
@@ -83,7 +101,10 @@ impl Engine {
         if claimed.work.len() == MAX_CLAIM {
             self.beat_now.notify_one();
         }
-        let drivers = claimed.work.into_iter().filter_map(|(record, payload)| Driver::resume(self, record, &payload, None));
+        let drivers = claimed
+            .work
+            .into_iter()
+            .filter_map(|(record, payload)| Driver::resume(self, record, &payload, None));
         let ticks = join_all(drivers.map(|driver| self.drivers.spawn(driver.run(Observation::Tick))));
         // Waiting bounds the memory; the time limit keeps the lease alive if the ledger stalls.
         let _ = tokio::time::timeout(duration(self.beat_interval()), ticks).await;

@@ -34,7 +34,12 @@ impl Driver {
         is_first.then(|| Self { engine: engine.clone(), record, prepared, permit, ledger_failures: 0 })
     }
 
-    pub fn resume(engine: &Arc<Engine>, record: Record, payload: &str, permit: Option<Permit>) -> Option<Self> {
+    pub fn resume(
+        engine: &Arc<Engine>,
+        record: Record,
+        payload: &str,
+        permit: Option<Permit>,
+    ) -> Option<Self> {
         let prepared = engine.prepare(&record.head.intent, payload).map(Arc::from);
         Self::new(engine, Arc::new(record), prepared, permit)
     }
@@ -108,18 +113,27 @@ impl Driver {
     }
 
     /// The transaction is as it was, though there may be something for its history.
-    async fn note_then_perform(&self, decision: &Decision, command: &Command) -> Result<Option<Observation>, WriteError> {
+    async fn note_then_perform(
+        &self,
+        decision: &Decision,
+        command: &Command,
+    ) -> Result<Option<Observation>, WriteError> {
         if !decision.events.is_empty() {
             self.engine.store.note(&self.record, self.engine.now(), &decision.events).await?;
         }
         Ok(self.perform(&self.record, command).await)
     }
 
-    async fn commit_then_perform(&mut self, write: Write, command: &Command) -> Result<Option<Observation>, WriteError> {
+    async fn commit_then_perform(
+        &mut self,
+        write: Write,
+        command: &Command,
+    ) -> Result<Option<Observation>, WriteError> {
         let record = write.record.clone();
         let next = if let Command::ReadBack { .. } = command {
             // A read changes nothing, so it need not wait for the id to be durable.
-            let (committed, next) = tokio::join!(biased; self.engine.commit(write), self.perform(&record, command));
+            let (committed, next) =
+                tokio::join!(biased; self.engine.commit(write), self.perform(&record, command));
             committed.map(|()| next)?
         } else {
             // No byte of a create leaves before its attempt is durable.

@@ -65,7 +65,8 @@ impl Engine {
         observer: Arc<dyn Observer>,
     ) -> Result<Arc<Self>, Unavailable> {
         let mut random = fastrand::Rng::with_seed(settings.seed);
-        let lanes = settings.accounts.into_iter().map(|account| (account.id.clone(), Arc::new(Lane::new(account))));
+        let lanes =
+            settings.accounts.into_iter().map(|account| (account.id.clone(), Arc::new(Lane::new(account))));
         let engine = Arc::new(Self {
             store,
             observer,
@@ -105,10 +106,15 @@ impl Engine {
         self.draining.cancel();
         self.drivers.close();
         if tokio::time::timeout(grace, self.drivers.wait()).await.is_err() {
-            tracing::warn!(unfinished = self.drivers.len(), "stopping with answers unrecorded; they will count as unknown");
+            tracing::warn!(
+                unfinished = self.drivers.len(),
+                "stopping with answers unrecorded; they will count as unknown"
+            );
         }
         self.stopped.cancel();
-        if let Ok(Err(error)) = tokio::time::timeout(duration(self.beat_interval()), self.store.leave(self.replica)).await {
+        if let Ok(Err(error)) =
+            tokio::time::timeout(duration(self.beat_interval()), self.store.leave(self.replica)).await
+        {
             tracing::warn!(%error, "could not give up the lease; it will run out");
         }
     }

@@ -45,7 +45,9 @@ impl Engine {
             loop {
                 let outcome = self.beat_and_tidy(&mut strays).await;
                 match (self.health.is_unreachable.swap(outcome.is_err(), Ordering::Relaxed), outcome) {
-                    (false, Err(error)) => tracing::error!(%error, "nothing is accepted or sent until the ledger is back"),
+                    (false, Err(error)) => {
+                        tracing::error!(%error, "nothing is accepted or sent until the ledger is back")
+                    }
                     (true, Ok(())) => tracing::info!("the ledger is back"),
                     _ => {}
                 }
@@ -68,7 +70,8 @@ impl Engine {
         if !lost.is_empty() {
             self.store.release(self.replica, &lost).await?;
         }
-        let is_paused = |lane| pulse.pauses.iter().any(|span| span.lane == lane && span.pause.until.is_none());
+        let is_paused =
+            |lane| pulse.pauses.iter().any(|span| span.lane == lane && span.pause.until.is_none());
         for queue in pulse.queues {
             if queue.next_expiry <= pulse.now && !is_paused(queue.lane.clone()) {
                 self.expire(&queue.lane).await?;
@@ -82,7 +85,8 @@ impl Engine {
         let throttles = self.lanes.iter().filter_map(|(id, lane)| {
             lane.flow.hold.throttled_until(self.now()).map(|until| (id.clone(), until))
         });
-        let heartbeat = Heartbeat { replica: self.replica, lease: self.lease, throttles: throttles.collect() };
+        let heartbeat =
+            Heartbeat { replica: self.replica, lease: self.lease, throttles: throttles.collect() };
         let asked = Instant::now();
         let pulse = self.store.beat(&heartbeat).await?;
         self.clock.synchronise(pulse.now, asked);
@@ -94,10 +98,12 @@ impl Engine {
         *self.restore.lock() = pulse.restore;
         // A newcomer waits until the others have seen it and shrunk their shares.
         let rank = pulse.members.iter().position(|member| member.replica == self.replica);
-        let is_known = |rank: &usize| *rank == 0 || pulse.now - pulse.members[*rank].joined_at > self.beat_interval();
+        let is_known =
+            |rank: &usize| *rank == 0 || pulse.now - pulse.members[*rank].joined_at > self.beat_interval();
         let rank = rank.filter(is_known).map(|rank| rank as u32);
         for (id, lane) in &self.lanes {
-            let pauses: Arc<[_]> = pulse.pauses.iter().filter(|span| span.lane == *id).map(|span| span.pause).collect();
+            let pauses: Arc<[_]> =
+                pulse.pauses.iter().filter(|span| span.lane == *id).map(|span| span.pause).collect();
             lane.flow.hold.set_paused(pauses.iter().any(|pause| pause.until.is_none()));
             *lane.pauses.lock() = pauses;
             lane.flow.share(rank, pulse.members.len() as u32);

@@ -26,7 +26,8 @@ pub use lane::{Account, LaneId, LaneStatus, Policy};
 pub use observer::Observer;
 pub use record::{Head, Place, Record, ReplicaId, Snapshot, TraceLink, TxId};
 pub use store::{
-    Claim, ClaimKind, Claimed, Heartbeat, Member, PauseSpan, Pulse, Queue, Store, Unavailable, Write, WriteError,
+    Claim, ClaimKind, Claimed, Heartbeat, Member, PauseSpan, Pulse, Queue, Store, Unavailable, Write,
+    WriteError,
 };
 pub use submit::{Submission, SubmitError, Submitted};
 pub use watch::{Interest, Watch};

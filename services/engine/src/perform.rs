@@ -41,7 +41,11 @@ impl Performer<'_> {
             Command::ReadBack { resource_id } => {
                 self.read(async {
                     let result = self.prepared.read_back(resource_id, self).await;
-                    self.report_read(if let ReadBack::Unavailable(miss) = &result { Some(miss) } else { None });
+                    self.report_read(if let ReadBack::Unavailable(miss) = &result {
+                        Some(miss)
+                    } else {
+                        None
+                    });
                     Observation::ReadBack { resource_id: resource_id.clone(), result }
                 })
                 .await

@@ -37,7 +37,8 @@ impl FromStr for TxId {
     type Err = ();
 
     fn from_str(text: &str) -> Result<Self, ()> {
-        let is_id = |digits: &&str| digits.len() == 16 && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
+        let is_id =
+            |digits: &&str| digits.len() == 16 && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
         let digits = text.strip_prefix("tx_").filter(is_id).ok_or(())?;
         i64::from_str_radix(digits, 16).map(Self).or(Err(()))
     }

@@ -76,7 +76,8 @@ impl Engine {
             max_reads: max_reads.unwrap_or(u32::MAX).min(most.max_reads),
             deadline: deadline.unwrap_or(i64::MAX).min(most.deadline),
         };
-        let admission = Admission { head: Arc::new(head), payload: payload_text, budget, prepared: prepared.into() };
+        let admission =
+            Admission { head: Arc::new(head), payload: payload_text, budget, prepared: prepared.into() };
         let (reply, answer) = oneshot::channel();
         self.drivers.spawn(self.clone().admit(admission, reply));
         answer.await.unwrap_or(Err(SubmitError::Draining))
@@ -87,7 +88,10 @@ impl Engine {
         let intent = &head.intent;
         let Some(lane) = self.lane_of(intent) else {
             return Err(if self.lanes.keys().any(|lane| lane.provider == intent.provider) {
-                Invalid::new("target_account", format!("{:?} is not an account of this provider", intent.account))
+                Invalid::new(
+                    "target_account",
+                    format!("{:?} is not an account of this provider", intent.account),
+                )
             } else {
                 Invalid::new("provider", format!("{:?} is not configured", intent.provider))
             });
@@ -101,7 +105,9 @@ impl Engine {
             let permit = self.permit_for_new_work(head).await;
             let token = permit.is_some().then(|| self.new_token());
             let (write, command) = self.first_write(&admission, token);
-            let driver = permit.and_then(|permit| Driver::new(&self, write.record.clone(), Some(prepared.clone()), Some(permit)));
+            let driver = permit.and_then(|permit| {
+                Driver::new(&self, write.record.clone(), Some(prepared.clone()), Some(permit))
+            });
             let watch = self.watch(write.record.clone(), Interest::Outcome);
             match self.commit(write).await {
                 Ok(()) => {
@@ -152,9 +158,11 @@ impl Engine {
             _ => Place::Leased(self.replica),
         };
         let transaction = decision.transaction;
-        let record = Record { id, head, transaction, version: 1, updated_at: self.now(), place, snapshot: None };
+        let record =
+            Record { id, head, transaction, version: 1, updated_at: self.now(), place, snapshot: None };
         let (payload, events) = (Some(admission.payload.clone()), decision.events.into());
-        let write = Write { record: Arc::new(record), previous: None, payload, events, has_new_snapshot: false };
+        let write =
+            Write { record: Arc::new(record), previous: None, payload, events, has_new_snapshot: false };
         (write, decision.command)
     }
 
@@ -164,7 +172,9 @@ impl Engine {
             return Ok(Submitted { watch: self.watch(Arc::new(first), Interest::Outcome), repeated: true });
         }
         let names = fields.iter().map(ToString::to_string).collect();
-        self.store.note(&first, self.now(), &[Event::RepeatRefused { by: head.caller.clone(), fields: names }]).await?;
+        self.store
+            .note(&first, self.now(), &[Event::RepeatRefused { by: head.caller.clone(), fields: names }])
+            .await?;
         Err(SubmitError::Differs { first: first.id, fields })
     }
 }

@@ -33,7 +33,8 @@ impl Watchers {
                 if is_newer {
                     *latest = record.clone();
                 }
-                is_newer && (*interest == Interest::EveryVersion || record.transaction.phase() != Phase::Active)
+                is_newer
+                    && (*interest == Interest::EveryVersion || record.transaction.phase() != Phase::Active)
             });
         }
     }

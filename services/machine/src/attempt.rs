@@ -51,7 +51,8 @@ impl Step<'_> {
 
     pub fn answered(&mut self, token: u64, answer: &Answer) {
         // An answer that is already recorded comes again when a commit's own answer was lost.
-        let unheard = |attempt: &Attempt| attempt.token == token && (attempt.class.is_none() || attempt.abandoned);
+        let unheard =
+            |attempt: &Attempt| attempt.token == token && (attempt.class.is_none() || attempt.abandoned);
         let Some(index) = self.tx.attempts.iter().position(unheard) else { return };
         let late = self.tx.attempts[index].abandoned;
         self.events.push(Event::Answered {

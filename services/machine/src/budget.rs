@@ -23,7 +23,8 @@ pub struct Pause {
 impl Budget {
     /// When the deadline passes: its clock stands still during a pause.
     pub(crate) fn expiry(&self, granted_at: Millis, pauses: &[Pause], now: Millis) -> Millis {
-        let paused = pauses.iter().map(|pause| (pause.until.unwrap_or(now) - pause.from.max(granted_at)).max(0));
+        let paused =
+            pauses.iter().map(|pause| (pause.until.unwrap_or(now) - pause.from.max(granted_at)).max(0));
         granted_at + self.deadline + paused.sum::<Millis>()
     }
 }

@@ -28,29 +28,57 @@ pub struct Situation<'a> {
 pub enum Observation {
     /// The work was claimed, with capacity for a send. A sender that does not know whether its
     /// record was committed may observe the same token again, as long as it has not sent.
-    Turn { token: u64 },
+    Turn {
+        token: u64,
+    },
     /// The work was claimed without capacity, to see whether its time is up.
     Tick,
-    Answered { token: u64, answer: Answer },
+    Answered {
+        token: u64,
+        answer: Answer,
+    },
     LookedUp(Scan),
-    Polled { handle: String, result: Polled },
-    ReadBack { resource_id: String, result: ReadBack },
+    Polled {
+        handle: String,
+        result: Polled,
+    },
+    ReadBack {
+        resource_id: String,
+        result: ReadBack,
+    },
     /// The ledger refused to verify this resource for a second transaction.
-    ResourceTaken { resource_id: String },
-    Cancel { by: String },
-    Resolve { action: Action, by: String, note: String },
+    ResourceTaken {
+        resource_id: String,
+    },
+    Cancel {
+        by: String,
+    },
+    Resolve {
+        action: Action,
+        by: String,
+        note: String,
+    },
     Restored(Restore),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Command {
     /// Send the open attempt, once this decision is durable and not after `deadline`.
-    Send { token: u64, deadline: Millis },
+    Send {
+        token: u64,
+        deadline: Millis,
+    },
     LookUp(Search),
-    Poll { handle: String },
-    ReadBack { resource_id: String },
+    Poll {
+        handle: String,
+    },
+    ReadBack {
+        resource_id: String,
+    },
     /// Come back with a [`Observation::Turn`], no sooner than this.
-    Wait { until: Millis },
+    Wait {
+        until: Millis,
+    },
     /// It is held or final.
     Rest,
 }

@@ -9,7 +9,8 @@ impl Step<'_> {
     /// The time from which a complete, empty scan proves that nothing took effect; or why none can.
     pub fn absence_time(&self, contract: &Contract) -> Result<Millis, Why> {
         let lookup = contract.lookup.ok_or(Why::NoRoute)?;
-        let doubt = self.tx.evidence.doubt.filter(|_| self.tx.effect() == Effect::Possible).ok_or(Why::NoId)?;
+        let doubt =
+            self.tx.evidence.doubt.filter(|_| self.tx.effect() == Effect::Possible).ok_or(Why::NoId)?;
         let (settle, lag) = contract.settle.zip(lookup.lag).ok_or(Why::NoProof)?;
         if doubt.basis.request != contract.request {
             return Err(Why::ContractChanged);
@@ -38,7 +39,9 @@ impl Step<'_> {
         match verdict {
             LookupVerdict::Found | LookupVerdict::Several => self.found(scan, is_fresh),
             LookupVerdict::Absent => self.tx.clear_effect(),
-            LookupVerdict::NameTaken if is_idle && self.tx.resource_id.is_none() => self.tx.hold(Why::NameTaken),
+            LookupVerdict::NameTaken if is_idle && self.tx.resource_id.is_none() => {
+                self.tx.hold(Why::NameTaken)
+            }
             LookupVerdict::NameTaken | LookupVerdict::Inconclusive => {
                 // A name that existed and is free again may be tried again.
                 self.tx.evidence.name_exists &= scan.incomplete.is_some() || !is_fresh;
@@ -71,7 +74,9 @@ impl Step<'_> {
             return Err(miss.detail.clone());
         }
         match self.at.contract.map(|contract| self.absence_time(contract)) {
-            Some(Ok(time)) if scan.began >= time && self.tx.open_attempt().is_none() => Ok(LookupVerdict::Absent),
+            Some(Ok(time)) if scan.began >= time && self.tx.open_attempt().is_none() => {
+                Ok(LookupVerdict::Absent)
+            }
             Some(Ok(_)) => Err("not listed, but a write could still land".into()),
             _ => Err("not listed, which proves nothing here".into()),
         }

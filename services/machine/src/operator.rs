@@ -63,7 +63,8 @@ fn check(tx: &Transaction, action: &Action, now: Millis) -> Result<(), Refusal> 
     match action {
         Action::Bind { .. } if tx.effect() == Effect::None => Err(Refusal::NothingToBind),
         Action::ConfirmAbsent => {
-            let ends = tx.attempts.iter().map(|attempt| (attempt.end.unwrap_or(attempt.deadline), attempt.basis));
+            let ends =
+                tx.attempts.iter().map(|attempt| (attempt.end.unwrap_or(attempt.deadline), attempt.basis));
             let ends = ends.chain(tx.evidence.doubt.map(|doubt| (doubt.until, doubt.basis)));
             match ends.map(|(end, basis)| end + basis.settle.unwrap_or(0)).max() {
                 Some(settled) if now < settled => Err(Refusal::NotSettled { wait: settled - now }),
@@ -85,7 +86,11 @@ impl Step<'_> {
 
     pub fn resolve(&mut self, action: &Action, by: &str, note: &str) -> Result<(), Refusal> {
         check(&self.tx, action, self.at.now)?;
-        self.events.push(Event::Resolved { action: action.clone(), by: by.to_owned(), note: note.to_owned() });
+        self.events.push(Event::Resolved {
+            action: action.clone(),
+            by: by.to_owned(),
+            note: note.to_owned(),
+        });
         match action {
             Action::Retry => {
                 self.grant_reads();
@@ -143,7 +148,8 @@ impl Step<'_> {
 
     /// Stands in for attempts that the ledger has forgotten, taking them to be of today's contract.
     pub fn doubt_forgotten_sends(&mut self, restore: Restore) {
-        let (basis, timeout) = self.at.contract.map(|contract| (Basis::of(contract), contract.timeout)).unwrap_or_default();
+        let (basis, timeout) =
+            self.at.contract.map(|contract| (Basis::of(contract), contract.timeout)).unwrap_or_default();
         self.tx.add_doubt(Doubt { since: restore.since, until: restore.until + timeout, basis });
         self.tx.timers.scan_after = self.at.now;
         self.events.push(Event::Restored);

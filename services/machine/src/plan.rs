@@ -104,7 +104,8 @@ impl Step<'_> {
         let (send, looked) = (self.send(contract), self.tx.evidence.looked);
         // The scan that counts is still to come.
         let proof_time = self.absence_time(contract).ok();
-        let proof_time = proof_time.filter(|time| self.tx.timers.scan_after <= *time && *time < self.expiry());
+        let proof_time =
+            proof_time.filter(|time| self.tx.timers.scan_after <= *time && *time < self.expiry());
 
         let kept = match (&send, proof_time) {
             (Ok(_), _) if !looked => 0,

@@ -22,7 +22,9 @@ impl Step<'_> {
         let earliest = self.at.now.max(tx.timers.next_send).max(tx.timers.quiet_until);
         let route = match (tx.effect(), tx.evidence.doubt) {
             (Effect::None, _) => self.route_without_effect(contract, earliest)?,
-            (_, Some(doubt)) if tx.duplicates.is_empty() => self.route_in_doubt(contract, &doubt, earliest)?,
+            (_, Some(doubt)) if tx.duplicates.is_empty() => {
+                self.route_in_doubt(contract, &doubt, earliest)?
+            }
             _ => return Err(Why::MultipleMatches),
         };
         if !self.at.caller_permitted {
@@ -64,13 +66,21 @@ impl Step<'_> {
         let silent = self.tx.attempts.iter().filter(|attempt| attempt.abandoned);
         let earliest = silent.map(|attempt| attempt.deadline + self.at.skew).fold(earliest, Millis::max);
         let route = match contract.key {
-            Some(key) if !contract.unique_name => (self.replay_time(contract, key, doubt, earliest)?, Why::ReplayByKey),
+            Some(key) if !contract.unique_name => {
+                (self.replay_time(contract, key, doubt, earliest)?, Why::ReplayByKey)
+            }
             _ => (earliest, Why::ResendByName),
         };
         if contract.is_current(route.0) { Ok(route) } else { Err(Why::ContractExpired) }
     }
 
-    fn replay_time(&self, contract: &Contract, key: KeyPromise, doubt: &Doubt, earliest: Millis) -> Result<Millis, Why> {
+    fn replay_time(
+        &self,
+        contract: &Contract,
+        key: KeyPromise,
+        doubt: &Doubt,
+        earliest: Millis,
+    ) -> Result<Millis, Why> {
         let window = key.window.ok_or(Why::NoWindow)?;
         if !key.account_scoped && doubt.basis.credential != contract.credential {
             return Err(Why::CredentialChanged);

@@ -177,7 +177,9 @@ impl Transaction {
         match self.status {
             Status::Active if self.open_attempt().is_some() => State::Sending,
             Status::Active if self.resource_id.is_some() => State::Verifying,
-            Status::Active if self.effect() != Effect::None || self.evidence.name_exists => State::Reconciling,
+            Status::Active if self.effect() != Effect::None || self.evidence.name_exists => {
+                State::Reconciling
+            }
             Status::Active => State::Pending,
             Status::Held => self.held_state(),
             Status::Verified(_) => State::Verified,
@@ -266,7 +268,8 @@ impl Transaction {
     /// Takes the effect back to none. Only an absent lookup and an operator's word call this.
     pub(crate) fn clear_effect(&mut self) {
         let first_doubt = self.evidence.first_doubt;
-        self.evidence = Evidence { first_doubt, audit: true, uncovered: self.evidence.uncovered, ..Evidence::default() };
+        self.evidence =
+            Evidence { first_doubt, audit: true, uncovered: self.evidence.uncovered, ..Evidence::default() };
         self.resource_id = None;
         self.duplicates.clear();
     }

@@ -103,6 +103,7 @@ impl Step<'_> {
 }
 
 fn failed_subjects(reading: &Reading) -> String {
-    let failed: Vec<_> = reading.checks.iter().filter(|check| !check.passed).map(|check| &*check.subject).collect();
+    let failed: Vec<_> =
+        reading.checks.iter().filter(|check| !check.passed).map(|check| &*check.subject).collect();
     if failed.is_empty() { String::new() } else { format!("mismatch in {}", failed.join(", ")) }
 }

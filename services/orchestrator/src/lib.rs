@@ -1,0 +1,25 @@
+//! The pubtx server. A call comes in through the `grpc` layers, is checked and answered by `api`, and
+//! is carried out by the engine. The `console` calls the same `api`.
+
+mod api;
+mod callers;
+mod config;
+mod console;
+mod grpc;
+mod housekeeping;
+mod restore;
+mod server;
+mod telemetry;
+
+pub use api::errors::ErrorReason;
+pub use config::{Config, ProviderConfig};
+pub use restore::begin_restore;
+pub use server::Server;
+pub use telemetry::init_logs;
+
+/// Text from the system's source of randomness, fit for a bearer token.
+pub fn random_token() -> anyhow::Result<String> {
+    let mut bytes = [0; 24];
+    getrandom::fill(&mut bytes).map_err(|error| anyhow::anyhow!("the system has no randomness: {error}"))?;
+    Ok(data_encoding::HEXLOWER.encode(&bytes))
+}

@@ -1,0 +1,8 @@
+//! The built-in profiles: every file under `profiles/`.
+
+/// Each name with its TOML.
+pub const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/profiles.rs"));
+
+pub fn built_in(name: &str) -> Option<&'static str> {
+    BUILT_IN.iter().find(|(candidate, _)| *candidate == name).map(|(_, text)| *text)
+}

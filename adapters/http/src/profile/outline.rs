@@ -1,0 +1,45 @@
+//! An operation in brief, for the commands that explain and probe a profile.
+
+use pubtx_contract::Method;
+
+use super::{Example, Profile};
+use crate::text::Span;
+
+#[derive(Clone, Debug)]
+pub struct Outline {
+    pub name: String,
+    pub description: String,
+    pub params: Vec<String>,
+    pub example: Option<Example>,
+    pub method: Method,
+    pub timeout: Span,
+    pub settle: Option<Span>,
+    pub window: Option<Span>,
+    pub concurrent_safe: bool,
+    pub has_lookup: bool,
+    pub lag: Option<Span>,
+    pub has_read_back: bool,
+    /// A create response or a poll can name the resource.
+    pub has_id: bool,
+}
+
+impl Profile {
+    pub fn outlines(&self) -> Vec<Outline> {
+        let outline = |(name, operation): (&String, &super::Operation)| Outline {
+            name: name.clone(),
+            description: operation.description.clone(),
+            params: self.params_of(operation),
+            example: operation.example.clone(),
+            method: operation.method(),
+            timeout: operation.create.timeout,
+            settle: operation.create.settle,
+            window: operation.key.as_ref().and_then(|key| key.window),
+            concurrent_safe: operation.key.as_ref().is_some_and(|key| key.concurrent_safe),
+            has_lookup: operation.lag().is_some(),
+            lag: operation.lag().flatten(),
+            has_read_back: operation.read_back.is_some(),
+            has_id: operation.create.id.is_some() || operation.poll.is_some(),
+        };
+        self.operations.iter().map(outline).collect()
+    }
+}

@@ -1,0 +1,184 @@
+//! Reads a resource and holds it against what was sent.
+
+use pubtx_contract::{Call, Check, CheckKind, Json, Miss, Purpose, Reading, fingerprint, sha256_label};
+
+use crate::job::Job;
+use crate::normalize;
+use crate::profile::{Owner, ReadBack};
+use crate::response::cut;
+use crate::secret::Scrubber;
+use crate::template::Values;
+
+const MAX_SNAPSHOT_BYTES: usize = 64 << 10;
+/// How much of a value a check shows.
+const PASSED_EXCERPT_BYTES: usize = 64;
+const FAILED_EXCERPT_BYTES: usize = 240;
+
+impl Job {
+    pub async fn read(&self, id: &str, call: &dyn Call) -> Result<Reading, Miss> {
+        let read_back =
+            self.operation.read_back.as_ref().ok_or_else(|| Miss::new("the profile has no read-back"))?;
+        let values = Values { id, ..self.values() };
+        let url = self.read_url(&read_back.path, &values)?;
+        let claim = self.operation.marker.is_none().then(|| fingerprint([url.as_str().as_bytes()]));
+        let (mut response, credential) = self.get(Purpose::ReadBack, &read_back.path, url, call).await?;
+        if read_back.pending.as_ref().is_some_and(|pending| response.matches(pending)) {
+            return Err(self.miss(&response, "the resource is not ready yet", call));
+        }
+        if !response.is_success() || response.at(&read_back.root).is_none() {
+            return Err(self.miss(&response, "the response holds no resource", call));
+        }
+
+        let mut whole = response.json.take().unwrap_or(Json::Null);
+        for step in &read_back.then {
+            let url = self.read_url(
+                &step.path,
+                &Values { read: whole.at(&read_back.root).unwrap_or(&Json::Null), ..values },
+            )?;
+            let (mut more, _) = self.get(Purpose::ReadBack, &step.path, url, call).await?;
+            let part = more
+                .json
+                .take()
+                .filter(|_| more.is_success())
+                .ok_or_else(|| self.miss(&more, "the response is not JSON", call))?;
+            let slot = whole.slot(&[&*read_back.root, &*step.into].concat());
+            *slot.ok_or_else(|| Miss::new("the resource is not an object"))? = part;
+        }
+        let text = if read_back.then.is_empty() { response.text } else { whole.canonical() };
+        let mut body = credential.scrubber.clean_body(&text, Some(&whole));
+        let (body_hash, truncated) = (sha256_label(body.as_bytes()), body.len() > MAX_SNAPSHOT_BYTES);
+        if truncated {
+            body = cut(&body, MAX_SNAPSHOT_BYTES).to_owned();
+        }
+        let resource = whole.at(&read_back.root).unwrap_or(&Json::Null);
+        let checks = self.checks(read_back, resource, &values, &credential.scrubber)?;
+        Ok(Reading {
+            method: format!("GET {}", read_back.path.source()),
+            claim,
+            checks,
+            body,
+            body_hash,
+            truncated,
+        })
+    }
+
+    fn checks(
+        &self,
+        read_back: &ReadBack,
+        resource: &Json,
+        values: &Values<'_>,
+        scrubber: &Scrubber,
+    ) -> Result<Vec<Check>, Miss> {
+        let mut checks = Checks { done: Vec::new(), scrubber };
+        let id = self.operation.id_when_read().and_then(|source| source.in_body(resource, values));
+        checks.add_equal(CheckKind::Id, "id", values.id, id.as_deref());
+        match &read_back.account {
+            Owner::Field(pointer) => {
+                checks.add_equal(
+                    CheckKind::Account,
+                    "account",
+                    values.account,
+                    resource.at(pointer).and_then(Json::scalar),
+                );
+            }
+            Owner::Credential => checks.add(
+                CheckKind::Account,
+                "account",
+                values.account,
+                Some("the credential's scope"),
+                true,
+            ),
+        }
+        if let Some(marker) = &self.operation.marker {
+            let keys = marker.keys_in(resource, values.key.len());
+            let shown = keys.iter().find(|key| **key == values.key).or(keys.first());
+            checks.add_equal(CheckKind::Marker, "marker", values.key, shown.copied());
+        }
+        for compare in &read_back.compare {
+            let Some(sent) = self.sent.at(&compare.sent) else { continue };
+            let read = resource.at(&compare.read);
+            let passed = read.is_some_and(|read| normalize::matches(sent, read, &compare.normalize));
+            checks.add_values(CheckKind::Content, &compare.read, sent, read, passed);
+        }
+        for (pointer, wanted) in &read_back.require {
+            let wanted = wanted.fill(values).map_err(|invalid| Miss::new(invalid.to_string()))?;
+            let read = resource.at(pointer);
+            checks.add_values(
+                CheckKind::State,
+                pointer,
+                &wanted.0,
+                read,
+                read.is_some_and(|read| wanted.choices().contains(read)),
+            );
+        }
+        for pointer in &read_back.absent {
+            let read = resource.at(pointer);
+            checks.add_values(
+                CheckKind::State,
+                pointer,
+                &Json::Null,
+                read,
+                read.is_none_or(|read| *read == Json::Null),
+            );
+        }
+        Ok(checks.done)
+    }
+}
+
+struct Checks<'a> {
+    done: Vec<Check>,
+    scrubber: &'a Scrubber,
+}
+
+impl Checks<'_> {
+    fn add_equal(&mut self, kind: CheckKind, subject: &str, expected: &str, observed: Option<&str>) {
+        self.add(kind, subject, expected, observed, observed == Some(expected));
+    }
+
+    fn add_values(
+        &mut self,
+        kind: CheckKind,
+        subject: &str,
+        expected: &Json,
+        observed: Option<&Json>,
+        passed: bool,
+    ) {
+        match (expected, observed) {
+            (Json::String(expected), Some(Json::String(observed))) => {
+                self.add(kind, subject, expected, Some(observed), passed)
+            }
+            _ => self.add(
+                kind,
+                subject,
+                &expected.canonical(),
+                observed.map(Json::canonical).as_deref(),
+                passed,
+            ),
+        }
+    }
+
+    fn add(&mut self, kind: CheckKind, subject: &str, expected: &str, observed: Option<&str>, passed: bool) {
+        let (expected, observed) =
+            (self.scrubber.clean(expected), self.scrubber.clean(observed.unwrap_or("(missing)")));
+        // A long value is shown around the place where the two part.
+        let shared = if passed {
+            0
+        } else {
+            expected.bytes().zip(observed.bytes()).take_while(|(left, right)| left == right).count()
+        };
+        let size =
+            if passed && kind == CheckKind::Content { PASSED_EXCERPT_BYTES } else { FAILED_EXCERPT_BYTES };
+        let [expected, observed] =
+            [expected, observed].map(|text| excerpt(text, shared.saturating_sub(size / 2), size));
+        self.done.push(Check { kind, subject: subject.to_owned(), expected, observed, passed });
+    }
+}
+
+fn excerpt(text: String, start: usize, size: usize) -> String {
+    if text.len() <= size {
+        return text;
+    }
+    let rest = &text[text.floor_char_boundary(start)..];
+    let dots = |is_cut| if is_cut { "…" } else { "" };
+    [dots(rest.len() < text.len()), cut(rest, size), dots(rest.len() > size)].concat()
+}

@@ -1,0 +1,228 @@
+//! Text with placeholders, each encoded for where it lands.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use pubtx_contract::{Invalid, Json};
+use serde::Deserialize;
+
+pub(crate) const UNRESERVED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Variable {
+    Param(String),
+    Key,
+    Account,
+    Secret,
+    Handle,
+    /// The resource id, or one part of a composite one.
+    Id(Option<usize>),
+    /// A pointer into the payload.
+    Payload(String),
+    /// A pointer into what read-back has read so far.
+    Read(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Part {
+    Text(String),
+    Variable(Variable),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Template {
+    source: String,
+    parts: Vec<Part>,
+}
+
+/// What placeholders stand for.
+#[derive(Clone, Copy)]
+pub(crate) struct Values<'a> {
+    pub params: &'a BTreeMap<String, String>,
+    pub key: &'a str,
+    pub account: &'a str,
+    pub payload: &'a Json,
+    pub secret: &'a str,
+    /// The resource id or the handle.
+    pub id: &'a str,
+    pub read: &'a Json,
+}
+
+impl Values<'_> {
+    pub const NONE: Values<'static> = Values {
+        params: &BTreeMap::new(),
+        key: "",
+        account: "",
+        payload: &Json::Null,
+        secret: "",
+        id: "",
+        read: &Json::Null,
+    };
+}
+
+impl TryFrom<String> for Template {
+    type Error = String;
+
+    fn try_from(source: String) -> Result<Self, String> {
+        let (mut parts, mut rest) = (Vec::new(), source.as_str());
+        while let Some(at) = rest.find(['{', '}']) {
+            let (text, marked) = rest.split_at(at);
+            parts.push(Part::Text(text.to_owned()));
+            rest = if marked.starts_with("{{") || marked.starts_with("}}") {
+                parts.push(Part::Text(marked[..1].to_owned()));
+                &marked[2..]
+            } else {
+                let (name, after) =
+                    marked.strip_prefix('{').and_then(|open| open.split_once('}')).ok_or_else(|| {
+                        format!("{source:?} has an unmatched brace; write {{{{ or }}}} for a literal one")
+                    })?;
+                parts.push(Part::Variable(Variable::parse(name)?));
+                after
+            };
+        }
+        parts.push(Part::Text(rest.to_owned()));
+        Ok(Self { source, parts })
+    }
+}
+
+impl Variable {
+    fn parse(name: &str) -> Result<Self, String> {
+        let known = match name.split_once('.').unwrap_or((name, "")) {
+            ("key", "") => Some(Self::Key),
+            ("account", "") => Some(Self::Account),
+            ("secret", "") => Some(Self::Secret),
+            ("handle", "") => Some(Self::Handle),
+            ("id", "") => Some(Self::Id(None)),
+            ("id", part) => part.parse().ok().map(|part| Self::Id(Some(part))),
+            ("params", param) if !param.is_empty() => Some(Self::Param(param.to_owned())),
+            ("payload", pointer) if pointer.starts_with('/') => Some(Self::Payload(pointer.to_owned())),
+            ("read", pointer) if pointer.starts_with('/') => Some(Self::Read(pointer.to_owned())),
+            _ => None,
+        };
+        known.ok_or_else(|| {
+            format!("{{{name}}} is not a placeholder; use {{params.NAME}}, {{payload./POINTER}}, {{key}}, {{account}} or {{id}}")
+        })
+    }
+
+    /// The request field to blame for its value.
+    pub fn field(&self) -> String {
+        match self {
+            Self::Param(name) => format!("params.{name}"),
+            Self::Payload(pointer) => format!("payload at {pointer}"),
+            Self::Read(pointer) => format!("the resource at {pointer}"),
+            Self::Id(_) | Self::Handle => "provider_resource_id".into(),
+            Self::Key | Self::Account | Self::Secret => "target_account".into(),
+        }
+    }
+
+    fn value<'a>(&self, values: &Values<'a>) -> Result<Cow<'a, str>, Invalid> {
+        let value = match self {
+            Self::Param(name) => values.params.get(name).map(String::as_str),
+            Self::Key => Some(values.key),
+            Self::Account => Some(values.account),
+            Self::Secret => Some(values.secret),
+            Self::Id(None) | Self::Handle => Some(values.id),
+            Self::Id(Some(part)) => {
+                let part = values
+                    .id
+                    .split(':')
+                    .nth(*part)
+                    .ok_or_else(|| Invalid::new(self.field(), "has too few parts"))?;
+                return Ok(percent_decode_str(part).decode_utf8_lossy());
+            }
+            Self::Payload(pointer) => values.payload.at(pointer).and_then(Json::scalar),
+            Self::Read(pointer) => values.read.at(pointer).and_then(Json::scalar),
+        };
+        value.map(Cow::from).ok_or_else(|| Invalid::new(self.field(), "is required"))
+    }
+}
+
+impl Template {
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = &Variable> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::Variable(variable) => Some(variable),
+            Part::Text(_) => None,
+        })
+    }
+
+    pub fn has(&self, variable: &Variable) -> bool {
+        self.variables().any(|candidate| candidate == variable)
+    }
+
+    /// Whether filling it in shows part of the payload.
+    pub fn shows_content(&self) -> bool {
+        self.variables().any(|variable| matches!(variable, Variable::Payload(_) | Variable::Read(_)))
+    }
+
+    pub fn text(&self, values: &Values<'_>) -> Result<String, Invalid> {
+        self.render(values, |output, value| {
+            output.push_str(value);
+            Ok(())
+        })
+    }
+
+    pub fn header(&self, values: &Values<'_>) -> Result<String, Invalid> {
+        self.render(values, |output, value| {
+            output.push_str(value);
+            let is_printable = value.bytes().all(|byte| (b' '..=b'~').contains(&byte));
+            is_printable.then_some(()).ok_or("goes into a header, so it must be printable ASCII")
+        })
+    }
+
+    /// A path, with or without a query.
+    pub fn url(&self, values: &Values<'_>) -> Result<String, Invalid> {
+        self.render(values, |output, value| {
+            if !output.contains('?') && matches!(value, "" | "." | "..") {
+                return Err("goes into a path, so it cannot be empty, \".\" or \"..\"");
+            }
+            output.extend(utf8_percent_encode(value, UNRESERVED));
+            Ok(())
+        })
+    }
+
+    /// Checks the placeholders of a path that are known before there is a resource.
+    pub fn check_known(&self, values: &Values<'_>) -> Result<(), Invalid> {
+        let is_known = |variable: &Variable| !matches!(variable, Variable::Id(_));
+        let parts = self
+            .parts
+            .iter()
+            .filter(|part| if let Part::Variable(variable) = part { is_known(variable) } else { true });
+        if self.variables().any(is_known) {
+            Self { source: String::new(), parts: parts.cloned().collect() }.url(values)?;
+        }
+        Ok(())
+    }
+
+    fn render(
+        &self,
+        values: &Values<'_>,
+        write: impl Fn(&mut String, &str) -> Result<(), &'static str>,
+    ) -> Result<String, Invalid> {
+        let mut output = String::with_capacity(self.source.len() + 32);
+        for part in &self.parts {
+            match part {
+                Part::Text(text) => output.push_str(text),
+                Part::Variable(variable) => {
+                    write(&mut output, &variable.value(values)?)
+                        .map_err(|problem| Invalid::new(variable.field(), problem))?;
+                }
+            }
+        }
+        Ok(output)
+    }
+}
+
+/// Adds a parameter to the query of a URL or path.
+pub(crate) fn add_query(url: &mut String, name: &str, value: &str) {
+    url.push(if url.contains('?') { '&' } else { '?' });
+    url.extend(utf8_percent_encode(name, UNRESERVED));
+    url.push('=');
+    url.extend(utf8_percent_encode(value, UNRESERVED));
+}

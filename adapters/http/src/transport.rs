@@ -1,0 +1,174 @@
+//! The one send site. It never retries and never follows a redirect.
+
+use std::error::Error;
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant, SystemTime};
+
+use bytes::Bytes;
+use http::{HeaderMap, Method};
+use http_body::{Frame, SizeHint};
+use pubtx_contract::{Call, Exchange, Purpose};
+use url::Url;
+
+use crate::response::Response;
+use crate::secret::Scrubber;
+
+const MAX_RESPONSE_BYTES: usize = 8 << 20;
+/// Below the five seconds after which many servers close an idle connection. A request that races
+/// that close cannot be told from one that was lost.
+const IDLE_CONNECTION_LIFE: Duration = Duration::from_secs(4);
+
+/// How to reach a provider.
+#[derive(Clone, Debug, Default)]
+pub struct Connection {
+    /// PEM certificates, trusted instead of the system's.
+    pub ca: Option<Vec<u8>>,
+    /// The proxy variables of the environment are not used.
+    pub proxy: Option<String>,
+}
+
+/// A provider's pool of connections.
+#[derive(Clone)]
+pub(crate) struct Transport(reqwest::Client);
+
+pub(crate) struct Request<'a> {
+    pub purpose: Purpose,
+    pub method: Method,
+    pub url: Url,
+    pub template: &'a str,
+    /// The URL holds part of the payload, so it stays out of spans.
+    pub is_url_private: bool,
+    pub headers: HeaderMap,
+    pub body: Option<Bytes>,
+    pub deadline: Instant,
+}
+
+pub(crate) struct Failure {
+    /// False only if no connection was made.
+    pub may_have_arrived: bool,
+    pub kind: &'static str,
+    pub detail: String,
+}
+
+impl Transport {
+    /// `connect_timeout` has to be below every request's own, or a host that never answers would
+    /// look like a lost response.
+    pub fn new(connection: &Connection, connect_timeout: Duration, uses_tls: bool) -> Result<Self, String> {
+        crate::install_tls_provider();
+        let mut builder = reqwest::Client::builder()
+            .retry(reqwest::retry::never())
+            .redirect(reqwest::redirect::Policy::none())
+            .http1_only()
+            .no_proxy()
+            .connect_timeout(connect_timeout)
+            .pool_idle_timeout(IDLE_CONNECTION_LIFE)
+            .user_agent(concat!("pubtx/", env!("CARGO_PKG_VERSION")));
+        if let Some(pem) = &connection.ca {
+            let certificates =
+                reqwest::Certificate::from_pem_bundle(pem).ok().filter(|found| !found.is_empty());
+            builder = builder.tls_certs_only(certificates.ok_or("ca_file holds no PEM certificate")?);
+        } else if !uses_tls {
+            // Plain HTTP works on a machine that has no certificate store.
+            builder = builder.tls_certs_only([]);
+        }
+        if let Some(proxy) = &connection.proxy {
+            builder = builder.proxy(reqwest::Proxy::all(proxy).map_err(|_| "proxy is not a URL")?);
+        }
+        builder.build().map(Self).map_err(|error| root_cause(&error))
+    }
+
+    pub async fn send(
+        &self,
+        request: Request<'_>,
+        scrubber: &Scrubber,
+        call: &dyn Call,
+    ) -> Result<Response, Failure> {
+        let Request { purpose, method, url, template, is_url_private, headers, body, deadline } = request;
+        let started = SystemTime::now();
+        let mut outgoing = reqwest::Request::new(method.clone(), url.clone());
+        *outgoing.headers_mut() = headers;
+        *outgoing.body_mut() =
+            body.map(|bytes| reqwest::Body::wrap(Perishable { bytes: Some(bytes), deadline }));
+        let exchange = tokio::time::timeout_at(deadline.into(), self.exchange(outgoing)).await;
+        let result = exchange.unwrap_or_else(|_| {
+            Err(Failure::after_sending("timeout", "no answer within the timeout".into()))
+        });
+        call.exchanged(Exchange {
+            purpose,
+            method: method.as_str(),
+            template,
+            url: Some(url.as_str()).filter(|url| !is_url_private && !scrubber.finds(url)),
+            host: url.host_str().unwrap_or_default(),
+            port: url.port_or_known_default().unwrap_or_default(),
+            started,
+            outcome: result.as_ref().map(|response| response.status).map_err(|failure| failure.kind),
+        });
+        result.map_err(|failure| Failure { detail: scrubber.clean(&failure.detail), ..failure })
+    }
+
+    async fn exchange(&self, request: reqwest::Request) -> Result<Response, Failure> {
+        let mut response = self.0.execute(request).await?;
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await? {
+            if body.len() + chunk.len() > MAX_RESPONSE_BYTES {
+                return Err(Failure::after_sending(
+                    "response_too_large",
+                    "the response is larger than 8 MiB".into(),
+                ));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(Response::new(response.status().as_u16(), std::mem::take(response.headers_mut()), body))
+    }
+}
+
+impl Failure {
+    fn after_sending(kind: &'static str, detail: String) -> Self {
+        Self { may_have_arrived: true, kind, detail }
+    }
+}
+
+impl From<reqwest::Error> for Failure {
+    fn from(error: reqwest::Error) -> Self {
+        let is_connect = error.is_connect();
+        let cause = root_cause(&error.without_url());
+        if is_connect {
+            Self { may_have_arrived: false, kind: "connect", detail: format!("could not connect: {cause}") }
+        } else {
+            Self::after_sending("connection_lost", cause)
+        }
+    }
+}
+
+fn root_cause(error: &dyn Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
+/// A body that checks the deadline when the connection asks for it, which is the last moment before
+/// the write. A process that wakes from a freeze then breaks the request off rather than sending it.
+struct Perishable {
+    bytes: Option<Bytes>,
+    deadline: Instant,
+}
+
+impl http_body::Body for Perishable {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        let is_late = Instant::now() >= self.deadline;
+        let late =
+            || io::Error::new(io::ErrorKind::TimedOut, "the deadline passed before the body was written");
+        Poll::Ready(self.bytes.take().map(|bytes| if is_late { Err(late()) } else { Ok(Frame::data(bytes)) }))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.bytes.is_none()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact(self.bytes.as_ref().map_or(0, |bytes| bytes.len() as u64))
+    }
+}

@@ -1,0 +1,144 @@
+//! The work queue and its leases. A claim or a release raises the version, which fences whoever had
+//! the row before.
+
+use std::collections::BTreeMap;
+
+use pubtx_engine::{
+    Claim, ClaimKind, Claimed, Heartbeat, LaneId, Member, Place, Pulse, Queue, ReplicaId, TxId, Unavailable,
+};
+use pubtx_machine::State;
+
+use crate::Ledger;
+use crate::database::number_list;
+use crate::row::{Bulk, select};
+
+impl Ledger {
+    pub(crate) async fn lease_work(&self, claim: Claim<'_>) -> Result<Claimed, Unavailable> {
+        let which = match claim.kind {
+            ClaimKind::Due => "due_at <= $3 ORDER BY due_at".to_owned(),
+            ClaimKind::Expired => "expires_at <= $3 ORDER BY expires_at".to_owned(),
+            // `+ 0` keeps the query off the queue's index, where it would wade through the backlog.
+            ClaimKind::DueInDoubt => {
+                let states = number_list(
+                    [State::Sending, State::Reconciling, State::Verifying].map(|state| state as i64),
+                );
+                format!("state IN ({states}) AND due_at + 0 <= $3")
+            }
+        };
+        let lane = || vec![claim.lane.provider.as_str().into(), claim.lane.account.as_str().into()];
+        let pick = format!(
+            "SELECT id FROM transactions WHERE provider = $1 AND account = $2 AND {which} LIMIT $4 {}",
+            self.control.skip_locked_sql()
+        );
+        let sql = format!(
+            "UPDATE transactions SET holder = $5, due_at = NULL, expires_at = NULL, version = version + 1
+             WHERE {} RETURNING id",
+            self.control.id_in_sql(&pick)
+        );
+        let values =
+            [lane(), vec![claim.now.into(), (claim.limit as i64).into(), claim.replica.0.into()]].concat();
+        let ids: Vec<i64> = self.control.rows(sql, values).await?;
+
+        let mut work = Vec::with_capacity(ids.len());
+        if !ids.is_empty() {
+            let (condition, values) = self.reader.any_id_sql("t.id", ids);
+            for row in select(&self.reader, Bulk::SnapshotBodyAndPayload, &condition, values).await? {
+                match row {
+                    Ok((record, payload)) if record.place == Place::Leased(claim.replica) => {
+                        work.push((record, payload.unwrap_or_default()));
+                    }
+                    Ok(_) => {}
+                    // One damaged row must not stop the queue.
+                    Err(error) => tracing::error!(%error, "skipping a transaction that cannot be read"),
+                }
+            }
+        }
+        if work.len() == claim.limit {
+            return Ok(Claimed { work, next_due: Some(claim.now) });
+        }
+        let sql = "SELECT min(due_at) FROM transactions WHERE provider = $1 AND account = $2 AND due_at IS NOT NULL";
+        Ok(Claimed { work, next_due: self.reader.row::<Option<i64>>(sql, lane()).await?.flatten() })
+    }
+
+    pub(crate) async fn requeue(&self, replica: ReplicaId, ids: &[TxId]) -> Result<(), Unavailable> {
+        let now = self.control.now_sql();
+        let pick = format!(
+            "SELECT id FROM transactions WHERE id IN ({}) AND holder = $1 {}",
+            number_list(ids.iter().map(|id| id.0)),
+            self.control.skip_locked_sql()
+        );
+        let sql = format!(
+            "UPDATE transactions SET holder = NULL, due_at = {now}, expires_at = {now}, version = version + 1 WHERE {}",
+            self.control.id_in_sql(&pick)
+        );
+        self.control.run(sql, vec![replica.0.into()]).await
+    }
+
+    pub(crate) async fn renew_lease(&self, heartbeat: &Heartbeat) -> Result<Pulse, Unavailable> {
+        let now = self.control.now_sql();
+        let sql = format!(
+            "INSERT INTO replicas VALUES ($1, {now}, {now}, {now} + $2)
+             ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at, expires_at = excluded.expires_at,
+                 joined_at = CASE WHEN replicas.expires_at < excluded.seen_at THEN excluded.seen_at ELSE replicas.joined_at END
+             RETURNING seen_at"
+        );
+        let now = self
+            .control
+            .row(sql, vec![heartbeat.replica.0.into(), heartbeat.lease.into()])
+            .await?
+            .unwrap_or(0);
+        for (lane, until) in &heartbeat.throttles {
+            self.share_throttle(lane, *until).await?;
+        }
+
+        // Holders first: whoever is among them has joined by the time the members are read.
+        let mut leased = BTreeMap::<ReplicaId, Vec<TxId>>::new();
+        let sql = "SELECT holder, id FROM transactions WHERE holder IS NOT NULL";
+        for (holder, id) in self.control.rows(sql, vec![]).await? {
+            leased.entry(ReplicaId(holder)).or_default().push(TxId(id));
+        }
+        let members = self.members(now).await?;
+        for (holder, ids) in &leased {
+            if members.iter().all(|member| member.replica != *holder) {
+                tracing::info!(transactions = ids.len(), "taking over from a replica whose lease ran out");
+                self.requeue(*holder, ids).await?;
+            }
+        }
+        Ok(Pulse {
+            now,
+            members,
+            pauses: self.pause_spans().await?,
+            throttles: self.throttles(now).await?,
+            restore: self.open_restore().await?.map(|(restore, _)| restore),
+            queues: self.queues().await?,
+            leased: leased.remove(&heartbeat.replica).unwrap_or_default(),
+        })
+    }
+
+    /// The replicas whose lease lasts, oldest first.
+    pub async fn members(&self, now: i64) -> Result<Vec<Member>, Unavailable> {
+        let sql = "SELECT id, joined_at FROM replicas WHERE expires_at > $1 ORDER BY joined_at, id";
+        let rows = self.control.rows(sql, vec![now.into()]).await?;
+        Ok(rows.into_iter().map(|(id, joined_at)| Member { replica: ReplicaId(id), joined_at }).collect())
+    }
+
+    async fn queues(&self) -> Result<Vec<Queue>, Unavailable> {
+        let earliest = |column: &str| {
+            format!(
+                "(SELECT min({column}) FROM transactions t
+                  WHERE t.provider = lanes.provider AND t.account = lanes.account AND {column} IS NOT NULL)"
+            )
+        };
+        let sql = format!(
+            "SELECT provider, account, {}, {} FROM (SELECT DISTINCT provider, account FROM tallies WHERE state <= {}) lanes",
+            earliest("due_at"),
+            earliest("expires_at"),
+            State::Verifying as i64,
+        );
+        let rows: Vec<(String, String, Option<i64>, Option<i64>)> = self.control.rows(sql, vec![]).await?;
+        let queue = |(provider, account, due, expiry): (_, _, Option<_>, Option<_>)| {
+            Some(Queue { lane: LaneId { provider, account }, next_due: due?, next_expiry: expiry? })
+        };
+        Ok(rows.into_iter().filter_map(queue).collect())
+    }
+}

@@ -1,0 +1,91 @@
+//! SQLite: one process, one writing connection, and a few that read.
+
+use std::fs::{File, TryLockError};
+use std::path::Path;
+use std::time::Duration;
+
+use sea_orm::sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
+use sea_orm::sqlx::{ConnectOptions, Executor};
+use sea_orm::{DatabaseConnection, DbErr, TransactionTrait, Value};
+
+use crate::database::Database;
+use crate::row::{NUMBER_COLUMNS, TEXT_COLUMNS, WriteRow};
+use crate::{Connections, OpenError, migrate};
+
+/// How long another program, such as a backup, may hold the write lock before work fails.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
+const PATIENCE: Duration = Duration::from_secs(30);
+const READERS: u32 = 3;
+
+pub(crate) async fn open(path: &Path) -> Result<Connections, OpenError> {
+    let lock = lock(path)?;
+    let options = SqliteConnectOptions::new()
+        .filename(path)
+        .journal_mode(SqliteJournalMode::Wal)
+        .synchronous(SqliteSynchronous::Full)
+        .busy_timeout(BUSY_TIMEOUT)
+        .foreign_keys(false)
+        .pragma("temp_store", "MEMORY")
+        .disable_statement_logging();
+    let pool = || SqlitePoolOptions::new().test_before_acquire(false).acquire_timeout(2 * BUSY_TIMEOUT);
+    let failed = |error: sea_orm::sqlx::Error| DbErr::Custom(format!("{}: {error}", path.display()));
+
+    let setup: DatabaseConnection = pool().connect_with(options.clone()).await.map_err(failed)?.into();
+    migrate(setup.begin().await?).await?;
+    setup.close().await?;
+
+    // A long log lets a checkpoint copy each busy page once rather than many times.
+    let writing = options.clone().pragma("wal_autocheckpoint", "8000").pragma("cache_size", "-6000");
+    let writer = pool().max_connections(1).idle_timeout(None).max_lifetime(None);
+    let writer = writer.after_connect(|connection, _| {
+        Box::pin(async { connection.execute(include_str!("sqlite_commit.sql")).await.map(drop) })
+    });
+    let writer = Database::new(writer.connect_with(writing).await.map_err(failed)?.into(), PATIENCE);
+    let reading = options.pragma("query_only", "ON").pragma("cache_size", "-1000");
+    let reader = Database::new(pool().max_connections(READERS).connect_lazy_with(reading).into(), PATIENCE);
+    Ok(Connections { control: writer.clone(), writer, reader, lock: Some(lock) })
+}
+
+/// Locks a file beside the ledger. The system frees it however the process ends.
+fn lock(path: &Path) -> Result<File, OpenError> {
+    let failed = |error| OpenError::File(path.to_owned(), error);
+    if !path.exists() {
+        let mut options = File::options();
+        // It holds payloads, and SQLite gives its log the same mode.
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        options.create(true).append(true).open(path).map_err(failed)?;
+    }
+    let name = path.canonicalize().map_err(failed)?.with_added_extension("lock");
+    let file = File::options().create(true).append(true).open(name).map_err(failed)?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => Err(OpenError::InUse(path.to_owned())),
+        Err(TryLockError::Error(error)) => Err(failed(error)),
+    }
+}
+
+/// Inserts a batch into the `writes` view, whose trigger does the rest in the same commit,
+/// and returns the ids that it refused.
+pub(crate) fn commit(rows: &[&WriteRow]) -> (String, Vec<Value>) {
+    const WIDTH: usize = NUMBER_COLUMNS.len() + TEXT_COLUMNS.len();
+    // Padded to a few sizes, so that each statement is compiled once.
+    let size =
+        if rows.len() <= 16 { rows.len().next_power_of_two() } else { rows.len().next_multiple_of(16) };
+    let tuple = format!("({}?),", "?,".repeat(WIDTH - 1));
+    let sql = format!(
+        "INSERT INTO writes ({}, {}) VALUES {}; DELETE FROM refused RETURNING id",
+        NUMBER_COLUMNS.join(", "),
+        TEXT_COLUMNS.join(", "),
+        tuple.repeat(size).trim_end_matches(','),
+    );
+    let mut values = Vec::with_capacity(size * WIDTH);
+    for row in rows {
+        values.extend(
+            row.numbers.iter().map(|number| Value::BigInt(Some(*number).filter(|number| *number != 0))),
+        );
+        values.extend(row.texts.iter().map(|text| Value::String((!text.is_empty()).then(|| text.clone()))));
+    }
+    values.resize(size * WIDTH, Value::BigInt(None));
+    (sql, values)
+}

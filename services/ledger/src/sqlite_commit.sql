@@ -1,0 +1,42 @@
+-- Lets one INSERT commit a whole batch of decisions; postgres_commit.sql is its twin. The view lives
+-- in the connection, so it is no part of the ledger's format. NULL stands for "none" and for zero.
+CREATE TEMP VIEW writes (
+    id, version, state, reason, updated_at, holder, due_at, expires_at, claim, old_state, old_reason, is_outcome,
+    scope, provider, account, resource_id, progress, events, intent_id, trace_id, head, payload, labels,
+    snapshot, snapshot_body
+) AS SELECT 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0;
+
+CREATE TEMP TABLE refused (id INTEGER);
+
+CREATE TEMP TRIGGER apply INSTEAD OF INSERT ON writes WHEN NEW.id IS NOT NULL BEGIN
+    -- The fence. A write is an insert or an update, so the two change one row or none.
+    INSERT INTO transactions
+        SELECT NEW.id, NEW.scope, NEW.intent_id, NEW.provider, NEW.account, coalesce(NEW.trace_id, ''), 1, NEW.state,
+            coalesce(NEW.reason, 0), NEW.updated_at, NEW.holder, NEW.due_at, NEW.expires_at, NEW.resource_id,
+            NEW.claim, NEW.progress
+        WHERE NEW.version = 1
+        ON CONFLICT DO NOTHING;
+    INSERT INTO refused SELECT NEW.id WHERE NEW.version = 1 AND changes() = 0;
+    SELECT RAISE(IGNORE) WHERE changes() = 1;
+    UPDATE transactions
+        SET version = NEW.version, state = NEW.state, reason = coalesce(NEW.reason, 0), updated_at = NEW.updated_at,
+            holder = NEW.holder, due_at = NEW.due_at, expires_at = NEW.expires_at, resource_id = NEW.resource_id,
+            claim = NEW.claim, progress = NEW.progress
+        WHERE NEW.version > 1 AND id = NEW.id AND version = NEW.version - 1;
+    INSERT INTO refused SELECT NEW.id WHERE NEW.version > 1 AND changes() = 0;
+    SELECT RAISE(IGNORE) WHERE changes() = 1;
+
+    INSERT INTO intents SELECT NEW.id, NEW.head, NEW.payload WHERE NEW.version = 1;
+    INSERT INTO labels SELECT value, NEW.id FROM json_each(NEW.labels) WHERE NEW.labels IS NOT NULL;
+    INSERT INTO history SELECT NEW.id, NEW.version, 0, NEW.updated_at, NEW.events WHERE NEW.events IS NOT NULL;
+    INSERT INTO snapshots SELECT NEW.id, NEW.snapshot, coalesce(NEW.snapshot_body, '') WHERE NEW.snapshot IS NOT NULL
+        ON CONFLICT (id) DO UPDATE SET head = excluded.head, body = excluded.body;
+    INSERT INTO outcomes (id, scope, state, at) SELECT NEW.id, NEW.scope, NEW.state, NEW.updated_at WHERE NEW.is_outcome;
+    INSERT INTO minutes SELECT NEW.updated_at / 60000, NEW.state, 0, 1 WHERE NEW.is_outcome
+        ON CONFLICT DO UPDATE SET n = n + 1;
+    INSERT INTO tallies VALUES (NEW.state, coalesce(NEW.reason, 0), NEW.provider, NEW.account, NEW.scope, 0, 1)
+        ON CONFLICT DO UPDATE SET n = n + 1;
+    UPDATE tallies SET n = n - 1
+        WHERE state = NEW.old_state AND reason = coalesce(NEW.old_reason, 0) AND provider = NEW.provider
+            AND account = NEW.account AND scope = NEW.scope AND shard = 0;
+END;

@@ -1,0 +1,123 @@
+//! Resolving by filter, a page at a time. Each transaction is resolved on its own, under the same
+//! rules and at the version that was seen, so stopping halfway harms nothing.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use pubtx_contract::Millis;
+use pubtx_engine::{ActError, LaneId, Record};
+use pubtx_ledger::{Filter, Order};
+use pubtx_machine::{Action, Effect, Observation, Phase, State, allowed_actions};
+use pubtx_proto as pb;
+use pubtx_proto::resolve_transaction_request::Action as WireAction;
+use tonic::Status;
+
+use super::errors::{invalid, unavailable};
+use super::operate::{Counts, action};
+use super::{Api, Sink, Stream, check, require_operator};
+use crate::callers::Caller;
+
+const PAGE: usize = 64;
+const SKIPS_SHOWN: usize = 5;
+
+type Progress = pb::BulkResolveTransactionsResponse;
+
+struct Bulk {
+    filter: Filter,
+    action: Action,
+    /// `None` in a preview.
+    observation: Option<Observation>,
+    /// What has changed since is passed over, so nothing is resolved unseen, or twice.
+    as_of: Millis,
+}
+
+impl Api {
+    pub async fn bulk_resolve(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: pb::BulkResolveTransactionsRequest,
+    ) -> Result<Stream<Progress>, Status> {
+        require_operator(caller)?;
+        if request.action() == WireAction::Bind {
+            return Err(invalid(
+                "action",
+                "cannot be BIND, which names one resource; resolve that transaction by its id",
+            ));
+        }
+        let action = action(request.action, "")?;
+        let mut filter = self.filter(caller, request.filter.unwrap_or_default())?;
+        filter.states.get_or_insert_with(|| State::ALL.to_vec()).retain(|state| state.phase() == Phase::Held);
+        if action == Action::ConfirmAbsent && filter.provider.is_none() {
+            return Err(invalid(
+                "filter.provider",
+                "is required for CONFIRM_ABSENT, since you vouch for what one provider holds",
+            ));
+        }
+        if !request.preview {
+            check::note(&request.note)?;
+            if action == Action::ConfirmAbsent && request.preview_time.is_none() {
+                return Err(invalid("preview_time", "is required for CONFIRM_ABSENT; preview first"));
+            }
+        }
+        let observation =
+            Observation::Resolve { action: action.clone(), by: caller.name.clone(), note: request.note };
+        let as_of = request.preview_time.as_ref().map_or(self.engine.now(), pb::epoch_millis);
+        let bulk = Bulk { filter, action, observation: (!request.preview).then_some(observation), as_of };
+        self.stream(|api, sink| async move { api.run_bulk(&bulk, &sink).await })
+    }
+
+    async fn run_bulk(&self, bulk: &Bulk, sink: &Sink<Progress>) -> Result<(), Status> {
+        let mut progress = Progress { preview_time: Some(pb::timestamp(bulk.as_of)), ..Default::default() };
+        let (mut resolved, mut cursor) = (Counts::default(), None);
+        while !progress.done {
+            let ids = self
+                .ledger
+                .list(&bulk.filter, Order::OldestFirst, cursor, PAGE)
+                .await
+                .map_err(unavailable)?;
+            let records = self.ledger.load_many(&ids).await.map_err(unavailable)?;
+            let outcomes = join_all(records.iter().map(|record| self.resolve_in_bulk(bulk, record))).await;
+            for (record, outcome) in records.iter().zip(outcomes) {
+                let (intent, transaction) = (&record.head.intent, &record.transaction);
+                if let Some(cause) = outcome? {
+                    progress.skipped_count += 1;
+                    progress.skipped.push(pb::SkippedTransaction {
+                        publish_transaction_id: record.id.to_string(),
+                        cause,
+                    });
+                    progress.skipped.truncate(SKIPS_SHOWN);
+                } else {
+                    progress.resolved_count += 1;
+                    let lane = LaneId { provider: intent.provider.clone(), account: intent.account.clone() };
+                    resolved.add(lane, transaction.state(), transaction.reason(), 1);
+                }
+            }
+            (cursor, progress.done, progress.resolved) =
+                (ids.last().copied(), ids.len() < PAGE, resolved.view());
+            if sink.send(Ok(progress.clone())).await.is_err() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// The cause, if it is passed over.
+    async fn resolve_in_bulk(&self, bulk: &Bulk, record: &Record) -> Result<Option<String>, Status> {
+        let transaction = &record.transaction;
+        let cause = if record.updated_at > bulk.as_of {
+            "it has changed since the preview"
+        } else if bulk.action == Action::ConfirmAbsent && transaction.effect() != Effect::Possible {
+            "its effect is not merely possible; resolve it by its id"
+        } else if !allowed_actions(transaction, self.engine.now()).contains(&bulk.action) {
+            "an attempt could still take effect"
+        } else {
+            let Some(observation) = &bulk.observation else { return Ok(None) };
+            return match self.engine.act(record.id, observation, Some(record.version)).await {
+                Ok(_) => Ok(None),
+                Err(ActError::Unavailable(error)) => Err(unavailable(error)),
+                Err(error) => Ok(Some(error.to_string())),
+            };
+        };
+        Ok(Some(cause.to_owned()))
+    }
+}

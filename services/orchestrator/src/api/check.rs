@@ -1,0 +1,73 @@
+//! The limits on a request's fields.
+
+use std::collections::BTreeMap;
+
+use pubtx_contract::{MAX_SPAN, Millis};
+use tonic::Status;
+
+use super::errors::invalid;
+
+const MAX_ID_BYTES: usize = 256;
+const MAX_TEXT_BYTES: usize = 1024;
+const MAX_ENTRIES: usize = 32;
+const MAX_ENTRY_NAME_BYTES: usize = 64;
+
+fn within(field: &str, text: &str, limit: usize) -> Result<(), Status> {
+    if text.len() > limit { Err(invalid(field, format!("is longer than {limit} bytes"))) } else { Ok(()) }
+}
+
+/// Free text. PostgreSQL cannot store a NUL, so neither ledger takes one.
+pub(super) fn text(field: &str, text: &str) -> Result<(), Status> {
+    within(field, text, MAX_TEXT_BYTES)?;
+    if text.contains('\0') { Err(invalid(field, "holds a NUL character")) } else { Ok(()) }
+}
+
+/// An id or a name, which may be empty.
+pub(super) fn id(field: &str, id: &str) -> Result<(), Status> {
+    within(field, id, MAX_ID_BYTES)?;
+    text(field, id)
+}
+
+pub(super) fn required(field: &str, value: &str) -> Result<(), Status> {
+    if value.is_empty() { Err(invalid(field, "is required")) } else { id(field, value) }
+}
+
+pub(super) fn note(note: &str) -> Result<(), Status> {
+    if note.trim().is_empty() { Err(invalid("note", "is required: say why")) } else { text("note", note) }
+}
+
+pub(super) fn entries(field: &str, entries: &BTreeMap<String, String>) -> Result<(), Status> {
+    if entries.len() > MAX_ENTRIES {
+        return Err(invalid(field, format!("has more than {MAX_ENTRIES} entries")));
+    }
+    for (name, value) in entries {
+        if !(1..=MAX_ENTRY_NAME_BYTES).contains(&name.len()) || name.contains(char::is_control) {
+            return Err(invalid(
+                field,
+                format!(
+                    "has a name that is empty, over {MAX_ENTRY_NAME_BYTES} bytes, or holds a control character"
+                ),
+            ));
+        }
+        text(&format!("{field}.{name}"), value)?;
+    }
+    Ok(())
+}
+
+/// Rounded up to a millisecond.
+pub(super) fn span(field: &str, span: prost_types::Duration) -> Result<Millis, Status> {
+    if span.seconds < 0 || span.nanos < 0 {
+        return Err(invalid(field, "is negative"));
+    }
+    Ok(span
+        .seconds
+        .saturating_mul(1000)
+        .saturating_add((i64::from(span.nanos) + 999_999) / 1_000_000)
+        .min(MAX_SPAN))
+}
+
+/// `None` for zero, which is how an unset field arrives.
+pub(super) fn count(field: &str, count: i32) -> Result<Option<u32>, Status> {
+    let count = u32::try_from(count).map_err(|_| invalid(field, "is negative"))?;
+    Ok((count > 0).then_some(count))
+}

@@ -1,0 +1,108 @@
+//! The one place where errors become statuses. docs/errors.md gives each reason's cause and fix.
+
+use std::collections::HashMap;
+
+use pubtx_contract::Invalid;
+use pubtx_engine::{SubmitError, Unavailable};
+use pubtx_proto::ERROR_DOMAIN;
+use tonic::{Code, Status};
+use tonic_types::{ErrorDetails, StatusExt};
+
+macro_rules! reasons {
+    ($($variant:ident = $name:literal, $code:ident;)*) => {
+        /// The `reason` of a `google.rpc.ErrorInfo`. Names and codes are permanent.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum ErrorReason { $($variant,)* }
+
+        impl ErrorReason {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            pub fn code(self) -> Code {
+                match self { $(Self::$variant => Code::$code,)* }
+            }
+        }
+    };
+}
+
+reasons! {
+    InvalidField = "INVALID_FIELD", InvalidArgument;
+    MalformedCall = "MALFORMED_CALL", InvalidArgument;
+    UnknownMethod = "UNKNOWN_METHOD", Unimplemented;
+    TokenRefused = "TOKEN_REFUSED", Unauthenticated;
+    AccountNotPermitted = "ACCOUNT_NOT_PERMITTED", PermissionDenied;
+    OperatorRequired = "OPERATOR_REQUIRED", PermissionDenied;
+    TransactionNotFound = "TRANSACTION_NOT_FOUND", NotFound;
+    DuplicateBlocked = "DUPLICATE_BLOCKED", FailedPrecondition;
+    ActionNotAllowed = "ACTION_NOT_ALLOWED", FailedPrecondition;
+    VersionChanged = "VERSION_CHANGED", Aborted;
+    CursorExpired = "CURSOR_EXPIRED", OutOfRange;
+    Overloaded = "OVERLOADED", ResourceExhausted;
+    LedgerUnavailable = "LEDGER_UNAVAILABLE", Unavailable;
+    ShuttingDown = "SHUTTING_DOWN", Unavailable;
+}
+
+impl ErrorReason {
+    pub(crate) fn status<const N: usize>(
+        self,
+        message: impl Into<String>,
+        metadata: [(&str, String); N],
+    ) -> Status {
+        Status::with_error_details(self.code(), message, self.details(metadata))
+    }
+
+    fn details<const N: usize>(self, metadata: [(&str, String); N]) -> ErrorDetails {
+        let metadata: HashMap<_, _> =
+            metadata.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
+        ErrorDetails::with_error_info(self.name(), ERROR_DOMAIN, metadata)
+    }
+}
+
+pub(crate) fn invalid(field: &str, problem: impl Into<String>) -> Status {
+    let (reason, problem) = (ErrorReason::InvalidField, problem.into());
+    let message = format!("{} {problem}", field.escape_debug());
+    // "payload at /title" is about the field `payload`.
+    let field = field.strip_prefix("payload ").map_or(field, |_| "payload");
+    let mut details = reason.details([("field", field.to_owned())]);
+    details.add_bad_request_violation(field, problem);
+    Status::with_error_details(reason.code(), message, details)
+}
+
+pub(crate) fn refused(Invalid { field, problem }: Invalid) -> Status {
+    invalid(&field, problem)
+}
+
+pub(crate) fn not_found() -> Status {
+    ErrorReason::TransactionNotFound.status("there is no such transaction, or it is another caller's", [])
+}
+
+/// The cause goes to the log alone, since it can name hosts and files.
+pub(crate) fn unavailable(error: Unavailable) -> Status {
+    tracing::debug!(%error, "refusing a call");
+    ErrorReason::LedgerUnavailable
+        .status("the ledger is unavailable, and this call may or may not be recorded; repeat it", [])
+}
+
+pub(crate) fn overloaded() -> Status {
+    ErrorReason::Overloaded
+        .status("the server has too many calls under way; nothing was recorded, so back off and repeat", [])
+}
+
+pub(crate) fn shutting_down() -> Status {
+    ErrorReason::ShuttingDown.status("this replica is shutting down; repeat the call", [])
+}
+
+pub(crate) fn not_submitted(error: SubmitError) -> Status {
+    match error {
+        SubmitError::Invalid(invalid) => refused(invalid),
+        SubmitError::Unavailable(error) => unavailable(error),
+        SubmitError::Draining => shutting_down(),
+        SubmitError::Differs { first, ref fields } => ErrorReason::DuplicateBlocked.status(
+            format!("{error}, as {first}; a new intent needs a new publish_intent_id"),
+            [("publish_transaction_id", first.to_string()), ("fields", fields.join(","))],
+        ),
+    }
+}

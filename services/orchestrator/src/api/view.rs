@@ -1,0 +1,134 @@
+//! A record as the wire contract shows it.
+
+use pubtx_contract::{Class, Method};
+use pubtx_engine::{Place, Record, Snapshot};
+use pubtx_machine::Attempt;
+use pubtx_proto as pb;
+use pubtx_proto::duplicate_detection::Method as WireMethod;
+
+use super::{Api, words};
+
+impl Api {
+    pub(super) fn view(&self, record: &Record) -> pb::Transaction {
+        let (head, intent, transaction) = (&record.head, &record.head.intent, &record.transaction);
+        let (terms, budget) = (&transaction.terms, transaction.budget);
+        let owner = self
+            .config
+            .providers
+            .get(&intent.provider)
+            .map(|provider| provider.owner.clone())
+            .unwrap_or_default();
+        let next_action = match record.place {
+            Place::Leased(_) => Some(record.updated_at),
+            Place::Queued { due, .. } => Some(due),
+            Place::Resting => None,
+        };
+        let verification_method = transaction
+            .proof()
+            .map(|proof| proof.method())
+            .or(record.snapshot.as_ref().map(|snapshot| &*snapshot.method));
+        pb::Transaction {
+            publish_transaction_id: record.id.to_string(),
+            publish_intent_id: intent.intent_id.clone(),
+            caller: head.caller.clone(),
+            provider: intent.provider.clone(),
+            target_account: intent.account.clone(),
+            operation: intent.operation.clone(),
+            params: intent.params.clone(),
+            payload_hash: intent.payload_hash.clone(),
+            approval_ref: head.approval_ref.clone(),
+            labels: head.labels.clone(),
+            state: transaction.state() as i32,
+            phase: transaction.phase() as i32,
+            reason: transaction.reason() as i32,
+            effect: transaction.effect() as i32,
+            summary: words::summary(transaction).to_owned(),
+            next_step: words::next_step(transaction, &owner),
+            explanation: transaction.why.sentence().to_owned(),
+            cancel_requested: transaction.cancel_requested,
+            owner,
+            idempotency_support: terms.method == Method::ProviderKey,
+            provider_exactly_once: transaction.provider_exactly_once(),
+            duplicate_detection: Some(pb::DuplicateDetection {
+                method: method(terms.method).into(),
+                key: if terms.method == Method::None { String::new() } else { terms.key.clone() },
+                limitations: words::limitations(terms.method).to_owned(),
+            }),
+            provenance_ref: terms.source.clone().unwrap_or_default(),
+            evidence_expire_time: terms.expires_at.map(pb::timestamp),
+            contract_version: format!("{:016x}", terms.version),
+            execution_budget: Some(pb::ExecutionBudget {
+                max_sends: budget.max_sends.cast_signed(),
+                max_reads: budget.max_reads.cast_signed(),
+                deadline: Some(pb::span(budget.deadline)),
+            }),
+            attempts: transaction
+                .attempts
+                .iter()
+                .zip(1..)
+                .map(|(one, number)| attempt(one, number, &intent.payload_hash))
+                .collect(),
+            reads_used: transaction.reads_used.cast_signed(),
+            provider_resource_id: transaction.resource_id.clone().unwrap_or_default(),
+            duplicate_resource_ids: transaction.duplicates.clone(),
+            verification_method: verification_method.unwrap_or_default().to_owned(),
+            read_back_snapshot: record.snapshot.as_deref().map(snapshot),
+            create_time: Some(pb::timestamp(record.id.created_at())),
+            update_time: Some(pb::timestamp(record.updated_at)),
+            next_action_time: next_action.map(pb::timestamp),
+            version: record.version,
+            trace_id: head.trace.trace_id.clone(),
+        }
+    }
+}
+
+fn method(method: Method) -> WireMethod {
+    match method {
+        Method::None => WireMethod::None,
+        Method::ProviderKey => WireMethod::ProviderKey,
+        Method::ReadBeforeRetry => WireMethod::ReadBeforeRetry,
+        Method::UniqueName => WireMethod::UniqueName,
+    }
+}
+
+fn attempt(attempt: &Attempt, attempt_no: i32, payload_hash: &str) -> pb::Attempt {
+    let class = attempt.class.map_or(pb::RetryClass::Unspecified, |class| match class {
+        Class::Accepted => pb::RetryClass::Accepted,
+        Class::NotSent => pb::RetryClass::NotSent,
+        Class::Throttled => pb::RetryClass::Throttled,
+        Class::Rejected => pb::RetryClass::Rejected,
+        Class::Unauthorized => pb::RetryClass::Unauthorized,
+        Class::InFlight => pb::RetryClass::InFlight,
+        Class::KeyConflict => pb::RetryClass::KeyConflict,
+        Class::Exists => pb::RetryClass::Exists,
+        Class::ReplayedError => pb::RetryClass::ReplayedError,
+        Class::Unknown => pb::RetryClass::Unknown,
+    });
+    pb::Attempt {
+        attempt_no,
+        retry_class: class.into(),
+        http_status: attempt.status.into(),
+        detail: attempt.detail.clone(),
+        payload_hash: payload_hash.to_owned(),
+        start_time: Some(pb::timestamp(attempt.start)),
+        end_time: attempt.end.map(pb::timestamp),
+    }
+}
+
+fn snapshot(snapshot: &Snapshot) -> pb::ReadBackSnapshot {
+    let checks = snapshot.checks.iter().cloned();
+    pb::ReadBackSnapshot {
+        read_time: Some(pb::timestamp(snapshot.read_at)),
+        body: snapshot.body.clone(),
+        body_hash: snapshot.body_hash.clone(),
+        checks: checks
+            .map(|check| pb::Check {
+                subject: check.subject,
+                expected: check.expected,
+                observed: check.observed,
+                passed: check.passed,
+            })
+            .collect(),
+        truncated: snapshot.truncated,
+    }
+}

@@ -1,0 +1,98 @@
+//! Who is calling, and what they may do.
+
+use std::sync::Arc;
+
+use pubtx_contract::Intent;
+use pubtx_http::Secret;
+use secrecy::ExposeSecret;
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+
+pub(crate) struct Caller {
+    pub name: String,
+    /// Intent ids and transactions belong to this, so that a caller can be renamed.
+    pub scope: String,
+    pub is_operator: bool,
+    pub grants: Vec<Grant>,
+    pub tokens: Vec<Secret>,
+}
+
+/// `provider/account`, where either side may be `*`.
+pub(crate) struct Grant {
+    pub provider: String,
+    pub account: String,
+}
+
+impl Grant {
+    pub fn parse(text: &str) -> Option<Self> {
+        let (provider, account) =
+            text.split_once('/').map(|(provider, account)| (provider.trim(), account.trim()))?;
+        let is_fit = |side: &str| side == "*" || !(side.is_empty() || side.contains(['*', '/']));
+        (is_fit(provider) && is_fit(account))
+            .then(|| Self { provider: provider.to_owned(), account: account.to_owned() })
+    }
+
+    pub fn covers(&self, provider: &str, account: &str) -> bool {
+        (self.provider == "*" || self.provider == provider)
+            && (self.account == "*" || self.account == account)
+    }
+}
+
+impl Caller {
+    pub fn may_use(&self, provider: &str, account: &str) -> bool {
+        self.grants.iter().any(|grant| grant.covers(provider, account))
+    }
+
+    pub fn may_see(&self, intent: &Intent) -> bool {
+        self.is_operator || self.scope == intent.scope
+    }
+
+    /// Compares digests, so that the time taken shows neither a token's length nor how much matched.
+    pub fn has_token(&self, presented: &str) -> bool {
+        let presented = Sha256::digest(presented);
+        self.tokens.iter().fold(false, |found, token| {
+            found | bool::from(Sha256::digest(token.current().expose_secret()).as_slice().ct_eq(&presented))
+        })
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Callers(Arc<[Arc<Caller>]>);
+
+impl Callers {
+    /// With no callers, everyone is the operator `local`.
+    pub fn new(mut callers: Vec<Caller>) -> Self {
+        if callers.is_empty() {
+            let (name, grants) = ("local".to_owned(), Grant::parse("*/*").into_iter().collect());
+            callers.push(Caller { scope: name.clone(), name, is_operator: true, grants, tokens: Vec::new() });
+        }
+        Self(callers.into_iter().map(Arc::new).collect())
+    }
+
+    /// The caller who needs no token, if the config has no callers.
+    pub fn local(&self) -> Option<Arc<Caller>> {
+        self.0.first().filter(|caller| caller.tokens.is_empty()).cloned()
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Arc<Caller>> {
+        self.0.iter()
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Arc<Caller>> {
+        self.all().find(|caller| caller.name == name)
+    }
+
+    /// A token that two callers have come to share, by a change to a file, is neither's.
+    pub fn authenticate(&self, token: Option<&str>) -> Option<Arc<Caller>> {
+        self.local().or_else(|| {
+            let token = token?;
+            let owners: Vec<_> = self.all().filter(|caller| caller.has_token(token)).collect();
+            if let [owner] = owners[..] { Some(owner.clone()) } else { None }
+        })
+    }
+
+    pub fn still_permit(&self, intent: &Intent) -> bool {
+        self.all()
+            .any(|caller| caller.scope == intent.scope && caller.may_use(&intent.provider, &intent.account))
+    }
+}

@@ -1,0 +1,177 @@
+//! The config file as it is written. docs/config.md is its reference.
+
+use std::collections::BTreeMap;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+use pubtx_http::text::Span;
+use pubtx_http::{Bounds, Provenance, SecretSource};
+use serde::Deserialize;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct File {
+    #[serde(default)]
+    pub server: Server,
+    pub ledger: Ledger,
+    #[serde(default)]
+    pub callers: BTreeMap<String, Caller>,
+    #[serde(default)]
+    pub providers: BTreeMap<String, Provider>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Server {
+    pub listen: Option<Address>,
+    pub http_listen: Option<Address>,
+    pub tls: Option<Tls>,
+    pub max_calls: Option<NonZeroU32>,
+    pub shutdown_grace: Option<Span>,
+    pub trace_url: Option<String>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct Address(pub SocketAddr);
+
+impl TryFrom<String> for Address {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let found = text
+            .trim()
+            .to_socket_addrs()
+            .ok()
+            .and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
+        found
+            .map(Self)
+            .ok_or_else(|| format!("{text:?} is not an address; write it like \"127.0.0.1:50051\""))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Tls {
+    pub cert_file: PathBuf,
+    pub key_file: PathBuf,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Ledger {
+    /// The URL, or a secret that holds it.
+    pub url: toml::Value,
+    pub lease: Option<Span>,
+    pub skew: Option<Span>,
+    pub retention: Option<Span>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Caller {
+    pub token: Option<SecretSource>,
+    #[serde(default)]
+    pub tokens: Vec<SecretSource>,
+    #[serde(default)]
+    pub accounts: Vec<String>,
+    #[serde(default)]
+    pub operator: bool,
+    pub intent_scope: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Provider {
+    pub profile: String,
+    pub base_url: String,
+    #[serde(default)]
+    pub owner: String,
+    pub ca_file: Option<PathBuf>,
+    pub proxy: Option<String>,
+    #[serde(default)]
+    pub resend: Resend,
+    pub provenance: Option<Provenance>,
+    #[serde(default)]
+    pub overrides: BTreeMap<String, Bounds>,
+    #[serde(default)]
+    pub budget: Budget,
+    #[serde(default)]
+    pub limits: Limits,
+    #[serde(default)]
+    pub breaker: Breaker,
+    pub accounts: BTreeMap<String, Account>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Resend {
+    #[default]
+    Automatic,
+    Manual,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Budget {
+    pub max_sends: Option<NonZeroU32>,
+    pub max_reads: Option<NonZeroU32>,
+    pub deadline: Option<Span>,
+    pub initial_backoff: Option<Span>,
+    pub max_backoff: Option<Span>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Limits {
+    pub concurrency: Option<NonZeroU32>,
+    pub rate: Option<PerSecond>,
+    pub burst: Option<NonZeroU32>,
+}
+
+/// Written as `10/s`, `300/5m` or `5000/h`.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct PerSecond(pub f64);
+
+impl TryFrom<String> for PerSecond {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let rate = text.split_once('/').and_then(|(count, period)| {
+            let one = if period.trim().starts_with(char::is_alphabetic) { "1" } else { "" };
+            let period: Span = format!("{one}{}", period.trim()).parse().ok()?;
+            Some(count.trim().parse::<f64>().ok()? * 1000.0 / period.0 as f64)
+        });
+        let rate = rate.filter(|rate| (1e-6..=1e9).contains(rate));
+        rate.map(Self).ok_or_else(|| {
+            format!("{text:?} is not a rate; write it like \"10/s\", \"300/5m\" or \"5000/h\"")
+        })
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Breaker {
+    pub failures: Option<NonZeroU32>,
+    pub cooldown: Option<Span>,
+    pub max_cooldown: Option<Span>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Account {
+    pub id: AccountId,
+    pub secret: Option<SecretSource>,
+    #[serde(default)]
+    pub limits: Limits,
+}
+
+/// Numeric ids are often typed without quotes.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "an account id, as text or a whole number")]
+pub(super) enum AccountId {
+    Text(String),
+    Number(i64),
+}

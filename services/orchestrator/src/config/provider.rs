@@ -1,0 +1,178 @@
+//! A provider's part of the config: its profile, budget, limits and accounts.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use pubtx_contract::Millis;
+use pubtx_engine::{Account, BreakerPolicy, LaneId, Limits, Policy, Rate};
+use pubtx_http::text::{FileError, Span, TomlFile};
+use pubtx_http::{BUILT_IN, Connection, HttpAdapter, Profile, Provider, built_in};
+use pubtx_machine::Budget;
+
+use super::{Source, file};
+
+/// Enough to keep a provider that takes 200 ms busy at 2,500 requests a second.
+const DEFAULT_CONCURRENCY: u32 = 512;
+/// Every attempt stays in its transaction's row.
+const MAX_SENDS: u32 = 100;
+const MAX_READS: u32 = 10_000;
+const EXPIRY_WARNING_DAYS: i64 = 30;
+
+#[derive(Clone)]
+pub struct ProviderConfig {
+    /// A built-in name or a file.
+    pub profile_name: String,
+    pub owner: String,
+    pub provider: Arc<Provider>,
+    pub policy: Policy,
+    pub accounts: Vec<Account>,
+}
+
+impl ProviderConfig {
+    /// What is wrong with the provider's provenance, or soon will be.
+    pub fn provenance_warning(&self, name: &str, now: Millis) -> Option<String> {
+        let provenance = &self.provider.profile().provenance;
+        let Some((source, expiry)) = provenance.source.as_ref().zip(provenance.expires_at()) else {
+            return Some(
+                "the profile has no provenance, so nothing is sent and every intent is held as UNKNOWN"
+                    .into(),
+            );
+        };
+        let when = match (expiry - now).div_euclid(86_400_000) {
+            ..0 => "has expired, so a send whose outcome is unknown is held rather than retried".to_owned(),
+            days @ 0..EXPIRY_WARNING_DAYS => format!("expires in {days} days"),
+            _ => return None,
+        };
+        Some(format!(
+            "the contract {when}. To renew it, check the profile against {source} or with `pubtx probe`, then set \
+             provenance = {{ checked = \"YYYY-MM-DD\" }} under [providers.{name}]"
+        ))
+    }
+}
+
+pub(super) fn load(
+    source: &Source<'_>,
+    name: &str,
+    written: &file::Provider,
+) -> Result<ProviderConfig, FileError> {
+    let keys = |key| ["providers", name, key];
+    source.name(&keys("")[..2], name)?;
+    let ca = written.ca_file.as_ref().map(|path| source.pem(&keys("ca_file"), path)).transpose()?;
+    let connection = Connection { ca: ca.map(String::into_bytes), proxy: written.proxy.clone() };
+    let provider =
+        Provider::new(profile(source, name, written)?, &written.base_url, &connection).map_err(|cause| {
+            let key = ["base_url", "ca_file", "proxy"].into_iter().find(|key| cause.starts_with(key));
+            source.file.error_at(&keys(key.unwrap_or("profile")), cause)
+        })?;
+    let policy = policy(written);
+    let Budget { max_sends, max_reads, deadline } = policy.budget;
+    source.require(
+        max_sends <= MAX_SENDS && max_reads <= MAX_READS,
+        &keys("budget"),
+        "max_sends is at most 100, and max_reads 10000",
+    )?;
+    let is_ordered = deadline > 0 && (1..=policy.max_backoff).contains(&policy.initial_backoff);
+    source.require(
+        is_ordered,
+        &keys("budget"),
+        "deadline and initial_backoff must be above zero, and max_backoff no less than initial_backoff",
+    )?;
+    source.require(!written.accounts.is_empty(), &keys("accounts"), "add at least one account")?;
+
+    let mut accounts = Vec::new();
+    for (account_name, account) in &written.accounts {
+        let keys = |key| ["providers", name, "accounts", account_name, key];
+        source.name(&keys("")[..4], account_name)?;
+        let id = match &account.id {
+            file::AccountId::Text(id) => id.clone(),
+            file::AccountId::Number(id) => id.to_string(),
+        };
+        source.require(
+            !id.is_empty(),
+            &keys("id"),
+            "is empty; it is what a read-back must show as the resource's account",
+        )?;
+        let secret =
+            account.secret.as_ref().map(|secret| source.secret(&keys("secret"), secret)).transpose()?;
+        let adapter = HttpAdapter::new(provider.clone(), &id, secret)
+            .map_err(|cause| source.file.error_at(&keys("secret"), cause))?;
+        let id = LaneId { provider: name.to_owned(), account: account_name.clone() };
+        accounts.push(Account {
+            id,
+            adapter: Arc::new(adapter),
+            policy,
+            limits: limits(written, &account.limits),
+        });
+    }
+    Ok(ProviderConfig {
+        profile_name: written.profile.clone(),
+        owner: written.owner.clone(),
+        provider,
+        policy,
+        accounts,
+    })
+}
+
+fn profile(source: &Source<'_>, name: &str, written: &file::Provider) -> Result<Profile, FileError> {
+    let file = match built_in(&written.profile) {
+        Some(text) => TomlFile::new(format!("built-in profile {}", written.profile), text),
+        None => TomlFile::read(&source.folder.join(&written.profile)).map_err(|error| {
+            let names: Vec<_> = BUILT_IN.iter().map(|(name, _)| *name).collect();
+            source.file.error_at(
+                &["providers", name, "profile"],
+                format!("{error}; the built-in profiles are {}", names.join(", ")),
+            )
+        })?,
+    };
+    let mut profile = Profile::parse(&file)?;
+    if let Some(newer) = &written.provenance {
+        profile.provenance.renew(newer);
+        let problem = profile.provenance.problem();
+        source.require(problem.is_none(), &["providers", name, "provenance"], problem.unwrap_or_default())?;
+    }
+    for (operation, bounds) in &written.overrides {
+        profile
+            .set_bounds(operation, *bounds)
+            .map_err(|cause| source.file.error_at(&["providers", name, "overrides", operation], cause))?;
+    }
+    Ok(profile)
+}
+
+fn or(span: Option<Span>, default: i64) -> i64 {
+    span.map_or(default, |span| span.0)
+}
+
+fn policy(written: &file::Provider) -> Policy {
+    let (budget, default) = (&written.budget, Policy::default());
+    let max_backoff = or(budget.max_backoff, default.max_backoff.max(or(budget.initial_backoff, 0)));
+    Policy {
+        budget: Budget {
+            max_sends: budget.max_sends.map_or(default.budget.max_sends, NonZeroU32::get),
+            max_reads: budget.max_reads.map_or(default.budget.max_reads, NonZeroU32::get),
+            deadline: or(budget.deadline, default.budget.deadline),
+        },
+        initial_backoff: or(budget.initial_backoff, default.initial_backoff.min(max_backoff)),
+        max_backoff,
+        manual_resend: written.resend == file::Resend::Manual,
+    }
+}
+
+/// An account's own limits come before its provider's.
+fn limits(provider: &file::Provider, own: &file::Limits) -> Limits {
+    let (shared, breaker) = (&provider.limits, &provider.breaker);
+    let rate = own.rate.or(shared.rate).map(|rate| {
+        // A tenth of a second's worth evens out the time that a claim takes.
+        let burst = own.burst.or(shared.burst).map_or((rate.0 / 10.0).ceil() as u32, NonZeroU32::get);
+        Rate { per_second: rate.0, burst }
+    });
+    let cooldown = or(breaker.cooldown, 1000);
+    Limits {
+        concurrency: own.concurrency.or(shared.concurrency).map_or(DEFAULT_CONCURRENCY, NonZeroU32::get),
+        rate,
+        breaker: BreakerPolicy {
+            failures: breaker.failures.map_or(10, NonZeroU32::get),
+            cooldown,
+            max_cooldown: or(breaker.max_cooldown, 30_000.max(cooldown)),
+        },
+    }
+}

@@ -1,0 +1,106 @@
+//! What the pages share.
+
+use axum::http::StatusCode;
+use axum::response::{Html, IntoResponse, Response};
+use maud::{DOCTYPE, Markup, html};
+use prost_types::Timestamp;
+use pubtx_proto as pb;
+use tonic::{Code, Status};
+
+use super::session::Session;
+
+pub(super) fn page(title: &str, session: Option<&Session>, content: Markup) -> Markup {
+    html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) " · pubtx" }
+                link rel="stylesheet" href="/console.css";
+            }
+            body {
+                header {
+                    a.brand href="/" { "pubtx" }
+                    @if let Some(session) = session {
+                        nav { a href="/" { "Overview" } a href="/transactions?phase=HELD" { "Held" } a href="/transactions" { "Transactions" } }
+                        span.who { (session.caller.name) }
+                        @if !session.caller.tokens.is_empty() { form method="post" action="/sign-out" { button.quiet { "Sign out" } } }
+                    }
+                }
+                main { (content) }
+            }
+        }
+    }
+}
+
+pub(super) fn respond(status: StatusCode, page: Markup) -> Response {
+    (status, Html(page.into_string())).into_response()
+}
+
+/// The page, or one that says what went wrong.
+pub(super) fn outcome(title: &str, session: &Session, content: Result<Markup, Status>) -> Response {
+    match content {
+        Ok(content) => respond(StatusCode::OK, page(title, Some(session), content)),
+        Err(status) => respond(http_status(&status), page(title, Some(session), problem(&status))),
+    }
+}
+
+pub(super) fn problem(status: &Status) -> Markup {
+    html! { p.problem role="alert" { (status.message()) } }
+}
+
+pub(super) fn http_status(status: &Status) -> StatusCode {
+    match status.code() {
+        Code::NotFound => StatusCode::NOT_FOUND,
+        Code::InvalidArgument => StatusCode::BAD_REQUEST,
+        Code::FailedPrecondition | Code::Aborted => StatusCode::CONFLICT,
+        _ => StatusCode::SERVICE_UNAVAILABLE,
+    }
+}
+
+/// The CSS class of a state's colour.
+pub(super) fn tone(state: pb::State) -> &'static str {
+    match (state, pubtx_machine::State::from_number(state as i32).map(pubtx_machine::State::phase)) {
+        (pb::State::Verified, _) => "verified",
+        (pb::State::Failed, _) => "failed",
+        (_, Some(pubtx_machine::Phase::Held)) => "held",
+        (_, Some(pubtx_machine::Phase::Active)) => "active",
+        _ => "ended",
+    }
+}
+
+pub(super) fn badge(state: pb::State) -> Markup {
+    html! { span.badge.(tone(state)) { (state.name()) } }
+}
+
+pub(super) fn utc(millis: i64, format: &str) -> String {
+    jiff::Timestamp::from_millisecond(millis)
+        .map(|time| time.strftime(format).to_string())
+        .unwrap_or_default()
+}
+
+pub(super) fn time(time: Option<Timestamp>) -> String {
+    time.map(|time| utc(pb::epoch_millis(&time), "%F %T UTC")).unwrap_or_default()
+}
+
+pub(super) fn transactions(transactions: &[pb::Transaction], now: i64) -> Markup {
+    html! {
+        table {
+            thead { tr { th { "Transaction" } th { "Intent" } th { "Account" } th { "State" } th { "Reason" } th.number { "Age" } } }
+            tbody {
+                @for transaction in transactions {
+                    tr {
+                        td { a.mono href={ "/transactions/" (transaction.publish_transaction_id) } { (transaction.publish_transaction_id) } }
+                        td.text { (transaction.publish_intent_id) }
+                        td { (transaction.provider) "/" (transaction.target_account) }
+                        td { (badge(transaction.state())) }
+                        td.small { (transaction.reason().label()) }
+                        td.number title=(time(transaction.create_time)) { (transaction.age(now)) }
+                    }
+                }
+                @if transactions.is_empty() { tr { td.empty colspan="6" { "None." } } }
+            }
+        }
+    }
+}

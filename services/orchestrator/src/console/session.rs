@@ -1,0 +1,173 @@
+//! Operator sign-in, and the guards against cross-site requests.
+//!
+//! A session is a cookie signed with the operator's own token. So it works on every replica, needs no
+//! storage, and ends when that token is rotated out.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::Form;
+use axum::extract::{FromRequestParts, Request, State};
+use axum::http::request::Parts;
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, Method, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Redirect, Response};
+use data_encoding::HEXLOWER;
+use hmac::{Hmac, KeyInit, Mac};
+use maud::{Markup, html};
+use secrecy::ExposeSecret;
+use serde::Deserialize;
+use sha2::Sha256;
+use subtle::ConstantTimeEq;
+
+use super::{Console, Shared, layout};
+use crate::callers::Caller;
+
+const COOKIE: &str = "pubtx_session";
+const SESSION_SECONDS: i64 = 12 * 3600;
+
+/// A signed-in operator.
+pub(super) struct Session {
+    pub caller: Arc<Caller>,
+    /// What this session's forms must carry.
+    pub form_token: String,
+}
+
+impl Session {
+    pub fn signed(&self, form_token: &str) -> bool {
+        self.form_token.as_bytes().ct_eq(form_token.as_bytes()).into()
+    }
+}
+
+fn sign(key: &str, purpose: &str, message: &str) -> Option<String> {
+    let mac = Hmac::<Sha256>::new_from_slice(key.as_bytes()).ok()?;
+    Some(HEXLOWER.encode(&mac.chain_update(purpose).chain_update(message).finalize().into_bytes()))
+}
+
+fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+impl Console {
+    fn session(&self, headers: &HeaderMap) -> Option<Session> {
+        if let Some(caller) = self.api.config.callers.local() {
+            return Some(Session { caller, form_token: sign(&self.local_key, "form", "")? });
+        }
+        let cookies = headers
+            .get_all(header::COOKIE)
+            .iter()
+            .filter_map(|line| line.to_str().ok())
+            .flat_map(|line| line.split(';'));
+        let (expiry, signature) = cookies
+            .filter_map(|cookie| cookie.trim().strip_prefix(COOKIE)?.strip_prefix('='))
+            .next()?
+            .split_once('.')?;
+        expiry.parse::<i64>().ok().filter(|expiry| *expiry > self.api.engine.now())?;
+        let operators = self.api.config.callers.all().filter(|caller| caller.is_operator);
+        operators
+            .flat_map(|caller| caller.tokens.iter().map(move |token| (caller, token.current())))
+            .find_map(|(caller, token)| {
+                let is_genuine: bool = sign(token.expose_secret(), "session", expiry)?
+                    .as_bytes()
+                    .ct_eq(signature.as_bytes())
+                    .into();
+                Some(Session {
+                    caller: caller.clone(),
+                    form_token: sign(token.expose_secret(), "form", expiry)?,
+                })
+                .filter(|_| is_genuine)
+            })
+    }
+}
+
+impl FromRequestParts<Arc<Console>> for Session {
+    type Rejection = Response;
+
+    async fn from_request_parts(parts: &mut Parts, console: &Arc<Console>) -> Result<Self, Response> {
+        // With no sign-in, another site could reach the console by pointing its own name at loopback.
+        if console.api.config.callers.local().is_some() && !names_loopback(&parts.headers) {
+            return Err((StatusCode::FORBIDDEN, "with no callers configured, open the console as localhost")
+                .into_response());
+        }
+        console.session(&parts.headers).ok_or_else(|| Redirect::to("/sign-in").into_response())
+    }
+}
+
+fn names_loopback(headers: &HeaderMap) -> bool {
+    let Some(authority) = text(headers, "host").and_then(|host| host.parse::<Authority>().ok()) else {
+        return false;
+    };
+    authority.host() == "localhost"
+        || authority
+            .host()
+            .trim_matches(['[', ']'])
+            .parse()
+            .is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
+/// Browsers say where a request comes from. This covers the sign-in form, which has no session yet.
+pub(super) async fn refuse_cross_site(request: Request, next: Next) -> Response {
+    let headers = request.headers();
+    let is_own = match (text(headers, "sec-fetch-site"), text(headers, "origin")) {
+        (Some(site), _) => site == "same-origin",
+        (None, Some(origin)) => origin.split_once("://").map(|(_, host)| host) == text(headers, "host"),
+        (None, None) => true,
+    };
+    if is_own || request.method() == Method::GET { next.run(request).await } else { forged() }
+}
+
+pub(super) fn forged() -> Response {
+    (StatusCode::FORBIDDEN, "this form did not come from the console; reload the page and try again")
+        .into_response()
+}
+
+fn sign_in_page(problem: Option<&str>) -> Markup {
+    layout::page(
+        "Sign in",
+        None,
+        html! {
+            form.card.narrow method="post" action="/sign-in" {
+                h1 { "Sign in" }
+                @if let Some(problem) = problem { p.problem role="alert" { (problem) } }
+                label { "Operator token" input type="password" name="token" required autofocus autocomplete="current-password"; }
+                button { "Sign in" }
+            }
+        },
+    )
+}
+
+pub(super) async fn show_sign_in() -> Response {
+    layout::respond(StatusCode::OK, sign_in_page(None))
+}
+
+#[derive(Deserialize)]
+pub(super) struct SignIn {
+    token: String,
+}
+
+pub(super) async fn sign_in(
+    State(console): Shared,
+    headers: HeaderMap,
+    Form(form): Form<SignIn>,
+) -> Response {
+    let (token, expiry) =
+        (form.token.trim(), (console.api.engine.now() + SESSION_SECONDS * 1000).to_string());
+    let operator = console.api.config.callers.authenticate(Some(token)).filter(|caller| caller.is_operator);
+    let Some(signature) = operator.and_then(|_| sign(token, "session", &expiry)) else {
+        return layout::respond(
+            StatusCode::UNAUTHORIZED,
+            sign_in_page(Some("That is not an operator's token.")),
+        );
+    };
+    let secure = if text(&headers, "x-forwarded-proto") == Some("https") { "; Secure" } else { "" };
+    let cookie = format!(
+        "{COOKIE}={expiry}.{signature}; Max-Age={SESSION_SECONDS}; Path=/; HttpOnly; SameSite=Lax{secure}"
+    );
+    ([(header::SET_COOKIE, cookie)], Redirect::to("/")).into_response()
+}
+
+pub(super) async fn sign_out() -> Response {
+    ([(header::SET_COOKIE, format!("{COOKIE}=; Max-Age=0; Path=/"))], Redirect::to("/sign-in"))
+        .into_response()
+}

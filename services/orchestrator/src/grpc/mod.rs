@@ -1,0 +1,89 @@
+//! The way in. Outermost first, a call passes `trace`, `error_info`, `auth` and `shed`.
+
+mod auth;
+mod error_info;
+mod middleware;
+mod services;
+mod shed;
+mod trace;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use pubtx_proto::operator_service_server::{self, OperatorServiceServer};
+use pubtx_proto::publish_service_server::{self, PublishServiceServer};
+use tokio::net::TcpListener;
+use tonic::transport::server::TcpIncoming;
+use tonic::transport::{Server, ServerTlsConfig};
+use tonic_health::ServingStatus;
+use tonic_health::server::HealthReporter;
+
+use self::middleware::MiddlewareLayer;
+use self::services::Services;
+use crate::api::Api;
+use crate::telemetry::Traces;
+
+/// The largest payload, and room for every other field at its limit.
+const MAX_MESSAGE_BYTES: usize = pubtx_proto::MAX_PAYLOAD_BYTES + (128 << 10);
+const HEALTH_INTERVAL: Duration = Duration::from_millis(250);
+
+/// Returns a future that serves until the API closes.
+pub(crate) fn serve(
+    api: Arc<Api>,
+    traces: Arc<Traces>,
+    listener: TcpListener,
+) -> anyhow::Result<impl Future<Output = ()>> {
+    let mut server = Server::builder().http2_keepalive_interval(Some(Duration::from_secs(60)));
+    if let Some(identity) = &api.config.tls {
+        let tls = ServerTlsConfig::new().identity(identity.clone()).timeout(Duration::from_secs(10));
+        server = anyhow::Context::context(
+            server.tls_config(tls),
+            "server.tls is not a PEM certificate and its key",
+        )?;
+    }
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(pubtx_proto::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let (reporter, health) = tonic_health::server::health_reporter();
+    let router = server
+        .layer(MiddlewareLayer::new(trace::Trace(traces)))
+        .layer(MiddlewareLayer::new(error_info::ErrorInfo))
+        .layer(MiddlewareLayer::new(auth::Auth(api.config.callers.clone())))
+        .layer(MiddlewareLayer::new(shed::Shed::new(api.config.max_calls)))
+        .add_service(
+            PublishServiceServer::new(Services(api.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES),
+        )
+        .add_service(
+            OperatorServiceServer::new(Services(api.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES),
+        )
+        .add_service(health)
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?);
+    Ok(async move {
+        let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+        tokio::select! {
+            biased;
+            () = report_health(&api, reporter) => {}
+            served = router.serve_with_incoming_shutdown(incoming, api.closing.cancelled()) => {
+                if let Err(error) = served {
+                    tracing::error!(%error, "the gRPC server stopped");
+                }
+            }
+        }
+    })
+}
+
+async fn report_health(api: &Api, reporter: HealthReporter) {
+    let mut reported = None;
+    loop {
+        let status = if api.engine.is_serving() { ServingStatus::Serving } else { ServingStatus::NotServing };
+        if reported.replace(status) != Some(status) {
+            for name in ["", publish_service_server::SERVICE_NAME, operator_service_server::SERVICE_NAME] {
+                reporter.set_service_status(name, status).await;
+            }
+        }
+        tokio::time::sleep(HEALTH_INTERVAL).await;
+    }
+}

@@ -1,0 +1,89 @@
+//! The generated services, each method handed to the API.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use pubtx_proto::operator_service_server::OperatorService;
+use pubtx_proto::publish_service_server::PublishService;
+use pubtx_proto::{self as pb};
+use tokio::time::Instant;
+use tonic::metadata::MetadataMap;
+use tonic::{Request, Response, Status};
+
+use super::auth;
+use super::shed::Buffered;
+use crate::api::{Api, Stream};
+use crate::callers::Caller;
+
+/// A wait ends a tenth of the call's time before its deadline, but no more than this.
+const MAX_ANSWER_MARGIN: Duration = Duration::from_secs(1);
+
+pub(super) struct Services(pub Arc<Api>);
+
+fn caller<T>(request: &Request<T>) -> Result<Arc<Caller>, Status> {
+    request.extensions().get().cloned().ok_or_else(auth::refused)
+}
+
+/// Implements a service whose listed methods pass the caller and the message to a method of the API.
+macro_rules! service {
+    ($service:ident { $($own:tt)* } $($rpc:ident($request:ty) -> $response:ty = $method:ident;)*) => {
+        #[tonic::async_trait]
+        impl $service for Services {
+            $($own)*
+            $(async fn $rpc(&self, request: Request<$request>) -> Result<Response<$response>, Status> {
+                let caller = caller(&request)?;
+                self.0.$method(&caller, request.into_inner()).await.map(Response::new)
+            })*
+        }
+    };
+}
+
+service! {
+    PublishService {
+        type WatchTransactionStream = Stream<pb::WatchTransactionResponse>;
+        type WatchOutcomesStream = Stream<pb::WatchOutcomesResponse>;
+
+        async fn publish(&self, request: Request<pb::PublishRequest>) -> Result<Response<pb::PublishResponse>, Status> {
+            let caller = caller(&request)?;
+            let (metadata, mut extensions, message) = request.into_parts();
+            let (trace, buffered) = (extensions.remove().unwrap_or_default(), extensions.remove::<Buffered>());
+            self.0.publish(&caller, message, trace, answer_by(&metadata), buffered).await.map(Response::new)
+        }
+    }
+    get_transaction(pb::GetTransactionRequest) -> pb::GetTransactionResponse = get;
+    watch_transaction(pb::WatchTransactionRequest) -> Self::WatchTransactionStream = watch;
+    list_transactions(pb::ListTransactionsRequest) -> pb::ListTransactionsResponse = list;
+    cancel_transaction(pb::CancelTransactionRequest) -> pb::CancelTransactionResponse = cancel;
+    watch_outcomes(pb::WatchOutcomesRequest) -> Self::WatchOutcomesStream = watch_outcomes;
+}
+
+service! {
+    OperatorService {
+        type BulkResolveTransactionsStream = Stream<pb::BulkResolveTransactionsResponse>;
+    }
+    resolve_transaction(pb::ResolveTransactionRequest) -> pb::ResolveTransactionResponse = resolve;
+    bulk_resolve_transactions(pb::BulkResolveTransactionsRequest) -> Self::BulkResolveTransactionsStream = bulk_resolve;
+    get_history(pb::GetHistoryRequest) -> pb::GetHistoryResponse = history;
+    get_status(pb::GetStatusRequest) -> pb::GetStatusResponse = status;
+    pause_accounts(pb::PauseAccountsRequest) -> pb::PauseAccountsResponse = pause;
+    resume_accounts(pb::ResumeAccountsRequest) -> pb::ResumeAccountsResponse = resume;
+    end_restore_mode(pb::EndRestoreModeRequest) -> pb::EndRestoreModeResponse = end_restore_mode;
+}
+
+/// Shortly before the call's deadline, which tonic enforces but does not tell.
+fn answer_by(metadata: &MetadataMap) -> Option<Instant> {
+    let text = metadata.get("grpc-timeout")?.to_str().ok()?;
+    let (count, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
+    let unit = match unit {
+        "H" => Duration::from_secs(3600),
+        "M" => Duration::from_secs(60),
+        "S" => Duration::from_secs(1),
+        "m" => Duration::from_millis(1),
+        "u" => Duration::from_micros(1),
+        "n" => Duration::from_nanos(1),
+        _ => return None,
+    };
+    let timeout = unit.checked_mul(count.parse().ok()?)?;
+    let margin = (timeout / 10).clamp(Duration::from_millis(50), MAX_ANSWER_MARGIN);
+    Instant::now().checked_add(timeout.saturating_sub(margin))
+}

@@ -1,0 +1,77 @@
+//! Sheds load: calls are limited by number, and their bodies by total size.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http_body::Frame;
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tonic::Status;
+use tonic::body::Body;
+
+use super::middleware::{Middleware, Request};
+use crate::api::errors::overloaded;
+
+/// Of all requests that are not yet in the ledger.
+const MAX_BUFFERED_BYTES: usize = 128 << 20;
+
+pub(super) struct Shed {
+    calls: Arc<Semaphore>,
+    bytes: Arc<Semaphore>,
+}
+
+/// A call's part of the byte budget. It is in the request's extensions, and is freed with them.
+#[derive(Clone, Default)]
+pub(super) struct Buffered(Arc<Mutex<Option<OwnedSemaphorePermit>>>);
+
+impl Shed {
+    pub fn new(max_calls: usize) -> Self {
+        Self {
+            calls: Arc::new(Semaphore::new(max_calls)),
+            bytes: Arc::new(Semaphore::new(MAX_BUFFERED_BYTES)),
+        }
+    }
+}
+
+impl Middleware for Shed {
+    type State = OwnedSemaphorePermit;
+
+    fn before(&self, request: &mut Request) -> Result<Self::State, Status> {
+        let call = self.calls.clone().try_acquire_owned().map_err(|_| overloaded())?;
+        let buffered = Buffered::default();
+        request.extensions_mut().insert(buffered.clone());
+        let inner = std::mem::take(request.body_mut());
+        *request.body_mut() = Body::new(Metered { inner, budget: self.bytes.clone(), buffered });
+        Ok(call)
+    }
+}
+
+struct Metered {
+    inner: Body,
+    budget: Arc<Semaphore>,
+    buffered: Buffered,
+}
+
+impl http_body::Body for Metered {
+    type Data = Bytes;
+    type Error = Status;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
+        let frame = ready!(Pin::new(&mut self.inner).poll_frame(context));
+        if let Some(data) = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref()) {
+            let Ok(more) = self.budget.clone().try_acquire_many_owned(data.len() as u32) else {
+                return Poll::Ready(Some(Err(overloaded())));
+            };
+            match &mut *self.buffered.0.lock() {
+                Some(held) => held.merge(more),
+                empty => *empty = Some(more),
+            }
+        }
+        Poll::Ready(frame)
+    }
+}

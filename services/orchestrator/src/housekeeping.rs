@@ -1,0 +1,44 @@
+//! Background chores: retention, and the gauges that are pushed rather than scraped.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use pubtx_contract::duration;
+use pubtx_engine::Unavailable;
+use tokio::time::sleep;
+
+use crate::api::Api;
+use crate::telemetry::Telemetry;
+
+/// Small, with a rest after each, so that publishing hardly notices.
+const RETENTION_BATCH: usize = 500;
+const RETENTION_REST: Duration = Duration::from_millis(20);
+const GAUGE_INTERVAL: Duration = Duration::from_secs(5);
+
+pub(crate) async fn run(api: Arc<Api>, telemetry: Arc<Telemetry>) {
+    let retention = async {
+        let interval = duration(api.config.retention.unwrap_or(i64::MAX).clamp(1000, 60_000));
+        loop {
+            if let Err(error) = retain(&api).await {
+                tracing::warn!(%error, "retention will be tried again");
+            }
+            sleep(interval).await;
+        }
+    };
+    let gauges = async {
+        while let Some(metrics) = telemetry.metrics.as_ref().filter(|metrics| metrics.is_pushed) {
+            metrics.refresh(&api).await;
+            sleep(GAUGE_INTERVAL).await;
+        }
+    };
+    api.closing.run_until_cancelled(async { tokio::join!(retention, gauges) }).await;
+}
+
+async fn retain(api: &Api) -> Result<(), Unavailable> {
+    api.ledger.tidy(api.engine.now()).await?;
+    let Some(retention) = api.config.retention else { return Ok(()) };
+    while api.ledger.drop_payloads(api.engine.now() - retention, RETENTION_BATCH).await? == RETENTION_BATCH {
+        sleep(RETENTION_REST).await;
+    }
+    Ok(())
+}

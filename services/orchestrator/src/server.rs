@@ -1,0 +1,102 @@
+//! Puts the parts together, and takes them down in order.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use pubtx_contract::duration;
+use pubtx_engine::{Engine, Settings};
+use pubtx_ledger::Ledger;
+use tokio::net::TcpListener;
+use tokio_util::task::TaskTracker;
+
+use crate::api::Api;
+use crate::telemetry::Telemetry;
+use crate::{Config, console, grpc, housekeeping};
+
+/// How long clients get to take their last answers.
+const FAREWELL: Duration = Duration::from_secs(2);
+
+pub struct Server {
+    pub address: SocketAddr,
+    pub http_address: Option<SocketAddr>,
+    api: Arc<Api>,
+    telemetry: Arc<Telemetry>,
+    listeners: TaskTracker,
+}
+
+impl Server {
+    /// Returns once calls are being served.
+    pub async fn start(config: Config) -> anyhow::Result<Self> {
+        pubtx_http::install_tls_provider();
+        let telemetry = Arc::new(Telemetry::from_env(config.http_listen.is_some())?);
+        let ledger = Arc::new(Ledger::open(&config.ledger, config.lease).await?);
+        if let Some((_, false)) = ledger.open_restore().await? {
+            anyhow::bail!("`pubtx restore begin` did not finish; run it again before serving");
+        }
+        let listener = listen(config.listen).await?;
+        let http_listener = match config.http_listen {
+            Some(address) => Some(listen(address).await?),
+            None => None,
+        };
+        let engine = join(&config, ledger.clone(), telemetry.clone()).await?;
+        let (address, http_address) =
+            (listener.local_addr()?, http_listener.as_ref().map(TcpListener::local_addr).transpose()?);
+        let (api, listeners) = (Api::new(config, engine.clone(), ledger), TaskTracker::new());
+        listeners.spawn(grpc::serve(api.clone(), telemetry.traces.clone(), listener)?);
+        if let Some(listener) = http_listener {
+            listeners.spawn(console::serve(api.clone(), telemetry.clone(), listener)?);
+        }
+        tokio::spawn(housekeeping::run(api.clone(), telemetry.clone()));
+        engine.run();
+        warn_of_standing_conditions(&api);
+        tracing::info!(grpc = %address, http = http_address.map(tracing::field::display), "serving");
+        Ok(Self { address, http_address, api, telemetry, listeners })
+    }
+
+    /// Stops new work, lets sends finish and be recorded, and flushes telemetry.
+    pub async fn shut_down(self) {
+        tracing::info!("draining");
+        self.api.engine.shut_down(duration(self.api.config.shutdown_grace)).await;
+        self.api.closing.cancel();
+        self.listeners.close();
+        let _ = tokio::time::timeout(FAREWELL, self.listeners.wait()).await;
+        self.api.ledger.close().await;
+        let _ = tokio::task::spawn_blocking(move || self.telemetry.flush()).await;
+    }
+}
+
+async fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
+}
+
+/// An engine for this config, which starts no work yet.
+pub(crate) async fn join(
+    config: &Config,
+    ledger: Arc<Ledger>,
+    telemetry: Arc<Telemetry>,
+) -> anyhow::Result<Arc<Engine>> {
+    let callers = config.callers.clone();
+    let settings = Settings {
+        accounts: config.providers.values().flat_map(|provider| provider.accounts.clone()).collect(),
+        permissions: Arc::new(move |intent| callers.still_permit(intent)),
+        lease: config.lease,
+        skew: config.skew,
+        seed: getrandom::u64().map_err(|error| anyhow::anyhow!("the system has no randomness: {error}"))?,
+    };
+    Ok(Engine::join(settings, ledger, telemetry).await?)
+}
+
+fn warn_of_standing_conditions(api: &Api) {
+    if api.engine.restore_mode().is_some() {
+        tracing::warn!(
+            "restore mode is on: every new intent is reconciled before it is sent, until `pubtx restore end`"
+        );
+    }
+    for (name, provider) in &api.config.providers {
+        if let Some(warning) = provider.provenance_warning(name, api.engine.now()) {
+            tracing::warn!(provider = name, "{warning}");
+        }
+    }
+}

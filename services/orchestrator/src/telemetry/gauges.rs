@@ -1,0 +1,133 @@
+//! The metrics that are read off the ledger and the engine, rather than counted.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use opentelemetry::KeyValue;
+use opentelemetry::metrics::{AsyncInstrument, Meter};
+use parking_lot::Mutex;
+use pubtx_engine::Unavailable;
+use pubtx_ledger::{Filter, Order};
+use pubtx_machine::{Phase, State};
+use pubtx_proto as pb;
+
+use crate::api::Api;
+
+const GAUGES: [(&str, &str); 9] = [
+    ("pubtx.held", "Held transactions"),
+    ("pubtx.oldest_held_age_seconds", "Since the oldest held transaction was accepted"),
+    ("pubtx.backlog", "Active transactions"),
+    ("pubtx.breaker_open", "1 while this replica's circuit breaker is open"),
+    ("pubtx.paused", "1 while the account is paused"),
+    ("pubtx.contract_expiry_days", "Until the provider's contract expires"),
+    ("pubtx.serving", "1 while this replica can write to the ledger"),
+    ("pubtx.restore_mode", "1 while restore mode is on"),
+    ("pubtx.ledger_size_bytes", "The size of the ledger's database"),
+];
+const COMMITS: &str = "pubtx.ledger_commits";
+/// A scrape has to say that the ledger is down, not wait for it.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+type Reading = (&'static str, f64, Vec<KeyValue>);
+
+#[derive(Default)]
+pub(super) struct Gauges(Mutex<Vec<Reading>>);
+
+impl Gauges {
+    pub fn register(meter: &Meter) -> Arc<Self> {
+        let gauges = Arc::<Self>::default();
+        let reader = |name: &'static str| {
+            let gauges = gauges.clone();
+            move |observer: &dyn AsyncInstrument<f64>| {
+                gauges
+                    .0
+                    .lock()
+                    .iter()
+                    .filter(|reading| reading.0 == name)
+                    .for_each(|(_, value, labels)| observer.observe(*value, labels));
+            }
+        };
+        for (name, description) in GAUGES {
+            meter
+                .f64_observable_gauge(name)
+                .with_description(description)
+                .with_callback(reader(name))
+                .build();
+        }
+        meter
+            .f64_observable_counter(COMMITS)
+            .with_description("This replica's group commits")
+            .with_callback(reader(COMMITS))
+            .build();
+        gauges
+    }
+
+    pub async fn refresh(&self, api: &Api) {
+        let now = api.engine.now();
+        let mut readings = vec![
+            ("pubtx.serving", flag(api.engine.is_serving()), vec![]),
+            ("pubtx.restore_mode", flag(api.engine.restore_mode().is_some()), vec![]),
+            (COMMITS, api.ledger.commits() as f64, vec![]),
+        ];
+        for lane in api.engine.lane_statuses() {
+            let labels =
+                vec![KeyValue::new("provider", lane.id.provider), KeyValue::new("account", lane.id.account)];
+            readings.push(("pubtx.breaker_open", flag(lane.is_breaker_open), labels.clone()));
+            readings.push(("pubtx.paused", flag(lane.is_paused), labels));
+        }
+        for (name, provider) in &api.config.providers {
+            let days = provider
+                .provider
+                .profile()
+                .provenance
+                .expires_at()
+                .map(|expiry| (expiry - now) as f64 / 86_400_000.0);
+            readings.extend(days.map(|days| {
+                ("pubtx.contract_expiry_days", days, vec![KeyValue::new("provider", name.clone())])
+            }));
+        }
+        let _ = tokio::time::timeout(PATIENCE, read_ledger(api, &mut readings)).await;
+        *self.0.lock() = readings;
+    }
+}
+
+fn flag(is_on: bool) -> f64 {
+    u8::from(is_on).into()
+}
+
+async fn read_ledger(api: &Api, readings: &mut Vec<Reading>) -> Result<(), Unavailable> {
+    let status = api.overview().await.map_err(|status| Unavailable(status.message().into()))?;
+    for count in status.counts.iter().filter(|count| count.phase() == pb::Phase::Held) {
+        let labels = [
+            ("provider", &*count.provider),
+            ("account", &count.target_account),
+            ("state", count.state().name()),
+            ("reason", count.reason().name()),
+        ];
+        readings.push((
+            "pubtx.held",
+            count.count as f64,
+            labels.map(|(key, value)| KeyValue::new(key, value.to_owned())).into(),
+        ));
+    }
+    for account in &status.accounts {
+        let labels = vec![
+            KeyValue::new("provider", account.provider.clone()),
+            KeyValue::new("account", account.target_account.clone()),
+        ];
+        readings.push(("pubtx.backlog", status.count(account, pb::Phase::Active) as f64, labels));
+    }
+    for name in api.config.providers.keys() {
+        let held = State::ALL.iter().copied().filter(|state| state.phase() == Phase::Held).collect();
+        let filter = Filter { provider: Some(name.clone()), states: Some(held), ..Filter::default() };
+        let oldest = api.ledger.list(&filter, Order::OldestFirst, None, 1).await?.pop();
+        let age = oldest.map_or(0, |id| api.engine.now() - id.created_at());
+        readings.push((
+            "pubtx.oldest_held_age_seconds",
+            age as f64 / 1000.0,
+            vec![KeyValue::new("provider", name.clone())],
+        ));
+    }
+    readings.push(("pubtx.ledger_size_bytes", api.ledger.size_in_bytes().await? as f64, vec![]));
+    Ok(())
+}
