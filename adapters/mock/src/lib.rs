@@ -1,1 +1,102 @@
+//! A provider that injects faults and counts what it really created, and the [`suite`] that every
+//! adapter must pass against it.
+//!
+//! | Route | Does |
+//! |---|---|
+//! | `POST /keyed/BOARD/posts` | stores a JSON object; honours `Idempotency-Key` |
+//! | `POST /listed/BOARD/posts` | the same, and ignores the key |
+//! | `GET /STYLE/BOARD/posts?cursor=` | `{"items", "next"}`, newest first |
+//! | `GET /STYLE/BOARD/posts/ID` | the post, with `id`, `author` and `state` added |
+//! | `GET /_mock/posts?board=` | what it really holds |
+//! | `PUT /_mock/boards/BOARD` | sets a board's [`Script`] |
+//! | `PUT /_mock/conditions` | sets the [`Conditions`] |
+//! | `POST /_mock/reset` | forgets all but the conditions |
+//!
+//! The account `NAME` authenticates with `Authorization: Bearer secret-of-NAME`.
 
+mod faults;
+mod routes;
+mod store;
+pub mod suite;
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use axum::serve::ListenerExt;
+use parking_lot::Mutex;
+use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
+
+pub use crate::faults::{Conditions, Fault, Script};
+pub use crate::routes::hang_up;
+use crate::store::Store;
+pub use crate::store::{Kind, Post, Received};
+
+/// The profiles of the two styles.
+pub const KEYED_PROFILE: &str = include_str!("../profiles/keyed.toml");
+pub const LISTED_PROFILE: &str = include_str!("../profiles/listed.toml");
+
+/// The secret that authenticates an account.
+pub fn secret_of(account: &str) -> String {
+    format!("secret-of-{account}")
+}
+
+/// Stops accepting connections when dropped.
+pub struct MockProvider {
+    address: SocketAddr,
+    store: Arc<Mutex<Store>>,
+    server: JoinHandle<io::Result<()>>,
+}
+
+impl MockProvider {
+    /// On a free loopback port.
+    pub async fn start() -> io::Result<Self> {
+        Self::start_on((Ipv4Addr::LOCALHOST, 0).into()).await
+    }
+
+    pub async fn start_on(address: SocketAddr) -> io::Result<Self> {
+        let listener = TcpListener::bind(address).await?;
+        let (address, store) = (listener.local_addr()?, Arc::<Mutex<Store>>::default());
+        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let server = tokio::spawn(axum::serve(listener, routes::router(store.clone())).into_future());
+        Ok(Self { address, store, server })
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    pub fn script(&self, board: &str, script: Script) {
+        self.store.lock().set_script(board, script);
+    }
+
+    pub fn set_conditions(&self, conditions: Conditions) {
+        self.store.lock().conditions = conditions;
+    }
+
+    /// Everything that it holds, oldest first.
+    pub fn posts(&self) -> Vec<Arc<Post>> {
+        self.store.lock().posts.clone()
+    }
+
+    pub fn posts_on(&self, board: &str) -> Vec<Arc<Post>> {
+        self.store.lock().posts.iter().filter(|post| post.board == board).cloned().collect()
+    }
+
+    /// Every request of one kind that reached it, in order.
+    pub fn received(&self, kind: Kind) -> Vec<Received> {
+        self.store.lock().received.iter().filter(|request| request.kind == kind).cloned().collect()
+    }
+
+    /// Forgets all but the conditions.
+    pub fn reset(&self) {
+        self.store.lock().reset();
+    }
+}
+
+impl Drop for MockProvider {
+    fn drop(&mut self) {
+        self.server.abort();
+    }
+}

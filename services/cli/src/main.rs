@@ -1,1 +1,89 @@
-fn main() {}
+//! The `pubtx` binary. Each command is a file under `commands`.
+
+mod commands;
+mod connection;
+mod filter;
+mod mock_setup;
+mod output;
+mod show;
+mod terminal;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::commands::Command;
+use crate::output::{Exit, safe};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0  verified, or done
+  1  an error
+  2  a mistake in the command line
+  3  held: it may still publish, so do not replace it with a new intent
+  4  failed, cancelled or closed; or a probe found a broken promise
+  5  still active
+  6  too late to cancel";
+
+/// Creates at third parties without duplicates, verified by read-back
+#[derive(Parser)]
+#[command(name = "pubtx", version, after_help = EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    match run(Cli::parse().command) {
+        Ok(exit) => ExitCode::from(exit as u8),
+        // As when the output goes to `head`.
+        Err(error)
+            if error
+                .downcast_ref()
+                .is_some_and(|error: &std::io::Error| error.kind() == ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::FAILURE
+        }
+        Err(error) => {
+            eprintln!("error: {}", safe(&explain(&error)));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command) -> anyhow::Result<Exit> {
+    pubtx_http::install_tls_provider();
+    // Every request in flight is a socket, and the usual soft limit is 1,024.
+    let _ = rlimit::increase_nofile_limit(65_536);
+    let mut runtime = match command {
+        Command::Serve(_) => tokio::runtime::Builder::new_multi_thread(),
+        _ => tokio::runtime::Builder::new_current_thread(),
+    };
+    let runtime = runtime.enable_all().build()?;
+    let outcome = runtime.block_on(command.run());
+    runtime.shutdown_background();
+    outcome
+}
+
+/// A server's refusal is its reason and message; anything else is its chain of causes.
+fn explain(error: &anyhow::Error) -> String {
+    let refused = error
+        .downcast_ref()
+        .and_then(|error| if let pubtx_client::Error::Refused(status) = error { Some(status) } else { None });
+    if let Some(status) = refused.or(error.downcast_ref::<tonic::Status>()) {
+        return match pubtx_client::error_reason(status).as_deref() {
+            Some("TOKEN_REFUSED") => {
+                "TOKEN_REFUSED: set PUBTX_TOKEN, or pass --token-file, to a configured caller's token".into()
+            }
+            Some(reason) => format!("{reason}: {}", status.message()),
+            None => format!("the call failed: {}", status.message()),
+        };
+    }
+    let mut causes: Vec<_> = error.chain().map(ToString::to_string).collect();
+    causes.dedup();
+    causes.join(": ")
+}

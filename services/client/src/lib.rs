@@ -1,1 +1,45 @@
+//! A pubtx client that retries Publish safely and waits for the outcome.
+//!
+//! ```no_run
+//! # async fn example(request: pubtx_client::pb::PublishRequest) -> Result<(), pubtx_client::Error> {
+//! use pubtx_client::{Client, Outcome};
+//!
+//! let client = Client::builder("127.0.0.1:50051").token("the caller's token").connect().await?;
+//! match client.publish(request, std::time::Duration::from_secs(60)).await? {
+//!     Outcome::Verified(transaction) => println!("published as {}", transaction.provider_resource_id),
+//!     Outcome::Failed(transaction) => println!("{}", transaction.summary),
+//!     // It may still publish, so it must not be replaced by a new intent.
+//!     Outcome::Held(transaction) | Outcome::Active(transaction) => println!("{}", transaction.next_step),
+//! }
+//! # Ok(())
+//! # }
+//! ```
 
+mod connect;
+mod publish;
+
+pub use pubtx_proto as pb;
+use tonic_types::StatusExt;
+
+pub use crate::connect::{Builder, Client, Connection};
+pub use crate::publish::Outcome;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("cannot reach pubtx at {address}")]
+    Connect { address: String, source: tonic::transport::Error },
+    #[error("the token is not one line of printable ASCII")]
+    Token,
+    /// The server refused the call. Repeating it as it is will not help.
+    #[error("{}", .0.message())]
+    Refused(tonic::Status),
+    /// No answer came in time. The intent may be recorded: publish it again under the same id.
+    #[error("no answer from pubtx ({}); the intent may be recorded, so repeat it under the same id", .0.message())]
+    NoAnswer(tonic::Status),
+}
+
+/// The `reason` of a status's ErrorInfo, such as `DUPLICATE_BLOCKED`.
+pub fn error_reason(status: &tonic::Status) -> Option<String> {
+    status.get_details_error_info().map(|info| info.reason)
+}

@@ -1,0 +1,210 @@
+//! The provider's HTTP side.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{DefaultBodyLimit, Path, Query, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post, put};
+use parking_lot::Mutex;
+use pubtx_contract::{Json, fingerprint};
+use serde::Deserialize;
+use tokio::time::sleep;
+
+use crate::store::{KeyUse, Store};
+use crate::{Conditions, Fault, Kind, Post, Script};
+
+type Shared = State<Arc<Mutex<Store>>>;
+
+pub(crate) fn router(store: Arc<Mutex<Store>>) -> Router {
+    Router::new()
+        .route("/{style}/{board}/posts", post(create).get(list))
+        .route("/{style}/{board}/posts/{id}", get(read))
+        .route("/_mock/posts", get(holdings))
+        .route("/_mock/boards/{board}", put(set_script))
+        .route("/_mock/conditions", put(set_conditions))
+        .route("/_mock/reset", post(async |State(store): Shared| store.lock().reset()))
+        .layer(DefaultBodyLimit::max(8 << 20))
+        .with_state(store)
+}
+
+fn json(status: u16, body: String) -> Response {
+    let status = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    (status, [(header::CONTENT_TYPE, "application/json")], body).into_response()
+}
+
+fn error(status: u16, code: &str) -> Response {
+    json(status, format!(r#"{{"error":"{code}"}}"#))
+}
+
+/// A body that fails at once makes the server close the connection with nothing written.
+pub fn hang_up() -> Response {
+    let broken = futures_util::stream::iter([Err::<Vec<u8>, _>(io::Error::other("hanging up on purpose"))]);
+    (StatusCode::BAD_GATEWAY, Body::from_stream(broken)).into_response()
+}
+
+/// What the client gets in place of the truth.
+async fn distort(fault: &Fault, truth: Response) -> Response {
+    match *fault {
+        Fault::LoseRequest | Fault::LoseResponse | Fault::LateCommit { .. } => hang_up(),
+        Fault::SlowResponse { ms } => {
+            sleep(Duration::from_millis(ms)).await;
+            truth
+        }
+        Fault::Status { status, retry_after, .. } => {
+            let mut response = error(status, "scripted_fault");
+            response.headers_mut().extend(retry_after.map(|seconds| (header::RETRY_AFTER, seconds.into())));
+            if (300..400).contains(&status) {
+                response
+                    .headers_mut()
+                    .insert(header::LOCATION, header::HeaderValue::from_static("/listed/elsewhere/posts"));
+            }
+            response
+        }
+        Fault::KeyReused => error(422, "key_reused"),
+        Fault::None | Fault::NeverSaved | Fault::Rewrite(_) => truth,
+    }
+}
+
+fn author(headers: &HeaderMap) -> Option<&str> {
+    headers.get(header::AUTHORIZATION)?.to_str().ok()?.strip_prefix("Bearer secret-of-")
+}
+
+async fn create(
+    State(store): Shared,
+    Path((style, board)): Path<(String, String)>,
+    headers: HeaderMap,
+    body: String,
+) -> Response {
+    let key = headers.get("idempotency-key").and_then(|key| key.to_str().ok()).unwrap_or_default();
+    let fingerprint = fingerprint([key, &board, &body].map(str::as_bytes));
+    let fault = store.lock().receive(Kind::Create, &board, fingerprint);
+    let Some(author) = author(&headers) else { return error(401, "unknown_token") };
+    let Ok(Json::Object(mut fields)) = Json::parse(&body) else { return error(400, "not_an_object") };
+    let text = |(name, value): (&str, &str)| (name.to_owned(), Json::String(value.to_owned()));
+    fields.extend([("author", author), ("state", "published")].map(text));
+    let delay = match &fault {
+        Fault::LoseRequest | Fault::KeyReused | Fault::Status { stored: false, .. } => {
+            return distort(&fault, hang_up()).await;
+        }
+        Fault::NeverSaved => return json(201, r#"{"id":999999999}"#.into()),
+        Fault::LateCommit { ms } => *ms,
+        Fault::Rewrite(changes) => {
+            fields.extend(changes.iter().map(|(name, value)| text((name, value))));
+            0
+        }
+        _ => 0,
+    };
+    let key = (style == "keyed" && !key.is_empty()).then(|| (author.to_owned(), key.to_owned()));
+    let (truth, latency) =
+        (execute(&store, board, key, fingerprint, fields, delay), store.lock().conditions.latency_ms);
+    if latency > 0 {
+        sleep(Duration::from_millis(latency)).await;
+    }
+    distort(&fault, truth).await
+}
+
+/// Stores a post, now or after `delay`, unless its key has been seen.
+fn execute(
+    shared: &Arc<Mutex<Store>>,
+    board: String,
+    key: Option<(String, String)>,
+    fingerprint: u64,
+    fields: BTreeMap<String, Json>,
+    delay: u64,
+) -> Response {
+    let created = |post: &Post| json(201, post.json.clone());
+    let mut store = shared.lock();
+    match key.as_ref().and_then(|key| store.keys.get(key)) {
+        Some(first) if first.fingerprint != fingerprint => return error(422, "key_reused"),
+        Some(first) => return first.post.as_deref().map_or_else(|| error(409, "key_in_use"), created),
+        None => {}
+    }
+    let remember = move |store: &mut Store, post| {
+        store.keys.extend(key.clone().map(|key| (key, KeyUse { fingerprint, post })))
+    };
+    if delay == 0 {
+        let post = store.add(&board, fields);
+        remember(&mut store, Some(post.clone()));
+        return created(&post);
+    }
+    remember(&mut store, None);
+    let shared = shared.clone();
+    tokio::spawn(async move {
+        sleep(Duration::from_millis(delay)).await;
+        let mut store = shared.lock();
+        let post = store.add(&board, fields);
+        remember(&mut store, Some(post));
+    });
+    hang_up()
+}
+
+async fn read(
+    State(store): Shared,
+    Path((_, board, id)): Path<(String, String, String)>,
+    headers: HeaderMap,
+) -> Response {
+    let fault = store.lock().receive(Kind::Read, &board, fingerprint([board.as_bytes(), id.as_bytes()]));
+    let truth = match (author(&headers), store.lock().get(&board, &id)) {
+        (None, _) => error(401, "unknown_token"),
+        (_, None) => error(404, "not_found"),
+        (_, Some(post)) => json(200, post.json.clone()),
+    };
+    distort(&fault, truth).await
+}
+
+#[derive(Deserialize)]
+struct Paging {
+    cursor: Option<usize>,
+}
+
+async fn list(
+    State(store): Shared,
+    Path((_, board)): Path<(String, String)>,
+    Query(paging): Query<Paging>,
+    headers: HeaderMap,
+) -> Response {
+    let fault = store.lock().receive(Kind::Lookup, &board, fingerprint([board.as_bytes()]));
+    let truth = author(&headers)
+        .map_or_else(|| error(401, "unknown_token"), |_| json(200, store.lock().page(&board, paging.cursor)));
+    distort(&fault, truth).await
+}
+
+#[derive(Deserialize)]
+struct Which {
+    board: Option<String>,
+}
+
+async fn holdings(State(store): Shared, Query(which): Query<Which>) -> Response {
+    let store = store.lock();
+    let is_asked = |board: &String| which.board.as_ref().is_none_or(|asked| asked == board);
+    let posts: Vec<_> =
+        store.posts.iter().filter(|post| is_asked(&post.board)).map(|post| &*post.json).collect();
+    let creates = store
+        .received
+        .iter()
+        .filter(|request| request.kind == Kind::Create && is_asked(&request.board))
+        .count();
+    json(200, format!(r#"{{"creates_received":{creates},"posts":[{}]}}"#, posts.join(",")))
+}
+
+async fn set_script(State(store): Shared, Path(board): Path<String>, body: String) -> Response {
+    parsed(&body, |script: Script| store.lock().set_script(&board, script))
+}
+
+async fn set_conditions(State(store): Shared, body: String) -> Response {
+    parsed(&body, |conditions: Conditions| store.lock().conditions = conditions)
+}
+
+/// Takes JSON under any content type, as `curl -d` sends it.
+fn parsed<T: serde::de::DeserializeOwned>(body: &str, apply: impl FnOnce(T)) -> Response {
+    match serde_json::from_str(body).map(apply) {
+        Ok(()) => StatusCode::NO_CONTENT.into_response(),
+        Err(error) => (StatusCode::BAD_REQUEST, error.to_string()).into_response(),
+    }
+}

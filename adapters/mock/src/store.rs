@@ -1,0 +1,121 @@
+//! What the provider really received and really holds.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use pubtx_contract::Json;
+
+use crate::{Conditions, Fault, Script};
+
+const PAGE_SIZE: usize = 50;
+
+#[derive(Debug)]
+pub struct Post {
+    pub id: usize,
+    pub board: String,
+    /// As a read shows it.
+    pub json: String,
+    stored_at: Instant,
+}
+
+impl Post {
+    /// A top-level text or number.
+    pub fn field(&self, name: &str) -> Option<String> {
+        Json::parse(&self.json).ok()?.at(&format!("/{name}"))?.scalar().map(str::to_owned)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Create,
+    Read,
+    Lookup,
+}
+
+#[derive(Clone, Debug)]
+pub struct Received {
+    pub kind: Kind,
+    pub board: String,
+    pub at: Instant,
+    /// Of a create's key and body, or of a read's address.
+    pub fingerprint: u64,
+}
+
+/// What a key was first used for.
+pub(crate) struct KeyUse {
+    pub fingerprint: u64,
+    /// `None` while that request is still running.
+    pub post: Option<Arc<Post>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Store {
+    pub conditions: Conditions,
+    pub posts: Vec<Arc<Post>>,
+    pub received: Vec<Received>,
+    /// By account and key.
+    pub keys: HashMap<(String, String), KeyUse>,
+    scripts: HashMap<String, Script>,
+    repeats: HashMap<u64, u64>,
+}
+
+impl Store {
+    pub fn reset(&mut self) {
+        *self = Self { conditions: self.conditions, ..Self::default() };
+    }
+
+    pub fn set_script(&mut self, board: &str, script: Script) {
+        self.scripts.insert(board.to_owned(), script);
+    }
+
+    /// Records a request, and says what befalls it.
+    pub fn receive(&mut self, kind: Kind, board: &str, fingerprint: u64) -> Fault {
+        self.received.push(Received { kind, board: board.to_owned(), at: Instant::now(), fingerprint });
+        let scripted = self.scripts.get_mut(board).and_then(|script| match kind {
+            Kind::Create => script.creates.pop_front(),
+            Kind::Read => script.reads.pop_front(),
+            Kind::Lookup => script.lookups.pop_front(),
+        });
+        match scripted {
+            Some(fault) => fault,
+            None if self.conditions.down => Fault::status(503),
+            None if self.conditions.fault_rate > 0.0 => {
+                let repeat = self.repeats.entry(fingerprint).or_default();
+                *repeat += 1;
+                self.conditions.draw(fingerprint, *repeat)
+            }
+            None => Fault::None,
+        }
+    }
+
+    pub fn add(&mut self, board: &str, mut fields: BTreeMap<String, Json>) -> Arc<Post> {
+        let id = self.posts.len() + 1;
+        fields.insert("id".into(), Json::Number(id.to_string()));
+        let post = Arc::new(Post {
+            id,
+            board: board.to_owned(),
+            json: Json::Object(fields).canonical(),
+            stored_at: Instant::now(),
+        });
+        self.posts.push(post.clone());
+        post
+    }
+
+    pub fn get(&self, board: &str, id: &str) -> Option<&Arc<Post>> {
+        self.posts.get(id.parse::<usize>().ok()?.checked_sub(1)?).filter(|post| post.board == board)
+    }
+
+    pub fn page(&self, board: &str, cursor: Option<usize>) -> String {
+        let (lag, end) =
+            (Duration::from_millis(self.conditions.lag_ms), cursor.unwrap_or(usize::MAX).saturating_sub(1));
+        let older = self.posts[..end.min(self.posts.len())].iter().rev();
+        let mut listed = older.filter(|post| post.board == board && post.stored_at.elapsed() >= lag);
+        let page: Vec<_> = listed.by_ref().take(PAGE_SIZE).collect();
+        let next = listed.next().and(page.last()).map_or("null".into(), |last| format!("\"{}\"", last.id));
+        format!(
+            r#"{{"items":[{}],"next":{next}}}"#,
+            page.iter().map(|post| &*post.json).collect::<Vec<_>>().join(",")
+        )
+    }
+}

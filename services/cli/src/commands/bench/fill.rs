@@ -1,0 +1,94 @@
+//! Gives a ledger a past, or a backlog.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use futures_util::future::try_join_all;
+use pubtx_engine::{Head, Record, Store, TxId, Write};
+use pubtx_ledger::Ledger;
+use pubtx_mock::{Fault, Script};
+use pubtx_proto as pb;
+
+use super::load::job;
+use super::rig::{PROVIDER, Rig};
+use crate::terminal;
+
+const AT_ONCE: usize = 512;
+/// One in this many is held.
+const HELD_EVERY: usize = 100;
+
+/// Publishes a verified and a held transaction for real, then writes `count` copies of them under
+/// other ids, which is several times quicker than publishing each.
+pub async fn with_history(rig: &mut Rig, count: usize) -> anyhow::Result<()> {
+    rig.provider.script("bench", Script::creates([Fault::None, Fault::status(401)]));
+    let mut ids = Vec::new();
+    for _ in 0..2 {
+        let outcome = rig.server()?.client.publish(job(1024), Duration::from_secs(60)).await?;
+        ids.extend(outcome.transaction().publish_transaction_id.parse::<TxId>());
+    }
+    rig.provider.reset();
+    rig.servers.clear();
+
+    let ledger = Ledger::open(&rig.location, 30_000).await?;
+    let mut models = Vec::new();
+    for id in ids {
+        let record = ledger.load(id).await?.context("a transaction is missing")?;
+        let events = ledger.history(id, 0, 100).await?.into_iter().flat_map(|entry| entry.events).collect();
+        let (payload, has_new_snapshot) = (ledger.payload(id).await?, record.snapshot.is_some());
+        models.push(Write { record: Arc::new(record), previous: None, payload, events, has_new_snapshot });
+    }
+    let [verified, held] = &models[..] else { anyhow::bail!("a transaction is missing") };
+    let bar = terminal::progress("filling the ledger", count as u64);
+    for start in (0..count).step_by(AT_ONCE) {
+        let copies = (start..count.min(start + AT_ONCE))
+            .map(|number| copy(if number % HELD_EVERY == 0 { held } else { verified }, count - number));
+        try_join_all(copies.map(|write| ledger.commit(write))).await?;
+        bar.set_position(start as u64);
+    }
+    ledger.close().await;
+    drop(ledger);
+    rig.restart().await.map(drop)
+}
+
+/// `age` is how many milliseconds before its model it was accepted, plus a second.
+fn copy(model: &Write, age: usize) -> Write {
+    let id = TxId::first_at(model.record.id.created_at() - 1000 - age as i64);
+    let mut head = Head::clone(&model.record.head);
+    head.intent.intent_id = format!("{:032x}", fastrand::u128(..));
+    head.trace.trace_id = format!("{:012x}{:020x}", id.created_at(), fastrand::u128(..1 << 80));
+    let mut record = Record {
+        id,
+        head: Arc::new(head),
+        version: 1,
+        updated_at: id.created_at(),
+        ..Record::clone(&model.record)
+    };
+    // Of the same length and spread as the mock's own ids, and never one of them.
+    record.transaction.resource_id = record.transaction.resource_id.map(|_| format!("{age}."));
+    Write { record: Arc::new(record), ..model.clone() }
+}
+
+/// Has `count` intents accepted, without waiting for any.
+pub async fn with_intents(rig: &Rig, count: usize) -> anyhow::Result<()> {
+    let (client, bar) = (&rig.server()?.client, terminal::progress("submitting", count as u64));
+    let caller = async |first: usize| {
+        for _ in (first..count).step_by(AT_ONCE / 2) {
+            client.publish(job(1024), Duration::ZERO).await?;
+            bar.inc(1);
+        }
+        anyhow::Ok(())
+    };
+    try_join_all((0..AT_ONCE / 2).map(caller)).await.map(drop)
+}
+
+pub async fn set_paused(rig: &Rig, is_paused: bool) -> anyhow::Result<()> {
+    let (mut service, provider, note) =
+        (rig.server()?.client.operator_service(), PROVIDER.to_owned(), "bench".to_owned());
+    if is_paused {
+        service.pause_accounts(pb::PauseAccountsRequest { provider, note, ..Default::default() }).await?;
+    } else {
+        service.resume_accounts(pb::ResumeAccountsRequest { provider, note, ..Default::default() }).await?;
+    }
+    Ok(())
+}

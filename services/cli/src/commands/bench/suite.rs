@@ -1,0 +1,280 @@
+//! Comparisons within one run, since times drift between runs and machines.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use clap::ValueEnum;
+use pubtx_http::text::Span;
+use pubtx_mock::{Fault, Kind, LISTED_PROFILE, Script};
+use pubtx_proto as pb;
+
+use super::fill;
+use super::load::{Load, check_provider};
+use super::rig::{PROVIDER, Rig, Setup};
+use crate::output::{print_json_value, say};
+
+/// Each side of a throughput ratio runs this often, turn about, and its median counts.
+const ROUNDS: usize = 3;
+const QUERY_ROUNDS: usize = 51;
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Comparison {
+    All,
+    /// A million transactions in the ledger: throughput, lists, counts and the overview
+    LargeLedger,
+    /// Every trace exported, against none
+    Traces,
+    /// A provider that takes 200 ms, against the ideal rate
+    SlowProvider,
+    /// Memory while 200,000 intents drain, against 20,000
+    Backlog,
+    /// Payloads of 1 MiB, against 100 KiB
+    Payload,
+    /// Requests per resolved unknown with shared scans, against without
+    Reconcile,
+    /// CPU with nothing to do
+    Idle,
+}
+
+pub struct Suite<'a> {
+    pub folder: &'a Path,
+    pub time: Duration,
+    pub percent: usize,
+    pub as_json: bool,
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
+}
+
+impl Suite<'_> {
+    pub async fn run(&self, wanted: &[Comparison]) -> anyhow::Result<()> {
+        for comparison in Comparison::value_variants()
+            .iter()
+            .filter(|one| wanted.contains(one) || wanted.contains(&Comparison::All))
+        {
+            match comparison {
+                Comparison::All => {}
+                Comparison::LargeLedger => self.large_ledger().await?,
+                Comparison::Traces => self.traces().await?,
+                Comparison::SlowProvider => self.slow_provider().await?,
+                Comparison::Backlog => self.backlog().await?,
+                Comparison::Payload => self.payload().await?,
+                Comparison::Reconcile => self.reconcile().await?,
+                Comparison::Idle => self.idle().await?,
+            }
+        }
+        Ok(())
+    }
+
+    fn report(&self, what: &str, figure: f64, against: f64) -> anyhow::Result<()> {
+        if self.as_json {
+            return print_json_value(
+                &serde_json::json!({ "what": what, "figure": figure, "against": against, "ratio": figure / against }),
+            );
+        }
+        say!("{what:<66} {figure:>9.2} {against:>9.2}   ratio {:.2}", figure / against);
+        Ok(())
+    }
+
+    fn scaled(&self, count: usize) -> usize {
+        count * self.percent / 100
+    }
+
+    fn usual_load(&self) -> Load {
+        Load { in_flight: 64, payload_bytes: 1024, time: self.time }
+    }
+
+    async fn rig(&self, setup: Setup) -> anyhow::Result<Rig> {
+        Rig::start(self.folder, setup).await
+    }
+
+    /// The median rates of `rig`, and of a fresh default one.
+    async fn rates_beside_default(&self, rig: &Rig) -> anyhow::Result<(f64, f64, Option<f64>)> {
+        let (mut rates, mut default_rates, mut spans) = (Vec::new(), Vec::new(), None);
+        for _ in 0..ROUNDS {
+            let figures = self.usual_load().warm_up_and_run(rig).await?;
+            rates.push(figures.jobs_per_s);
+            spans = figures.spans_per_job.into_iter().chain(spans).reduce(f64::min);
+            default_rates.push(
+                self.usual_load().warm_up_and_run(&self.rig(Setup::default()).await?).await?.jobs_per_s,
+            );
+        }
+        Ok((median(rates), median(default_rates), spans))
+    }
+
+    async fn large_ledger(&self) -> anyhow::Result<()> {
+        let (mut small, mut large, count) =
+            (self.rig(Setup::default()).await?, self.rig(Setup::default()).await?, self.scaled(1_000_000));
+        fill::with_history(&mut small, 10_000).await?;
+        fill::with_history(&mut large, count).await?;
+        for query in
+            [Query::Newest, Query::Held, Query::Reason, Query::Resource, Query::Counts, Query::Overview]
+        {
+            let (mut large_times, mut small_times) = (Vec::new(), Vec::new());
+            for _ in 0..QUERY_ROUNDS {
+                large_times.push(query.time(&large).await?);
+                small_times.push(query.time(&small).await?);
+            }
+            self.report(
+                &format!("ms for {}: {count} in the ledger, against 10000", query.name()),
+                median(large_times),
+                median(small_times),
+            )?;
+        }
+        let (rate, empty_rate, _) = self.rates_beside_default(&large).await?;
+        self.report(&format!("jobs/s: {count} in the ledger, against none"), rate, empty_rate)
+    }
+
+    async fn traces(&self) -> anyhow::Result<()> {
+        let (rate, untraced_rate, spans) =
+            self.rates_beside_default(&self.rig(Setup { traces: true, ..Setup::default() }).await?).await?;
+        self.report("jobs/s: every trace exported, against none", rate, untraced_rate)?;
+        self.report("spans per job: arrived, against made", spans.unwrap_or(0.0), 6.0)
+    }
+
+    async fn slow_provider(&self) -> anyhow::Result<()> {
+        let (rig, load, mut rates) = (
+            self.rig(Setup { latency: Span(200), ..Setup::default() }).await?,
+            Load { in_flight: 512, ..self.usual_load() },
+            Vec::new(),
+        );
+        for _ in 0..ROUNDS {
+            rates.push(load.warm_up_and_run(&rig).await?.jobs_per_s);
+        }
+        self.report("jobs/s: a 200 ms create, 512 in flight, against the ideal", median(rates), 512.0 / 0.2)
+    }
+
+    async fn backlog(&self) -> anyhow::Result<()> {
+        let counts = [self.scaled(200_000), self.scaled(20_000)];
+        let [large, small] = [self.drain(counts[0]).await?, self.drain(counts[1]).await?];
+        self.report(&format!("peak MiB: draining {}, against {}", counts[0], counts[1]), large.0, small.0)?;
+        self.report(
+            &format!("seconds to serve after kill -9: {} queued, against {}", counts[0], counts[1]),
+            large.1,
+            small.1,
+        )
+    }
+
+    /// The peak memory of a server that drains a backlog, and the seconds that it took to start on it.
+    async fn drain(&self, count: usize) -> anyhow::Result<(f64, f64)> {
+        let mut rig = self.rig(Setup::default()).await?;
+        fill::set_paused(&rig, true).await?;
+        fill::with_intents(&rig, count).await?;
+        let start = rig.restart().await?;
+        fill::set_paused(&rig, false).await?;
+        rig.drained().await?;
+        check_provider(&rig, count)?;
+        Ok((rig.server()?.peak_rss_mib().unwrap_or(f64::NAN), start.as_secs_f64()))
+    }
+
+    async fn payload(&self) -> anyhow::Result<()> {
+        let run = async |payload_bytes| {
+            Load { in_flight: 4, payload_bytes, time: self.time / 2 }
+                .warm_up_and_run(&self.rig(Setup::default()).await?)
+                .await
+        };
+        let (large, small) = (run(1 << 20).await?, run(100 << 10).await?);
+        self.report("p50 ms: 1 MiB, against 100 KiB (10.24 times the size)", large.p50_ms, small.p50_ms)?;
+        self.report(
+            "peak MiB: 1 MiB, against 100 KiB",
+            large.peak_rss_mib.unwrap_or(f64::NAN),
+            small.peak_rss_mib.unwrap_or(f64::NAN),
+        )
+    }
+
+    async fn reconcile(&self) -> anyhow::Result<()> {
+        let count = self.scaled(1000);
+        // A path with the key in it is one that no two transactions can share. The mock ignores the query.
+        let unshared = LISTED_PROFILE.replace("/posts\"\nitems", "/posts?unshared={key}\"\nitems");
+        let (shared, unshared) = (
+            self.requests_per_unknown(LISTED_PROFILE, count).await?,
+            self.requests_per_unknown(&unshared, count).await?,
+        );
+        self.report(
+            &format!("lookup requests per unknown, of {count}: shared, against not"),
+            shared,
+            unshared,
+        )
+    }
+
+    /// An outage in which every create is lost, half of them after being stored.
+    async fn requests_per_unknown(&self, profile: &str, count: usize) -> anyhow::Result<f64> {
+        let profile = profile.replace("timeout = \"2s\"", "timeout = \"30s\"");
+        let rig =
+            self.rig(Setup { profile, settings: "breaker.failures = 100000\n", ..Setup::default() }).await?;
+        rig.provider.script(
+            "bench",
+            Script::creates([Fault::LoseResponse, Fault::LoseRequest].into_iter().cycle().take(count)),
+        );
+        fill::with_intents(&rig, count).await?;
+        rig.drained().await?;
+        let requests = rig.provider.received(Kind::Lookup).len();
+        check_provider(&rig, count).map(|()| requests as f64 / count as f64)
+    }
+
+    async fn idle(&self) -> anyhow::Result<()> {
+        let rig = self.rig(Setup::default()).await?;
+        let before = rig.server()?.cpu_seconds();
+        tokio::time::sleep(2 * self.time).await;
+        let used = rig.server()?.cpu_seconds().zip(before).map_or(f64::NAN, |(after, before)| after - before);
+        self.report(
+            "CPU seconds while idle, against the seconds that passed",
+            used,
+            2.0 * self.time.as_secs_f64(),
+        )
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Query {
+    Newest,
+    Held,
+    Reason,
+    Resource,
+    Counts,
+    Overview,
+}
+
+impl Query {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Newest => "the newest page",
+            Self::Held => "a page of holds",
+            Self::Reason => "a page by reason",
+            Self::Resource => "one resource id",
+            Self::Counts => "the counts",
+            Self::Overview => "the overview",
+        }
+    }
+
+    async fn time(self, rig: &Rig) -> anyhow::Result<f64> {
+        let (server, began, mut filter) = (rig.server()?, Instant::now(), pb::TransactionFilter::default());
+        match self {
+            Self::Counts => drop(server.client.operator_service().get_status(pb::GetStatusRequest {}).await?),
+            Self::Overview => drop(server.page("/").await?),
+            list => {
+                match list {
+                    Self::Held => filter.push_phases(pb::Phase::Held),
+                    Self::Reason => {
+                        (filter.provider, filter.reasons) =
+                            (PROVIDER.into(), vec![pb::Reason::CredentialsRefused.into()])
+                    }
+                    Self::Resource => filter.provider_resource_id = "4321.".into(),
+                    _ => {}
+                }
+                let page = server
+                    .client
+                    .publish_service()
+                    .list_transactions(pb::ListTransactionsRequest {
+                        filter: Some(filter),
+                        ..Default::default()
+                    })
+                    .await?;
+                anyhow::ensure!(!page.get_ref().transactions.is_empty(), "{} is empty", self.name());
+            }
+        }
+        Ok(began.elapsed().as_secs_f64() * 1000.0)
+    }
+}

@@ -1,0 +1,40 @@
+use clap::Args;
+use pubtx_proto as pb;
+use pubtx_proto::cancel_transaction_response::Outcome;
+
+use crate::connection::Connection;
+use crate::output::{Exit, print_json, say};
+use crate::show;
+
+#[derive(Args)]
+pub struct Cancel {
+    /// The transaction's id
+    id: String,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Cancel {
+    pub async fn run(self) -> anyhow::Result<Exit> {
+        let request = pb::CancelTransactionRequest { publish_transaction_id: self.id };
+        let response =
+            self.connection.open().await?.publish_service().cancel_transaction(request).await?.into_inner();
+        let transaction = response.transaction.clone().unwrap_or_default();
+        let (exit, words) = match response.outcome() {
+            Outcome::Cancelled => (Exit::Done, "Cancelled: nothing took effect, and nothing will."),
+            Outcome::Requested => {
+                (Exit::of(&transaction), "Requested: no more is sent, but an attempt may have taken effect.")
+            }
+            Outcome::TooLate | Outcome::Unspecified => {
+                (Exit::TooLate, "Too late: the provider has reported it, or it had already ended.")
+            }
+        };
+        if self.connection.json {
+            print_json("CancelTransactionResponse", &response)?;
+        } else {
+            say!("{words}\n");
+            show::transaction(&transaction, false)?;
+        }
+        Ok(exit)
+    }
+}

@@ -1,0 +1,76 @@
+use clap::Args;
+use pubtx_proto as pb;
+use pubtx_proto::resolve_transaction_request::Action;
+
+use crate::connection::Connection;
+use crate::output::{Exit, print_json, print_table, safe, say, utc};
+use crate::show;
+
+#[derive(Args)]
+pub struct Explain {
+    /// The transaction's id
+    id: String,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Explain {
+    pub async fn run(self) -> anyhow::Result<Exit> {
+        let history = show::history(&self.connection.open().await?, &self.id).await?;
+        if self.connection.json {
+            return print_json("GetHistoryResponse", &history).map(|()| Exit::Done);
+        }
+        let transaction = history.transaction.clone().unwrap_or_default();
+        show::transaction(&transaction, false)?;
+        say!(
+            "\nTimeline, from {}:",
+            utc(transaction.create_time.as_ref().map_or(0, pb::epoch_millis), "%F %T UTC")
+        );
+        show::timeline(&history.entries)?;
+        if let Some(snapshot) = &transaction.read_back_snapshot {
+            say!("\nRead-back, by {}:", safe(&transaction.verification_method));
+            let row = |check: &pb::Check| {
+                vec![
+                    check.subject.clone(),
+                    if check.passed { "passed" } else { "DIFFERS" }.into(),
+                    check.expected.clone(),
+                    check.observed.clone(),
+                ]
+            };
+            print_table("  ", &["CHECK", "RESULT", "EXPECTED", "OBSERVED"], snapshot.checks.iter().map(row))?;
+        }
+        if !history.trace_url.is_empty() {
+            say!("\nTrace: {}", safe(&history.trace_url));
+        }
+        if let Some(detection) =
+            transaction.duplicate_detection.as_ref().filter(|detection| !detection.key.is_empty())
+        {
+            say!("\nIts key or marker at the provider: {}", safe(&detection.key));
+        }
+        let (risky, safe): (Vec<_>, Vec<_>) =
+            history.allowed_actions().partition(|action| *action == Action::ConfirmAbsent);
+        print_commands("Safe next, as none can duplicate it:", &safe, &transaction)?;
+        if transaction.effect() != pb::Effect::None {
+            print_commands("Only after looking at the provider:", &risky, &transaction)?;
+        }
+        Ok(Exit::Done)
+    }
+}
+
+fn print_commands(heading: &str, actions: &[Action], transaction: &pb::Transaction) -> anyhow::Result<()> {
+    if actions.is_empty() {
+        return Ok(());
+    }
+    say!("\n{heading}");
+    let row = |action: &Action| {
+        let (name, extra) = (
+            action.name().to_lowercase().replace('_', "-"),
+            if *action == Action::Bind { " --resource-id ID" } else { "" },
+        );
+        vec![
+            format!("pubtx resolve {name} {}{extra} --note \"…\"", transaction.publish_transaction_id),
+            format!("# {}", action.purpose()),
+        ]
+    };
+    print_table("  ", &[], actions.iter().map(row))
+}

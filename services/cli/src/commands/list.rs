@@ -1,0 +1,81 @@
+use clap::Args;
+use pubtx_proto as pb;
+
+use crate::connection::Connection;
+use crate::filter::Filter;
+use crate::output::{Exit, now_millis, print_json, say, table};
+
+#[derive(Args)]
+pub struct List {
+    /// The most to show; 0 for all
+    #[arg(long, default_value_t = 50)]
+    limit: usize,
+    /// Begin with the oldest
+    #[arg(long)]
+    oldest_first: bool,
+    #[command(flatten)]
+    filter: Filter,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl List {
+    pub async fn run(self) -> anyhow::Result<Exit> {
+        let mut request = pb::ListTransactionsRequest {
+            filter: Some(self.filter.into_request()?),
+            oldest_first: self.oldest_first,
+            ..Default::default()
+        };
+        let (mut service, mut left) = (
+            self.connection.open().await?.publish_service(),
+            if self.limit == 0 { usize::MAX } else { self.limit },
+        );
+        loop {
+            request.page_size = left.min(1000) as i32;
+            let page = service.list_transactions(request.clone()).await?.into_inner();
+            if self.connection.json {
+                page.transactions
+                    .iter()
+                    .try_for_each(|transaction| print_json("Transaction", transaction))?;
+            } else if page.transactions.is_empty() && request.page_token.is_empty() {
+                say!("No transaction matches.");
+            } else {
+                print_page(&page.transactions)?;
+            }
+            (left, request.page_token) = (left.saturating_sub(page.transactions.len()), page.next_page_token);
+            if request.page_token.is_empty() {
+                return Ok(Exit::Done);
+            }
+            if left == 0 {
+                eprintln!("There are more: raise --limit, or pass --limit 0.");
+                return Ok(Exit::Done);
+            }
+        }
+    }
+}
+
+fn print_page(transactions: &[pb::Transaction]) -> anyhow::Result<()> {
+    let now = now_millis();
+    let row = |transaction: &pb::Transaction| {
+        vec![
+            transaction.publish_transaction_id.clone(),
+            transaction.age(now),
+            format!("{}/{}", transaction.provider, transaction.target_account),
+            transaction.state().name().into(),
+            transaction.reason().label().into(),
+            transaction.provider_resource_id.clone(),
+            transaction.publish_intent_id.clone(),
+        ]
+    };
+    let mut lines = table(
+        &["TRANSACTION", "AGE", "ACCOUNT", "STATE", "REASON", "RESOURCE", "INTENT"],
+        transactions.iter().map(row),
+    )
+    .into_iter();
+    say!("{}", lines.next().unwrap_or_default());
+    for (line, transaction) in lines.zip(transactions) {
+        let state = transaction.state().name();
+        say!("{}", line.replacen(state, &Exit::of(transaction).paint(state), 1));
+    }
+    Ok(())
+}

@@ -1,0 +1,97 @@
+//! A file per command.
+
+mod bench;
+mod cancel;
+mod check;
+mod completions;
+mod demo;
+mod explain;
+mod get;
+mod init;
+mod list;
+mod mock;
+mod pause;
+mod probe;
+mod profiles;
+mod publish;
+mod resolve;
+mod restore;
+mod resume;
+mod serve;
+mod status;
+mod watch;
+
+use clap::Subcommand;
+
+use crate::output::Exit;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Watch pubtx ride out each kind of failure, with no config
+    Demo(demo::Demo),
+    /// Write a config for a built-in profile
+    Init(init::Init),
+    /// Validate a config, and say what a timeout leads to
+    Check(check::Check),
+    /// Run the server
+    Serve(serve::Serve),
+    /// Publish an intent, and wait for its outcome
+    Publish(publish::Publish),
+    /// Show a transaction
+    Get(get::Get),
+    /// Stop further sends of a transaction
+    Cancel(cancel::Cancel),
+    /// Follow one transaction, or every outcome
+    Watch(watch::Watch),
+    /// List transactions, newest first
+    List(list::List),
+    /// Show what is active and held, and how each account is doing
+    Status(status::Status),
+    /// Show a transaction's timeline, what stops it, and what is safe next
+    Explain(explain::Explain),
+    /// Act on one held transaction, or on all that match a filter
+    Resolve(resolve::Resolve),
+    /// Stop a provider's or account's work, and its deadlines' clock
+    Pause(pause::Pause),
+    /// Undo a pause
+    Resume(resume::Resume),
+    /// Begin or end restore mode, after restoring a backup
+    Restore(restore::Restore),
+    /// List the built-in profiles, or print one
+    Profiles(profiles::Profiles),
+    /// Test a profile's promises against a sandbox
+    Probe(probe::Probe),
+    /// Run the fault-injecting mock provider
+    Mock(mock::Mock),
+    /// Measure throughput and latency against the mock provider
+    Bench(bench::Bench),
+    /// Print a shell completion script
+    Completions(completions::Completions),
+}
+
+impl Command {
+    pub async fn run(self) -> anyhow::Result<Exit> {
+        match self {
+            Self::Demo(command) => command.run().await,
+            Self::Init(command) => command.run(),
+            Self::Check(command) => command.run(),
+            Self::Serve(command) => command.run().await,
+            Self::Publish(command) => command.run().await,
+            Self::Get(command) => command.run().await,
+            Self::Cancel(command) => command.run().await,
+            Self::Watch(command) => command.run().await,
+            Self::List(command) => command.run().await,
+            Self::Status(command) => command.run().await,
+            Self::Explain(command) => command.run().await,
+            Self::Resolve(command) => command.run().await,
+            Self::Pause(command) => command.run().await,
+            Self::Resume(command) => command.run().await,
+            Self::Restore(command) => command.run().await,
+            Self::Profiles(command) => command.run(),
+            Self::Probe(command) => command.run().await,
+            Self::Mock(command) => command.run().await,
+            Self::Bench(command) => command.run().await,
+            Self::Completions(command) => command.run(),
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Tests a profile's promises against a real provider. It uses the production adapter, and no ledger.
+
+mod session;
+mod trials;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use clap::Args;
+use pubtx_http::text::Span;
+use pubtx_orchestrator::Config;
+
+use self::session::Session;
+use self::trials::{Finding, Verdict};
+use crate::connection::{Target, parse_pair, unique_pairs};
+use crate::output::{Exit, print_json_value, print_table, safe, say};
+use crate::terminal;
+
+#[derive(Args)]
+pub struct Probe {
+    /// The sandbox account, from the config. Real resources are created there, and not deleted
+    #[arg(value_name = "PROVIDER/ACCOUNT", value_parser = Target::parse_account)]
+    target: Target,
+    /// An operation of its profile
+    operation: String,
+    /// The config file
+    #[arg(long, default_value = "pubtx.toml")]
+    config: PathBuf,
+    /// A value for one of the operation's placeholders; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_pair)]
+    param: Vec<(String, String)>,
+    /// With $TEXT for any text and $NAME for a fresh name [default: the profile's example]
+    #[arg(long, value_name = "JSON")]
+    payload: Option<String>,
+    /// How many more to create before the paging test; more than a page tests it fully
+    #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u16).range(..=1000))]
+    fill: u16,
+    /// How long to look for a write that lands late
+    #[arg(long, value_name = "DURATION", default_value = "3s")]
+    watch: Span,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+    /// Print the findings as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Probe {
+    pub async fn run(self) -> anyhow::Result<Exit> {
+        let (config, Target { provider, account }) = (Config::load(&self.config)?, &self.target);
+        let configured = config
+            .providers
+            .get(provider)
+            .with_context(|| format!("{provider:?} is not a configured provider"))?;
+        let account = configured
+            .accounts
+            .iter()
+            .find(|candidate| candidate.id.account == *account)
+            .with_context(|| format!("{account:?} is not an account of {provider}"))?;
+        let outline = configured
+            .provider
+            .profile()
+            .outlines()
+            .into_iter()
+            .find(|outline| outline.name == self.operation);
+        let outline =
+            outline.with_context(|| format!("{:?} is not an operation of {provider}", self.operation))?;
+        let payload =
+            self.payload.clone().or(outline.example.as_ref().map(|example| example.payload.clone()));
+        let payload = payload
+            .context("the profile has no example; pass --payload, with $TEXT where any text may go")?;
+        ensure!(payload.contains("$TEXT"), "the payload needs $TEXT inside a string, where any text may go");
+
+        let session = Session::new(account.clone(), outline, unique_pairs("--param", &self.param)?, payload);
+        let request = session.fresh("plain")?.prepared.preview();
+        let most = trials::MOST_CREATED + usize::from(self.fill);
+        eprintln!("The probe creates up to {most} resources and deletes none, each with a request like:");
+        eprintln!("  {} {}\n  {}", request.method, safe(&request.url), safe(&request.body));
+        if !self.yes {
+            terminal::confirm("Is this a sandbox?", "yes")?;
+        }
+        let findings = trials::run(&session, self.fill, self.watch).await;
+        // What was created is listed even if the probe could not finish.
+        report(findings.as_deref().unwrap_or_default(), &session.left_behind(), self.json)?;
+        Ok(if findings?.iter().any(|finding| finding.verdict == Verdict::Broken) {
+            Exit::Failed
+        } else {
+            Exit::Done
+        })
+    }
+}
+
+fn report(findings: &[Finding], left_behind: &[String], as_json: bool) -> anyhow::Result<()> {
+    if as_json {
+        return print_json_value(&serde_json::json!({ "findings": findings, "left_behind": left_behind }));
+    }
+    let row = |finding: &Finding| {
+        let verdict = match finding.verdict {
+            Verdict::Kept => "kept",
+            Verdict::Broken => "BROKEN",
+            Verdict::Noted => "noted",
+        };
+        vec![finding.question.into(), verdict.into(), finding.declared.clone(), finding.observed.clone()]
+    };
+    if !findings.is_empty() {
+        print_table("", &["QUESTION", "VERDICT", "DECLARED", "OBSERVED"], findings.iter().map(row))?;
+    }
+    say!(
+        "\nLeft behind: {}",
+        if left_behind.is_empty() { "nothing".into() } else { safe(&left_behind.join(", ")) }
+    );
+    Ok(())
+}

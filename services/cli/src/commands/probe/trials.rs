@@ -1,0 +1,256 @@
+//! The questions that the probe asks. A probe can show a promise broken, but never prove a bound.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use anyhow::bail;
+use futures_util::future::join_all;
+use pubtx_contract::{Answer, Call, Class, Method, Millis, ReadBack, Unmetered};
+use pubtx_http::text::Span;
+use serde::Serialize;
+use tokio::time::sleep;
+
+use super::session::{PAUSE, Sample, Session};
+
+const CONCURRENT: usize = 4;
+/// How far into a usual create each hang-up comes.
+const HANG_UPS: [f64; 3] = [0.25, 0.5, 0.75];
+/// If every promise is broken: the first and its repeat and change, the awkward one, the concurrent
+/// ones, and each hang-up with its replay.
+pub const MOST_CREATED: usize = 4 + CONCURRENT + 2 * HANG_UPS.len();
+
+const AWKWARD: &str =
+    "a & b < c \"quoted\" 'single' back\\slash 100% é e\u{301} 日本語 🙂 {id}\r\n  second  line.";
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Kept,
+    Broken,
+    /// Nothing was promised, or it could not be put to the test.
+    Noted,
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    pub question: &'static str,
+    pub declared: String,
+    pub observed: String,
+    pub verdict: Verdict,
+}
+
+/// `is_kept` is `None` where there is no verdict.
+fn finding(
+    question: &'static str,
+    declared: impl Into<String>,
+    observed: impl Into<String>,
+    is_kept: Option<bool>,
+) -> Finding {
+    let verdict =
+        is_kept.map_or(Verdict::Noted, |is_kept| if is_kept { Verdict::Kept } else { Verdict::Broken });
+    Finding { question, declared: declared.into(), observed: observed.into(), verdict }
+}
+
+fn bound(name: &str, span: Option<Span>) -> String {
+    span.map_or(format!("no {name}"), |span| format!("{name} {span}"))
+}
+
+fn told(answer: &Answer) -> String {
+    let what = answer.resource_id.as_ref().map_or(answer.detail.clone(), |id| format!("id {id}"));
+    format!("{}, HTTP {}, {what}", answer.class.name(), answer.status)
+}
+
+pub async fn run(session: &Session, fill: u16, watch: Span) -> anyhow::Result<Vec<Finding>> {
+    let (outline, first, began) = (&session.outline, session.fresh("plain text")?, Instant::now());
+    let answer = session.create(&first).await;
+    let (usual_time, answered_at) = (began.elapsed(), Unmetered.now());
+    if answer.class != Class::Accepted {
+        bail!("the first create was not accepted ({}), so nothing else was tried", told(&answer));
+    }
+    let (mut findings, mut id) = (Vec::new(), answer.resource_id);
+    if outline.has_lookup {
+        let (found, last_miss) =
+            await_listing(session, &first, answered_at, watch.0 + outline.lag.map_or(0, |lag| lag.0)).await;
+        let is_ours = found.is_some() && (id.is_none() || found == id);
+        findings.push(finding(
+            "Does the marker survive?",
+            "the lookup finds it",
+            found.as_ref().map_or("never found".into(), |id| format!("found as {id}")),
+            Some(is_ours),
+        ));
+        let observed = last_miss
+            .map_or("found by the first look".into(), |miss| format!("still missing after {miss} ms"));
+        findings.push(finding(
+            "How far does the lookup lag?",
+            bound("lag", outline.lag),
+            observed,
+            outline.lag.map(|lag| last_miss.is_none_or(|miss| miss <= lag.0)),
+        ));
+        id = id.or(found);
+    }
+    findings.push(reads_back("Does plain text read back?", session, &first, id.as_deref()).await);
+    let awkward = session.fresh(AWKWARD)?;
+    let began = Instant::now();
+    let answer = session.create(&awkward).await;
+    // The first create also opened the connection.
+    let usual_time = usual_time.min(began.elapsed());
+    let awkward_id = match answer.resource_id {
+        None if outline.has_lookup => await_listing(session, &awkward, Unmetered.now(), watch.0).await.0,
+        id => id,
+    };
+    findings.push(reads_back("Does awkward text read back?", session, &awkward, awkward_id.as_deref()).await);
+    if outline.has_lookup && outline.method != Method::UniqueName {
+        findings.push(pages_to_the_end(session, &first, fill).await?);
+    }
+    if matches!(outline.method, Method::ProviderKey | Method::UniqueName) {
+        findings.extend(repeats(session, &first, id).await?);
+    }
+    findings.push(hang_ups(session, usual_time, watch).await?);
+    Ok(findings)
+}
+
+/// The id once it is listed, and how long after `since` the last complete scan missed it.
+async fn await_listing(
+    session: &Session,
+    sample: &Sample,
+    since: Millis,
+    patience: Millis,
+) -> (Option<String>, Option<Millis>) {
+    let (mut last_miss, mut pause) = (None, PAUSE / 4);
+    loop {
+        let (scan, _) = session.look_up(sample).await;
+        if scan.ours.is_empty() && scan.incomplete.is_none() {
+            last_miss = Some(scan.began - since);
+        }
+        if !scan.ours.is_empty() || scan.began - since > patience {
+            return (scan.ours.into_iter().next(), last_miss);
+        }
+        sleep(pause).await;
+        pause = (pause * 3 / 2).min(10 * PAUSE);
+    }
+}
+
+async fn reads_back(question: &'static str, session: &Session, sample: &Sample, id: Option<&str>) -> Finding {
+    if !session.outline.has_read_back {
+        return finding(question, "no read-back", "not tried", None);
+    }
+    let problem = match id {
+        None => "the provider gave no id".into(),
+        Some(id) => match session.read_back(sample, id).await {
+            ReadBack::Unavailable(miss) => miss.detail,
+            ReadBack::Read(reading) => {
+                let failed = reading.checks.iter().filter(|check| !check.passed);
+                failed
+                    .map(|check| {
+                        format!("{}: expected {:?}, read {:?}", check.subject, check.expected, check.observed)
+                    })
+                    .collect::<Vec<_>>()
+                    .join("; ")
+            }
+        },
+    };
+    finding(
+        question,
+        "every check passes",
+        if problem.is_empty() { "every check passed" } else { &problem },
+        Some(problem.is_empty()),
+    )
+}
+
+async fn pages_to_the_end(session: &Session, oldest: &Sample, fill: u16) -> anyhow::Result<Finding> {
+    for _ in 0..fill {
+        session.create(&session.fresh("filler")?).await;
+    }
+    let (scan, pages) = session.look_up(oldest).await;
+    let observed = match &scan.incomplete {
+        Some(miss) => miss.detail.clone(),
+        None if scan.ours.is_empty() => format!("it ended after {pages} pages, without the oldest"),
+        None if pages == 1 => "complete in 1 page; a larger --fill may test more".into(),
+        None => format!("complete in {pages} pages"),
+    };
+    Ok(finding(
+        "Does the lookup page to the end?",
+        "a scan completes",
+        observed,
+        Some(scan.incomplete.is_none() && scan.ours.len() == 1),
+    ))
+}
+
+async fn repeats(session: &Session, first: &Sample, id: Option<String>) -> anyhow::Result<Vec<Finding>> {
+    let is_keyed = session.outline.method == Method::ProviderKey;
+    let answer = session.create(first).await;
+    let is_same =
+        answer.class == Class::Exists || (answer.class == Class::Accepted && answer.resource_id == id);
+    let declared = if is_keyed { "the same resource" } else { "it is refused as existing" };
+    let repeated = finding(
+        "What does a repeat return?",
+        declared,
+        format!("{}; the first was {}", told(&answer), id.as_deref().unwrap_or("unnamed")),
+        Some(is_same),
+    );
+
+    let sample = session.fresh("concurrent")?;
+    let answers = join_all((0..CONCURRENT).map(|_| session.create(&sample))).await;
+    let ids: BTreeSet<_> = answers.iter().filter_map(|answer| answer.resource_id.as_ref()).collect();
+    let is_promised = !is_keyed || session.outline.concurrent_safe;
+    let (declared, observed) = (
+        if is_promised { "one resource" } else { "not concurrent_safe" },
+        format!("{} distinct ids from {CONCURRENT} at once", ids.len()),
+    );
+    let concurrent =
+        finding("And concurrent repeats?", declared, observed, is_promised.then_some(ids.len() <= 1));
+
+    let answer = session.create(&session.altered(first, "changed text")?).await;
+    let observed = if answer.resource_id.is_some() && answer.resource_id == id {
+        "the original, silently".into()
+    } else {
+        told(&answer)
+    };
+    Ok(vec![
+        repeated,
+        concurrent,
+        finding("What does a changed payload do?", "pubtx never sends one", observed, None),
+    ])
+}
+
+async fn hang_ups(session: &Session, usual_time: Duration, watch: Span) -> anyhow::Result<Finding> {
+    let (outline, question) = (&session.outline, "Does a write land after a hang-up?");
+    let declared = bound("settle", outline.settle);
+    let can_replay = outline.method == Method::ProviderKey && outline.concurrent_safe;
+    if !outline.has_lookup && !can_replay {
+        return Ok(finding(question, declared, "not tried, as nothing could show it", None));
+    }
+    let mut abandoned = Vec::new();
+    for share in HANG_UPS {
+        let sample = session.fresh("hung up on")?;
+        if session.create_within(&sample, usual_time.mul_f64(share)).await.class != Class::Unknown {
+            continue;
+        }
+        abandoned.push(if outline.has_lookup {
+            await_listing(session, &sample, Unmetered.now(), watch.0).await
+        } else {
+            sleep(4 * usual_time).await;
+            (session.create(&sample).await.resource_id, None)
+        });
+    }
+    let landed: Vec<_> = abandoned.iter().filter(|(id, _)| id.is_some()).collect();
+    let counts = format!("{} of {}", landed.len(), abandoned.len());
+    let latest = landed.iter().filter_map(|(_, last_miss)| *last_miss).max();
+    let observed = match latest {
+        _ if abandoned.is_empty() => {
+            return Ok(finding(question, declared, "it answered before each hang-up", None));
+        }
+        _ if !outline.has_lookup => {
+            return Ok(finding(question, declared, format!("a replay named the resource for {counts}"), None));
+        }
+        Some(miss) => format!("{counts} landed, one after being missing at {miss} ms; watched for {watch}"),
+        None => format!("{counts} landed, none late; watched for {watch}"),
+    };
+    let allowed = outline.settle.zip(outline.lag).map(|(settle, lag)| settle.0 + lag.0);
+    Ok(finding(
+        question,
+        declared,
+        observed,
+        allowed.map(|allowed| latest.is_none_or(|miss| miss <= allowed)),
+    ))
+}

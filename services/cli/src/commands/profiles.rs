@@ -1,0 +1,84 @@
+use anyhow::Context;
+use clap::{Args, Subcommand};
+use pubtx_contract::Method;
+use pubtx_http::text::TomlFile;
+use pubtx_http::{BUILT_IN, Outline, Profile, built_in};
+
+use crate::output::{Exit, now_millis, print_table, say, utc};
+
+#[derive(Args)]
+pub struct Profiles {
+    #[command(subcommand)]
+    show: Option<Show>,
+}
+
+#[derive(Subcommand)]
+enum Show {
+    /// Print a profile, to copy and change
+    Show {
+        /// A built-in profile
+        name: String,
+    },
+}
+
+impl Profiles {
+    pub fn run(self) -> anyhow::Result<Exit> {
+        if let Some(Show::Show { name }) = self.show {
+            say!("{}", load(&name)?.0.trim_end());
+            return Ok(Exit::Done);
+        }
+        let (mut rows, mut has_expired) = (Vec::new(), false);
+        for (name, _) in BUILT_IN {
+            let (_, profile) = load(name)?;
+            let (provenance, expiry) = (&profile.provenance, profile.provenance.expires_at().unwrap_or(0));
+            has_expired |= expiry <= now_millis();
+            let mut about = vec![
+                provenance
+                    .tested_on
+                    .as_ref()
+                    .map_or("no: from its docs".into(), |server| format!("yes: {server}")),
+                utc(expiry, if expiry <= now_millis() { "%F EXPIRED" } else { "%F" }),
+                provenance.source.clone().unwrap_or_default(),
+            ];
+            for outline in profile.outlines() {
+                rows.push(
+                    [
+                        vec![name.to_string(), outline.name.clone(), mechanism(&outline).into()],
+                        std::mem::take(&mut about),
+                    ]
+                    .concat(),
+                );
+            }
+        }
+        print_table(
+            "",
+            &["PROFILE", "OPERATION", "MECHANISM", "TESTED ON A REAL SERVER", "VALID UNTIL", "SOURCE"],
+            rows,
+        )?;
+        if has_expired {
+            say!(
+                "\nTo renew an expired profile, check it against its source or with `pubtx probe`, then set"
+            );
+            say!("provenance = {{ checked = \"YYYY-MM-DD\" }} in the provider's table of your config.");
+        }
+        Ok(Exit::Done)
+    }
+}
+
+/// A built-in profile's text, and the profile.
+pub fn load(name: &str) -> anyhow::Result<(&'static str, Profile)> {
+    let names = || BUILT_IN.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
+    let text = built_in(name)
+        .with_context(|| format!("{name:?} is not a built-in profile; those are {}", names()))?;
+    Ok((text, Profile::parse(&TomlFile::new(name, text))?))
+}
+
+pub fn mechanism(outline: &Outline) -> &'static str {
+    match outline.method {
+        Method::ProviderKey if outline.has_lookup => "key and lookup",
+        Method::ProviderKey => "idempotency key",
+        Method::UniqueName => "unique name",
+        Method::ReadBeforeRetry => "read before retry",
+        Method::None => "none",
+    }
+}

@@ -1,0 +1,36 @@
+use clap::Args;
+use pubtx_proto as pb;
+
+use crate::connection::{Connection, Target};
+use crate::output::{Exit, print_json, safe, say};
+
+#[derive(Args)]
+pub struct Resume {
+    /// A provider with all its accounts, or one account
+    #[arg(value_name = "PROVIDER[/ACCOUNT]", value_parser = Target::parse)]
+    target: Target,
+    /// Why; kept in the ledger with your name
+    #[arg(long)]
+    note: Option<String>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Resume {
+    pub async fn run(self) -> anyhow::Result<Exit> {
+        let Target { provider, account } = self.target;
+        let request = pb::ResumeAccountsRequest {
+            provider,
+            target_account: account,
+            note: self.note.unwrap_or_default(),
+        };
+        let response =
+            self.connection.open().await?.operator_service().resume_accounts(request).await?.into_inner();
+        match response.target_accounts.join(", ") {
+            _ if self.connection.json => print_json("ResumeAccountsResponse", &response)?,
+            none if none.is_empty() => say!("It was not paused."),
+            accounts => say!("Resumed {}.", safe(&accounts)),
+        }
+        Ok(Exit::Done)
+    }
+}

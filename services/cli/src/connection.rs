@@ -1,0 +1,81 @@
+//! The flags that every client command has, and the arguments that several share.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use clap::Args;
+use pubtx_client::Client;
+use pubtx_http::text;
+
+#[derive(Args)]
+#[command(next_help_heading = "Connection and output")]
+pub struct Connection {
+    /// The server's address; https:// means TLS
+    #[arg(long, env = "PUBTX_SERVER", default_value = "127.0.0.1:50051")]
+    server: String,
+    /// A file with the caller's token [default: the token in PUBTX_TOKEN]
+    #[arg(long, env = "PUBTX_TOKEN_FILE")]
+    token_file: Option<PathBuf>,
+    /// PEM certificates to trust instead of the system's
+    #[arg(long, env = "PUBTX_CA_FILE")]
+    ca_file: Option<PathBuf>,
+    /// Print JSON, one object a line
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl Connection {
+    pub async fn open(&self) -> anyhow::Result<Client> {
+        let read =
+            |path: &PathBuf| text::read(path).with_context(|| format!("cannot read {}", path.display()));
+        let mut builder = Client::builder(&self.server);
+        if let Some(token) =
+            self.token_file.as_ref().map(read).transpose()?.or(std::env::var("PUBTX_TOKEN").ok())
+        {
+            builder = builder.token(token);
+        }
+        if let Some(pem) = self.ca_file.as_ref().map(read).transpose()? {
+            builder = builder.ca_pem(pem);
+        }
+        Ok(builder.connect().await?)
+    }
+}
+
+/// `PROVIDER/ACCOUNT`, or `PROVIDER` alone with an empty account.
+#[derive(Clone)]
+pub struct Target {
+    pub provider: String,
+    pub account: String,
+}
+
+impl Target {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let (provider, account) = text.split_once('/').unwrap_or((text, ""));
+        Ok(Self { provider: provider.to_owned(), account: account.to_owned() })
+    }
+
+    pub fn parse_account(text: &str) -> Result<Self, String> {
+        Self::parse(text)
+            .ok()
+            .filter(|target| !target.account.is_empty())
+            .ok_or("write it as PROVIDER/ACCOUNT".into())
+    }
+}
+
+pub fn parse_pair(text: &str) -> Result<(String, String), String> {
+    text.split_once('=')
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .ok_or("write it as NAME=VALUE".into())
+}
+
+/// Refuses a name that is given twice, rather than dropping one of its values.
+pub fn unique_pairs(
+    flag: &str,
+    pairs: &[(String, String)],
+) -> anyhow::Result<std::collections::BTreeMap<String, String>> {
+    let mut map = std::collections::BTreeMap::new();
+    for (name, value) in pairs {
+        anyhow::ensure!(map.insert(name.clone(), value.clone()).is_none(), "{flag} {name} is given twice");
+    }
+    Ok(map)
+}

@@ -1,0 +1,134 @@
+//! Writing for people and for scripts. Other people's text never reaches a terminal raw.
+
+use std::io::IsTerminal;
+use std::sync::LazyLock;
+
+use anyhow::Context;
+use clap::builder::styling::{AnsiColor, Style};
+use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
+use pubtx_client::Outcome;
+use pubtx_proto as pb;
+
+/// Like `println!`, but a closed pipe is an error rather than a panic.
+macro_rules! say {
+    ($($argument:tt)*) => {{
+        use std::io::Write as _;
+        writeln!(std::io::stdout(), $($argument)*)?
+    }};
+}
+pub(crate) use say;
+
+/// Scripts rely on these numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Done = 0,
+    Held = 3,
+    Failed = 4,
+    Active = 5,
+    TooLate = 6,
+}
+
+impl Exit {
+    pub fn of(transaction: &pb::Transaction) -> Self {
+        match Outcome::from(transaction.clone()) {
+            Outcome::Verified(_) => Self::Done,
+            Outcome::Held(_) => Self::Held,
+            Outcome::Failed(_) => Self::Failed,
+            Outcome::Active(_) => Self::Active,
+        }
+    }
+
+    /// Colour is for terminals only, and `NO_COLOR` turns it off.
+    pub fn paint(self, text: &str) -> String {
+        let colour = match self {
+            Self::Done => AnsiColor::Green,
+            Self::Held => AnsiColor::Yellow,
+            Self::Failed | Self::TooLate => AnsiColor::Red,
+            Self::Active => AnsiColor::Cyan,
+        };
+        let is_wanted = std::io::stdout().is_terminal()
+            && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        let style = if is_wanted { colour.on_default() } else { Style::new() };
+        format!("{style}{text}{style:#}")
+    }
+}
+
+/// Control characters, and those that reorder or break a line.
+fn is_hazard(letter: char) -> bool {
+    letter.is_control()
+        || matches!(letter, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// The text on one line, with its hazards written as escapes.
+pub fn safe(text: &str) -> String {
+    text.chars()
+        .map(
+            |letter| if is_hazard(letter) { letter.escape_default().to_string() } else { letter.to_string() },
+        )
+        .collect()
+}
+
+/// Aligned lines, the header first if there is one. Every cell is made safe.
+pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Vec<String> {
+    let mut table = comfy_table::Table::new();
+    table.load_preset(comfy_table::presets::NOTHING);
+    if !header.is_empty() {
+        table.set_header(header);
+    }
+    table.add_rows(rows.into_iter().map(|row| row.iter().map(|cell| safe(cell)).collect::<Vec<_>>()));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.lines().map(|line| line.trim_end().to_owned()).collect()
+}
+
+pub fn print_table(
+    indent: &str,
+    header: &[&str],
+    rows: impl IntoIterator<Item = Vec<String>>,
+) -> anyhow::Result<()> {
+    for line in table(header, rows) {
+        say!("{indent}{line}");
+    }
+    Ok(())
+}
+
+/// One line of the protobuf JSON mapping, with the field names of the .proto files.
+pub fn print_json(type_name: &str, message: &impl prost::Message) -> anyhow::Result<()> {
+    static POOL: LazyLock<Option<DescriptorPool>> =
+        LazyLock::new(|| DescriptorPool::decode(pb::DESCRIPTORS).ok());
+    let descriptor =
+        POOL.as_ref().and_then(|pool| pool.get_message_by_name(&format!("pubtx.v1.{type_name}")));
+    let message = DynamicMessage::decode(
+        descriptor.context("the API has no such message")?,
+        &*message.encode_to_vec(),
+    )?;
+    let options = SerializeOptions::new()
+        .use_proto_field_name(true)
+        .skip_default_fields(false)
+        .stringify_64_bit_integers(false);
+    print_json_value(&message.serialize_with_options(serde_json::value::Serializer, &options)?)
+}
+
+pub fn print_json_value(value: &serde_json::Value) -> anyhow::Result<()> {
+    let escape = |letter: char| {
+        if is_hazard(letter) { format!("\\u{:04x}", u32::from(letter)) } else { letter.to_string() }
+    };
+    say!("{}", value.to_string().chars().map(escape).collect::<String>());
+    Ok(())
+}
+
+pub fn utc(millis: i64, format: &str) -> String {
+    jiff::Timestamp::from_millisecond(millis)
+        .map(|time| time.strftime(format).to_string())
+        .unwrap_or_default()
+}
+
+pub fn now_millis() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+/// A word that a shell takes as it is.
+pub fn shell_word(text: &str) -> String {
+    let is_plain = !text.is_empty()
+        && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_./=:@".contains(letter));
+    if is_plain { text.to_owned() } else { format!("'{}'", safe(text).replace('\'', r"'\''")) }
+}

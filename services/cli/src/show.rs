@@ -1,0 +1,70 @@
+//! Transactions as people read them.
+
+use pubtx_client::Client;
+use pubtx_proto as pb;
+
+use crate::output::{Exit, print_json, print_table, safe, say};
+
+/// The id, the state in its colour, and the reason.
+pub fn headline(transaction: &pb::Transaction) -> String {
+    let state = Exit::of(transaction).paint(transaction.state().name());
+    format!("{}  {state}  {}", safe(&transaction.publish_transaction_id), transaction.reason().label())
+        .trim_end()
+        .to_owned()
+}
+
+/// Prints a transaction, and gives the exit code for its state.
+pub fn transaction(transaction: &pb::Transaction, as_json: bool) -> anyhow::Result<Exit> {
+    if as_json {
+        print_json("Transaction", transaction)?;
+    } else {
+        say!("{}\n{}", headline(transaction), safe(&transaction.summary));
+        let mut rows = transaction.particulars();
+        let last_word = transaction
+            .attempts
+            .last()
+            .map(|attempt| attempt.detail.clone())
+            .filter(|detail| !detail.is_empty());
+        rows.extend(last_word.map(|detail| ("last send", detail)));
+        rows.extend([("why", transaction.explanation.clone()), ("next", transaction.next_step.clone())]);
+        print_table("  ", &[], rows.into_iter().map(|(label, text)| vec![label.to_owned(), text]))?;
+    }
+    Ok(Exit::of(transaction))
+}
+
+/// A transaction's history, with all of its pages joined.
+pub async fn history(client: &Client, id: &str) -> anyhow::Result<pb::GetHistoryResponse> {
+    let (mut entries, mut page_token) = (Vec::new(), String::new());
+    loop {
+        let request = pb::GetHistoryRequest { publish_transaction_id: id.to_owned(), page_token };
+        let mut page = client.operator_service().get_history(request).await?.into_inner();
+        entries.append(&mut page.entries);
+        if page.next_page_token.is_empty() {
+            return Ok(pb::GetHistoryResponse { entries, ..page });
+        }
+        page_token = page.next_page_token;
+    }
+}
+
+/// Each entry with its time since the first.
+pub fn timeline(entries: &[pb::HistoryEntry]) -> anyhow::Result<()> {
+    let millis = |entry: &pb::HistoryEntry| entry.time.as_ref().map_or(0, pb::epoch_millis);
+    let start = entries.first().map_or(0, millis);
+    let row = |entry: &pb::HistoryEntry| {
+        let note = if entry.note.is_empty() { String::new() } else { format!(": \"{}\"", entry.note) };
+        vec![
+            format!("+{:.3}s", (millis(entry) - start) as f64 / 1000.0),
+            entry.kind().name().to_lowercase(),
+            format!("{}{note}", entry.text),
+        ]
+    };
+    print_table("  ", &[], entries.iter().map(row))
+}
+
+pub fn counts<'a>(counts: impl IntoIterator<Item = &'a pb::TransactionCount>) -> anyhow::Result<()> {
+    let row = |count: &pb::TransactionCount| {
+        let account = format!("{}/{}", count.provider, count.target_account);
+        vec![account, count.state().name().into(), count.reason().label().into(), count.count.to_string()]
+    };
+    print_table("", &["ACCOUNT", "STATE", "REASON", "COUNT"], counts.into_iter().map(row))
+}

@@ -1,0 +1,93 @@
+//! The connection and its credentials.
+
+use std::time::Duration;
+
+use pubtx_proto::operator_service_client::OperatorServiceClient;
+use pubtx_proto::publish_service_client::PublishServiceClient;
+use tonic::metadata::AsciiMetadataValue;
+use tonic::service::Interceptor;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
+use tonic::{Request, Status};
+
+use crate::Error;
+
+/// A channel that adds the caller's token to every call.
+pub type Connection = InterceptedService<Channel, Bearer>;
+
+#[derive(Clone)]
+pub struct Bearer(Option<AsciiMetadataValue>);
+
+impl Interceptor for Bearer {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        if let Some(value) = &self.0 {
+            request.metadata_mut().insert("authorization", value.clone());
+        }
+        Ok(request)
+    }
+}
+
+/// Cheap to clone. It reconnects by itself.
+#[derive(Clone)]
+pub struct Client(Connection);
+
+pub struct Builder {
+    address: String,
+    token: Option<String>,
+    ca: Option<Certificate>,
+}
+
+impl Client {
+    /// `address` is `host:port`, or a URL; `https://` means TLS.
+    pub fn builder(address: impl Into<String>) -> Builder {
+        Builder { address: address.into(), token: None, ca: None }
+    }
+
+    /// The generated client, for every other call.
+    pub fn publish_service(&self) -> PublishServiceClient<Connection> {
+        PublishServiceClient::new(self.0.clone())
+    }
+
+    pub fn operator_service(&self) -> OperatorServiceClient<Connection> {
+        OperatorServiceClient::new(self.0.clone())
+    }
+}
+
+impl Builder {
+    pub fn token(self, token: impl Into<String>) -> Self {
+        Self { token: Some(token.into()), ..self }
+    }
+
+    /// Uses TLS, and trusts these PEM certificates instead of the system's.
+    pub fn ca_pem(self, pem: impl AsRef<[u8]>) -> Self {
+        Self { ca: Some(Certificate::from_pem(pem)), ..self }
+    }
+
+    pub async fn connect(self) -> Result<Client, Error> {
+        let header = self.token.map(|token| format!("Bearer {}", token.trim()).parse::<AsciiMetadataValue>());
+        let mut header = header.transpose().map_err(|_| Error::Token)?;
+        header.iter_mut().for_each(|header| header.set_sensitive(true));
+
+        let scheme = if self.ca.is_some() { "https" } else { "http" };
+        let url = if self.address.contains("://") {
+            self.address.clone()
+        } else {
+            format!("{scheme}://{}", self.address)
+        };
+        let channel = async {
+            let mut endpoint = Endpoint::from_shared(url.clone())?
+                .connect_timeout(Duration::from_secs(5))
+                .http2_keep_alive_interval(Duration::from_secs(20));
+            if url.starts_with("https:") {
+                let tls = ClientTlsConfig::new();
+                endpoint = endpoint.tls_config(match self.ca {
+                    Some(ca) => tls.ca_certificate(ca),
+                    None => tls.with_native_roots(),
+                })?;
+            }
+            endpoint.connect().await
+        };
+        let channel = channel.await.map_err(|source| Error::Connect { address: self.address, source })?;
+        Ok(Client(InterceptedService::new(channel, Bearer(header))))
+    }
+}

@@ -1,0 +1,97 @@
+//! Publishing until there is an outcome. Publish is always safe to repeat, so waiting and retrying
+//! are the same loop.
+
+use std::time::Duration;
+
+use pubtx_proto::{Phase, PublishRequest, State, Transaction, span};
+use tokio::time::{Instant, sleep};
+use tonic::{Code, Request, Status};
+
+use crate::{Client, Error, error_reason};
+
+/// The longest wait of one call, so that a dead replica is noticed.
+const LONGEST_WAIT: Duration = Duration::from_secs(20);
+/// What a call gets on top of its wait.
+const CALL_SLACK: Duration = Duration::from_secs(10);
+const PAUSES: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(2));
+
+/// What a caller has to tell apart.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    /// A separate read showed the resource.
+    Verified(Transaction),
+    /// It waits for an operator, and may still publish. Do not replace it with a new intent.
+    Held(Transaction),
+    /// It ended unverified: FAILED, CANCELLED or CLOSED. Only CLOSED can have had an `effect`.
+    Failed(Transaction),
+    /// pubtx was still working on it when the time was up.
+    Active(Transaction),
+}
+
+impl From<Transaction> for Outcome {
+    fn from(transaction: Transaction) -> Self {
+        match transaction.phase() {
+            Phase::Final if transaction.state() == State::Verified => Self::Verified(transaction),
+            Phase::Final => Self::Failed(transaction),
+            Phase::Held => Self::Held(transaction),
+            Phase::Active | Phase::Unspecified => Self::Active(transaction),
+        }
+    }
+}
+
+impl Outcome {
+    pub fn transaction(&self) -> &Transaction {
+        let (Self::Verified(transaction)
+        | Self::Held(transaction)
+        | Self::Failed(transaction)
+        | Self::Active(transaction)) = self;
+        transaction
+    }
+}
+
+impl Client {
+    /// Publishes, and waits up to `patience` for a held or final state, through restarts and overload.
+    /// The request's `wait` and `validate_only` are not used.
+    pub async fn publish(&self, request: PublishRequest, patience: Duration) -> Result<Outcome, Error> {
+        let (began, (mut pause, longest_pause)) = (Instant::now(), PAUSES);
+        let mut latest = None;
+        loop {
+            let wait = patience.saturating_sub(began.elapsed()).min(LONGEST_WAIT);
+            let mut call = Request::new(PublishRequest {
+                wait: Some(span(wait.as_millis() as i64)),
+                validate_only: false,
+                ..request.clone()
+            });
+            call.set_timeout(wait + CALL_SLACK);
+            let silence = match self.publish_service().publish(call).await {
+                Ok(response) => match response.into_inner().transaction.map(Outcome::from) {
+                    Some(active @ Outcome::Active(_)) => {
+                        latest = Some(active);
+                        Status::ok("")
+                    }
+                    Some(outcome) => return Ok(outcome),
+                    None => Status::unknown("the response has no transaction"),
+                },
+                Err(status) if is_transient(&status) => status,
+                Err(status) => return Err(Error::Refused(status)),
+            };
+            let left = patience.saturating_sub(began.elapsed());
+            if left < Duration::from_millis(1) {
+                return latest.ok_or(Error::NoAnswer(silence));
+            }
+            sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0).min(left)).await;
+            pause = longest_pause.min(pause * 2);
+        }
+    }
+}
+
+/// An error with no ErrorInfo comes from the network or a proxy, not from pubtx.
+fn is_transient(status: &Status) -> bool {
+    match status.code() {
+        Code::Unavailable | Code::ResourceExhausted => true,
+        Code::DeadlineExceeded | Code::Cancelled | Code::Unknown | Code::Internal => {
+            error_reason(status).is_none()
+        }
+        _ => false,
+    }
+}
