@@ -48,12 +48,12 @@ pub enum OpenError {
     #[error("the ledger's database has the encoding {0}; create it with ENCODING 'UTF8'")]
     Encoding(String),
     #[error("cannot open the ledger: {0}")]
-    Database(DbErr),
+    Database(String),
 }
 
 impl From<DbErr> for OpenError {
     fn from(error: DbErr) -> Self {
-        Self::Database(error)
+        Self::Database(error.to_string())
     }
 }
 

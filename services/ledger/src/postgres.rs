@@ -7,7 +7,7 @@ use pubtx_contract::{Millis, duration};
 use sea_orm::sea_query::ArrayType;
 use sea_orm::sqlx::ConnectOptions;
 use sea_orm::sqlx::postgres::{PgConnectOptions, PgPoolOptions};
-use sea_orm::{ConnectionTrait, DatabaseConnection, DbErr, TransactionTrait, Value};
+use sea_orm::{ConnectionTrait, DatabaseConnection, TransactionTrait, Value};
 
 use crate::database::Database;
 use crate::row::{NUMBER_COLUMNS, TEXT_COLUMNS, WriteRow};
@@ -20,7 +20,7 @@ pub(crate) const OUTCOME_LOCK: i64 = 0x7075_6274_7802;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(crate) async fn open(url: &str, lease: Millis) -> Result<Connections, OpenError> {
-    let failed = |error: sea_orm::sqlx::Error| DbErr::Custom(error.to_string());
+    let failed = |error: sea_orm::sqlx::Error| OpenError::Database(error.to_string());
     let half_lease = (lease / 2).to_string();
     let options = url
         .parse::<PgConnectOptions>()
@@ -29,7 +29,7 @@ pub(crate) async fn open(url: &str, lease: Millis) -> Result<Connections, OpenEr
         .disable_statement_logging();
     let options = options.options([
         ("synchronous_commit", "on"),
-        ("default_transaction_isolation", "read\\ committed"),
+        ("default_transaction_isolation", "read committed"),
         ("idle_in_transaction_session_timeout", &half_lease),
         ("client_min_messages", "warning"),
     ]);

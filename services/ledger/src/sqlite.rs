@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use sea_orm::sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 use sea_orm::sqlx::{ConnectOptions, Executor};
-use sea_orm::{DatabaseConnection, DbErr, TransactionTrait, Value};
+use sea_orm::{DatabaseConnection, TransactionTrait, Value};
 
 use crate::database::Database;
 use crate::row::{NUMBER_COLUMNS, TEXT_COLUMNS, WriteRow};
@@ -28,7 +28,7 @@ pub(crate) async fn open(path: &Path) -> Result<Connections, OpenError> {
         .pragma("temp_store", "MEMORY")
         .disable_statement_logging();
     let pool = || SqlitePoolOptions::new().test_before_acquire(false).acquire_timeout(2 * BUSY_TIMEOUT);
-    let failed = |error: sea_orm::sqlx::Error| DbErr::Custom(format!("{}: {error}", path.display()));
+    let failed = |error: sea_orm::sqlx::Error| OpenError::Database(format!("{}: {error}", path.display()));
 
     let setup: DatabaseConnection = pool().connect_with(options.clone()).await.map_err(failed)?.into();
     migrate(setup.begin().await?).await?;

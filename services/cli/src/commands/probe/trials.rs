@@ -241,7 +241,12 @@ async fn hang_ups(session: &Session, usual_time: Duration, watch: Span) -> anyho
             return Ok(finding(question, declared, "it answered before each hang-up", None));
         }
         _ if !outline.has_lookup => {
-            return Ok(finding(question, declared, format!("a replay named the resource for {counts}"), None));
+            return Ok(finding(
+                question,
+                declared,
+                format!("a replay named the resource for {counts}"),
+                None,
+            ));
         }
         Some(miss) => format!("{counts} landed, one after being missing at {miss} ms; watched for {watch}"),
         None => format!("{counts} landed, none late; watched for {watch}"),

@@ -1,0 +1,90 @@
+//! The kinds of provider, and what each promises.
+
+use std::sync::Arc;
+
+use pubtx_contract::{
+    Check, CheckKind, Contract, KeyPromise, LookupPromise, Millis, ReadBack, Reading, Terms,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Key,
+    /// Its key does not guard against a request that is still running.
+    RacyKey,
+    Lookup,
+    KeyAndLookup,
+    UniqueName,
+    Nothing,
+}
+
+/// The bounds that a simulated provider keeps, and uses to the full.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Bounds {
+    pub timeout: Millis,
+    pub settle: Millis,
+    pub lag: Millis,
+    pub window: Millis,
+}
+
+impl Kind {
+    pub const ALL: [Self; 6] =
+        [Self::Key, Self::RacyKey, Self::Lookup, Self::KeyAndLookup, Self::UniqueName, Self::Nothing];
+
+    pub(crate) fn has_key(self) -> bool {
+        matches!(self, Self::Key | Self::RacyKey | Self::KeyAndLookup)
+    }
+
+    /// `revision` stands for an edit to the profile that changes the request and its key.
+    pub(crate) fn contract(
+        self,
+        bounds: Bounds,
+        key: &str,
+        revision: u64,
+        expires_at: Option<Millis>,
+    ) -> Contract {
+        let promise = KeyPromise {
+            window: Some(bounds.window),
+            concurrent_safe: self != Self::RacyKey,
+            account_scoped: false,
+        };
+        let lookup = match self {
+            Self::Lookup | Self::KeyAndLookup => Some(LookupPromise { lag: Some(bounds.lag) }),
+            Self::UniqueName => Some(LookupPromise { lag: None }),
+            _ => None,
+        };
+        let terms = Terms {
+            key: format!("{key}.{revision}"),
+            source: Some("proof".into()),
+            expires_at,
+            ..Terms::default()
+        };
+        Contract {
+            terms: Arc::new(terms),
+            timeout: bounds.timeout,
+            settle: Some(bounds.settle),
+            key: self.has_key().then_some(promise),
+            lookup,
+            unique_name: self == Self::UniqueName,
+            read_back: true,
+            request: revision + 1,
+            credential: 1,
+        }
+    }
+}
+
+/// What reading an existing resource shows.
+pub(crate) fn reading(is_intact: bool) -> ReadBack {
+    let check = |kind, passed| Check {
+        kind,
+        passed,
+        subject: String::new(),
+        expected: String::new(),
+        observed: String::new(),
+    };
+    let checks = vec![
+        check(CheckKind::Id, true),
+        check(CheckKind::Account, true),
+        check(CheckKind::Content, is_intact),
+    ];
+    ReadBack::Read(Reading { checks, ..Reading::default() })
+}

@@ -1,0 +1,65 @@
+//! The long runs of both proofs.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
+
+use pubtx_proofs::Kind;
+use pubtx_proofs::search::{Allowance, explore};
+use pubtx_proofs::simulation::{self, INTENTS, Summary};
+
+const USAGE: &str = "usage: pubtx-proofs search FAULTS DELAYS ACTIONS | simulate TRANSACTIONS [FIRST_SEED]";
+
+fn main() -> std::process::ExitCode {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let numbers: Option<Vec<u64>> = arguments.iter().skip(1).map(|text| text.parse().ok()).collect();
+    let outcome = match (arguments.first().map(String::as_str), numbers.as_deref()) {
+        (Some("search"), Some(&[faults @ ..=9, delays @ ..=9, actions @ ..=9])) => {
+            search(Allowance { faults: faults as u8, delays: delays as u8, actions: actions as u8 })
+        }
+        (Some("simulate"), Some(&[transactions])) => simulate(transactions, 0),
+        (Some("simulate"), Some(&[transactions, first_seed])) => simulate(transactions, first_seed),
+        _ => Err(USAGE.into()),
+    };
+    u8::from(outcome.inspect_err(|broken| eprintln!("{broken}")).is_err()).into()
+}
+
+fn search(allowance: Allowance) -> Result<(), String> {
+    for kind in Kind::ALL {
+        let began = Instant::now();
+        let states = explore(kind, allowance).map_err(|counterexample| counterexample.to_string())?;
+        println!("{kind:?}: {states} states in {:.1} s, no guarantee broken", began.elapsed().as_secs_f64());
+    }
+    Ok(())
+}
+
+fn simulate(transactions: u64, first_seed: u64) -> Result<(), String> {
+    let (worlds, next, began) = (transactions.div_ceil(INTENTS as u64), AtomicU64::new(0), Instant::now());
+    let run_worlds = || {
+        let mut summary = Summary::default();
+        while let Some(world) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|world| *world < worlds) {
+            // A failure stops the other threads too.
+            summary.add(
+                &simulation::run(first_seed.wrapping_add(world))
+                    .inspect_err(|_| next.store(worlds, Ordering::Relaxed))?,
+            );
+        }
+        Ok::<_, String>(summary)
+    };
+    let mut total = Summary::default();
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..std::thread::available_parallelism().map_or(1, usize::from))
+            .map(|_| scope.spawn(run_worlds))
+            .collect();
+        threads.into_iter().try_for_each(|thread| {
+            thread.join().map_err(|_| "a world panicked")?.map(|summary| total.add(&summary))
+        })
+    })?;
+    let (count, seconds) = (worlds * INTENTS as u64, began.elapsed().as_secs_f64());
+    println!(
+        "{count} transactions in {seconds:.0} s ({:.0} a second), no guarantee broken",
+        count as f64 / seconds
+    );
+    total.outcomes.iter().for_each(|(state, count)| println!("{count:>10} {}", state.name()));
+    total.events.iter().for_each(|(event, count)| println!("{count:>10} {event}"));
+    Ok(())
+}

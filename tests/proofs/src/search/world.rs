@@ -1,0 +1,176 @@
+//! One transaction, those who work on it, and the provider; and what must always be true of them.
+
+use std::fmt;
+
+use pubtx_contract::{Answer, Contract, Millis, Scan};
+use pubtx_machine::{
+    Budget, Command, Decision, Effect, Observation, Phase, Situation, State, Transaction, accept, decide,
+};
+
+use super::Allowance;
+use crate::Kind;
+use crate::kinds::Bounds;
+
+/// In ticks. A replay fits the window at first and not later; absence can be proven once or twice.
+pub(super) const BOUNDS: Bounds = Bounds { timeout: 2, settle: 2, lag: 1, window: 9 };
+const BUDGET: Budget = Budget { max_sends: 3, max_reads: 5, deadline: 14 };
+pub(super) const LONGEST_DELAY: Millis = 15;
+
+#[derive(Clone, Hash)]
+pub(super) struct World {
+    pub kind: Kind,
+    pub left: Allowance,
+    pub now: Millis,
+    pub transaction: Transaction,
+    /// The first holds the lease, if `is_leased`. The others were taken over, and go on unaware.
+    pub workers: Vec<Worker>,
+    pub is_leased: bool,
+    pub revision: u64,
+    pub is_expired: bool,
+    pub provider: Provider,
+}
+
+#[derive(Clone, Hash)]
+pub(super) enum Worker {
+    /// With the revision of the profile that it prepared its request under.
+    Performing(Command, u64),
+    Reporting(Report),
+}
+
+#[derive(Clone, Hash)]
+pub(super) enum Report {
+    Answer(u64, Answer),
+    Scan(Scan),
+    /// Whether it was intact, or `None` if it could not be read.
+    Read(String, Option<bool>),
+}
+
+#[derive(Clone, Default, Hash)]
+pub(super) struct Provider {
+    pub resources: Vec<Resource>,
+    /// Requests that have arrived and may still take effect.
+    pub running: Vec<Request>,
+    pub received: usize,
+    /// The revision of each key that it has been sent.
+    pub keys: Vec<u64>,
+    pub was_read: bool,
+}
+
+#[derive(Clone, Hash)]
+pub(super) struct Resource {
+    pub stored_at: Millis,
+    /// The key's window runs from here.
+    pub received_at: Millis,
+    pub revision: u64,
+    pub is_intact: bool,
+}
+
+#[derive(Clone, Hash)]
+pub(super) struct Request {
+    pub token: u64,
+    pub received_at: Millis,
+    pub lands_by: Millis,
+    pub revision: u64,
+}
+
+impl World {
+    pub fn new(kind: Kind, left: Allowance) -> Self {
+        let contract = kind.contract(BOUNDS, "key", 0, None);
+        let transaction = accept(BUDGET, None, None, &situation(0, &contract)).transaction;
+        Self {
+            kind,
+            left,
+            now: 0,
+            transaction,
+            workers: Vec::new(),
+            is_leased: false,
+            revision: 0,
+            is_expired: false,
+            provider: Provider::default(),
+        }
+    }
+
+    pub fn decide_at(&self, now: Millis, observation: &Observation) -> Option<Decision> {
+        let contract = self.kind.contract(BOUNDS, "key", self.revision, self.is_expired.then_some(0));
+        decide(&self.transaction, observation, &situation(now, &contract)).ok()
+    }
+
+    /// The guarantee that the step from `before` broke.
+    pub fn broken_since(&self, before: &Self) -> Option<&'static str> {
+        let (transaction, provider) = (&self.transaction, &self.provider);
+        let can_still_send = |worker: &Worker| matches!(worker, Worker::Performing(Command::Send { deadline, .. }, _) if self.now < *deadline);
+        let is_untouched = provider.resources.is_empty()
+            && provider.running.is_empty()
+            && !self.workers.iter().any(can_still_send);
+        let claims_no_effect = transaction.effect() == Effect::None
+            || matches!(transaction.state(), State::Failed | State::Cancelled | State::Deferred);
+        let bound =
+            transaction.resource_id.as_ref().and_then(|id| provider.resources.get(id.parse::<usize>().ok()?));
+        let is_at_rest_in_time = || {
+            self.decide_at(self.now + BUDGET.deadline, &Observation::Tick)
+                .is_some_and(|decision| decision.command == Command::Rest)
+        };
+        let is_in_budget = transaction.sends_used() <= transaction.budget.max_sends
+            && transaction.reads_used <= transaction.budget.max_reads;
+        let is_sent_anew = transaction.attempts.len() > before.transaction.attempts.len();
+        [
+            (provider.resources.len() <= 1, "G1: one intent made two resources"),
+            (
+                transaction.state() != State::Verified
+                    || (provider.was_read && bound.is_some_and(|bound| bound.is_intact)),
+                "G2: VERIFIED without a read of an intact resource",
+            ),
+            (
+                !claims_no_effect || is_untouched,
+                "G3: it claims no effect, but an attempt took effect or still may",
+            ),
+            (
+                is_in_budget && (transaction.phase() != Phase::Active || is_at_rest_in_time()),
+                "G4: it outlives its budget",
+            ),
+            (provider.received <= transaction.sends_used() as usize, "G5: a request has no attempt"),
+            (provider.keys.len() <= 1, "G6: the key changed"),
+            (
+                before.transaction.phase() != Phase::Final || before.transaction == *transaction,
+                "the rule that a final state never changes",
+            ),
+            (!(before.transaction.cancel_requested && is_sent_anew), "the rule that a cancel stops sends"),
+        ]
+        .into_iter()
+        .find_map(|(holds, broken)| (!holds).then_some(broken))
+    }
+}
+
+fn situation(now: Millis, contract: &Contract) -> Situation<'_> {
+    Situation {
+        now,
+        contract: Some(contract),
+        skew: 0,
+        initial_backoff: 1,
+        max_backoff: 2,
+        grant: Budget { max_sends: 1, max_reads: 3, ..BUDGET },
+        manual_resend: false,
+        caller_permitted: true,
+        pauses: &[],
+        seed: 0,
+    }
+}
+
+impl fmt::Display for World {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (transaction, provider) = (&self.transaction, &self.provider);
+        write!(
+            formatter,
+            "t={:<3}{} effect {}; ",
+            self.now,
+            transaction.state().name(),
+            transaction.effect().name()
+        )?;
+        write!(
+            formatter,
+            "the provider holds {} and runs {}",
+            provider.resources.len(),
+            provider.running.len()
+        )
+    }
+}

@@ -1,0 +1,70 @@
+//! Holds the ledger's account of each intent against the provider's.
+
+use pubtx_contract::Class;
+use pubtx_machine::{Effect, Event, Phase, State, Transaction};
+
+use super::Summary;
+use super::provider::{Destiny, Holding};
+use super::world::{ACCOUNTS, World};
+use crate::Kind;
+
+pub(super) fn judge(world: &World) -> Result<Summary, String> {
+    if let Some(broken) = world.broken.lock().take() {
+        return Err(broken);
+    }
+    let (tables, mut summary) = (world.tables.lock(), world.summary.lock().clone());
+    for (intent, holding) in world.holdings.lock().iter().enumerate() {
+        let record = tables.by_intent.get(&intent.to_string()).and_then(|id| tables.records.get(id));
+        let record = record.ok_or_else(|| format!("intent {intent}: G4: it was lost"))?;
+        let history = tables.history.get(&record.id).map_or(&[][..], Vec::as_slice);
+        if let Some(broken) = broken(&record.transaction, history, holding) {
+            let history: String = history.iter().map(|event| format!("\n  {event:?}")).collect();
+            return Err(format!(
+                "intent {intent}: {broken}\n{:?}: {holding:?}{history}",
+                ACCOUNTS[holding.account]
+            ));
+        }
+        *summary.outcomes.entry(record.transaction.state()).or_default() += 1;
+    }
+    Ok(summary)
+}
+
+fn broken(transaction: &Transaction, history: &[Event], holding: &Holding) -> Option<&'static str> {
+    let (state, (kind, bounds)) = (transaction.state(), ACCOUNTS[holding.account]);
+    let is_bound_to_it = transaction.resource_id.as_deref() == Some("0") && holding.resources.len() == 1;
+    let is_confirmed = is_bound_to_it && holding.was_read && holding.destiny != Destiny::Mangled;
+    let claims_no_effect = transaction.effect() == Effect::None
+        || matches!(state, State::Failed | State::Cancelled | State::Deferred);
+    let sendings = history.iter().filter(|event| matches!(event, Event::Sending { .. })).count();
+    let endings = history
+        .iter()
+        .filter(|event| matches!(event, Event::Decided { state, .. } if state.phase() == Phase::Final))
+        .count();
+
+    // With no list, an unknown can be settled only by a key that is still remembered.
+    let has_way_out = match kind {
+        Kind::Nothing => false,
+        Kind::Key | Kind::RacyKey => bounds.window > transaction.budget.deadline,
+        Kind::Lookup | Kind::KeyAndLookup | Kind::UniqueName => true,
+    };
+    let was_in_doubt = history.iter().any(|event| {
+        matches!(event, Event::TakenOver { .. } | Event::Answered { class: Class::Unknown, .. })
+    });
+    let could_be_verified = holding.destiny == Destiny::Sound && (has_way_out || !was_in_doubt);
+    [
+        (holding.resources.len() <= 1, "G1: one intent made two resources"),
+        (state != State::Verified || is_confirmed, "G2: VERIFIED without a read of an intact resource"),
+        (
+            !claims_no_effect || holding.resources.is_empty(),
+            "G3: it claims no effect, but the provider holds it",
+        ),
+        (state.phase() != Phase::Active, "G4: it is still active after its deadline"),
+        (
+            sendings == transaction.attempts.len() && endings <= 1,
+            "a write overwrote another: the history and the row disagree",
+        ),
+        (!could_be_verified || state == State::Verified, "progress: the evidence allowed VERIFIED"),
+    ]
+    .into_iter()
+    .find_map(|(holds, broken)| (!holds).then_some(broken))
+}

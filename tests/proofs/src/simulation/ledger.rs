@@ -1,0 +1,203 @@
+//! A ledger in memory, reached over a network that loses calls and answers. The ledger suite holds
+//! the real ones to the same rules.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use pubtx_contract::Millis;
+use pubtx_engine::{
+    Claim, ClaimKind, Claimed, Heartbeat, LaneId, Member, Place, Pulse, Queue, Record, ReplicaId, Store,
+    TxId, Unavailable, Write, WriteError,
+};
+use pubtx_machine::{Event, State};
+
+use super::replica::Process;
+use super::world::{STORM, World};
+
+#[derive(Default)]
+pub(super) struct Tables {
+    pub records: BTreeMap<TxId, Record>,
+    pub by_intent: BTreeMap<String, TxId>,
+    pub history: BTreeMap<TxId, Vec<Event>>,
+    pub active: BTreeSet<TxId>,
+    pub down_until: Millis,
+    /// When each joined, and when its lease ends.
+    replicas: BTreeMap<ReplicaId, (Millis, Millis)>,
+    throttles: BTreeMap<LaneId, Millis>,
+}
+
+impl Tables {
+    fn commit(&mut self, write: &Write) -> Result<(), WriteError> {
+        let (record, intent_id) = (&write.record, &write.record.head.intent.intent_id);
+        let stored = self.records.get(&record.id).map_or(0, |stored| stored.version);
+        if stored != record.version - 1 || (stored == 0 && self.by_intent.contains_key(intent_id)) {
+            return Err(WriteError::Conflict);
+        }
+        self.by_intent.entry(intent_id.clone()).or_insert(record.id);
+        self.history.entry(record.id).or_default().extend(write.events.iter().cloned());
+        if record.place == Place::Resting {
+            self.active.remove(&record.id);
+        } else {
+            self.active.insert(record.id);
+        }
+        self.records.insert(record.id, Record::clone(record));
+        Ok(())
+    }
+
+    fn active(&self) -> impl Iterator<Item = &Record> {
+        self.active.iter().filter_map(|id| self.records.get(id))
+    }
+
+    /// Each of a lane's queued records, with when it is due and when it expires.
+    fn queued(&self, lane: &LaneId) -> impl Iterator<Item = (&Record, Millis, Millis)> {
+        self.active().filter(|record| record.head.intent.account == lane.account).filter_map(|record| {
+            match record.place {
+                Place::Queued { due, expires } => Some((record, due, expires)),
+                _ => None,
+            }
+        })
+    }
+
+    fn place(&mut self, id: TxId, place: Place) -> Option<Record> {
+        let record = self.records.get_mut(&id)?;
+        (record.place, record.version) = (place, record.version + 1);
+        Some(record.clone())
+    }
+
+    fn claim(&mut self, claim: Claim<'_>) -> Claimed {
+        let time = |(record, due, expires): (&Record, Millis, Millis)| match claim.kind {
+            ClaimKind::DueInDoubt if record.transaction.state() == State::Pending => None,
+            ClaimKind::Due | ClaimKind::DueInDoubt => Some((due, record.id)),
+            ClaimKind::Expired => Some((expires, record.id)),
+        };
+        let ready: BTreeSet<_> =
+            self.queued(claim.lane).filter_map(time).filter(|(time, _)| *time <= claim.now).collect();
+        let work = ready
+            .into_iter()
+            .take(claim.limit)
+            .filter_map(|(_, id)| self.place(id, Place::Leased(claim.replica)));
+        let work = work.map(|record| (record, "null".to_owned())).collect();
+        Claimed { work, next_due: self.queued(claim.lane).map(|(_, due, _)| due).min() }
+    }
+
+    fn release(&mut self, now: Millis, is_released: impl Fn(&Self, TxId, ReplicaId) -> bool) {
+        let is_due = |record: &&Record| matches!(record.place, Place::Leased(holder) if is_released(self, record.id, holder));
+        for id in self.active().filter(is_due).map(|record| record.id).collect::<Vec<_>>() {
+            self.place(id, Place::Queued { due: now, expires: now });
+        }
+    }
+
+    fn beat(&mut self, heartbeat: &Heartbeat, now: Millis) -> Pulse {
+        self.replicas.retain(|_, (_, lease_end)| *lease_end > now);
+        self.replicas.entry(heartbeat.replica).or_insert((now, 0)).1 = now + heartbeat.lease;
+        self.release(now, |tables, _, holder| !tables.replicas.contains_key(&holder));
+        self.throttles.extend(heartbeat.throttles.iter().cloned());
+        let mut members: Vec<_> = self
+            .replicas
+            .iter()
+            .map(|(replica, (joined_at, _))| Member { replica: *replica, joined_at: *joined_at })
+            .collect();
+        members.sort_by_key(|member| member.joined_at);
+        let (mut queues, mut leased) = (BTreeMap::<&str, Queue>::new(), Vec::new());
+        for record in self.active() {
+            let intent = &record.head.intent;
+            if let Place::Queued { due, expires } = record.place {
+                let lane = || LaneId { provider: intent.provider.clone(), account: intent.account.clone() };
+                let queue = queues.entry(&intent.account).or_insert_with(|| Queue {
+                    lane: lane(),
+                    next_due: due,
+                    next_expiry: expires,
+                });
+                (queue.next_due, queue.next_expiry) =
+                    (queue.next_due.min(due), queue.next_expiry.min(expires));
+            } else if record.place == Place::Leased(heartbeat.replica) {
+                leased.push(record.id);
+            }
+        }
+        let throttles = self.throttles.clone().into_iter().collect();
+        Pulse { now, members, throttles, queues: queues.into_values().collect(), leased, ..Pulse::default() }
+    }
+}
+
+fn lost<T>() -> Result<T, Unavailable> {
+    Err(Unavailable("lost".into()))
+}
+
+impl Process {
+    fn meets_fault(&self) -> bool {
+        self.world.age() < STORM && self.world.chance(self.world.ledger_faults)
+    }
+
+    /// A call that may fail before it takes effect, or after.
+    async fn call<T>(&self, effect: impl FnOnce(&mut Tables, Millis) -> T + Send) -> Result<T, Unavailable> {
+        let world = &self.world;
+        self.running().await;
+        world.pause(0..4).await;
+        let is_down = world.tables.lock().down_until > world.now();
+        let outcome = if is_down || self.meets_fault() {
+            lost()
+        } else {
+            Ok(effect(&mut world.tables.lock(), world.now()))
+        };
+        let is_answer_lost = outcome.is_ok() && self.meets_fault();
+        if is_answer_lost {
+            world.count("ledger answers lost");
+            world.pause(0..1500).await;
+        }
+        self.running().await;
+        if is_answer_lost { lost() } else { outcome }
+    }
+}
+
+#[async_trait]
+impl Store for Process {
+    async fn commit(&self, write: Write) -> Result<(), WriteError> {
+        self.running().await;
+        if self.meets_fault() && self.world.chance(20) {
+            // The caller gives up, and the write arrives all the same.
+            self.world.count("commits that landed after their caller gave up");
+            let world: Arc<World> = self.world.clone();
+            tokio::spawn(async move {
+                world.pause(0..2000).await;
+                let _ = world.tables.lock().commit(&write);
+            });
+            return Ok(lost()?);
+        }
+        self.call(|tables, _| tables.commit(&write)).await?
+    }
+
+    async fn note(&self, record: &Record, _: Millis, events: &[Event]) -> Result<(), Unavailable> {
+        self.call(|tables, _| tables.history.entry(record.id).or_default().extend_from_slice(events)).await
+    }
+
+    async fn load(&self, id: TxId) -> Result<Option<Record>, Unavailable> {
+        self.call(|tables, _| tables.records.get(&id).cloned()).await
+    }
+
+    async fn find(&self, _: &str, intent_id: &str) -> Result<Option<Record>, Unavailable> {
+        self.call(|tables, _| tables.records.get(tables.by_intent.get(intent_id)?).cloned()).await
+    }
+
+    async fn payload(&self, _: TxId) -> Result<Option<String>, Unavailable> {
+        self.call(|_, _| Some("null".into())).await
+    }
+
+    async fn claim(&self, claim: Claim<'_>) -> Result<Claimed, Unavailable> {
+        self.call(|tables, _| tables.claim(claim)).await
+    }
+
+    async fn beat(&self, heartbeat: &Heartbeat) -> Result<Pulse, Unavailable> {
+        let pulse = self.call(|tables, now| tables.beat(heartbeat, now)).await?;
+        Ok(Pulse { now: pulse.now + self.clock_error, ..pulse })
+    }
+
+    async fn release(&self, replica: ReplicaId, ids: &[TxId]) -> Result<(), Unavailable> {
+        self.call(|tables, now| tables.release(now, |_, id, holder| holder == replica && ids.contains(&id)))
+            .await
+    }
+
+    async fn leave(&self, replica: ReplicaId) -> Result<(), Unavailable> {
+        self.call(|tables, _| _ = tables.replicas.remove(&replica)).await
+    }
+}

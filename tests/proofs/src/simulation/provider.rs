@@ -1,0 +1,239 @@
+//! A provider that keeps its contract and no more, and the adapter that reaches it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use async_trait::async_trait;
+use pubtx_contract::{
+    Adapter, Answer, Call, Class, Contract, Intent, Invalid, Json, Key, Millis, Miss, Prepared, Preview,
+    ReadBack, Scan, Search, millis,
+};
+
+use super::replica::Process;
+use super::world::ACCOUNTS;
+use crate::Kind;
+use crate::kinds::{Bounds, reading};
+
+/// What lies in store for one intent, beyond passing faults.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Destiny {
+    Sound,
+    /// From this request on.
+    Refused(usize, Class),
+    Mangled,
+    NeverSaved,
+    Cancelled,
+}
+
+/// All that the provider received and holds for one intent.
+#[derive(Debug)]
+pub(super) struct Holding {
+    pub account: usize,
+    pub destiny: Destiny,
+    pub received: usize,
+    pub key: Option<String>,
+    pub resources: Vec<Resource>,
+    pub was_read: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Resource {
+    key: String,
+    received_at: Millis,
+    stored_at: Millis,
+    listed_at: Millis,
+}
+
+pub(super) struct SimulatedAdapter {
+    pub process: Arc<Process>,
+    pub account: usize,
+}
+
+#[derive(Clone)]
+struct Job {
+    process: Arc<Process>,
+    intent: usize,
+    kind: Kind,
+    bounds: Bounds,
+    contract: Contract,
+}
+
+impl Adapter for SimulatedAdapter {
+    fn prepare(&self, intent: &Intent, key: Key, _: Json) -> Result<Box<dyn Prepared>, Invalid> {
+        let (kind, bounds) = ACCOUNTS[self.account];
+        let intent =
+            intent.intent_id.parse().map_err(|_| Invalid::new("publish_intent_id", "is not a number"))?;
+        Ok(Box::new(Job {
+            process: self.process.clone(),
+            intent,
+            kind,
+            bounds,
+            contract: kind.contract(bounds, &key.base32(8), 0, None),
+        }))
+    }
+}
+
+impl Job {
+    fn holding<T>(&self, use_it: impl FnOnce(&mut Holding) -> T) -> T {
+        use_it(&mut self.process.world.holdings.lock()[self.intent])
+    }
+
+    /// Checks G5 and G6 at the moment that a request arrives.
+    fn receive(&self) -> (usize, Destiny) {
+        let (world, key) = (&self.process.world, &self.contract.terms.key);
+        let (received, destiny, is_same_key) = self.holding(|holding| {
+            holding.received += 1;
+            (holding.received, holding.destiny, holding.key.get_or_insert_with(|| key.clone()) == key)
+        });
+        let tables = world.tables.lock();
+        let record = tables.by_intent.get(&self.intent.to_string()).and_then(|id| tables.records.get(id));
+        let is_recorded = record.is_some_and(|record| record.transaction.sends_used() as usize >= received);
+        world.require(is_recorded, self.intent, "G5: a request arrived before its attempt was durable");
+        world.require(is_same_key, self.intent, "G6: the key changed");
+        (received, destiny)
+    }
+
+    fn commit(&self, received_at: Millis) -> Answer {
+        let (world, key) = (&self.process.world, &self.contract.terms.key);
+        let (now, lag) = (world.now(), [0, self.bounds.lag][world.draw(0..2) as usize]);
+        let is_replay = |first: &Resource| {
+            let is_seen = self.kind != Kind::RacyKey || first.stored_at < received_at;
+            self.kind.has_key()
+                && first.key == *key
+                && is_seen
+                && now < first.received_at + self.bounds.window
+        };
+        self.holding(|Holding { resources, .. }| {
+            if self.kind == Kind::UniqueName && !resources.is_empty() {
+                return Answer { class: Class::Exists, status: 409, ..Answer::default() };
+            }
+            let id = resources.iter().position(is_replay).unwrap_or_else(|| {
+                resources.push(Resource {
+                    key: key.clone(),
+                    received_at,
+                    stored_at: now,
+                    listed_at: now + lag,
+                });
+                resources.len() - 1
+            });
+            Answer {
+                class: Class::Accepted,
+                status: 201,
+                resource_id: Some(id.to_string()),
+                ..Answer::default()
+            }
+        })
+    }
+
+    async fn exchange(&self, time_left: Millis) -> Answer {
+        let (world, (received, destiny)) = (&self.process.world, self.receive());
+        let (received_at, unknown) = (world.now(), Answer::default());
+        let patience = if world.chance(50) { time_left } else { world.draw(0..=time_left.min(50)) };
+        let (answer, wait) = match (destiny, world.chance(world.provider_faults).then(|| world.draw(0..7))) {
+            (Destiny::Refused(from, class), _) if received >= from => {
+                (Answer { class, status: 400, ..unknown }, 0)
+            }
+            (Destiny::NeverSaved, _) => {
+                (Answer { class: Class::Accepted, status: 201, resource_id: Some("9".into()), ..unknown }, 0)
+            }
+            (_, None) => (self.commit(received_at), world.draw(0..=time_left.min(300))),
+            (_, Some(0 | 1)) => (unknown, patience),
+            (_, Some(2 | 3)) => {
+                self.commit(received_at);
+                (unknown, patience)
+            }
+            (_, Some(4 | 5)) => {
+                // Half of the late commits land at the last moment that the contract allows.
+                let (job, latest) = (self.clone(), patience + self.bounds.settle - 1);
+                let delay = if world.chance(50) { latest } else { world.draw(1..=latest) };
+                world.count("late commits");
+                tokio::spawn(async move {
+                    job.process.world.pause(delay..=delay).await;
+                    job.commit(received_at);
+                });
+                (unknown, patience)
+            }
+            (_, Some(_)) => (
+                Answer {
+                    class: Class::Throttled,
+                    status: 429,
+                    retry_after: Some(world.draw(0..1500)),
+                    ..unknown
+                },
+                0,
+            ),
+        };
+        world.pause(wait..=wait).await;
+        answer
+    }
+
+    /// One read, which may fail. What it shows is as of its start.
+    async fn read<T>(
+        &self,
+        call: &dyn Call,
+        look: impl FnOnce(&mut Holding, Millis) -> T,
+    ) -> (Millis, Result<T, Miss>) {
+        let world = &self.process.world;
+        call.turn().await;
+        self.process.running().await;
+        let (began, fails) = (call.now(), world.chance(world.provider_faults));
+        let sight = if fails {
+            Err(Miss { outage: true, ..Miss::new("failed") })
+        } else {
+            Ok(self.holding(|holding| look(holding, world.now())))
+        };
+        let longest = if world.chance(10) { 4000 } else { 100 };
+        world.pause(1..longest).await;
+        self.process.running().await;
+        (began, sight)
+    }
+}
+
+#[async_trait]
+impl Prepared for Job {
+    fn contract(&self) -> &Contract {
+        &self.contract
+    }
+
+    fn preview(&self) -> Preview {
+        Preview::default()
+    }
+
+    async fn create(&self, deadline: Instant, _: &dyn Call) -> Answer {
+        self.process.running().await;
+        let time_left = millis(deadline.saturating_duration_since(tokio::time::Instant::now().into_std()));
+        if time_left == 0 || self.process.world.chance(self.process.world.provider_faults / 8) {
+            return Answer::silent(Class::NotSent, "");
+        }
+        let answer = self.exchange(time_left).await;
+        self.process.running().await;
+        answer
+    }
+
+    async fn read_back(&self, resource_id: &str, call: &dyn Call) -> ReadBack {
+        let read = |holding: &mut Holding, _| {
+            resource_id.parse().ok().filter(|id: &usize| *id < holding.resources.len())?;
+            holding.was_read = true;
+            Some(reading(holding.destiny != Destiny::Mangled))
+        };
+        self.read(call, read)
+            .await
+            .1
+            .and_then(|found| found.ok_or(Miss::new("404")))
+            .unwrap_or_else(ReadBack::Unavailable)
+    }
+
+    async fn look_up(&self, _: Search, call: &dyn Call) -> Scan {
+        let list = |holding: &mut Holding, now| {
+            let listed =
+                holding.resources.iter().enumerate().filter(|(_, resource)| {
+                    resource.listed_at <= now && resource.key == self.contract.terms.key
+                });
+            listed.map(|(id, _)| id.to_string()).collect()
+        };
+        match self.read(call, list).await {
+            (began, Ok(ours)) => Scan { began, ours, ..Scan::default() },
+            (began, Err(miss)) => Scan { began, incomplete: Some(miss), ..Scan::default() },
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! A replica's process: its clock's error, and whether it runs.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
+
+use pubtx_contract::{Exchange, Millis, duration};
+use pubtx_engine::{
+    Account, BreakerPolicy, Engine, LaneId, Limits, Observer, Policy, Rate, Record, Settings,
+};
+use pubtx_machine::{Budget, Event};
+
+use super::provider::SimulatedAdapter;
+use super::world::{ACCOUNTS, LEASE, SKEW, World};
+
+/// Generous, so that a hold means that the evidence ran out, not the budget.
+pub(super) const BUDGET: Budget = Budget { max_sends: 40, max_reads: 200, deadline: 3_600_000 };
+
+pub(super) struct Process {
+    pub world: Arc<World>,
+    /// Any two replicas are within `SKEW` of each other.
+    pub clock_error: Millis,
+    stopped_until: AtomicI64,
+}
+
+impl Process {
+    /// A freeze, or with `Millis::MAX` a crash: the engine gets past none of its calls until then.
+    pub fn stop_until(&self, time: Millis) {
+        self.stopped_until.fetch_max(time, Ordering::Relaxed);
+    }
+
+    pub async fn running(&self) {
+        loop {
+            match self.stopped_until.load(Ordering::Relaxed) {
+                Millis::MAX => std::future::pending().await,
+                until if until > self.world.now() => {
+                    tokio::time::sleep(duration(until - self.world.now())).await
+                }
+                _ => return,
+            }
+        }
+    }
+}
+
+impl Observer for Process {
+    fn decided(&self, _: &Record, events: &[Event], _: Duration) {
+        for event in events {
+            match event {
+                Event::TakenOver { .. } => self.world.count("attempts taken over"),
+                Event::Answered { late: true, .. } => self.world.count("answers after a takeover"),
+                _ => {}
+            }
+        }
+    }
+
+    fn exchanged(&self, _: &Record, _: Exchange<'_>) {}
+}
+
+pub(super) fn lane(account: usize) -> LaneId {
+    LaneId { provider: "provider".into(), account: account.to_string() }
+}
+
+#[derive(Clone)]
+pub(super) struct Replica {
+    pub process: Arc<Process>,
+    pub engine: Arc<Engine>,
+}
+
+impl Replica {
+    pub async fn start(world: &Arc<World>) -> Self {
+        loop {
+            // The rest of the skew is left to the time that a heartbeat takes.
+            let clock_error = [-1, 0, 1][world.draw(0..3) as usize] * (SKEW / 2 - 20);
+            let process =
+                Arc::new(Process { world: world.clone(), clock_error, stopped_until: AtomicI64::new(0) });
+            let account = |index: usize| Account {
+                id: lane(index),
+                adapter: Arc::new(SimulatedAdapter { process: process.clone(), account: index }),
+                policy: Policy {
+                    budget: BUDGET,
+                    initial_backoff: 200,
+                    max_backoff: 4000,
+                    manual_resend: false,
+                },
+                limits: Limits {
+                    concurrency: 12,
+                    rate: index.is_multiple_of(2).then_some(Rate { per_second: 20.0, burst: 5 }),
+                    breaker: BreakerPolicy { failures: 5, cooldown: 500, max_cooldown: 4000 },
+                },
+            };
+            let accounts = (0..ACCOUNTS.len()).map(account).collect();
+            let settings = Settings {
+                accounts,
+                permissions: Arc::new(|_| true),
+                lease: LEASE,
+                skew: SKEW,
+                seed: world.draw(..).cast_unsigned(),
+            };
+            if let Ok(engine) = Engine::join(settings, process.clone(), process.clone()).await {
+                engine.run();
+                return Self { process, engine };
+            }
+            world.pause(100..500).await;
+        }
+    }
+}

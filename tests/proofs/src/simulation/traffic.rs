@@ -1,0 +1,143 @@
+//! Callers, operators and the storm.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use pubtx_contract::{Class, Intent, Json, Millis};
+use pubtx_engine::{Head, Submission, TxId};
+use pubtx_machine::{Action, Observation};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use super::INTENTS;
+use super::provider::{Destiny, Holding};
+use super::replica::{BUDGET, Replica, lane};
+use super::world::{ACCOUNTS, LEASE, STORM, World};
+
+const REPLICAS: usize = 3;
+const CALL_TIMEOUT: Duration = Duration::from_secs(3);
+
+#[derive(Clone)]
+struct Cluster {
+    world: Arc<World>,
+    replicas: Arc<Mutex<Vec<Replica>>>,
+}
+
+/// Runs until nothing is active, or every deadline has long passed.
+pub(super) async fn play(world: &Arc<World>) {
+    let cluster = Cluster { world: world.clone(), replicas: Arc::default() };
+    for _ in 0..REPLICAS {
+        let replica = Replica::start(world).await;
+        cluster.replicas.lock().push(replica);
+    }
+    let mut people = JoinSet::new();
+    for intent in 0..INTENTS {
+        let destiny = match world.draw(0..40) {
+            0 | 1 => Destiny::Refused(world.draw(1..3) as usize, Class::Rejected),
+            2 => Destiny::Refused(world.draw(1..3) as usize, Class::Unauthorized),
+            3 => Destiny::Mangled,
+            4 => Destiny::NeverSaved,
+            5..9 => Destiny::Cancelled,
+            _ => Destiny::Sound,
+        };
+        let account = intent % ACCOUNTS.len();
+        world.holdings.lock().push(Holding {
+            account,
+            destiny,
+            received: 0,
+            key: None,
+            resources: Vec::new(),
+            was_read: false,
+        });
+        people.spawn(cluster.clone().publish(intent, destiny));
+    }
+    cluster.storm().await;
+    people.join_all().await;
+    while !world.tables.lock().active.is_empty() && world.age() < 2 * STORM + BUDGET.deadline {
+        world.pause(1000..=1000).await;
+    }
+    // Whatever is still running at the provider gets its chance to land.
+    world.pause(10_000..=10_000).await;
+}
+
+impl Cluster {
+    fn any(&self) -> Replica {
+        self.replicas.lock()[self.world.draw(0..REPLICAS as i64) as usize].clone()
+    }
+
+    async fn publish(self, intent: usize, destiny: Destiny) {
+        let world = &self.world;
+        world.pause(0..STORM).await;
+        // Some callers send the same intent twice at once.
+        let (id, twin) = tokio::join!(biased; self.submit(intent), async { if world.chance(10) { Some(self.submit(intent).await) } else { None } });
+        world.require(twin.is_none_or(|twin| twin == id), intent, "a repeat became a second transaction");
+        let is_kept = world.tables.lock().records.contains_key(&id);
+        world.require(is_kept, intent, "G4: it was acknowledged before it was durable");
+
+        let observation = match destiny {
+            Destiny::Cancelled => Observation::Cancel { by: String::new() },
+            _ if world.chance(20) => {
+                Observation::Resolve { action: Action::Retry, by: String::new(), note: String::new() }
+            }
+            _ => return,
+        };
+        let longest = [20, 3000, 15_000][world.draw(0..3) as usize];
+        world.pause(0..longest).await;
+        let _ = timeout(CALL_TIMEOUT, self.any().engine.act(id, &observation, None)).await;
+    }
+
+    async fn submit(&self, number: usize) -> TxId {
+        let lane = lane(number % ACCOUNTS.len());
+        let intent = Intent {
+            intent_id: number.to_string(),
+            provider: lane.provider,
+            account: lane.account,
+            ..Intent::default()
+        };
+        loop {
+            let head = Head { intent: intent.clone(), ..Head::default() };
+            let submission = Submission {
+                head,
+                payload: Json::Null,
+                payload_text: "null".into(),
+                max_sends: None,
+                max_reads: None,
+                deadline: None,
+            };
+            if let Ok(Ok(mut submitted)) = timeout(CALL_TIMEOUT, self.any().engine.submit(submission)).await {
+                return submitted.watch.latest().id;
+            }
+            self.world.pause(10..1000).await;
+        }
+    }
+
+    async fn storm(&self) {
+        let world = &self.world;
+        while world.age() < STORM {
+            world.pause(500..8000).await;
+            let slot = world.draw(0..REPLICAS as i64) as usize;
+            let victim = self.replicas.lock()[slot].clone();
+            match world.draw(0..8) {
+                0..3 => {
+                    world.count("freezes");
+                    victim.process.stop_until(world.now() + world.draw(100..3 * LEASE));
+                    continue;
+                }
+                3 => {
+                    world.count("ledger outages");
+                    world.tables.lock().down_until = world.now() + world.draw(100..2 * LEASE);
+                    continue;
+                }
+                4 => {
+                    world.count("graceful stops");
+                    let _ = timeout(3 * CALL_TIMEOUT, victim.engine.shut_down(CALL_TIMEOUT)).await;
+                }
+                _ => world.count("crashes"),
+            }
+            victim.process.stop_until(Millis::MAX);
+            let successor = Replica::start(world).await;
+            self.replicas.lock()[slot] = successor;
+        }
+    }
+}

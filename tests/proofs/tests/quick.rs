@@ -1,0 +1,51 @@
+use pubtx_machine::State;
+use pubtx_proofs::search::{Allowance, explore};
+use pubtx_proofs::{Kind, simulation};
+
+#[test]
+fn no_interleaving_breaks_a_guarantee() {
+    for kind in Kind::ALL {
+        for allowance in
+            [Allowance { faults: 2, delays: 1, actions: 0 }, Allowance { faults: 2, delays: 0, actions: 2 }]
+        {
+            let states = explore(kind, allowance).unwrap_or_else(|counterexample| panic!("{counterexample}"));
+            println!("{kind:?}, {allowance:?}: {states} states");
+            assert!(states > 1000, "the search of {kind:?} has stopped reaching anything");
+        }
+    }
+}
+
+#[test]
+fn no_simulated_world_breaks_a_guarantee() {
+    let mut total = simulation::Summary::default();
+    for seed in 0..12 {
+        total.add(&simulation::run(seed).unwrap_or_else(|broken| panic!("{broken}")));
+    }
+    for state in [
+        State::Verified,
+        State::Failed,
+        State::Cancelled,
+        State::Ambiguous,
+        State::Unverified,
+        State::Deferred,
+        State::StaleEvidence,
+    ] {
+        assert!(total.outcomes.contains_key(&state), "no transaction ended {state:?}");
+    }
+    for event in [
+        "crashes",
+        "freezes",
+        "ledger outages",
+        "ledger answers lost",
+        "late commits",
+        "answers after a takeover",
+    ] {
+        assert!(total.events.contains_key(event), "there were no {event}");
+    }
+}
+
+#[test]
+fn a_seed_always_runs_the_same_way() {
+    assert_eq!(simulation::run(100), simulation::run(100));
+    assert_ne!(simulation::run(100), simulation::run(101));
+}
