@@ -72,6 +72,8 @@ pub struct Miss {
     pub retry_after: Option<Millis>,
     /// No response came, or a server error did.
     pub outage: bool,
+    /// The provider is still at work on it, so `retry_after` is for this resource and not the account.
+    pub unfinished: bool,
 }
 
 impl Miss {

@@ -37,6 +37,11 @@ impl Json {
         Self::from_raw(serde_json::from_str(text)?, MAX_DEPTH)
     }
 
+    /// With room for the envelope around a payload, and for a byte-order mark.
+    pub fn parse_response(text: &str) -> Result<Self, JsonError> {
+        Self::from_raw(serde_json::from_str(text.trim_start_matches('\u{feff}'))?, 2 * MAX_DEPTH)
+    }
+
     fn from_raw(raw: &RawValue, levels_left: usize) -> Result<Self, JsonError> {
         let text = raw.get();
         let inner = |raw| Self::from_raw(raw, levels_left - 1);

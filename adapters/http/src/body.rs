@@ -31,6 +31,14 @@ pub(crate) fn complete(
     {
         return Err(invalid(format!("lacks {}, which the read-back compares", &*missing.sent)));
     }
+    // Before the marker is added, which is none of the caller's content.
+    if operation.read_back.is_some() && compared.clone().all(|compare| compare.sent_in(&payload).is_none()) {
+        let fields: Vec<_> = compared.map(|compare| &*compare.sent).collect();
+        return Err(invalid(format!(
+            "has none of the fields that the read-back compares: {}",
+            fields.join(", ")
+        )));
+    }
     let key_field = operation.key.as_ref().and_then(|key| key.body.as_ref());
     if let Some(pointer) = key_field {
         *free_slot(&mut payload, pointer, "the idempotency key")? = Json::String(values.key.to_owned());
@@ -38,13 +46,7 @@ pub(crate) fn complete(
     if let Some(marker) = operation.marker.as_ref().filter(|marker| Some(&marker.field) != key_field) {
         marker.add(&mut payload, values)?;
     }
-    if operation.read_back.is_some() && compared.clone().all(|compare| payload.at(&compare.sent).is_none()) {
-        let fields: Vec<_> = compared.map(|compare| &*compare.sent).collect();
-        return Err(invalid(format!(
-            "has none of the fields that the read-back compares: {}",
-            fields.join(", ")
-        )));
-    }
+
     Ok(payload)
 }
 
@@ -94,7 +96,9 @@ impl Marker {
             template.and_then(|template| template.source().split_once("{key}")).unwrap_or_default();
         match resource.at(self.place()) {
             Some(Json::String(text)) if self.suffix.is_some() => {
-                text.split(before.trim_start()).skip(1).filter_map(|rest| rest.get(..key_length)).collect()
+                // At every position, since the lead can overlap itself or recur inside a key.
+                let (lead, rests) = (before.trim_start(), text.char_indices().map(|(at, _)| &text[at..]));
+                rests.filter_map(|rest| rest.strip_prefix(lead)?.get(..key_length)).collect()
             }
             Some(Json::Array(labels)) if self.label.is_some() => {
                 let names = labels.iter().filter_map(|label| label.at("/name").unwrap_or(label).scalar());

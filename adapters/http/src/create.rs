@@ -58,14 +58,16 @@ impl Job {
         let class = ruled.unwrap_or(if response.is_success() { Class::Accepted } else { Class::Unknown });
         let mut answer = Answer { class, status: response.status, ..Answer::default() };
         let id = |source| Self::usable(response.id(source, &self.create.url, &self.values()), credential);
+        let wait = || response.retry_after(&self.account.provider.profile.retry_after, call.now());
         match &operation.poll {
             _ if class != Class::Accepted => {
-                answer.retry_after =
-                    response.retry_after(&self.account.provider.profile.retry_after, call.now());
+                answer.retry_after = wait();
                 let words = credential.scrubber.clean_body(&response.text, response.json.as_ref());
                 answer.detail = cut(words.trim(), MAX_DETAIL_BYTES).to_owned();
             }
-            Some(poll) if response.status == 202 => answer.handle = id(&poll.handle),
+            Some(poll) if response.status == 202 => {
+                (answer.handle, answer.retry_after) = (id(&poll.handle), wait())
+            }
             _ => answer.resource_id = operation.create.id.as_ref().and_then(id),
         }
         answer
@@ -80,7 +82,7 @@ impl Job {
             return Ok(Polled::Failed);
         }
         if !response.matches(&poll.done) {
-            return Err(self.miss(&response, "not finished yet", call));
+            return Err(self.not_yet(&response, "not finished yet", call));
         }
         let resource_id = Self::usable(response.id(&poll.id, &url, &values), &credential);
         Ok(Polled::Done {

@@ -105,6 +105,11 @@ impl Job {
         Ok((response, credential))
     }
 
+    /// A response that says to come back later.
+    pub fn not_yet(&self, response: &Response, detail: &str, call: &dyn Call) -> Miss {
+        Miss { unfinished: response.is_success(), ..self.miss(response, detail, call) }
+    }
+
     /// Why a response is of no use to a read: its status, or else `problem`.
     pub fn miss(&self, response: &Response, problem: &str, call: &dyn Call) -> Miss {
         Miss {
@@ -115,6 +120,7 @@ impl Job {
             },
             retry_after: response.retry_after(&self.account.provider.profile.retry_after, call.now()),
             outage: response.status >= 500,
+            unfinished: false,
         }
     }
 }

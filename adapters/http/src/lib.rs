@@ -10,6 +10,7 @@ mod create;
 mod job;
 mod lookup;
 mod normalize;
+mod paging;
 mod profile;
 mod provider;
 mod read_back;

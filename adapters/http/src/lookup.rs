@@ -4,12 +4,11 @@
 use std::collections::{HashMap, HashSet};
 
 use pubtx_contract::{Call, Json, Millis, Miss, Purpose, Scan, Search};
-use url::Url;
 
 use crate::auth::Credential;
 use crate::job::Job;
-use crate::profile::{Floor, Lookup, Next, Owner, TimeFormat};
-use crate::response::{Response, same_origin};
+use crate::paging::{Coverage, Page};
+use crate::profile::{Floor, Lookup, Owner};
 use crate::template::{Template, Variable};
 
 /// More than this many copies say nothing new.
@@ -86,7 +85,10 @@ impl Job {
             &mut listing,
         );
         let scan = listing.scan_for(&self.contract.terms.key);
-        Ok(Scan { name_taken: scan.ours.is_empty() && scan.incomplete.is_none(), ..scan })
+        Ok(Scan {
+            name_taken: scan.ours.is_empty() && !scan.foreign_marker && scan.incomplete.is_none(),
+            ..scan
+        })
     }
 
     async fn list(&self, lookup: &Lookup, since: Millis, call: &dyn Call) -> Listing {
@@ -107,7 +109,7 @@ impl Job {
         if let Some((Floor { param: Some(param), format, .. }, time)) = floor {
             first.query_pairs_mut().append_pair(param, &format.write(time));
         }
-        let (mut url, mut visited, mut total, mut doubt) = (first.clone(), HashSet::new(), 0, None);
+        let (mut url, mut visited, mut coverage) = (first.clone(), HashSet::new(), Coverage::default());
         while listing.pages < lookup.max_pages {
             if !visited.insert(url.clone()) {
                 return Err(Miss::new("the list's cursor loops"));
@@ -116,7 +118,7 @@ impl Job {
             listing.pages += 1;
             let end = lookup.next.as_ref().and_then(|next| next.end.as_ref());
             if listing.pages > 1 && end.is_some_and(|end| response.matches(end)) {
-                return doubt.map_or(Ok(()), Err);
+                return coverage.at_end();
             }
             let Some(Json::Array(items)) = response.at(&lookup.items).filter(|_| response.is_success())
             else {
@@ -129,13 +131,14 @@ impl Job {
             for item in items {
                 self.note(item, &credential, listing);
             }
-            doubt = doubt.or(page_doubt(lookup, &response, items, &mut total));
-            let is_past_floor =
-                floor.zip(items.last()).is_some_and(|((floor, time), oldest)| floor.is_below(oldest, time));
+            coverage.add_page(lookup, &response, items);
+            if floor.zip(items.last()).is_some_and(|((floor, time), oldest)| floor.is_below(oldest, time)) {
+                return coverage.so_far();
+            }
             let page = Page { response: &response, items, first: &first, url: &url, count: listing.pages };
-            match if is_past_floor { None } else { page.next(lookup)? } {
+            match page.next(lookup)? {
                 Some(next) => url = next,
-                None => return doubt.map_or(Ok(()), Err),
+                None => return coverage.at_end(),
             }
         }
         listing.is_capped = true;
@@ -166,109 +169,6 @@ impl Job {
                 Some(_) => {}
                 None => seen.without_id = true,
             }
-        }
-    }
-}
-
-/// Why this page may have left something out. The scan goes on, since it can still find.
-fn page_doubt(lookup: &Lookup, response: &Response, items: &[Json], total: &mut u64) -> Option<Miss> {
-    let count = lookup.total.as_ref().and_then(|name| response.header(name)?.parse().ok()).unwrap_or(*total);
-    if count < std::mem::replace(total, count) {
-        Some(Miss::new("the list shrank while it was being read"))
-    } else if lookup.incomplete.as_ref().is_some_and(|rule| response.matches(rule)) {
-        Some(Miss::new("the provider says that the list is incomplete"))
-    } else if !items.iter().all(|item| matches!(item, Json::Object(_))) {
-        Some(Miss::new("the list holds something other than resources"))
-    } else {
-        None
-    }
-}
-
-struct Page<'a> {
-    response: &'a Response,
-    items: &'a [Json],
-    first: &'a Url,
-    url: &'a Url,
-    /// How many pages have been read.
-    count: u32,
-}
-
-impl Page<'_> {
-    /// `None` at the end of the list.
-    fn next(&self, lookup: &Lookup) -> Result<Option<Url>, Miss> {
-        let has_more = lookup.more.as_ref().map(|pointer| match self.response.at(pointer) {
-            Some(Json::Bool(has_more)) => Ok(*has_more),
-            _ => {
-                Err(Miss::new(format!("the response does not say at {:?} whether there is more", &**pointer)))
-            }
-        });
-        let has_more = has_more.transpose()?;
-        if has_more == Some(false) {
-            return Ok(None);
-        }
-        match lookup.next.as_ref().map(|next| self.follow(next)).transpose()?.flatten() {
-            None if has_more == Some(true) => Err(Miss::new("the list has more, but shows no way to it")),
-            next => Ok(next),
-        }
-    }
-
-    fn follow(&self, next: &Next) -> Result<Option<Url>, Miss> {
-        let Some(param) = &next.param else {
-            let link = self.response.next_link().map_err(|()| Miss::new("the Link header cannot be read"))?;
-            return link
-                .map(|link| {
-                    same_origin(self.url, link).ok_or_else(|| Miss::new("the next page is at another origin"))
-                })
-                .transpose();
-        };
-        let unusable = || Miss::new("the list's cursor is not text or a number");
-        // With a cursor, an empty page is not the end; with the others, only an empty page is.
-        let value = match (&next.cursor, &next.last_id, self.items.last()) {
-            (Some(cursor), ..) => match self.response.at(cursor).filter(|value| **value != Json::Null) {
-                Some(value) => {
-                    Some(value.scalar().ok_or_else(unusable)?.to_owned()).filter(|value| !value.is_empty())
-                }
-                None => None,
-            },
-            (None, _, None) => None,
-            (None, Some(id), Some(last)) => {
-                Some(last.at(id).and_then(Json::scalar).ok_or_else(unusable)?.to_owned())
-            }
-            (None, None, Some(_)) => Some(next.page.unwrap_or(1).saturating_add(self.count).to_string()),
-        };
-        Ok(value.map(|value| {
-            let mut url = self.first.clone();
-            let others = self.first.query_pairs().filter(|(name, _)| name != param);
-            url.query_pairs_mut().clear().extend_pairs(others).append_pair(param, &value);
-            url
-        }))
-    }
-}
-
-impl Floor {
-    fn is_below(&self, item: &Json, floor: Millis) -> bool {
-        let text = self.field.as_ref().and_then(|field| item.at(field)?.scalar());
-        text.and_then(|text| self.format.read(text)).is_some_and(|time| time + 1000 < floor)
-    }
-}
-
-impl TimeFormat {
-    /// In whole seconds, rounded down.
-    fn write(self, time: Millis) -> String {
-        match self {
-            Self::Epoch => (time / 1000).to_string(),
-            Self::Rfc3339 => jiff::Timestamp::from_second(time / 1000).unwrap_or_default().to_string(),
-        }
-    }
-
-    fn read(self, text: &str) -> Option<Millis> {
-        match self {
-            Self::Epoch => text
-                .parse::<f64>()
-                .ok()
-                .filter(|seconds| (0.0..1e12).contains(seconds))
-                .map(|seconds| (seconds * 1000.0) as Millis),
-            Self::Rfc3339 => text.parse::<jiff::Timestamp>().ok().map(jiff::Timestamp::as_millisecond),
         }
     }
 }

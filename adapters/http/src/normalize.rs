@@ -10,7 +10,7 @@ pub(crate) enum Normalizer {
     /// CRLF and CR are LF.
     Newlines,
     Lowercase,
-    /// `&amp;` is `&`.
+    /// The five entities that escaping makes are their characters. Others, such as `&copy;`, are text.
     HtmlEntities,
     /// `<https://a.example>` and `<http://a.example|a.example>` are the bare address.
     UnwrapLinks,
@@ -19,6 +19,10 @@ pub(crate) enum Normalizer {
     /// Objects that are read may have members that were not sent.
     Subset,
 }
+
+/// `&amp;` comes last, so that nothing is decoded twice.
+const ESCAPES: [(&str, &str); 6] =
+    [("&lt;", "<"), ("&gt;", ">"), ("&quot;", "\""), ("&#39;", "'"), ("&#039;", "'"), ("&amp;", "&")];
 
 pub(crate) fn matches(sent: &Json, read: &Json, normalizers: &[Normalizer]) -> bool {
     if sent == read {
@@ -49,7 +53,9 @@ fn normal_text(value: &Json, normalizers: &[Normalizer]) -> Option<String> {
         Normalizer::Trim => text.trim().to_owned(),
         Normalizer::Newlines => text.replace("\r\n", "\n").replace('\r', "\n"),
         Normalizer::Lowercase => text.to_lowercase(),
-        Normalizer::HtmlEntities => html_escape::decode_html_entities(&text).into_owned(),
+        Normalizer::HtmlEntities => {
+            ESCAPES.iter().fold(text, |text, (entity, plain)| text.replace(entity, plain))
+        }
         Normalizer::UnwrapLinks => unwrap_links(&text),
         Normalizer::Stringify | Normalizer::Subset => text,
     }))

@@ -20,10 +20,13 @@ impl Job {
             self.operation.read_back.as_ref().ok_or_else(|| Miss::new("the profile has no read-back"))?;
         let values = Values { id, ..self.values() };
         let url = self.read_url(&read_back.path, &values)?;
-        let claim = self.operation.marker.is_none().then(|| fingerprint([url.as_str().as_bytes()]));
+        // Where the credential is the scope, two accounts can have different resources at one URL.
+        let scope = if matches!(read_back.account, Owner::Credential) { values.account } else { "" };
+        let claim =
+            self.operation.marker.is_none().then(|| fingerprint([url.as_str(), scope].map(str::as_bytes)));
         let (mut response, credential) = self.get(Purpose::ReadBack, &read_back.path, url, call).await?;
         if read_back.pending.as_ref().is_some_and(|pending| response.matches(pending)) {
-            return Err(self.miss(&response, "the resource is not ready yet", call));
+            return Err(self.not_yet(&response, "the resource is not ready yet", call));
         }
         if !response.is_success() || response.at(&read_back.root).is_none() {
             return Err(self.miss(&response, "the response holds no resource", call));
@@ -95,7 +98,7 @@ impl Job {
             checks.add_equal(CheckKind::Marker, "marker", values.key, shown.copied());
         }
         for compare in &read_back.compare {
-            let Some(sent) = self.sent.at(&compare.sent) else { continue };
+            let Some(sent) = compare.sent_in(&self.sent) else { continue };
             let read = resource.at(&compare.read);
             let passed = read.is_some_and(|read| normalize::matches(sent, read, &compare.normalize));
             checks.add_values(CheckKind::Content, &compare.read, sent, read, passed);

@@ -21,7 +21,7 @@ pub(crate) struct Response {
 impl Response {
     pub fn new(status: u16, headers: HeaderMap, body: Vec<u8>) -> Self {
         let (json, text) = match String::from_utf8(body) {
-            Ok(text) => (Json::parse(&text).ok(), text),
+            Ok(text) => (Json::parse_response(&text).ok(), text),
             Err(error) => (None, String::from_utf8_lossy(error.as_bytes()).into_owned()),
         };
         Self { status, headers, text, json }

@@ -130,8 +130,9 @@ impl Driver {
         command: &Command,
     ) -> Result<Option<Observation>, WriteError> {
         let record = write.record.clone();
-        let next = if let Command::ReadBack { .. } = command {
-            // A read changes nothing, so it need not wait for the id to be durable.
+        let next = if matches!(command, Command::ReadBack { .. }) && self.ledger_failures == 0 {
+            // A read changes nothing, so it need not wait for the id to be durable. While the ledger
+            // fails it does wait, or each try would make a read that no budget counts.
             let (committed, next) =
                 tokio::join!(biased; self.engine.commit(write), self.perform(&record, command));
             committed.map(|()| next)?
@@ -155,7 +156,7 @@ impl Driver {
             Observation::ReadBack { resource_id, result: ReadBack::Read(reading) }
                 if self.record.transaction.resource_id.as_ref() == Some(resource_id) =>
             {
-                Some(Snapshot::of(reading, self.engine.now()))
+                Some(Snapshot::of(resource_id, reading, self.engine.now()))
             }
             _ => None,
         }

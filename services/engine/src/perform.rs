@@ -60,7 +60,8 @@ impl Performer<'_> {
         }
         self.permit.next_request(self.now());
         let answer = self.prepared.create(self.engine.clock.instant(deadline).into_std(), self).await;
-        self.report(Traffic::Send, answer.status == 0 || answer.status >= 500, answer.retry_after);
+        let throttle = answer.retry_after.filter(|_| answer.class != Class::Accepted);
+        self.report(Traffic::Send, answer.status == 0 || answer.status >= 500, throttle);
         answer
     }
 
@@ -79,8 +80,12 @@ impl Performer<'_> {
     }
 
     fn report_read(&self, miss: Option<&Miss>) {
-        let (is_outage, retry_after) = miss.map_or((false, None), |miss| (miss.outage, miss.retry_after));
-        self.report(Traffic::Read, is_outage, retry_after);
+        let miss = miss.filter(|miss| !miss.unfinished);
+        self.report(
+            Traffic::Read,
+            miss.is_some_and(|miss| miss.outage),
+            miss.and_then(|miss| miss.retry_after),
+        );
     }
 
     fn report(&self, traffic: Traffic, is_outage: bool, retry_after: Option<Millis>) {

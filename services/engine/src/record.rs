@@ -97,6 +97,7 @@ pub enum Place {
 /// The latest read-back.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Snapshot {
+    pub resource_id: String,
     pub read_at: Millis,
     pub method: String,
     pub body_hash: String,
@@ -108,8 +109,8 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub fn of(reading: &Reading, read_at: Millis) -> Self {
+    pub(crate) fn of(resource_id: &str, reading: &Reading, read_at: Millis) -> Self {
         let Reading { method, checks, body, body_hash, truncated, .. } = reading.clone();
-        Self { read_at, method, body_hash, truncated, checks, body }
+        Self { resource_id: resource_id.to_owned(), read_at, method, body_hash, truncated, checks, body }
     }
 }

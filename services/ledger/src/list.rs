@@ -38,7 +38,7 @@ pub enum Order {
 }
 
 impl Filter {
-    pub fn admits(&self, tally: &Tally) -> bool {
+    fn admits(&self, tally: &Tally) -> bool {
         let is =
             |wanted: &Option<String>, value: &str| wanted.as_deref().is_none_or(|wanted| wanted == value);
         is(&self.scope, &tally.scope)

@@ -60,12 +60,10 @@ pub(crate) async fn open(url: &str, lease: Millis) -> Result<Connections, OpenEr
         ("enable_mergejoin", "off"),
         ("jit", "off"),
     ]);
-    let pool = |size, options| {
+    let pool = |size, options: PgConnectOptions| {
         let pool = PgPoolOptions::new().max_connections(size).test_before_acquire(false);
-        Database::new(
-            pool.acquire_timeout(CONNECT_TIMEOUT).connect_lazy_with(options).into(),
-            duration(lease),
-        )
+        let pool = pool.acquire_timeout(CONNECT_TIMEOUT);
+        Database::renewable(move || pool.clone().connect_lazy_with(options.clone()).into(), duration(lease))
     };
     let writer = pool(1, options.clone().options([("plan_cache_mode", "force_generic_plan")]));
     Ok(Connections { writer, control: pool(4, options.clone()), reader: pool(4, options), lock: None })

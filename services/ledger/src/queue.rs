@@ -17,12 +17,12 @@ impl Ledger {
         let which = match claim.kind {
             ClaimKind::Due => "due_at <= $3 ORDER BY due_at".to_owned(),
             ClaimKind::Expired => "expires_at <= $3 ORDER BY expires_at".to_owned(),
-            // `+ 0` keeps the query off the queue's index, where it would wade through the backlog.
+            // `coalesce` keeps the query off the queue's index, where it would wade through the backlog.
             ClaimKind::DueInDoubt => {
                 let states = number_list(
                     [State::Sending, State::Reconciling, State::Verifying].map(|state| state as i64),
                 );
-                format!("state IN ({states}) AND due_at + 0 <= $3")
+                format!("state IN ({states}) AND coalesce(due_at, $3 + 1) <= $3")
             }
         };
         let lane = || vec![claim.lane.provider.as_str().into(), claim.lane.account.as_str().into()];

@@ -12,7 +12,6 @@ use serde::de::DeserializeOwned;
 use crate::database::{Database, unavailable};
 
 /// One write, as the commit statement takes it. Zero and the empty text stand for "none".
-#[derive(Clone)]
 pub(crate) struct WriteRow {
     pub numbers: [i64; NUMBER_COLUMNS.len()],
     pub texts: [String; TEXT_COLUMNS.len()],

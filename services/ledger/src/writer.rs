@@ -14,7 +14,7 @@ use crate::database::{Database, unavailable};
 use crate::row::WriteRow;
 use crate::{postgres, sqlite};
 
-pub(crate) const MAX_BATCH_ROWS: usize = 128;
+const MAX_BATCH_ROWS: usize = 128;
 const MAX_BATCH_BYTES: usize = 4 << 20;
 
 struct Job {
@@ -138,7 +138,11 @@ fn is_outage(error: &DbErr) -> bool {
     };
     let SqlxError::Database(error) = &**error else { return true };
     let code = error.code().unwrap_or_default();
-    // SQLite's busy codes, and PostgreSQL's classes for lost connections, resources and shutdown.
-    ["5", "261", "517", "773"].contains(&&*code)
-        || (code.len() == 5 && ["08", "25", "53", "57"].iter().any(|class| code.starts_with(class)))
+    if code.len() == 5 {
+        // PostgreSQL: connection lost, read-only, out of resources, locked, shutting down.
+        ["08", "25", "53", "55", "57"].iter().any(|class| code.starts_with(class))
+    } else {
+        // SQLite: busy, read-only, I/O error, full.
+        code.parse().is_ok_and(|code: u32| [5, 8, 10, 13].contains(&(code & 0xff)))
+    }
 }

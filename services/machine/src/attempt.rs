@@ -102,6 +102,15 @@ impl Step<'_> {
     fn answered_late(&mut self, index: usize, answer: &Answer) {
         self.write_down(index, answer);
         self.tx.attempts[index].abandoned = false;
+        if matches!(answer.class, Class::InFlight | Class::ReplayedError | Class::Unknown)
+            && self.tx.evidence.doubt.is_some()
+        {
+            // Its sender may have been frozen, for up to `settle`, and have written after its deadline.
+            let attempt = &mut self.tx.attempts[index];
+            let latest_write = attempt.deadline + attempt.basis.settle.unwrap_or(0);
+            attempt.end = attempt.end.max(Some(self.at.now.min(latest_write)));
+            self.doubt(index);
+        }
         if answer.class != Class::Accepted {
             return;
         }

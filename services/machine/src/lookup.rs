@@ -87,13 +87,22 @@ impl Step<'_> {
             let bound = self.tx.resource_id.clone();
             return self.tx.note_duplicates(scan.ours.iter().cloned().chain(bound));
         };
-        if is_fresh && scan.incomplete.is_none() {
+        if is_fresh && scan.incomplete.is_none() && self.would_list_every_copy(scan) {
             // Someone has removed the other copies.
             self.tx.duplicates.clear();
         }
         if self.tx.duplicates.is_empty() || self.tx.resource_id.is_some() {
             self.tx.bind(id);
         }
+    }
+
+    /// A copy that is not listed may only be late, unless the bounds have passed and an operator has
+    /// had it looked for again.
+    fn would_list_every_copy(&self, scan: &Scan) -> bool {
+        let lag = self.at.contract.and_then(|contract| contract.lookup?.lag).unwrap_or(0);
+        self.tx.attempts.iter().all(|attempt| {
+            attempt.start < self.tx.granted_at && attempt.settled_at() + lag + self.at.skew < scan.began
+        })
     }
 
     pub fn polled(&mut self, handle: &str, result: &Polled) {

@@ -5,7 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::decide::Step;
 use crate::transaction::{Basis, Doubt, Timers};
-use crate::{Effect, Event, Phase, State, Status, Transaction, Why};
+use crate::{Attempt, Effect, Event, Phase, State, Status, Transaction, Why};
+
+/// The most of a Retry-After that outlives a grant, so that an absurd one is not for ever.
+const MAX_QUIET_AFTER_GRANT: Millis = 3_600_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -63,10 +66,8 @@ fn check(tx: &Transaction, action: &Action, now: Millis) -> Result<(), Refusal> 
     match action {
         Action::Bind { .. } if tx.effect() == Effect::None => Err(Refusal::NothingToBind),
         Action::ConfirmAbsent => {
-            let ends =
-                tx.attempts.iter().map(|attempt| (attempt.end.unwrap_or(attempt.deadline), attempt.basis));
-            let ends = ends.chain(tx.evidence.doubt.map(|doubt| (doubt.until, doubt.basis)));
-            match ends.map(|(end, basis)| end + basis.settle.unwrap_or(0)).max() {
+            let doubted = tx.evidence.doubt.map(|doubt| doubt.until + doubt.basis.settle.unwrap_or(0));
+            match tx.attempts.iter().map(Attempt::settled_at).chain(doubted).max() {
                 Some(settled) if now < settled => Err(Refusal::NotSettled { wait: settled - now }),
                 _ => Ok(()),
             }
@@ -127,7 +128,8 @@ impl Step<'_> {
         tx.budget.max_reads = tx.budget.max_reads.saturating_add(self.at.grant.max_reads);
         tx.budget.deadline = self.at.grant.deadline;
         tx.granted_at = now;
-        tx.timers = Timers { quiet_until: tx.timers.quiet_until, scan_after: now, ..Timers::default() };
+        let quiet_until = tx.timers.quiet_until.min(now + MAX_QUIET_AFTER_GRANT);
+        tx.timers = Timers { quiet_until, scan_after: now, ..Timers::default() };
         tx.evidence.looked = false;
     }
 

@@ -3,12 +3,11 @@
 use pubtx_contract::{Contract, Millis, Search};
 
 use crate::decide::Step;
+use crate::resend::READS_AFTER_RESEND;
 use crate::{Command, Effect, Phase, Status, Why};
 
-/// Early looks leave a read each for the scan that counts, the read-back and the last look.
-const KEPT_FOR_ABSENCE: u32 = 3;
-/// While a resend is safe, looks leave reads for its read-back.
-const KEPT_FOR_RESEND: u32 = 2;
+/// Early looks leave a read for the scan that counts, and those that a resend needs.
+const KEPT_FOR_ABSENCE: u32 = 1 + READS_AFTER_RESEND;
 
 /// The next step and its time, or why there is none.
 type Next = Result<(Millis, Work), Why>;
@@ -110,7 +109,7 @@ impl Step<'_> {
         let kept = match (&send, proof_time) {
             (Ok(_), _) if !looked => 0,
             (_, Some(_)) => KEPT_FOR_ABSENCE,
-            (Ok(_), None) => KEPT_FOR_RESEND,
+            (Ok(_), None) => READS_AFTER_RESEND,
             (Err(Why::NeedsApproval), None) if looked => return send,
             (Err(_), None) => 0,
         };

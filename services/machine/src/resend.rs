@@ -6,6 +6,9 @@ use crate::decide::Step;
 use crate::transaction::Doubt;
 use crate::{Effect, Why};
 
+/// Its read-back, and the look for a second copy.
+pub(crate) const READS_AFTER_RESEND: u32 = 2;
+
 /// A safe send: its earliest time, and what makes it safe.
 pub(crate) type Route = (Millis, Why);
 
@@ -46,6 +49,8 @@ impl Step<'_> {
             Err(Why::ProvenanceMissing)
         } else if self.tx.sends_used() > 0 && contract.terms.key != self.tx.terms.key {
             Err(Why::ContractChanged)
+        } else if self.wants_audit() && self.tx.reads_left() < READS_AFTER_RESEND {
+            Err(Why::ReadsSpent)
         } else {
             Ok((earliest, Why::NoEffect))
         }

@@ -71,6 +71,13 @@ pub struct Attempt {
     pub(crate) abandoned: bool,
 }
 
+impl Attempt {
+    /// When it can no longer take effect, as far as its contract says.
+    pub(crate) fn settled_at(&self) -> Millis {
+        self.end.unwrap_or(self.deadline) + self.basis.settle.unwrap_or(0)
+    }
+}
+
 /// The contract under which an attempt was made.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Basis {
@@ -236,7 +243,7 @@ impl Transaction {
         self.budget.max_reads.saturating_sub(self.reads_used)
     }
 
-    pub fn open_attempt(&self) -> Option<&Attempt> {
+    pub(crate) fn open_attempt(&self) -> Option<&Attempt> {
         self.attempts.last().filter(|attempt| attempt.class.is_none())
     }
 
@@ -248,6 +255,8 @@ impl Transaction {
         self.status = status;
         self.why = why;
         self.gates.recheck = None;
+        // Whatever resumes it has to read the resource again.
+        self.evidence.proof = None;
         self.timers = Timers { quiet_until: self.timers.quiet_until, ..Timers::default() };
     }
 

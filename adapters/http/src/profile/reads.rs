@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use pubtx_contract::Json;
 use serde::Deserialize;
 
 use super::{IdSource, Literal, Pointer, Rule};
@@ -20,7 +21,7 @@ pub(crate) struct Lookup {
     pub next: Option<Next>,
     /// A boolean that says whether there are more pages.
     pub more: Option<Pointer>,
-    /// A header that counts all items. If it falls, an item may have slipped between two pages.
+    /// A header that counts all items. If it falls, or fewer are shown, the scan is incomplete.
     pub total: Option<String>,
     /// A page on which the provider admits to leaving items out.
     pub incomplete: Option<Rule>,
@@ -127,6 +128,13 @@ pub(crate) struct Compare {
     pub normalize: Vec<Normalizer>,
     #[serde(default)]
     pub optional: bool,
+}
+
+impl Compare {
+    /// An optional field that is null counts as left out, which is how typed clients write it.
+    pub fn sent_in<'a>(&self, payload: &'a Json) -> Option<&'a Json> {
+        payload.at(&self.sent).filter(|value| !(self.optional && **value == Json::Null))
+    }
 }
 
 /// How a resource shows its account.

@@ -277,7 +277,8 @@ fn check_marker(at: &At<'_>, marker: &Marker) -> Checked {
     at.key("field").require(!marker.field.is_empty(), "name a field, as in \"/client_ref\"")?;
     at.require(marker.suffix.is_none() || marker.label.is_none(), "set suffix or label, not both")?;
     for template in marker.suffix.iter().chain(&marker.label) {
-        let is_key_alone = template.variables().eq([&Variable::Key]) && !template.source().contains("{{");
+        let is_key_alone =
+            template.variables().eq([&Variable::Key]) && template.source().matches(['{', '}']).count() == 2;
         at.require(is_key_alone, "write {key} once, and no other placeholder or brace")?;
     }
     let has_lead = |suffix: &Template| !suffix.source().trim_start().starts_with("{key}");

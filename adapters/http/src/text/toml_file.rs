@@ -33,10 +33,16 @@ impl TomlFile {
         }
     }
 
-    /// The error quotes no line, since that could be a secret in the wrong place.
+    /// The error quotes no line and no misplaced text, since that could be a secret in the wrong place.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, FileError> {
-        toml::from_str(&self.text)
-            .map_err(|error| self.error(error.span().map(|span| span.start), error.message()))
+        toml::from_str(&self.text).map_err(|error| {
+            let message = error.message();
+            let unquoted =
+                message.strip_prefix("invalid type: string").and_then(|rest| rest.rsplit_once(", expected"));
+            let cause = unquoted
+                .map_or(message.into(), |(_, wanted)| format!("invalid type: string, expected{wanted}"));
+            self.error(error.span().map(|span| span.start), &cause)
+        })
     }
 
     /// An error at a key, or at the nearest table above it that the file has. An array's items go by number.

@@ -23,10 +23,13 @@ impl Api {
             Place::Queued { due, .. } => Some(due),
             Place::Resting => None,
         };
-        let verification_method = transaction
-            .proof()
-            .map(|proof| proof.method())
-            .or(record.snapshot.as_ref().map(|snapshot| &*snapshot.method));
+        // An operator may have unbound the resource that was read.
+        let reading = record
+            .snapshot
+            .as_deref()
+            .filter(|read| transaction.resource_id.as_ref() == Some(&read.resource_id));
+        let verification_method =
+            transaction.proof().map(|proof| proof.method()).or(reading.map(|read| &*read.method));
         pb::Transaction {
             publish_transaction_id: record.id.to_string(),
             publish_intent_id: intent.intent_id.clone(),
@@ -72,7 +75,7 @@ impl Api {
             provider_resource_id: transaction.resource_id.clone().unwrap_or_default(),
             duplicate_resource_ids: transaction.duplicates.clone(),
             verification_method: verification_method.unwrap_or_default().to_owned(),
-            read_back_snapshot: record.snapshot.as_deref().map(snapshot),
+            read_back_snapshot: reading.map(snapshot),
             create_time: Some(pb::timestamp(record.id.created_at())),
             update_time: Some(pb::timestamp(record.updated_at)),
             next_action_time: next_action.map(pb::timestamp),
