@@ -1,0 +1,174 @@
+use pubtx_contract::Scan;
+use serde_json::{Value, json};
+use wiremock::ResponseTemplate;
+
+use super::{Api, KEY, json};
+use crate::support::assert_has;
+
+fn ours(id: u32) -> Value {
+    json!({ "id": id, "author": "alice", "ref": KEY })
+}
+
+fn other(id: u32) -> Value {
+    json!({ "id": id, "author": "alice" })
+}
+
+fn page(items: &[Value]) -> ResponseTemplate {
+    json(200, json!({ "items": items }))
+}
+
+/// The scan of these pages, and the query of each request.
+async fn scan(lookup: &str, pages: Vec<ResponseTemplate>) -> (Scan, Vec<String>) {
+    let api = Api::post(&format!(
+        "marker.field = '/ref'\n[operations.post.lookup]\npath = '/posts'\nitems = '/items'\n{lookup}"
+    ))
+    .await;
+    api.wire.on("GET /posts", pages).await;
+    // 2030-01-01T00:10:30Z
+    let scan = api.look_up(1_893_456_630_000).await;
+    (
+        scan,
+        api.wire
+            .received("GET")
+            .await
+            .iter()
+            .map(|request| request.url.query().unwrap_or_default().to_owned())
+            .collect(),
+    )
+}
+
+#[tokio::test]
+async fn each_kind_of_paging_reaches_the_end() {
+    let with = |items: &[Value], name: &str, value: Value| json(200, json!({ "items": items, name: value }));
+    let link = r#"</posts?p=1>; rel="prev", </posts?p=2,3>; title="a, b"; rel="last next""#;
+    for (next, pages, queries) in [
+        (
+            "next.link = true",
+            vec![page(&[other(2)]).insert_header("link", link), page(&[ours(1)])],
+            vec!["", "p=2,3"],
+        ),
+        (
+            "next = { cursor = '/next', param = 'c' }",
+            vec![
+                with(&[], "next", json!("a&b")),
+                with(&[ours(1)], "next", json!(7)),
+                with(&[ours(1)], "next", Value::Null),
+            ],
+            vec!["", "c=a%26b", "c=7"],
+        ),
+        (
+            "next = { page = 1, param = 'p' }",
+            vec![page(&[other(2)]), page(&[ours(1)]), page(&[])],
+            vec!["", "p=2", "p=3"],
+        ),
+        (
+            "next = { page = 0, param = 'p', end.status = [400] }",
+            vec![page(&[ours(1)]), json(400, json!({}))],
+            vec!["", "p=1"],
+        ),
+        (
+            "next = { last_id = '/id', param = 'after' }\nmore = '/more'",
+            vec![with(&[other(3), other(2)], "more", json!(true)), with(&[ours(1)], "more", json!(false))],
+            vec!["", "after=2"],
+        ),
+    ] {
+        let (scan, asked) = scan(next, pages).await;
+        assert_eq!((scan.ours, scan.incomplete), (vec!["1".to_owned()], None), "{next}");
+        assert_eq!(asked, queries);
+    }
+}
+
+#[tokio::test]
+async fn whatever_may_hide_an_item_makes_a_scan_incomplete() {
+    let (link, paged) =
+        ("next.link = true", "next = { page = 1, param = 'p' }\ntotal = 'Total'\nmax_pages = 3");
+    let counted = |items: &[Value], total: &str| page(items).insert_header("total", total);
+    for (lookup, pages, doubt) in [
+        ("", vec![json(500, json!({ "items": [] }))], "answered 500"),
+        ("", vec![json(404, json!({ "items": [] }))], "answered 404"),
+        ("", vec![json(200, json!({ "items": null }))], "has no list"),
+        ("", vec![ResponseTemplate::new(200).set_body_string(r#"{"items": ["#)], "has no list"),
+        ("", vec![page(&[json!("a bare id")])], "something other than resources"),
+        ("", vec![page(&[json!({ "author": "alice", "ref": KEY })])], "no usable id"),
+        ("more = '/more'", vec![page(&[])], "whether there is more"),
+        ("more = '/more'", vec![json(200, json!({ "items": [], "more": true }))], "shows no way"),
+        (
+            "incomplete.body.'/partial' = true",
+            vec![json(200, json!({ "items": [], "partial": true }))],
+            "says that the list is incomplete",
+        ),
+        (
+            link,
+            vec![page(&[]).insert_header("link", "<http://127.0.0.1:1/posts>; rel=next")],
+            "another origin",
+        ),
+        (link, vec![page(&[]).insert_header("link", "/posts?p=2; rel=next")], "cannot be read"),
+        (link, vec![page(&[]).insert_header("link", "</posts?p=2>; rel=next")], "loops"),
+        (paged, vec![page(&[other(1)])], "max_pages"),
+        (paged, vec![page(&[other(1)]), json(502, json!({}))], "answered 502"),
+        (paged, vec![counted(&[other(3), other(2)], "2"), counted(&[], "1")], "shrank"),
+        (paged, vec![counted(&[], "1")], "fewer items than it counts"),
+        ("next = { page = 1, param = 'p', end.status = [400] }", vec![json(400, json!({}))], "answered 400"),
+    ] {
+        assert_has(&scan(lookup, pages).await.0.incomplete.expect(doubt).detail, doubt);
+    }
+}
+
+#[tokio::test]
+async fn only_our_marker_in_our_account_is_ours() {
+    let foreign = json!({ "id": 3, "author": "bob", "ref": KEY });
+    let (scan, _) = scan("", vec![page(&[ours(1), other(2), foreign, ours(4)])]).await;
+    assert_eq!((scan.ours, scan.foreign_marker), (vec!["1".to_owned(), "4".to_owned()], true));
+}
+
+#[tokio::test]
+async fn a_marker_is_found_whatever_text_is_around_it() {
+    let lead_in_key = format!("suffix = ' {}{{key}}'", &KEY[3..5]);
+    for (marker, shown) in [
+        ("suffix = ' #{key}'", json!(format!("#1 is #é fixed #{KEY}, and edited since"))),
+        ("suffix = '--{key}'", json!(format!("ends in a dash ---{KEY}"))),
+        (&lead_in_key, json!(format!("hello {}{KEY}", &KEY[3..5]))),
+        ("label = 'tx-{key}'", json!(["bug", format!("tx-{KEY}")])),
+        ("label = 'tx-{key}'", json!([{ "name": format!("tx-{KEY}") }])),
+    ] {
+        let api = Api::post(&format!(
+            "marker = {{ field = '/note', {marker} }}\nlookup = {{ path = '/posts', items = '' }}"
+        ))
+        .await;
+        api.wire.on("GET /posts", [json(200, json!([{ "id": 1, "author": "alice", "note": shown }]))]).await;
+        assert_eq!(api.look_up(0).await.ours, ["1"], "{marker}");
+    }
+}
+
+#[tokio::test]
+async fn a_time_floor_keeps_a_scan_short_and_allows_for_skew() {
+    let (_, asked) =
+        scan("floor = { param = 'since', format = 'rfc3339', allowance = '5m' }", vec![page(&[])]).await;
+    assert_eq!(asked, ["since=2030-01-01T00%3A05%3A00Z"]);
+
+    let at = |seconds: i64| page(&[json!({ "id": seconds, "at": 1_893_456_000 + seconds })]);
+    let lookup =
+        "next = { page = 1, param = 'p' }\nfloor = { field = '/at', format = 'epoch', allowance = '5m' }";
+    let (scan, asked) = scan(lookup, vec![at(700), at(301), at(200), at(100)]).await;
+    assert_eq!((scan.incomplete, asked.len()), (None, 3));
+}
+
+#[tokio::test]
+async fn a_unique_name_is_ours_taken_free_or_in_doubt() {
+    for (response, ids, is_taken, is_complete) in [
+        (json(200, ours(1)), 1, false, true),
+        (json(200, other(1)), 0, true, true),
+        (json(200, json!({ "id": 1, "author": "Alice", "ref": KEY })), 0, false, true),
+        (json(404, json!({})), 0, false, true),
+        (json(403, ours(1)), 0, false, false),
+        (json(200, json!({})), 0, false, false),
+    ] {
+        let api = Api::post("marker.field = '/ref'\nunique.path = '/names/{payload./text}'\ncreate.rules = [{ status = [409], means = 'exists' }]").await;
+        api.wire.on("GET /names/hello", [response]).await;
+        let scan = api.look_up(0).await;
+        assert_eq!(
+            (scan.ours.len(), scan.name_taken, scan.incomplete.is_none()),
+            (ids, is_taken, is_complete)
+        );
+    }
+}

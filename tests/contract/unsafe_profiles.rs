@@ -1,0 +1,54 @@
+use pubtx_http::Profile;
+use pubtx_http::text::TomlFile;
+
+use super::profile;
+use crate::support::assert_has;
+
+#[test]
+fn each_is_refused_with_its_fix() {
+    let listed = "marker.field = '/ref'\nlookup = { path = '/posts', items = '' }\n";
+    for (settings, fix) in [
+        ("create.method = 'GET'", "use \"POST\""),
+        ("create.path = 'https://elsewhere.example/'", "a path starts with /"),
+        ("create.path = '/posts?token={secret}'", "belongs under [auth]"),
+        ("create.path = '/posts/{id}'", "not known at this step"),
+        ("create.path = '/{board}'", "use {params.NAME}"),
+        ("create.path = '/posts?labelSelector=a%3D{params.team}'", "limited params"),
+        ("create.timeout = '0s'", "above zero"),
+        ("create.id = 'data.id'", "write it like \"/data/id\""),
+        ("create.id = ['{key}']", "an id is a pointer"),
+        ("create.headers.Host = 'a'", "pubtx sets Host itself"),
+        ("create.rules = [{ status = [500], means = 'rejected' }]", "can follow a write that took effect"),
+        ("create.rules = [{ status = [408], means = 'throttled' }]", "can follow a write that took effect"),
+        ("create.rules = [{ status = [404], means = 'accepted' }]", "cannot mean accepted"),
+        ("create.rules = [{ status = [429], means = 'not_sent' }]", "use \"throttled\""),
+        ("create.rules = [{ means = 'rejected' }]", "would match every response"),
+        ("create.rules = [{ status = [409], means = 'exists' }]", "add [unique]"),
+        ("key = { header = 'Key', query = 'key' }", "exactly one of"),
+        ("key.path = true", "write {key} in create.path"),
+        ("key = { header = 'Key', max_length = 8 }", "at least 16"),
+        ("lookup = { path = '/posts', items = '' }", "add a [marker]"),
+        ("marker = { field = '/text', suffix = ' {key}' }", "put some text before {key}"),
+        ("marker = { field = '/text', suffix = ' }}{key}' }", "no other placeholder or brace"),
+        ("marker.field = '/ref'\nunique.path = '/names/{key}'", "means = \"exists\""),
+        (&listed.replace("''", "'', next.cursor = '/next'"), "need the query `param`"),
+        (&listed.replace("''", "'', max_pages = 0"), "from 1 to 1000"),
+        ("read_back.path = '/posts/latest'", "write {id}"),
+        ("read_back.compare = []", "compare at least one field"),
+    ] {
+        let error = profile(&format!("[post]\n{settings}")).expect_err(settings);
+        assert_has(&error.cause, fix);
+        assert!(error.line.is_some(), "{error}");
+    }
+    assert_has(&profile("auth = { header = 'Key', value = 'hunter2' }").unwrap_err().cause, "write {secret}");
+}
+
+#[test]
+fn the_line_is_that_of_the_rule() {
+    let text = pubtx_mock::KEYED_PROFILE.replace("[401]", "[503]");
+    let line = text.lines().position(|line| line.contains("[503]")).unwrap() + 1;
+    assert_has(
+        &Profile::parse(&TomlFile::new("a.toml", text)).unwrap_err().to_string(),
+        &format!("a.toml:{line}: "),
+    );
+}

@@ -1,0 +1,136 @@
+//! Three replicas and a faulty provider, while replicas are killed and frozen and PostgreSQL crashes.
+//! `PUBTX_CRASH_INTENTS` and `PUBTX_CRASH_SEED` set the size and the seed. It restarts the cluster, so
+//! it has to run alone.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use pubtx_client::Client;
+use pubtx_mock::Conditions;
+use pubtx_proto::{self as pb, Effect, State};
+use tokio::time::sleep;
+
+use super::recovery::impatient_site;
+use crate::support::{PATIENCE, Server, Site, post_on, run};
+
+const CALLERS: usize = 96;
+
+fn setting(name: &str, default: usize) -> usize {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
+/// Repeats each intent at any replica until one acknowledges it, and returns the ids.
+async fn call(clients: &RefCell<Vec<Client>>, numbers: impl Iterator<Item = usize>) -> Vec<String> {
+    let mut ids = Vec::new();
+    for number in numbers {
+        let provider = ["keyed", "listed", "keyed", "listed", "blind"][number % 5];
+        let request = post_on(provider, &format!("board-{}", number % 50), &number.to_string());
+        let began = Instant::now();
+        for replica in (0..3).cycle().skip(number % 3) {
+            let client = clients.borrow()[replica].clone();
+            let answer = client.publish(request.clone(), Duration::from_millis(300));
+            if let Ok(Ok(outcome)) = tokio::time::timeout(Duration::from_secs(1), answer).await {
+                ids.push(outcome.transaction().publish_transaction_id.clone());
+                break;
+            }
+            assert!(began.elapsed() < PATIENCE, "no replica acknowledged intent {number}");
+        }
+    }
+    ids
+}
+
+/// Strikes in turn until `is_over`, and at least once in each way.
+async fn strike(
+    site: &Site,
+    servers: &mut Vec<Server>,
+    clients: &RefCell<Vec<Client>>,
+    is_over: &Cell<bool>,
+    seed: u64,
+) -> BTreeMap<&'static str, usize> {
+    let (mut random, mut counts) = (fastrand::Rng::with_seed(seed), BTreeMap::new());
+    for kind in ["kills", "freezes", "kills", "PostgreSQL crashes"].into_iter().cycle() {
+        if is_over.get() && counts.len() == 3 {
+            break;
+        }
+        sleep(Duration::from_millis(random.u64(300..1500))).await;
+        let victim = random.usize(..3);
+        match kind {
+            "kills" => {
+                drop(servers.remove(victim));
+                servers.insert(victim, site.start().await);
+                let client = servers[victim].client("newsroom").await;
+                clients.borrow_mut()[victim] = client;
+            }
+            "freezes" => {
+                servers[victim].signal("STOP");
+                sleep(Duration::from_millis(random.u64(3500..6000))).await;
+                servers[victim].signal("CONT");
+            }
+            _ => drop(
+                run(std::process::Command::new(std::env::var("PUBTX_POSTGRES_RESTART").unwrap()))
+                    .await
+                    .ends(0),
+            ),
+        }
+        *counts.entry(kind).or_default() += 1;
+    }
+    counts
+}
+
+#[tokio::test]
+#[ignore = "needs a PostgreSQL cluster of its own"]
+async fn no_guarantee_breaks() {
+    let (intents, seed) = (setting("PUBTX_CRASH_INTENTS", 1500), setting("PUBTX_CRASH_SEED", 1) as u64);
+    let mut site = impatient_site().await;
+    // The guarantees assume no freeze longer than `settle` between a deadline check and its write.
+    site.set("providers.listed.overrides.post.settle = '8s'");
+    site.provider.set_conditions(Conditions { fault_rate: 0.3, seed, latency_ms: 10, ..Default::default() });
+    let mut servers = join_all((0..3).map(|_| site.start())).await;
+    let clients = RefCell::new(join_all(servers.iter().map(|server| server.client("newsroom"))).await);
+    let (is_over, began) = (Cell::new(false), Instant::now());
+    let calls = async {
+        let ids = join_all((0..CALLERS).map(|first| call(&clients, (first..intents).step_by(CALLERS)))).await;
+        is_over.set(true);
+        ids.concat()
+    };
+    let (acknowledged, strikes) = tokio::join!(calls, strike(&site, &mut servers, &clients, &is_over, seed));
+
+    let judge = site.start().await;
+    judge.await_rest().await;
+    let ledger: BTreeMap<_, _> = judge
+        .list(Default::default())
+        .await
+        .into_iter()
+        .map(|one| (one.publish_transaction_id.clone(), one))
+        .collect();
+    let (copies, posts) = (site.copies(), site.provider.posts());
+    let count =
+        |is_wrong: &dyn Fn(&pb::Transaction) -> bool| ledger.values().filter(|one| is_wrong(one)).count();
+    let is_bound_to_its_own = |one: &pb::Transaction| {
+        posts
+            .get(one.provider_resource_id.parse::<usize>().unwrap() - 1)
+            .and_then(|post| post.field("text"))
+            .as_ref()
+            == Some(&one.publish_intent_id)
+    };
+    let wrongs = [
+        ("duplicated", copies.values().filter(|copies| **copies > 1).count()),
+        ("lost", acknowledged.iter().filter(|id| !ledger.contains_key(*id)).count()),
+        ("wrongly VERIFIED", count(&|one| one.state() == State::Verified && !is_bound_to_its_own(one))),
+        (
+            "wrongly without effect",
+            count(&|one| one.effect() == Effect::None && copies.contains_key(&one.publish_intent_id)),
+        ),
+        (
+            "held although a key or a list could settle it",
+            count(&|one| one.provider != "blind" && one.state() != State::Verified),
+        ),
+    ];
+    let mut states = BTreeMap::<_, usize>::new();
+    ledger.values().for_each(|one| *states.entry(one.state().name()).or_default() += 1);
+    println!("{intents} intents in {:.0?}: {strikes:?}\n{states:?}\n{wrongs:?}", began.elapsed());
+    assert_eq!(ledger.len(), intents);
+    assert!(wrongs.iter().all(|(_, count)| *count == 0), "{wrongs:?}");
+}

@@ -1,0 +1,55 @@
+use pubtx_mock::{Conditions, Fault, KEYED_PROFILE};
+
+use crate::support::{Output, Site, assert_has};
+
+async fn probe(site: &Site, provider: &str, more: &[&str]) -> Output {
+    let target = format!("{provider}/alice");
+    site.pubtx(&[&["probe", &target, "post", "--param", "board=sandbox", "--watch", "300ms"], more].concat())
+        .await
+}
+
+/// The questions whose promise was broken.
+fn broken(output: &Output) -> Vec<String> {
+    let findings = output.json()["findings"].as_array().unwrap().clone();
+    let broken = findings.iter().filter(|finding| finding["verdict"] == "broken");
+    broken.map(|finding| finding["question"].as_str().unwrap().to_owned()).collect()
+}
+
+#[tokio::test]
+async fn it_creates_nothing_without_consent() {
+    let site = Site::new().await;
+    assert_has(&probe(&site, "keyed", &[]).await.ends(1), "creates up to");
+    assert_eq!(site.tally("sandbox"), (0, 0));
+}
+
+#[tokio::test]
+async fn true_profiles_pass_and_what_is_left_behind_is_listed() {
+    for provider in ["keyed", "listed"] {
+        let site = Site::new().await;
+        let output = probe(&site, provider, &["--yes", "--json", "--fill", "55"]).await;
+        assert_eq!((output.code, broken(&output)), (0, vec![]), "{output:?}");
+        let left = output.json()["left_behind"].as_array().unwrap().clone();
+        assert!(
+            site.provider.posts().iter().all(|post| left.contains(&post.id.to_string().into())),
+            "{left:?}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn each_broken_promise_is_named() {
+    let mut site = Site::new().await;
+    site.add_mock("boastful", &KEYED_PROFILE.replace("/keyed/", "/listed/"));
+    let output = probe(&site, "boastful", &["--yes", "--json"]).await;
+    assert_eq!(
+        (output.code, broken(&output)),
+        (4, vec!["What does a repeat return?".into(), "And concurrent repeats?".into()])
+    );
+
+    site.script("sandbox", [Fault::rewrite("client_ref", "dropped")]);
+    assert_has(&broken(&probe(&site, "listed", &["--yes", "--json"]).await).concat(), "marker survive");
+    site.script("sandbox", [Fault::None, Fault::rewrite("text", "mangled")]);
+    assert_eq!(broken(&probe(&site, "keyed", &["--yes", "--json"]).await), ["Does awkward text read back?"]);
+    site.provider.set_conditions(Conditions { lag_ms: 3_600_000, ..Default::default() });
+    assert_has(&broken(&probe(&site, "listed", &["--yes", "--json"]).await).concat(), "lookup lag");
+}

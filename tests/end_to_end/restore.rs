@@ -1,0 +1,79 @@
+use std::process::Command;
+
+use pubtx_proto::State;
+
+use super::recovery::impatient_site;
+use crate::support::{Database, Site, assert_has, post, run};
+
+/// By the commands of docs/backup.md, while the server runs.
+async fn back_up(site: &Site) {
+    let backup = site.path("backup");
+    if site.database.is_postgres() {
+        let mut dump = Command::new("pg_dump");
+        dump.args(["--format=custom", "--dbname", &site.database.url, "--file"]).arg(backup);
+        run(dump).await.ends(0);
+    } else {
+        site.database.execute(&format!("VACUUM INTO '{}'", backup.display())).await;
+    }
+}
+
+async fn restore(site: &mut Site) {
+    if site.database.is_postgres() {
+        site.database = Database::new(&site.path("")).await;
+        let mut restore = Command::new("pg_restore");
+        restore.args(["--dbname", &site.database.url]).arg(site.path("backup"));
+        run(restore).await.ends(0);
+        site.set(&format!("ledger.url = '{}'", site.database.url));
+    } else {
+        site.set("ledger.url = 'sqlite://backup'");
+    }
+}
+
+#[tokio::test]
+async fn a_restored_ledger_duplicates_nothing_that_it_has_forgotten() {
+    let providers = ["keyed", "listed", "blind"];
+    let posts = |when: &str| providers.map(|provider| post(provider, &format!("{provider}-{when}")));
+    let mut site = impatient_site().await;
+    let server = site.start().await;
+    server.publish_all(posts("finished")).await;
+    for (provider, request) in providers.iter().zip(posts("queued")) {
+        server.pubtx(&["pause", provider, "--note", "test"]).await.ends(0);
+        server.submit(request).await;
+    }
+    back_up(&site).await;
+    for provider in providers {
+        server.pubtx(&["resume", provider]).await.ends(0);
+    }
+    server.publish_all([posts("queued"), posts("forgotten")].concat()).await;
+    server.stop().await;
+    site.assert_holds_one_of_each(9);
+
+    restore(&mut site).await;
+    assert_has(&site.pubtx(&["restore", "begin"]).await.ends(0), "3 unfinished");
+    let server = site.start().await;
+    assert!(server.status().await.restore_mode);
+    for provider in providers {
+        server.pubtx(&["resume", provider]).await.ends(0);
+    }
+    for transaction in
+        server.publish_all(["finished", "queued", "forgotten", "new"].map(posts).concat()).await
+    {
+        let is_beyond_evidence =
+            transaction.provider == "blind" && transaction.publish_intent_id != "blind-finished";
+        let state = if is_beyond_evidence { State::Ambiguous } else { State::Verified };
+        assert_eq!(transaction.state(), state, "{}", transaction.publish_intent_id);
+    }
+    site.assert_holds_one_of_each(11);
+
+    server.pubtx(&["restore", "end", "--note", "every caller has repeated"]).await.ends(0);
+    assert_eq!(server.publish(post("blind", "afterwards")).await.state(), State::Verified);
+    site.assert_holds_one_of_each(12);
+}
+
+#[tokio::test]
+async fn restore_mode_cannot_begin_beside_a_running_server() {
+    let site = Site::new().await;
+    let server = site.start().await;
+    site.pubtx(&["restore", "begin"]).await.ends(1);
+    assert!(!server.status().await.restore_mode);
+}

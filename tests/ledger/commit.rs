@@ -1,0 +1,119 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use futures_util::future::join_all;
+use pubtx_contract::Class;
+use pubtx_engine::{Store, TxId, WriteError};
+use pubtx_ledger::{Ledger, Location};
+use pubtx_machine::{Event, Observation};
+use tokio::net::{TcpListener, TcpStream};
+
+use super::{Bench, accepted, after, story};
+use crate::support::until;
+
+#[tokio::test]
+async fn what_is_committed_is_read_back_whole_after_a_reopen() {
+    let bench = Bench::new().await;
+    let writes = story(accepted(1, |head| head.intent.intent_id = "é'\"\\".into()), Class::Accepted, "r1");
+    let last = bench.commit(writes.clone()).await.record;
+    bench.ledger.note(&last, 5, &[Event::Restored]).await.unwrap();
+    bench.ledger.close().await;
+    drop(bench.ledger);
+
+    let ledger = Ledger::open(&bench.database.location, super::LEASE).await.unwrap();
+    assert_eq!(ledger.load(TxId(1)).await.unwrap().as_ref(), Some(&*last));
+    assert_eq!(ledger.find("newsroom", "é'\"\\").await.unwrap().as_ref(), Some(&*last));
+    assert_eq!(ledger.find("shop", "é'\"\\").await.unwrap(), None);
+    assert_eq!(ledger.payload(TxId(1)).await.unwrap().unwrap(), "[1]");
+    let history: Vec<_> =
+        ledger.history(TxId(1), 0, 10).await.unwrap().into_iter().map(|entry| entry.events).collect();
+    assert_eq!(
+        history,
+        writes.iter().map(|write| write.events.to_vec()).chain([vec![Event::Restored]]).collect::<Vec<_>>()
+    );
+}
+
+#[tokio::test]
+async fn the_fence_admits_one_write_per_version_and_one_per_identity() {
+    let bench = Bench::new().await;
+    let twins =
+        (1..=20).map(|id| bench.ledger.commit(accepted(id, |head| head.intent.intent_id = "same".into())));
+    assert_eq!(join_all(twins).await.iter().filter(|outcome| outcome.is_ok()).count(), 1);
+
+    let first = bench.commit([accepted(100, |_| ())]).await;
+    let rivals = (0..20).map(|token| bench.ledger.commit(after(&first, &Observation::Turn { token })));
+    let outcomes = join_all(rivals).await;
+    let winner = outcomes.iter().position(Result::is_ok).unwrap();
+    assert_eq!(outcomes.iter().filter(|outcome| matches!(outcome, Err(WriteError::Conflict))).count(), 19);
+    assert_eq!(
+        bench.ledger.load(TxId(100)).await.unwrap().unwrap().transaction.attempts[0].token,
+        winner as u64
+    );
+
+    let same_id = accepted(100, |head| head.intent.intent_id = "other".into());
+    assert!(matches!(bench.ledger.commit(same_id).await, Err(WriteError::Conflict)));
+    assert_eq!(
+        bench.ledger.history(TxId(100), 0, 100).await.unwrap().len(),
+        2,
+        "a refused write leaves no history"
+    );
+    assert_eq!(
+        bench.ledger.tallies().await.unwrap().iter().map(|tally| tally.count).collect::<Vec<_>>(),
+        [1, 1]
+    );
+}
+
+#[tokio::test]
+async fn waiting_writes_share_a_commit_and_one_bad_row_fails_alone() {
+    let bench = Bench::new().await;
+    bench.commit(story(accepted(1, |_| ()), Class::Accepted, "taken")).await;
+    let mut twin = story(accepted(2, |_| ()), Class::Accepted, "taken");
+    let verification = twin.pop().unwrap();
+    bench.commit(twin).await;
+
+    let commits = bench.ledger.commits();
+    let mut writes: Vec<_> = (10..110).map(|id| accepted(id, |_| ())).collect();
+    writes.insert(50, verification);
+    let mut outcomes = join_all(writes.into_iter().map(|write| bench.ledger.commit(write))).await;
+    assert!(matches!(outcomes.remove(50), Err(WriteError::ResourceTaken)));
+    assert!(outcomes.iter().all(Result::is_ok));
+    assert!(bench.ledger.commits() - commits < 20);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn postgres_connections_that_go_silent_are_replaced() {
+    let bench = Bench::new().await;
+    let mut url = url::Url::parse(&bench.database.url).unwrap();
+    let (listener, port, era) =
+        (TcpListener::bind("127.0.0.1:0").await.unwrap(), url.port().unwrap(), Arc::<AtomicUsize>::default());
+    url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
+    let current = era.clone();
+    tokio::spawn(async move {
+        while let Ok((mut near, _)) = listener.accept().await {
+            let (era, born) = (current.clone(), current.load(Ordering::Relaxed));
+            tokio::spawn(async move {
+                let mut far = TcpStream::connect(("127.0.0.1", port)).await.unwrap();
+                tokio::select! {
+                    _ = tokio::io::copy_bidirectional(&mut near, &mut far) => {}
+                    () = until("the era ends", async || era.load(Ordering::Relaxed) > born) => std::future::pending().await,
+                }
+            });
+        }
+    });
+    let ledger = Ledger::open(&Location::Postgres(url.into()), 2000).await.unwrap();
+    until("a write is taken", async || {
+        !matches!(ledger.commit(accepted(1, |_| ())).await, Err(WriteError::Unavailable(_)))
+    })
+    .await;
+    era.store(1, Ordering::Relaxed);
+    let mut ids = 2..;
+    until("the connection is silent", async || {
+        ledger.commit(accepted(ids.next().unwrap(), |_| ())).await.is_err()
+    })
+    .await;
+    until("a write is taken again", async || {
+        ledger.commit(accepted(ids.next().unwrap(), |_| ())).await.is_ok()
+    })
+    .await;
+}

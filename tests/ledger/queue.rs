@@ -1,0 +1,99 @@
+use futures_util::future::join_all;
+use pubtx_engine::{Claim, ClaimKind, Heartbeat, Pulse, ReplicaId, Store, TxId, WriteError};
+use pubtx_machine::Observation;
+
+use super::{Bench, LEASE, NOW, accepted, after, lane};
+
+impl Bench {
+    async fn claim(&self, replica: i64, kind: ClaimKind, now: i64, limit: usize) -> Vec<i64> {
+        let claimed = self
+            .ledger
+            .claim(Claim { lane: &lane(), kind, replica: ReplicaId(replica), now, limit })
+            .await
+            .unwrap();
+        assert!(claimed.work.iter().all(|(record, payload)| *payload == format!("[{}]", record.id.0)));
+        let mut ids: Vec<_> = claimed.work.iter().map(|(record, _)| record.id.0).collect();
+        ids.sort_unstable();
+        ids
+    }
+
+    async fn beat(&self, replica: i64) -> Pulse {
+        self.ledger
+            .beat(&Heartbeat { replica: ReplicaId(replica), lease: 100 * LEASE, throttles: vec![] })
+            .await
+            .unwrap()
+    }
+}
+
+#[tokio::test]
+async fn a_claim_takes_the_earliest_of_its_own_kind_and_lane() {
+    let bench = Bench::new().await;
+    bench.commit((1..=6).map(|id| accepted(id, |_| ()))).await;
+    bench.commit([after(&accepted(4, |_| ()), &Observation::Turn { token: 1 })]).await;
+    bench.commit([accepted(7, |head| head.intent.account = "bob".into())]).await;
+    assert_eq!(bench.claim(1, ClaimKind::DueInDoubt, 3, 10).await, [0; 0]);
+    assert_eq!(bench.claim(1, ClaimKind::DueInDoubt, 100, 10).await, [4]);
+    assert_eq!(bench.claim(1, ClaimKind::Due, 100, 2).await, [1, 2]);
+    assert_eq!(bench.claim(1, ClaimKind::Due, 4, 10).await, [3]);
+    assert_eq!(bench.claim(1, ClaimKind::Expired, NOW + 5, 10).await, [5]);
+    let queues = bench.beat(1).await.queues;
+    let mut heads: Vec<_> =
+        queues.iter().map(|queue| (&*queue.lane.account, queue.next_due, queue.next_expiry)).collect();
+    heads.sort_unstable();
+    assert_eq!(heads, [("alice", 6, NOW + 6), ("bob", 7, NOW + 7)]);
+}
+
+#[tokio::test]
+async fn no_two_replicas_claim_the_same_work() {
+    let bench = Bench::new().await;
+    join_all((1..=200).map(|id| bench.commit([accepted(id, |_| ())]))).await;
+    let mut ids =
+        join_all((1..=8).map(|replica| bench.claim(replica, ClaimKind::Due, NOW, 30))).await.concat();
+    ids.extend(bench.claim(9, ClaimKind::Due, NOW, 200).await);
+    ids.sort_unstable();
+    assert_eq!(ids, (1..=200).collect::<Vec<_>>());
+}
+
+#[tokio::test]
+async fn work_stays_with_a_live_replica_and_is_fenced_from_one_that_is_gone() {
+    let bench = Bench::new().await;
+    let mut held = bench.commit([accepted(1, |_| ())]).await;
+    bench.beat(1).await;
+    bench.claim(1, ClaimKind::Due, NOW, 1).await;
+    held.record = bench.ledger.load(TxId(1)).await.unwrap().unwrap().into();
+    bench.ledger.release(ReplicaId(2), &[TxId(1)]).await.unwrap();
+    assert_eq!((bench.beat(2).await.members.len(), bench.beat(1).await.leased), (2, vec![TxId(1)]));
+    assert_eq!(bench.claim(2, ClaimKind::Due, i64::MAX / 2, 1).await, [0; 0]);
+
+    bench.ledger.leave(ReplicaId(1)).await.unwrap();
+    assert_eq!(bench.beat(2).await.members.len(), 1);
+    let stale = bench.ledger.commit(after(&held, &Observation::Turn { token: 1 })).await;
+    assert!(matches!(stale, Err(WriteError::Conflict)));
+    assert_eq!(bench.claim(2, ClaimKind::Due, i64::MAX / 2, 1).await, [1]);
+}
+
+#[tokio::test]
+async fn pauses_throttles_and_restore_mode_reach_every_replica() {
+    let bench = Bench::new().await;
+    let (ledger, lane) = (&bench.ledger, lane());
+    assert!(
+        ledger.pause(&lane, "oncall", "why").await.unwrap()
+            && !ledger.pause(&lane, "other", "again").await.unwrap()
+    );
+    for until in [i64::MAX, i64::MAX - 1] {
+        ledger
+            .beat(&Heartbeat { replica: ReplicaId(1), lease: LEASE, throttles: vec![(lane.clone(), until)] })
+            .await
+            .unwrap();
+    }
+    ledger.begin_restore(5).await.unwrap();
+    let pulse = bench.beat(2).await;
+    assert_eq!((pulse.pauses.len(), pulse.pauses[0].pause.until), (1, None));
+    assert_eq!((pulse.throttles, pulse.restore.unwrap().since), (vec![(lane.clone(), i64::MAX)], 5));
+
+    assert!(
+        ledger.resume(&lane, "oncall", "").await.unwrap() && ledger.end_restore("oncall", "").await.unwrap()
+    );
+    let pulse = bench.beat(2).await;
+    assert!(pulse.pauses[0].pause.until.is_some() && pulse.restore.is_none());
+}

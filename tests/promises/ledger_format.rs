@@ -1,0 +1,160 @@
+//! A released ledger opens whole. Each format has a fixture per database, written by that release and
+//! never changed.
+
+use std::collections::BTreeSet;
+
+use pubtx_contract::sha256_label;
+use pubtx_engine::Store;
+use pubtx_ledger::Ledger;
+use pubtx_mock::{Fault, KEYED_PROFILE, Script};
+use pubtx_proto::resolve_transaction_request::Action;
+use pubtx_proto::{self as pb, State};
+
+use crate::support::{Site, post, project, project_text, run, until};
+
+const HANG: Fault = Fault::SlowResponse { ms: 3_600_000 };
+/// The fixtures' contracts name this base URL, and a proxy setting leads it to the mock.
+const BASE_URL: &str = "http://127.0.0.1:1";
+
+/// With bounds that no date outlives.
+async fn site() -> Site {
+    let mut site = Site::new().await;
+    site.add_mock("forgetful", KEYED_PROFILE);
+    site.add_mock("unsourced", &KEYED_PROFILE.replace("source =", "# source ="));
+    site.add_mock("paused", KEYED_PROFILE);
+    for provider in ["keyed", "listed", "blind", "forgetful", "unsourced", "paused"] {
+        site.set(&format!(
+            "providers.{provider} = {{ base_url = '{BASE_URL}', proxy = '{}', budget.deadline = '90years' }}",
+            site.provider.url()
+        ));
+    }
+    site.set(
+        "providers.keyed.overrides.post.window = '90years'\nproviders.forgetful.overrides.post.window = '1s'",
+    );
+    site
+}
+
+fn fixture(site: &Site) -> String {
+    format!("tests/fixtures/ledger-1/{}.sql", if site.database.is_postgres() { "postgres" } else { "sqlite" })
+}
+
+/// Each is named for the state in which the fixture has it. The first three reach the provider first,
+/// and so have the resource ids 1 to 3.
+const INTENTS: [(&str, State); 14] = [
+    ("keyed", State::Verifying),
+    ("listed", State::Reconciling),
+    ("keyed", State::Sending),
+    ("paused", State::Pending),
+    ("paused", State::Cancelled),
+    ("keyed", State::Verified),
+    ("keyed", State::Failed),
+    ("keyed", State::Unverified),
+    ("keyed", State::DuplicateBlocked),
+    ("keyed", State::Deferred),
+    ("blind", State::Ambiguous),
+    ("blind", State::Closed),
+    ("forgetful", State::StaleEvidence),
+    ("unsourced", State::Unknown),
+];
+
+fn intent((provider, state): (&str, State)) -> pb::PublishRequest {
+    pb::PublishRequest {
+        labels: [("was".into(), state.name().into())].into(),
+        ..post(provider, state.name())
+    }
+}
+
+#[test]
+fn the_first_migration_is_as_released() {
+    let digest = sha256_label(project_text("migrations/src/m0001_ledger.sql").as_bytes());
+    assert_eq!(digest, project_text("tests/fixtures/ledger-1/migration.sha256").trim());
+}
+
+#[tokio::test]
+async fn format_1_opens_whole_and_its_active_transactions_finish() {
+    let site = site().await;
+    site.database.execute(&project_text(&fixture(&site))).await;
+    let ledger = Ledger::open(&site.database.location, 30_000).await.unwrap();
+    for (_, state) in INTENTS {
+        let record = ledger.find("newsroom", state.name()).await.unwrap().unwrap();
+        assert_eq!(record.transaction.state().name(), state.name());
+        assert_eq!(
+            ledger.payload(record.id).await.unwrap().unwrap(),
+            format!(r#"{{"text":"{}"}}"#, state.name())
+        );
+        assert!(!ledger.history(record.id, 0, 100).await.unwrap().is_empty());
+    }
+    assert_eq!(
+        ledger.tallies().await.unwrap().iter().map(|tally| tally.state).collect::<BTreeSet<_>>().len(),
+        State::all().count()
+    );
+    ledger.close().await;
+    drop(ledger);
+
+    // The provider is given what it held then, by another ledger that sends the same bytes.
+    let mut earlier = self::site().await;
+    earlier
+        .set(&format!("providers.keyed.proxy = '{0}'\nproviders.listed.proxy = '{0}'", site.provider.url()));
+    let server = earlier.start().await;
+    for case in &INTENTS[..3] {
+        server.publish(intent(*case)).await;
+    }
+    let server = site.start().await;
+    server.pubtx(&["resume", "paused"]).await.ends(0);
+    for case @ (_, state) in INTENTS {
+        let transaction = server.publish(intent(case)).await;
+        let was_active = state <= State::Verifying;
+        assert_eq!(transaction.state(), if was_active { State::Verified } else { state }, "{transaction:#?}");
+        assert_eq!(site.tally(state.name()).1, usize::from(was_active), "{state:?}");
+        let labelled =
+            server.list(pb::TransactionFilter { labels: transaction.labels, ..Default::default() }).await;
+        assert_eq!(labelled.len(), 1);
+    }
+    assert!(server.publish(intent(INTENTS[5])).await.read_back_snapshot.unwrap().body.contains("VERIFIED"));
+}
+
+#[tokio::test]
+#[ignore = "writes the fixture of a new ledger format"]
+async fn write_fixture() {
+    let site = site().await;
+    assert!(!project(&fixture(&site)).exists(), "a released fixture never changes");
+    let server = site.start().await;
+    server.pubtx(&["pause", "paused", "--note", "for the fixture"]).await.ends(0);
+    for case @ (_, state) in INTENTS {
+        let script = match state {
+            State::Verifying => Script { reads: [HANG].into(), ..Script::default() },
+            State::Reconciling => Script { lookups: [HANG].into(), ..Script::creates([Fault::LoseResponse]) },
+            State::Sending => Script::creates([HANG]),
+            State::Failed => Script::creates([Fault::status(400)]),
+            State::Deferred => Script::creates([Fault::status(401)]),
+            State::DuplicateBlocked => Script::creates([Fault::KeyReused]),
+            State::Unverified => Script::creates([Fault::rewrite("text", "cut")]),
+            State::Ambiguous | State::Closed | State::StaleEvidence => Script::creates([Fault::LoseResponse]),
+            _ => Script::default(),
+        };
+        site.provider.script(state.name(), script);
+        let id = server.submit(intent(case)).await;
+        match state {
+            State::Cancelled => drop(server.cancel(&id).await),
+            State::Closed => drop(
+                server.resolve(&server.outcome(&id).await.publish_transaction_id, Action::Close, "").await,
+            ),
+            State::Sending => site.await_create(state.name()).await,
+            _ => {}
+        }
+        until("it is in its state", async || server.get(&id).await.state() == state).await;
+    }
+    drop(server);
+    // Its lease would have run out long before any later release opens the ledger.
+    site.database.execute("UPDATE replicas SET expires_at = 0").await;
+    let mut dump =
+        std::process::Command::new(if site.database.is_postgres() { "pg_dump" } else { "sqlite3" });
+    match site.database.name {
+        Some(_) => dump.args(["--inserts", "--no-owner", &site.database.url]),
+        None => dump.arg(site.path("pubtx.db")).arg(".dump"),
+    };
+    let sql = run(dump).await.ends(0);
+    let statements: Vec<_> =
+        sql.lines().filter(|line| !(line.is_empty() || line.starts_with(['-', '\\']))).collect();
+    std::fs::write(project(&fixture(&site)), statements.join("\n") + "\n").unwrap();
+}

@@ -1,0 +1,74 @@
+//! A real server, started by its script under tests/servers and stopped by process id.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::support::{project, run};
+
+pub struct RealServer {
+    /// What the script printed.
+    facts: BTreeMap<String, String>,
+    data: TempDir,
+}
+
+impl RealServer {
+    pub async fn start(script: &str) -> Self {
+        // Gitea runs as another user when the tests run as root.
+        let data = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o755)).tempdir().unwrap();
+        let is_free = |port: u16| std::net::TcpListener::bind(("127.0.0.1", port)).is_ok();
+        let port = std::iter::repeat_with(|| fastrand::u16(20_000..30_000))
+            .find(|port| (*port..port + 3).all(is_free));
+        let mut command = Command::new(project(&format!("tests/servers/{script}.sh")));
+        command.arg(port.unwrap().to_string()).arg(data.path());
+        command.env(
+            "PREFIX",
+            std::env::var_os("PUBTX_TOOLS").unwrap_or(std::env::temp_dir().join("pubtx-tools").into()),
+        );
+        let mut server = Self { facts: BTreeMap::new(), data };
+        let printed = run(command).await.ends(0);
+        let facts = printed.lines().filter_map(|line| line.split_once('='));
+        server
+            .facts
+            .extend(facts.map(|(name, value)| (name.to_owned(), value.trim_matches('\'').to_owned())));
+        server
+    }
+
+    pub fn fact(&self, name: &str) -> &str {
+        self.facts.get(name).map_or("", String::as_str)
+    }
+
+    pub fn client(&self) -> reqwest::Client {
+        pubtx_http::install_tls_provider();
+        let authorities =
+            reqwest::Certificate::from_pem_bundle(&std::fs::read(self.fact("CA")).unwrap_or_default());
+        reqwest::Client::builder().no_proxy().tls_certs_only(authorities.unwrap()).build().unwrap()
+    }
+
+    /// Asks it directly. With a body, by POST.
+    pub async fn ask(&self, path: &str, body: Option<Value>) -> Value {
+        let url = format!("{}{path}", self.fact("BASE_URL"));
+        let request = match body {
+            Some(body) => {
+                self.client().post(url).header("content-type", "application/json").body(body.to_string())
+            }
+            None => self.client().get(url),
+        };
+        let request = match self.fact("TOKEN").split_once(':') {
+            Some((user, password)) => request.basic_auth(user, Some(password)),
+            None => request.bearer_auth(self.fact("TOKEN")),
+        };
+        serde_json::from_str(&request.send().await.unwrap().error_for_status().unwrap().text().await.unwrap())
+            .unwrap()
+    }
+}
+
+impl Drop for RealServer {
+    fn drop(&mut self) {
+        let pids = std::fs::read_to_string(self.data.path().join("pid")).unwrap_or_default();
+        let _ = Command::new("sh").args(["-c", &format!("kill -KILL {pids}")]).status();
+    }
+}

@@ -1,0 +1,94 @@
+//! A new, empty ledger of whichever kind is under test.
+
+use std::path::Path;
+
+use pubtx_ledger::Location;
+use sea_orm::{ConnectOptions, ConnectionTrait, DatabaseConnection};
+
+pub struct Database {
+    pub url: String,
+    pub location: Location,
+    /// On PostgreSQL.
+    pub name: Option<String>,
+}
+
+fn cluster() -> Option<String> {
+    std::env::var("PUBTX_POSTGRES").ok()
+}
+
+async fn connect(url: &str) -> DatabaseConnection {
+    let mut options = ConnectOptions::new(url);
+    options.max_connections(1).sqlx_logging(false);
+    sea_orm::Database::connect(options).await.unwrap()
+}
+
+impl Database {
+    pub async fn new(folder: &Path) -> Self {
+        let Some(cluster) = cluster() else {
+            let path = folder.join("pubtx.db");
+            let url = format!("sqlite://{}?mode=rwc", path.display());
+            return Self { url, location: Location::Sqlite(path), name: None };
+        };
+        let name = format!("pubtx_{:016x}", fastrand::u64(..));
+        Self::on_cluster(&format!("CREATE DATABASE {name}")).await;
+        let url = format!("{cluster}/{name}?sslmode=disable");
+        Self { location: Location::Postgres(url.clone()), url, name: Some(name) }
+    }
+
+    pub fn is_postgres(&self) -> bool {
+        self.name.is_some()
+    }
+
+    /// A connection of the test's own.
+    pub async fn connect(&self) -> DatabaseConnection {
+        connect(&self.url).await
+    }
+
+    pub async fn execute(&self, sql: &str) {
+        let connection = self.connect().await;
+        connection.execute_unprepared(sql).await.unwrap();
+        connection.close().await.unwrap();
+    }
+
+    pub async fn on_cluster(sql: &str) {
+        let connection = connect(&format!("{}/postgres", cluster().expect("PUBTX_POSTGRES is set"))).await;
+        connection.execute_unprepared(sql).await.unwrap();
+        connection.close().await.unwrap();
+    }
+
+    /// Every row of every table, as SQL that inserts it.
+    pub async fn dump(&self) -> String {
+        let connection = self.connect().await;
+        let texts = async |sql: String| -> Vec<String> {
+            let statement = sea_orm::Statement::from_string(connection.get_database_backend(), sql);
+            let rows = connection.query_all_raw(statement).await.unwrap();
+            rows.iter().map(|row| row.try_get_by_index(0).unwrap()).collect()
+        };
+        let (tables, columns, quote) = if self.is_postgres() {
+            (
+                "SELECT tablename::text FROM pg_tables WHERE schemaname = 'public' ORDER BY 1",
+                "SELECT column_name::text FROM information_schema.columns WHERE table_name = '?' ORDER BY ordinal_position",
+                "quote_nullable",
+            )
+        } else {
+            (
+                "SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY 1",
+                "SELECT name FROM pragma_table_info('?')",
+                "quote",
+            )
+        };
+        let mut dump = String::new();
+        for table in texts(tables.into()).await {
+            let values: Vec<_> = texts(columns.replace('?', &table))
+                .await
+                .iter()
+                .map(|column| format!("{quote}({column})"))
+                .collect();
+            for row in texts(format!("SELECT {} FROM {table}", values.join(" || ', ' || "))).await {
+                dump += &format!("INSERT INTO {table} VALUES ({row});\n");
+            }
+        }
+        connection.close().await.unwrap();
+        dump
+    }
+}

@@ -1,0 +1,79 @@
+pub mod collector;
+mod database;
+mod process;
+mod site;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use pubtx_proto as pb;
+
+pub use self::database::Database;
+pub use self::process::{Output, Server, command, run};
+pub use self::site::{Site, merge};
+
+/// Only a failing test waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(180);
+
+pub fn project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
+
+pub fn project_text(path: &str) -> String {
+    std::fs::read_to_string(project(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
+}
+
+pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    let began = Instant::now();
+    while !holds().await {
+        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        tokio::time::sleep(Duration::from_millis(25)).await;
+    }
+}
+
+pub fn http_client() -> reqwest::Client {
+    pubtx_http::install_tls_provider();
+    let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+    builder.redirect(reqwest::redirect::Policy::none()).build().unwrap()
+}
+
+pub fn request(
+    provider: &str,
+    operation: &str,
+    params: &[(&str, &str)],
+    payload: impl ToString,
+) -> pb::PublishRequest {
+    pb::PublishRequest {
+        publish_intent_id: "first".into(),
+        provider: provider.into(),
+        target_account: "alice".into(),
+        operation: operation.into(),
+        params: params.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect(),
+        payload: payload.to_string(),
+        ..Default::default()
+    }
+}
+
+/// A post whose intent id, board and text are all `name`.
+pub fn post(provider: &str, name: &str) -> pb::PublishRequest {
+    let payload = serde_json::json!({ "text": name });
+    pb::PublishRequest {
+        publish_intent_id: name.into(),
+        ..request(provider, "post", &[("board", name)], payload)
+    }
+}
+
+/// Like [`post`], on a board that others share.
+pub fn post_on(provider: &str, board: &str, name: &str) -> pb::PublishRequest {
+    pb::PublishRequest { params: [("board".into(), board.into())].into(), ..post(provider, name) }
+}
+
+/// The reason in an error's ErrorInfo.
+pub fn reason<T: std::fmt::Debug>(result: Result<T, tonic::Status>) -> String {
+    pubtx_client::error_reason(&result.unwrap_err()).expect("every error has an ErrorInfo")
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}

@@ -1,0 +1,282 @@
+//! The real binary, as a command and as a server.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use pubtx_client::{Client, Connection};
+use pubtx_proto as pb;
+use pubtx_proto::operator_service_client::OperatorServiceClient;
+use pubtx_proto::publish_service_client::PublishServiceClient;
+use pubtx_proto::resolve_transaction_request::Action;
+use tonic::Status;
+use tonic::transport::Channel;
+use tonic_health::pb::health_check_response::ServingStatus;
+
+use super::{PATIENCE, http_client, until};
+
+#[derive(Debug)]
+pub struct Output {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    /// What it printed, given that it ended with this code.
+    #[track_caller]
+    pub fn ends(self, code: i32) -> String {
+        assert_eq!(self.code, code, "{}{}", self.stdout, self.stderr);
+        self.stdout + &self.stderr
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("{self:?}"))
+    }
+}
+
+/// `pubtx`, free of the developer's own settings. It ignores SIGXFSZ, so that a limit on file size
+/// can stand in for a full disk.
+pub fn command(folder: &Path, arguments: &[&str]) -> Command {
+    let mut command = Command::new("sh");
+    command.args(["-c", r#"trap '' XFSZ; exec "$0" "$@""#, env!("CARGO_BIN_EXE_pubtx")]);
+    command.args(arguments).current_dir(folder).stdin(Stdio::null());
+    for (name, _) in
+        std::env::vars().filter(|(name, _)| name.starts_with("PUBTX_") || name.starts_with("OTEL_"))
+    {
+        command.env_remove(name);
+    }
+    command
+}
+
+pub async fn run(mut command: Command) -> Output {
+    let output = tokio::task::spawn_blocking(move || command.output()).await.unwrap().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Output {
+        code: output.status.code().unwrap_or(-1),
+        stdout: text(output.stdout),
+        stderr: text(output.stderr),
+    }
+}
+
+/// Killed when dropped.
+pub struct Process {
+    child: Child,
+    log: PathBuf,
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+        if std::thread::panicking() {
+            let log = fs::read_to_string(&self.log).unwrap_or_default();
+            log.lines().rev().take(20).collect::<Vec<_>>().iter().rev().for_each(|line| eprintln!("{line}"));
+        }
+    }
+}
+
+pub struct Server {
+    pub address: String,
+    pub http: String,
+    folder: PathBuf,
+    process: Process,
+    /// As `newsroom` and as `oncall`, connected at first use.
+    clients: [tokio::sync::OnceCell<Client>; 2],
+}
+
+impl Server {
+    pub async fn start(folder: &Path, variables: &[(&str, &str)]) -> Self {
+        let log = folder.join(format!("server-{:08x}.log", fastrand::u32(..)));
+        let mut command = command(folder, &["serve"]);
+        command.envs(variables.iter().copied()).stderr(fs::File::create(&log).unwrap());
+        let (mut process, mut serving) = (Process { child: command.spawn().unwrap(), log }, None);
+        until("the server serves", async || {
+            assert!(process.child.try_wait().unwrap().is_none(), "the server did not start");
+            let log = fs::read_to_string(&process.log).unwrap();
+            let mut lines =
+                log.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
+            serving = lines.find(|line| line["message"] == "serving");
+            serving.is_some()
+        })
+        .await;
+        let [address, http] = ["grpc", "http"]
+            .map(|name| serving.as_ref().unwrap()[name].as_str().unwrap_or_default().to_owned());
+        Self {
+            address,
+            http: format!("http://{http}"),
+            folder: folder.into(),
+            process,
+            clients: Default::default(),
+        }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.child.id()
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.process.log).unwrap()
+    }
+
+    pub fn signal(&self, name: &str) {
+        assert!(
+            Command::new("sh")
+                .args(["-c", &format!("kill -{name} {}", self.pid())])
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+
+    /// Sends SIGTERM, expects exit code 0, and returns the log.
+    pub async fn stop(mut self) -> String {
+        self.signal("TERM");
+        until("the server exits", async || self.process.child.try_wait().unwrap().is_some()).await;
+        assert!(self.process.child.wait().unwrap().success());
+        self.log()
+    }
+
+    pub async fn client(&self, caller: &str) -> Client {
+        Client::builder(&self.address).token(format!("token-of-{caller}")).connect().await.unwrap()
+    }
+
+    pub async fn newsroom(&self) -> &Client {
+        self.clients[0].get_or_init(|| self.client("newsroom")).await
+    }
+
+    pub async fn api(&self) -> PublishServiceClient<Connection> {
+        self.newsroom().await.publish_service()
+    }
+
+    async fn oncall(&self) -> &Client {
+        self.clients[1].get_or_init(|| self.client("oncall")).await
+    }
+
+    pub async fn operator(&self) -> OperatorServiceClient<Connection> {
+        self.oncall().await.operator_service()
+    }
+
+    pub async fn channel(&self) -> Channel {
+        Channel::from_shared(format!("http://{}", self.address)).unwrap().connect().await.unwrap()
+    }
+
+    /// Waits for a held or final state.
+    pub async fn publish(&self, request: pb::PublishRequest) -> pb::Transaction {
+        self.newsroom().await.publish(request, PATIENCE).await.unwrap().transaction().clone()
+    }
+
+    pub async fn publish_all(
+        &self,
+        requests: impl IntoIterator<Item = pb::PublishRequest>,
+    ) -> Vec<pb::Transaction> {
+        join_all(requests.into_iter().map(|request| self.publish(request))).await
+    }
+
+    /// Waits only until the intent is durable, and returns the transaction's id.
+    pub async fn submit(&self, request: pb::PublishRequest) -> String {
+        self.newsroom()
+            .await
+            .publish(request, Duration::ZERO)
+            .await
+            .unwrap()
+            .transaction()
+            .publish_transaction_id
+            .clone()
+    }
+
+    pub async fn preview(&self, request: &pb::PublishRequest) -> pb::RequestPreview {
+        let request = pb::PublishRequest { validate_only: true, ..request.clone() };
+        self.api().await.publish(request).await.unwrap().into_inner().request_preview.unwrap()
+    }
+
+    pub async fn get(&self, id: &str) -> pb::Transaction {
+        let key = Some(pb::get_transaction_request::Key::PublishTransactionId(id.into()));
+        let response =
+            self.oncall().await.publish_service().get_transaction(pb::GetTransactionRequest { key }).await;
+        response.unwrap().into_inner().transaction.unwrap()
+    }
+
+    /// Waits for a held or final state.
+    pub async fn outcome(&self, id: &str) -> pb::Transaction {
+        until("it is held or final", async || self.get(id).await.phase() != pb::Phase::Active).await;
+        self.get(id).await
+    }
+
+    /// Every page, as an operator sees it.
+    pub async fn list(&self, filter: pb::TransactionFilter) -> Vec<pb::Transaction> {
+        let mut request =
+            pb::ListTransactionsRequest { filter: Some(filter), page_size: 1000, ..Default::default() };
+        let mut all = Vec::new();
+        loop {
+            let page = self
+                .oncall()
+                .await
+                .publish_service()
+                .list_transactions(request.clone())
+                .await
+                .unwrap()
+                .into_inner();
+            all.extend(page.transactions);
+            if page.next_page_token.is_empty() {
+                return all;
+            }
+            request.page_token = page.next_page_token;
+        }
+    }
+
+    pub async fn status(&self) -> pb::GetStatusResponse {
+        self.operator().await.get_status(pb::GetStatusRequest {}).await.unwrap().into_inner()
+    }
+
+    pub async fn await_rest(&self) {
+        let is_active = |count: &pb::TransactionCount| count.phase() == pb::Phase::Active;
+        until("nothing is active", async || !self.status().await.counts.iter().any(is_active)).await;
+    }
+
+    pub async fn history(&self, id: &str) -> Vec<pb::HistoryEntry> {
+        let request = pb::GetHistoryRequest { publish_transaction_id: id.into(), ..Default::default() };
+        self.operator().await.get_history(request).await.unwrap().into_inner().entries
+    }
+
+    pub async fn resolve(
+        &self,
+        id: &str,
+        action: Action,
+        resource_id: &str,
+    ) -> Result<pb::Transaction, Status> {
+        let request = pb::ResolveTransactionRequest {
+            publish_transaction_id: id.into(),
+            action: action.into(),
+            provider_resource_id: resource_id.into(),
+            note: "by the test".into(),
+            expected_version: 0,
+        };
+        Ok(self.operator().await.resolve_transaction(request).await?.into_inner().transaction.unwrap())
+    }
+
+    pub async fn cancel(&self, id: &str) -> pb::CancelTransactionResponse {
+        let request = pb::CancelTransactionRequest { publish_transaction_id: id.into() };
+        self.api().await.cancel_transaction(request).await.unwrap().into_inner()
+    }
+
+    pub async fn is_serving(&self) -> bool {
+        let mut health = tonic_health::pb::health_client::HealthClient::new(self.channel().await);
+        let response = health.check(tonic_health::pb::HealthCheckRequest::default()).await.unwrap();
+        response.get_ref().status() == ServingStatus::Serving
+    }
+
+    pub async fn metrics(&self) -> String {
+        http_client().get(format!("{}/metrics", self.http)).send().await.unwrap().text().await.unwrap()
+    }
+
+    /// Runs a client command as `oncall`.
+    pub async fn pubtx(&self, arguments: &[&str]) -> Output {
+        let mut command = command(&self.folder, arguments);
+        command.env("PUBTX_SERVER", &self.address).env("PUBTX_TOKEN", "token-of-oncall");
+        run(command).await
+    }
+}
