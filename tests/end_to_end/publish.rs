@@ -75,7 +75,7 @@ async fn repeats_are_one_transaction_and_a_changed_one_is_blocked() {
     );
 
     let changed = server.api().await.publish(spelled(r#"{"text":"é","n":1.0}"#)).await;
-    assert_has(changed.as_ref().unwrap_err().message(), "another payload");
+    assert_has(changed.as_ref().unwrap_err().message(), "differs in payload");
     assert_eq!(reason(changed), "DUPLICATE_BLOCKED");
     assert_has(&server.history(id).await.pop().unwrap().text, "refused");
     assert_eq!(site.tally("a"), (1, 1));

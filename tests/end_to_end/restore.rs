@@ -1,9 +1,9 @@
 use std::process::Command;
 
-use pubtx_proto::State;
+use pubtx_proto::{self as pb, State};
 
 use super::recovery::impatient_site;
-use crate::support::{Database, Site, assert_has, post, run};
+use crate::support::{Database, Site, assert_has, post, reason, run};
 
 /// By the commands of docs/backup.md, while the server runs.
 async fn back_up(site: &Site) {
@@ -71,9 +71,32 @@ async fn a_restored_ledger_duplicates_nothing_that_it_has_forgotten() {
 }
 
 #[tokio::test]
+async fn a_paused_restore_lets_a_cancel_be_repeated_and_ends_old_cursors() {
+    let mut site = impatient_site().await;
+    let server = site.start().await;
+    server.pubtx(&["pause", "keyed", "--note", "test"]).await.ends(0);
+    let id = server.submit(post("keyed", "cancelled")).await;
+    let watch = |cursor: String| pb::WatchOutcomesRequest { cursor, from_start: false };
+    let mut outcomes = server.api().await.watch_outcomes(watch(String::new())).await.unwrap().into_inner();
+    let cursor = outcomes.message().await.unwrap().unwrap().cursor;
+    back_up(&site).await;
+    drop(server);
+
+    restore(&mut site).await;
+
+    site.pubtx(&["restore", "begin", "--pause"]).await.ends(0);
+    let server = site.start().await;
+    assert_eq!(reason(server.api().await.watch_outcomes(watch(cursor)).await), "CURSOR_EXPIRED");
+    server.cancel(&id).await;
+    server.pubtx(&["resume", "keyed"]).await.ends(0);
+    assert_has(&server.pubtx(&["resume", "listed"]).await.ends(0), "Resumed listed/alice");
+    assert_eq!((server.outcome(&id).await.state(), site.tally("cancelled")), (State::Ambiguous, (0, 0)));
+}
+
+#[tokio::test]
 async fn restore_mode_cannot_begin_beside_a_running_server() {
     let site = Site::new().await;
     let server = site.start().await;
-    site.pubtx(&["restore", "begin"]).await.ends(1);
+    assert_has(&site.pubtx(&["restore", "begin"]).await.ends(1), "stop them all first");
     assert!(!server.status().await.restore_mode);
 }

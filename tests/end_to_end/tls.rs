@@ -32,7 +32,11 @@ async fn grpc_is_served_over_tls_only() {
 async fn each_provider_trusts_its_own_authority() {
     let (mut site, own) = (Site::new().await, certificate());
     let key = PrivateKeyDer::try_from(own.signing_key.serialize_der()).unwrap();
-    let config = rustls::ServerConfig::builder()
+    pubtx_http::install_tls_provider();
+    let provider = rustls::crypto::CryptoProvider::get_default().unwrap().clone();
+    let config = rustls::ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .unwrap()
         .with_no_client_auth()
         .with_single_cert(vec![own.cert.der().clone()], key);
     let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config.unwrap()));

@@ -1,5 +1,4 @@
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures_util::future::join_all;
 use pubtx_contract::Class;
@@ -7,6 +6,7 @@ use pubtx_engine::{Store, TxId, WriteError};
 use pubtx_ledger::{Ledger, Location};
 use pubtx_machine::{Event, Observation};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Notify;
 
 use super::{Bench, accepted, after, story};
 use crate::support::until;
@@ -85,18 +85,18 @@ async fn waiting_writes_share_a_commit_and_one_bad_row_fails_alone() {
 async fn postgres_connections_that_go_silent_are_replaced() {
     let bench = Bench::new().await;
     let mut url = url::Url::parse(&bench.database.url).unwrap();
-    let (listener, port, era) =
-        (TcpListener::bind("127.0.0.1:0").await.unwrap(), url.port().unwrap(), Arc::<AtomicUsize>::default());
+    let (listener, port, cut) =
+        (TcpListener::bind("127.0.0.1:0").await.unwrap(), url.port().unwrap(), Arc::<Notify>::default());
     url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
-    let current = era.clone();
+    let cuts = cut.clone();
     tokio::spawn(async move {
         while let Ok((mut near, _)) = listener.accept().await {
-            let (era, born) = (current.clone(), current.load(Ordering::Relaxed));
+            let cut = cuts.clone().notified_owned();
             tokio::spawn(async move {
                 let mut far = TcpStream::connect(("127.0.0.1", port)).await.unwrap();
                 tokio::select! {
                     _ = tokio::io::copy_bidirectional(&mut near, &mut far) => {}
-                    () = until("the era ends", async || era.load(Ordering::Relaxed) > born) => std::future::pending().await,
+                    () = cut => std::future::pending().await,
                 }
             });
         }
@@ -106,7 +106,7 @@ async fn postgres_connections_that_go_silent_are_replaced() {
         !matches!(ledger.commit(accepted(1, |_| ())).await, Err(WriteError::Unavailable(_)))
     })
     .await;
-    era.store(1, Ordering::Relaxed);
+    cut.notify_waiters();
     let mut ids = 2..;
     until("the connection is silent", async || {
         ledger.commit(accepted(ids.next().unwrap(), |_| ())).await.is_err()

@@ -12,6 +12,8 @@ mod lookup;
 mod normalize;
 mod paging;
 mod profile;
+#[cfg(test)]
+mod properties;
 mod provider;
 mod read_back;
 mod response;

@@ -43,12 +43,24 @@ impl TryFrom<toml::Value> for SecretSource {
 
 pub struct Secret {
     file: Option<PathBuf>,
-    latest: Mutex<(Arc<SecretString>, Instant)>,
+    latest: Mutex<Reading>,
+}
+
+struct Reading {
+    value: Arc<SecretString>,
+    at: Instant,
+    has_failed: bool,
+}
+
+impl Reading {
+    fn of(value: Arc<SecretString>) -> Self {
+        Self { value, at: Instant::now(), has_failed: false }
+    }
 }
 
 impl Secret {
     pub fn fixed(value: &str) -> Self {
-        Self { file: None, latest: Mutex::new((Arc::new(value.into()), Instant::now())) }
+        Self { file: None, latest: Mutex::new(Reading::of(Arc::new(value.into()))) }
     }
 
     /// A relative path is taken from `folder`.
@@ -64,7 +76,7 @@ impl Secret {
             }
             SecretSource::File(path) => {
                 let path = folder.join(path);
-                Ok(Self { latest: Mutex::new((read_file(&path)?, Instant::now())), file: Some(path) })
+                Ok(Self { latest: Mutex::new(Reading::of(read_file(&path)?)), file: Some(path) })
             }
         }
     }
@@ -73,11 +85,16 @@ impl Secret {
     pub fn current(&self) -> Arc<SecretString> {
         let mut latest = self.latest.lock();
         if let Some(path) = &self.file
-            && latest.1.elapsed() > FILE_FRESHNESS
+            && latest.at.elapsed() > FILE_FRESHNESS
         {
-            *latest = (read_file(path).unwrap_or_else(|_| latest.0.clone()), Instant::now());
+            *latest = read_file(path).map(Reading::of).unwrap_or_else(|problem| {
+                if !latest.has_failed {
+                    tracing::warn!("{problem}; its last value stays in use");
+                }
+                Reading { has_failed: true, ..Reading::of(latest.value.clone()) }
+            });
         }
-        latest.0.clone()
+        latest.value.clone()
     }
 }
 

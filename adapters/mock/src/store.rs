@@ -58,11 +58,14 @@ pub(crate) struct Store {
     pub keys: HashMap<(String, String), KeyUse>,
     scripts: HashMap<String, Script>,
     repeats: HashMap<u64, u64>,
+    /// How many posts were forgotten. Their ids are not used again, since a ledger remembers them.
+    forgotten: usize,
 }
 
 impl Store {
     pub fn reset(&mut self) {
-        *self = Self { conditions: self.conditions, ..Self::default() };
+        let forgotten = self.forgotten + self.posts.len();
+        *self = Self { conditions: self.conditions, forgotten, ..Self::default() };
     }
 
     pub fn set_script(&mut self, board: &str, script: Script) {
@@ -90,7 +93,7 @@ impl Store {
     }
 
     pub fn add(&mut self, board: &str, mut fields: BTreeMap<String, Json>) -> Arc<Post> {
-        let id = self.posts.len() + 1;
+        let id = self.forgotten + self.posts.len() + 1;
         fields.insert("id".into(), Json::Number(id.to_string()));
         let post = Arc::new(Post {
             id,
@@ -103,12 +106,16 @@ impl Store {
     }
 
     pub fn get(&self, board: &str, id: &str) -> Option<&Arc<Post>> {
-        self.posts.get(id.parse::<usize>().ok()?.checked_sub(1)?).filter(|post| post.board == board)
+        self.posts
+            .get(id.parse::<usize>().ok()?.checked_sub(self.forgotten + 1)?)
+            .filter(|post| post.board == board)
     }
 
     pub fn page(&self, board: &str, cursor: Option<usize>) -> String {
-        let (lag, end) =
-            (Duration::from_millis(self.conditions.lag_ms), cursor.unwrap_or(usize::MAX).saturating_sub(1));
+        let (lag, end) = (
+            Duration::from_millis(self.conditions.lag_ms),
+            cursor.unwrap_or(usize::MAX).saturating_sub(self.forgotten + 1),
+        );
         let older = self.posts[..end.min(self.posts.len())].iter().rev();
         let mut listed = older.filter(|post| post.board == board && post.stored_at.elapsed() >= lag);
         let page: Vec<_> = listed.by_ref().take(PAGE_SIZE).collect();

@@ -54,6 +54,11 @@ impl Target {
         Ok(Self { provider: provider.to_owned(), account: account.to_owned() })
     }
 
+    /// Some of this provider's accounts, as people write them.
+    pub fn named(&self, accounts: &[String]) -> String {
+        accounts.iter().map(|account| format!("{}/{account}", self.provider)).collect::<Vec<_>>().join(", ")
+    }
+
     pub fn parse_account(text: &str) -> Result<Self, String> {
         Self::parse(text)
             .ok()

@@ -155,7 +155,10 @@ impl Engine {
         let outcome = self.store.commit(write).await;
         match &outcome {
             Ok(()) => self.announce(&record, &events, began),
-            Err(WriteError::Unavailable(_)) => {
+            Err(WriteError::Unavailable(error)) => {
+                if self.health.is_good(self.now(), self.beat_interval()) {
+                    tracing::error!(%error, "a commit failed");
+                }
                 self.health.write_failed(self.now());
                 self.beat_now.notify_one();
             }

@@ -34,7 +34,7 @@ pub struct Submitted {
 pub enum SubmitError {
     #[error(transparent)]
     Invalid(Invalid),
-    #[error("this intent id was first used with another {}", .fields.join(", "))]
+    #[error("this intent id was first used for a request that differs in {}", .fields.join(", "))]
     Differs { first: TxId, fields: Vec<&'static str> },
     #[error(transparent)]
     Unavailable(#[from] Unavailable),

@@ -120,6 +120,11 @@ impl Ledger {
         Ok(self.control.row::<i64>(sql, vec![by.into(), note.into()]).await?.is_some())
     }
 
+    /// When the ledger was last restored, if ever.
+    pub async fn last_restore(&self) -> Result<Option<Millis>, Unavailable> {
+        Ok(self.reader.row::<Option<i64>>("SELECT max(started_at) FROM restores", vec![]).await?.flatten())
+    }
+
     /// The forgotten time while restore mode is on, and whether the ledger is ready to be served.
     pub async fn open_restore(&self) -> Result<Option<(Restore, bool)>, Unavailable> {
         let sql = "SELECT min(backup_at), max(started_at), count(*) - count(ready_at) FROM restores WHERE ended_at IS NULL";

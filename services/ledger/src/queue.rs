@@ -42,16 +42,11 @@ impl Ledger {
         let mut work = Vec::with_capacity(ids.len());
         if !ids.is_empty() {
             let (condition, values) = self.reader.any_id_sql("t.id", ids);
-            for row in select(&self.reader, Bulk::SnapshotBodyAndPayload, &condition, values).await? {
-                match row {
-                    Ok((record, payload)) if record.place == Place::Leased(claim.replica) => {
-                        work.push((record, payload.unwrap_or_default()));
-                    }
-                    Ok(_) => {}
-                    // One damaged row must not stop the queue.
-                    Err(error) => tracing::error!(%error, "skipping a transaction that cannot be read"),
-                }
-            }
+            let rows = select(&self.reader, Bulk::SnapshotBodyAndPayload, &condition, values).await?;
+            // One damaged row must not stop the queue.
+            let ours =
+                rows.into_iter().flatten().filter(|(record, _)| record.place == Place::Leased(claim.replica));
+            work.extend(ours.map(|(record, payload)| (record, payload.unwrap_or_default())));
         }
         if work.len() == claim.limit {
             return Ok(Claimed { work, next_due: Some(claim.now) });

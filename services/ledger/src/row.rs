@@ -168,7 +168,10 @@ type Columns = (i64, i64, i64, Number, Number, Number, String, String, Text, Tex
 fn record(columns: Columns) -> Result<(Record, Text), Unavailable> {
     let (id, version, updated_at, holder, due, expires, progress, head, snapshot, body, payload) = columns;
     let id = TxId(id);
-    let named = |error: Unavailable| Unavailable(format!("{id}: {}", error.0));
+    let named = |Unavailable(cause)| {
+        tracing::error!(transaction_id = %id, "{cause}");
+        Unavailable(format!("{id}: {cause}"))
+    };
     let place = match (holder, due.zip(expires)) {
         (Some(holder), _) => Place::Leased(ReplicaId(holder)),
         (None, Some((due, expires))) => Place::Queued { due, expires },

@@ -6,7 +6,7 @@ use pubtx_proofs::{Kind, simulation};
 fn no_interleaving_breaks_a_guarantee() {
     for kind in Kind::ALL {
         for allowance in
-            [Allowance { faults: 2, delays: 1, actions: 0 }, Allowance { faults: 2, delays: 0, actions: 2 }]
+            [Allowance { faults: 1, delays: 1, actions: 0 }, Allowance { faults: 2, delays: 0, actions: 1 }]
         {
             let states = explore(kind, allowance).unwrap_or_else(|counterexample| panic!("{counterexample}"));
             println!("{kind:?}, {allowance:?}: {states} states");

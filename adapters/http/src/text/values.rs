@@ -42,7 +42,7 @@ impl TryFrom<toml::Value> for Span {
 impl fmt::Display for Span {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         const DAY: Millis = 86_400_000;
-        if self.0 >= 2 * DAY && self.0 % DAY == 0 {
+        if self.0 >= DAY && self.0 % DAY == 0 {
             return write!(formatter, "{}d", self.0 / DAY);
         }
         humantime::format_duration(duration(self.0)).fmt(formatter)

@@ -33,6 +33,10 @@ impl Check {
             warnings.extend(
                 provider.provenance_warning(name, now_millis()).map(|warning| format!("{name}: {warning}")),
             );
+            if provider.provider.profile().provenance.expires_at().is_none_or(|expiry| expiry <= now_millis())
+            {
+                say!("  Its contract is missing or expired, so none of the resends below is made.");
+            }
             for outline in provider.provider.profile().outlines() {
                 say!("  {} ({})", safe(&outline.name), mechanism(&outline));
                 for sentence in after_a_timeout(&outline, &provider.policy, config.skew)

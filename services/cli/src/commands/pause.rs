@@ -18,14 +18,11 @@ pub struct Pause {
 
 impl Pause {
     pub async fn run(self) -> anyhow::Result<Exit> {
-        let request = pb::PauseAccountsRequest {
-            provider: self.target.provider,
-            target_account: self.target.account,
-            note: self.note,
-        };
+        let Target { provider, account } = self.target.clone();
+        let request = pb::PauseAccountsRequest { provider, target_account: account, note: self.note };
         let response =
             self.connection.open().await?.operator_service().pause_accounts(request).await?.into_inner();
-        match response.target_accounts.join(", ") {
+        match self.target.named(&response.target_accounts) {
             _ if self.connection.json => print_json("PauseAccountsResponse", &response)?,
             none if none.is_empty() => say!("It was paused already."),
             accounts => say!(

@@ -78,6 +78,7 @@ pub fn mechanism(outline: &Outline) -> &'static str {
         Method::ProviderKey if outline.has_lookup => "key and lookup",
         Method::ProviderKey => "idempotency key",
         Method::UniqueName => "unique name",
+        Method::ReadBeforeRetry if outline.settle.and(outline.lag).is_none() => "lookup, finds only",
         Method::ReadBeforeRetry => "read before retry",
         Method::None => "none",
     }

@@ -2,7 +2,6 @@ use anyhow::ensure;
 use clap::{Args, ValueEnum};
 use pubtx_client::Client;
 use pubtx_proto as pb;
-use pubtx_proto::get_transaction_request::Key;
 use pubtx_proto::resolve_transaction_request::Action as WireAction;
 
 use crate::connection::Connection;
@@ -88,17 +87,18 @@ impl Resolve {
     }
 
     async fn one(self, client: &Client, id: String) -> anyhow::Result<()> {
-        let request = pb::GetTransactionRequest { key: Some(Key::PublishTransactionId(id.clone())) };
-        let seen = client
-            .publish_service()
-            .get_transaction(request)
-            .await?
-            .into_inner()
-            .transaction
-            .unwrap_or_default();
+        let mut history = show::history(client, &id).await?;
+        let seen = history.transaction.take().unwrap_or_default();
         if self.dry_run || !(self.yes || self.connection.json) {
             show::transaction(&seen, self.connection.json)?;
         }
+        let allowed: Vec<_> = history.allowed_actions().map(WireAction::name).collect();
+        ensure!(
+            !self.dry_run || allowed.contains(&self.action().name()),
+            "{} would be refused; allowed now: {}",
+            self.action().name(),
+            if allowed.is_empty() { "nothing".into() } else { allowed.join(", ") }
+        );
         if !self.ask("this transaction")? {
             return Ok(());
         }

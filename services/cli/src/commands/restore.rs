@@ -24,6 +24,9 @@ enum Step {
         /// When the backup began, if a replica has run on this ledger since it was restored
         #[arg(long, value_name = "TIME", value_parser = parse_time)]
         backup_time: Option<i64>,
+        /// Pause every account, so that cancels since the backup can be repeated before any send
+        #[arg(long)]
+        pause: bool,
     },
     /// Run once callers have repeated every intent that they published since the backup
     End {
@@ -38,8 +41,8 @@ enum Step {
 impl Restore {
     pub async fn run(self) -> anyhow::Result<Exit> {
         match self.step {
-            Step::Begin { config, backup_time } => {
-                let count = begin_restore(&Config::load(&config)?, backup_time).await?;
+            Step::Begin { config, backup_time, pause } => {
+                let count = begin_restore(&Config::load(&config)?, backup_time, pause).await?;
                 say!(
                     "Restore mode is on. {count} unfinished transactions, and every new intent, are reconciled before any send."
                 );

@@ -18,7 +18,7 @@ pub struct Resume {
 
 impl Resume {
     pub async fn run(self) -> anyhow::Result<Exit> {
-        let Target { provider, account } = self.target;
+        let Target { provider, account } = self.target.clone();
         let request = pb::ResumeAccountsRequest {
             provider,
             target_account: account,
@@ -26,7 +26,7 @@ impl Resume {
         };
         let response =
             self.connection.open().await?.operator_service().resume_accounts(request).await?.into_inner();
-        match response.target_accounts.join(", ") {
+        match self.target.named(&response.target_accounts) {
             _ if self.connection.json => print_json("ResumeAccountsResponse", &response)?,
             none if none.is_empty() => say!("It was not paused."),
             accounts => say!("Resumed {}.", safe(&accounts)),

@@ -50,14 +50,14 @@ impl Status {
         }
         say!("\nHeld:");
         show::counts(held.iter().copied())?;
-        say!("\nNext:\n  pubtx list --phase held");
+        say!("\nNext, once the provider is healthy:\n  pubtx list --phase held");
         let is_retryable = |count: &&&pb::TransactionCount| {
             matches!(count.reason(), pb::Reason::BudgetExhausted | pb::Reason::ReadBackUnavailable)
         };
         for provider in held.iter().filter(is_retryable).map(|count| &count.provider).collect::<BTreeSet<_>>()
         {
             say!(
-                "  pubtx resolve retry --provider {} --note \"…\"   # once it is healthy; sends only what is safe",
+                "  pubtx resolve retry --provider {} --reason budget_exhausted,read_back_unavailable --note \"…\"",
                 shell_word(provider)
             );
         }

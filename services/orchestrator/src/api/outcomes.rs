@@ -10,7 +10,6 @@ use super::errors::{ErrorReason, invalid, unavailable};
 use super::{Api, Sink, Stream, page_token};
 use crate::callers::Caller;
 
-const LIST: &str = "outcomes";
 const PAGE: usize = 200;
 const POLL: Duration = Duration::from_millis(200);
 
@@ -23,26 +22,34 @@ impl Api {
         request: pb::WatchOutcomesRequest,
     ) -> Result<Stream<Response>, Status> {
         let horizon = self.ledger.outcome_horizon().await.map_err(unavailable)?;
+        // A restored ledger uses positions again, so an older cursor would skip outcomes.
+        let restored = self.ledger.last_restore().await.map_err(unavailable)?;
+        let list = format!("outcomes since {}", restored.unwrap_or(0));
         let position = match (request.cursor.as_str(), request.from_start) {
             ("", true) => self.ledger.outcomes_dropped().await.map_err(unavailable)?,
             ("", false) => horizon,
-            (cursor, _) => page_token::decode(cursor, LIST)
-                .ok_or_else(|| invalid("cursor", "is not from this stream"))?,
+            (cursor, _) => page_token::decode(cursor, &list).ok_or_else(|| match restored {
+                Some(_) => expired("the cursor is not from this ledger since it was restored"),
+                None => invalid("cursor", "is not from this stream"),
+            })?,
         };
         if position > horizon {
             return Err(expired("the cursor is ahead of the ledger, as after a restore"));
         }
         let scope = (!caller.is_operator).then(|| caller.scope.clone());
-        self.stream(|api, sink| async move { api.send_outcomes(scope.as_deref(), position, &sink).await })
+        self.stream(
+            |api, sink| async move { api.send_outcomes(&list, scope.as_deref(), position, &sink).await },
+        )
     }
 
     async fn send_outcomes(
         &self,
+        list: &str,
         scope: Option<&str>,
         mut position: i64,
         sink: &Sink<Response>,
     ) -> Result<(), Status> {
-        let mark = |position| Response { cursor: page_token::encode(position, LIST), ..Default::default() };
+        let mark = |position| Response { cursor: page_token::encode(position, list), ..Default::default() };
         let mut told = None;
         loop {
             let page = self.ledger.outcomes(scope, position, PAGE).await.map_err(unavailable)?;

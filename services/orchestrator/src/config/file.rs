@@ -132,22 +132,21 @@ pub(super) struct Limits {
 
 /// Written as `10/s`, `300/5m` or `5000/h`.
 #[derive(Clone, Copy, Deserialize)]
-#[serde(try_from = "String")]
+#[serde(try_from = "toml::Value")]
 pub(super) struct PerSecond(pub f64);
 
-impl TryFrom<String> for PerSecond {
+impl TryFrom<toml::Value> for PerSecond {
     type Error = String;
 
-    fn try_from(text: String) -> Result<Self, String> {
-        let rate = text.split_once('/').and_then(|(count, period)| {
+    fn try_from(value: toml::Value) -> Result<Self, String> {
+        let rate = value.as_str().and_then(|text| text.split_once('/')).and_then(|(count, period)| {
             let one = if period.trim().starts_with(char::is_alphabetic) { "1" } else { "" };
             let period: Span = format!("{one}{}", period.trim()).parse().ok()?;
             Some(count.trim().parse::<f64>().ok()? * 1000.0 / period.0 as f64)
         });
         let rate = rate.filter(|rate| (1e-6..=1e9).contains(rate));
-        rate.map(Self).ok_or_else(|| {
-            format!("{text:?} is not a rate; write it like \"10/s\", \"300/5m\" or \"5000/h\"")
-        })
+        rate.map(Self)
+            .ok_or_else(|| format!("{value} is not a rate; write it like \"10/s\", \"300/5m\" or \"5000/h\""))
     }
 }
 

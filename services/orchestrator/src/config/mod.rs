@@ -13,7 +13,7 @@ use pubtx_http::text::{FileError, Span, TomlFile};
 use pubtx_http::{Secret, SecretSource};
 use pubtx_ledger::Location;
 use secrecy::ExposeSecret;
-use tonic::transport::Identity;
+use tonic::transport::{Identity, Server, ServerTlsConfig};
 
 pub use self::provider::ProviderConfig;
 use crate::callers::{Caller, Callers, Grant};
@@ -94,10 +94,14 @@ impl Config {
         source.require((1000..=3_600_000).contains(&lease), &["ledger", "lease"], "must be from 1s to 1h")?;
         let tls = server.tls.map(|tls| {
             let keys = |key| ["server", "tls", key];
-            Ok::<_, FileError>(Identity::from_pem(
+            let identity = Identity::from_pem(
                 source.pem(&keys("cert_file"), &tls.cert_file)?,
                 source.pem(&keys("key_file"), &tls.key_file)?,
-            ))
+            );
+            let is_usable =
+                Server::builder().tls_config(ServerTlsConfig::new().identity(identity.clone())).is_ok();
+            source.require(is_usable, &["server", "tls"], "these are not a PEM certificate and its key")?;
+            Ok::<_, FileError>(identity)
         });
         let outlines = providers.values().flat_map(|provider| provider.provider.profile().outlines());
         let longest_send = outlines.map(|outline| outline.timeout).max().unwrap_or_default();

@@ -38,6 +38,9 @@ impl ProviderConfig {
                     .into(),
             );
         };
+        if provenance.checked.is_some_and(|checked| checked.0 > now + 86_400_000) {
+            return Some("provenance.checked is in the future, which puts the contract's expiry off".into());
+        }
         let when = match (expiry - now).div_euclid(86_400_000) {
             ..0 => "has expired, so a send whose outcome is unknown is held rather than retried".to_owned(),
             days @ 0..EXPIRY_WARNING_DAYS => format!("expires in {days} days"),

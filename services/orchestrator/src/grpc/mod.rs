@@ -36,10 +36,7 @@ pub(crate) fn serve(
     let mut server = Server::builder().http2_keepalive_interval(Some(Duration::from_secs(60)));
     if let Some(identity) = &api.config.tls {
         let tls = ServerTlsConfig::new().identity(identity.clone()).timeout(Duration::from_secs(10));
-        server = anyhow::Context::context(
-            server.tls_config(tls),
-            "server.tls is not a PEM certificate and its key",
-        )?;
+        server = server.tls_config(tls)?;
     }
     let reflection = || {
         tonic_reflection::server::Builder::configure()

@@ -59,7 +59,7 @@ impl Session {
     }
 
     pub fn fresh(&self, text: &str) -> anyhow::Result<Sample> {
-        self.sample(format!("{}-{}", self.run, self.count.replace(self.count.get() + 1)), text)
+        self.sample(format!("{}-{:04}", self.run, self.count.replace(self.count.get() + 1)), text)
     }
 
     /// Another text under the same key, which pubtx itself never sends.

@@ -56,7 +56,8 @@ fn bound(name: &str, span: Option<Span>) -> String {
 }
 
 fn told(answer: &Answer) -> String {
-    let what = answer.resource_id.as_ref().map_or(answer.detail.clone(), |id| format!("id {id}"));
+    let what =
+        answer.resource_id.as_ref().map_or(answer.detail.chars().take(80).collect(), |id| format!("id {id}"));
     format!("{}, HTTP {}, {what}", answer.class.name(), answer.status)
 }
 
@@ -164,16 +165,14 @@ async fn pages_to_the_end(session: &Session, oldest: &Sample, fill: u16) -> anyh
     let (scan, pages) = session.look_up(oldest).await;
     let observed = match &scan.incomplete {
         Some(miss) => miss.detail.clone(),
-        None if scan.ours.is_empty() => format!("it ended after {pages} pages, without the oldest"),
-        None if pages == 1 => "complete in 1 page; a larger --fill may test more".into(),
+        None if scan.ours.is_empty() => format!("it ended at page {pages}, without the oldest"),
+        None if pages == 1 => "one page held it all; raise --fill past a page to test this".into(),
         None => format!("complete in {pages} pages"),
     };
-    Ok(finding(
-        "Does the lookup page to the end?",
-        "a scan completes",
-        observed,
-        Some(scan.incomplete.is_none() && scan.ours.len() == 1),
-    ))
+    // A misspelled cursor also looks like a list of one page.
+    let is_complete = scan.incomplete.is_none() && scan.ours.len() == 1;
+    let is_kept = (!is_complete || pages > 1).then_some(is_complete);
+    Ok(finding("Does the lookup page to the end?", "a scan completes", observed, is_kept))
 }
 
 async fn repeats(session: &Session, first: &Sample, id: Option<String>) -> anyhow::Result<Vec<Finding>> {
@@ -195,7 +194,7 @@ async fn repeats(session: &Session, first: &Sample, id: Option<String>) -> anyho
     let is_promised = !is_keyed || session.outline.concurrent_safe;
     let (declared, observed) = (
         if is_promised { "one resource" } else { "not concurrent_safe" },
-        format!("{} distinct ids from {CONCURRENT} at once", ids.len()),
+        format!("{CONCURRENT} at once; distinct ids: {}", ids.len()),
     );
     let concurrent =
         finding("And concurrent repeats?", declared, observed, is_promised.then_some(ids.len() <= 1));

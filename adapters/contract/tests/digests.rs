@@ -1,0 +1,136 @@
+//! The canonical form, the hash and the key are permanent. The vectors were computed apart from this code.
+#![allow(clippy::unwrap_used)]
+
+use std::collections::BTreeMap;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use pubtx_contract::{Intent, Json, JsonError, Key, MAX_DEPTH, sha256_label};
+
+const HASH: &str = "sha256:8a26a86ed7e61272e0afb03c13f8fea4da5cd605fd18304e72bd18f17f6684ac";
+
+fn canonical(text: &str) -> String {
+    Json::parse(text).unwrap().canonical()
+}
+
+fn intent() -> Intent {
+    Intent {
+        scope: "newsroom".into(),
+        intent_id: "release-42".into(),
+        provider: "blog".into(),
+        account: "alice".into(),
+        operation: "post".into(),
+        params: [("board".into(), "news".into()), ("lang".into(), "en".into())].into(),
+        payload_hash: HASH.into(),
+    }
+}
+
+#[test]
+fn the_hash_and_the_key_are_pinned() {
+    let text = canonical(r#" { "text": "H\u0065llo", "tags": ["\u00e9", "\u0001\u000a"], "amount": 1.0 } "#);
+    assert_eq!(text, r#"{"amount":1.0,"tags":["é","\u0001\n"],"text":"Hello"}"#);
+    assert_eq!(sha256_label(text.as_bytes()), HASH);
+    assert_eq!(intent().key().base32(Key::DEFAULT_LENGTH), "dnbhery3r5v56mlglcyqtdmje");
+}
+
+#[test]
+fn the_canonical_form_is_pinned() {
+    for (text, expected) in [
+        ("[1, 1.0, 1e0, 1E+0, -0, 12345678901234567890123]", "[1,1.0,1e0,1E+0,-0,12345678901234567890123]"),
+        // By UTF-8 bytes; UTF-16 would put the emoji first.
+        (r#"{"🙂": 1, "\uffff": 2, "a": 3, "B": 4}"#, "{\"B\":4,\"a\":3,\"\u{ffff}\":2,\"🙂\":1}"),
+        (r#""\/ \ud83d\ude42 \u007f \u0000 \u001F \b""#, "\"/ 🙂 \u{7f} \\u0000 \\u001f \\b\""),
+    ] {
+        assert_eq!(canonical(text), expected);
+    }
+}
+
+#[test]
+fn what_has_no_canonical_form_is_refused() {
+    let nested = |levels| "[".repeat(levels) + &"]".repeat(levels);
+    assert!(Json::parse(&nested(MAX_DEPTH)).is_ok());
+    assert!(matches!(Json::parse(&nested(MAX_DEPTH + 1)), Err(JsonError::TooDeep)));
+    assert!(Json::parse(&nested(500_000)).is_err());
+    assert!(matches!(Json::parse(r#"[{"a": 1, "\u0061": 1}]"#), Err(JsonError::RepeatedKey(_))));
+    for text in ["", "{} {}", "01", "NaN", r#""\ud83d""#, "[1,]"] {
+        assert!(matches!(Json::parse(text), Err(JsonError::Syntax(_))), "{text}");
+    }
+}
+
+#[test]
+fn every_part_of_the_identity_changes_the_key() {
+    let changes: [fn(&mut Intent); 9] = [
+        |intent| intent.scope.push('x'),
+        |intent| intent.intent_id.push('x'),
+        |intent| intent.provider.push('x'),
+        |intent| intent.account.push('x'),
+        |intent| intent.operation.push('x'),
+        |intent| intent.payload_hash.push('x'),
+        |intent| drop(intent.params.insert("board".into(), "other".into())),
+        |intent| drop(intent.params.insert(String::new(), String::new())),
+        |intent| (intent.scope, intent.intent_id) = ("newsroomr".into(), "elease-42".into()),
+    ];
+    for change in changes {
+        let mut changed = intent();
+        change(&mut changed);
+        assert_ne!(changed.key(), intent().key(), "{changed:?}");
+    }
+}
+
+fn any_json() -> impl Strategy<Value = Json> {
+    let leaf = prop_oneof![
+        Just(Json::Null),
+        any::<bool>().prop_map(Json::Bool),
+        r"-?(0|[1-9][0-9]{0,30})(\.[0-9]{1,30})?([eE][+-]?[0-9]{1,4})?".prop_map(Json::Number),
+        "(?s).{0,12}".prop_map(Json::String),
+    ];
+    leaf.prop_recursive(4, 32, 6, |inner| {
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..6).prop_map(Json::Array),
+            prop::collection::btree_map("(?s).{0,4}", inner, 0..6).prop_map(Json::Object),
+        ]
+    })
+}
+
+/// With spaces, members in reverse order, and every character escaped.
+fn respelled(value: &Json) -> String {
+    let string = |text: &str| {
+        format!("\"{}\"", text.encode_utf16().map(|unit| format!("\\u{unit:04X}")).collect::<String>())
+    };
+    let members = |members: &BTreeMap<String, Json>| -> Vec<_> {
+        members.iter().rev().map(|(key, value)| format!("{} : {}", string(key), respelled(value))).collect()
+    };
+    match value {
+        Json::String(text) => string(text),
+        Json::Array(items) => {
+            format!("[ {} ]", items.iter().map(respelled).collect::<Vec<_>>().join(" ,\r\n"))
+        }
+        Json::Object(object) => format!("{{\t{} }}", members(object).join(" , ")),
+        other => other.canonical(),
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn the_canonical_form_loses_nothing_and_ignores_spelling(value in any_json()) {
+        prop_assert_eq!(&Json::parse(&value.canonical()).unwrap(), &value);
+        prop_assert_eq!(canonical(&respelled(&value)), value.canonical());
+    }
+
+    #[test]
+    fn damaged_json_is_refused_or_has_a_stable_form(
+        value in any_json(),
+        edits in prop::collection::vec((any::<prop::sample::Index>(), r#"[\]\[{}",:\\0-9eu.é-]?"#), 1..4),
+    ) {
+        let mut pieces: Vec<String> = value.canonical().chars().map(String::from).collect();
+        for (place, piece) in edits {
+            *place.get_mut(&mut pieces) = piece;
+        }
+        if let Ok(parsed) = Json::parse(&pieces.concat()) {
+            prop_assert!(serde_json::from_str::<serde::de::IgnoredAny>(&pieces.concat()).is_ok());
+            prop_assert_eq!(Json::parse(&parsed.canonical()).unwrap(), parsed);
+        }
+    }
+}

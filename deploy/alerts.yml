@@ -1,0 +1,60 @@
+# Each alert has a section of its name in docs/runbook.md. Every replica reports the ledger's gauges,
+# so those are taken by max and never summed across replicas.
+groups:
+  - name: pubtx
+    rules:
+      - alert: PubtxHeld
+        expr: sum by (provider) (max by (provider, account, state, reason) (pubtx_held)) > 0
+        for: 5m
+        labels: { severity: ticket }
+        annotations:
+          summary: "{{ $value }} transactions for {{ $labels.provider }} wait for an operator"
+
+      - alert: PubtxBacklogGrowing
+        expr: max by (provider, account) (pubtx_backlog > 100 and deriv(pubtx_backlog[10m]) > 0)
+        for: 10m
+        labels: { severity: ticket }
+        annotations:
+          summary: "Intents for {{ $labels.provider }}/{{ $labels.account }} arrive faster than they end"
+
+      - alert: PubtxBreakerOpen
+        expr: max by (provider, account) (pubtx_breaker_open == 1 and pubtx_backlog > 0)
+        for: 2m
+        labels: { severity: page }
+        annotations:
+          summary: "{{ $labels.provider }}/{{ $labels.account }} is failing, and gets only trial requests"
+
+      - alert: PubtxPausedLong
+        expr: max by (provider, account) (pubtx_paused) == 1
+        for: 4h
+        labels: { severity: ticket }
+        annotations:
+          summary: "{{ $labels.provider }}/{{ $labels.account }} has been paused for four hours"
+
+      - alert: PubtxNotServing
+        expr: pubtx_serving == 0 or absent(pubtx_serving)
+        for: 1m
+        labels: { severity: page }
+        annotations:
+          summary: A replica cannot write to the ledger, or none is reporting
+
+      - alert: PubtxSlowCommits
+        expr: histogram_quantile(0.99, sum by (le) (rate(pubtx_commit_latency_seconds_bucket[5m]))) > 0.5
+        for: 10m
+        labels: { severity: ticket }
+        annotations:
+          summary: One commit in a hundred takes over half a second
+
+      - alert: PubtxContractExpiring
+        expr: min by (provider) (pubtx_contract_expiry_days) < 30
+        for: 1h
+        labels: { severity: ticket }
+        annotations:
+          summary: "The contract of {{ $labels.provider }} has {{ $value | humanize }} days left"
+
+      - alert: PubtxRestoreMode
+        expr: max(pubtx_restore_mode) == 1
+        for: 1h
+        labels: { severity: ticket }
+        annotations:
+          summary: Restore mode has been on for an hour

@@ -1,0 +1,11 @@
+//! The rules of the deciding function, as tables.
+#![allow(clippy::panic, clippy::unwrap_used)]
+
+mod budget;
+mod classes;
+mod diagram;
+mod lookups;
+mod people;
+mod replays;
+mod run;
+mod verifying;

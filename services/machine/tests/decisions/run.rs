@@ -1,0 +1,231 @@
+//! One transaction, driven by hand.
+
+use std::sync::Arc;
+
+use pubtx_contract::{
+    Answer, Check, CheckKind, Class, Contract, KeyPromise, LookupPromise, Millis, Miss, ReadBack, Reading,
+    Scan, Terms,
+};
+use pubtx_machine::{
+    Action, Budget, Command, Event, Observation, Pause, Refusal, Situation, State, Transaction, Why, accept,
+    decide,
+};
+
+pub const TIMEOUT: Millis = 10_000;
+pub const SETTLE: Millis = 5_000;
+pub const LAG: Millis = 2_000;
+pub const SKEW: Millis = 1_000;
+pub const WINDOW: Millis = 100_000;
+pub const BUDGET: Budget = Budget { max_sends: 3, max_reads: 20, deadline: 900_000 };
+pub const KEY: KeyPromise = KeyPromise { window: Some(WINDOW), concurrent_safe: true, account_scoped: false };
+
+/// No key and no lookup.
+pub fn blind() -> Contract {
+    let terms = Arc::new(Terms { source: Some("its docs".into()), ..Terms::default() });
+    Contract {
+        terms,
+        timeout: TIMEOUT,
+        settle: Some(SETTLE),
+        read_back: true,
+        request: 1,
+        ..Contract::default()
+    }
+}
+
+pub fn keyed() -> Contract {
+    Contract { key: Some(KEY), ..blind() }
+}
+
+pub fn listed() -> Contract {
+    Contract { lookup: Some(LookupPromise { lag: Some(LAG) }), ..blind() }
+}
+
+pub fn named() -> Contract {
+    Contract { unique_name: true, lookup: Some(LookupPromise { lag: None }), ..blind() }
+}
+
+pub fn expired(contract: Contract) -> Contract {
+    Contract { terms: Arc::new(Terms { expires_at: Some(0), ..Terms::clone(&contract.terms) }), ..contract }
+}
+
+pub fn of_class(class: Class) -> Answer {
+    Answer { class, ..Answer::default() }
+}
+
+pub fn accepted(id: &str) -> Answer {
+    Answer { resource_id: Some(id.into()), ..of_class(Class::Accepted) }
+}
+
+pub fn ours(ids: &[&str]) -> Scan {
+    Scan { ours: ids.iter().map(ToString::to_string).collect(), ..Scan::default() }
+}
+
+pub fn failed_scan() -> Scan {
+    Scan { incomplete: Some(Miss::default()), ..Scan::default() }
+}
+
+pub const EVERY_CHECK: [CheckKind; 5] =
+    [CheckKind::Id, CheckKind::Account, CheckKind::State, CheckKind::Marker, CheckKind::Content];
+
+pub fn reading(made: &[CheckKind], failed: &[CheckKind]) -> ReadBack {
+    let check = |kind: &CheckKind| Check {
+        kind: *kind,
+        passed: !failed.contains(kind),
+        subject: String::new(),
+        expected: String::new(),
+        observed: String::new(),
+    };
+    ReadBack::Read(Reading { checks: made.iter().map(check).collect(), ..Reading::default() })
+}
+
+#[derive(Clone)]
+pub struct World {
+    pub now: Millis,
+    pub contract: Option<Contract>,
+    pub manual_resend: bool,
+    pub caller_permitted: bool,
+    pub pauses: Vec<Pause>,
+}
+
+impl World {
+    pub fn of(contract: Contract) -> Self {
+        Self {
+            now: 0,
+            contract: Some(contract),
+            manual_resend: false,
+            caller_permitted: true,
+            pauses: Vec::new(),
+        }
+    }
+
+    pub fn situation(&self) -> Situation<'_> {
+        Situation {
+            now: self.now,
+            contract: self.contract.as_ref(),
+            skew: SKEW,
+            initial_backoff: 500,
+            max_backoff: 60_000,
+            grant: BUDGET,
+            manual_resend: self.manual_resend,
+            caller_permitted: self.caller_permitted,
+            pauses: &self.pauses,
+            seed: 7,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Run {
+    pub world: World,
+    pub tx: Transaction,
+    pub command: Command,
+    pub events: Vec<Event>,
+}
+
+impl Run {
+    /// Accepted, and not yet claimed.
+    pub fn queued(world: World, budget: Budget) -> Self {
+        let decision = accept(budget, None, None, &world.situation());
+        Self { world, tx: decision.transaction, command: decision.command, events: decision.events }
+    }
+
+    /// With its first attempt open.
+    pub fn sending(contract: Contract) -> Self {
+        Self::queued(World::of(contract), BUDGET).turn()
+    }
+
+    /// After a first attempt that timed out.
+    pub fn in_doubt(contract: Contract) -> Self {
+        Self::sending(contract).at(TIMEOUT).answer(of_class(Class::Unknown))
+    }
+
+    pub fn at(mut self, now: Millis) -> Self {
+        self.world.now = now;
+        self
+    }
+
+    pub fn under(mut self, contract: Contract) -> Self {
+        self.world.contract = Some(contract);
+        self
+    }
+
+    pub fn try_observe(mut self, observation: Observation) -> Result<Self, Refusal> {
+        // Each step starts from what a ledger would give back.
+        let stored = serde_json::from_str(&serde_json::to_string(&self.tx).unwrap()).unwrap();
+        assert_eq!(self.tx, stored);
+        let decision = decide(&stored, &observation, &self.world.situation())?;
+        (self.tx, self.command) = (decision.transaction, decision.command);
+        self.events.extend(decision.events);
+        Ok(self)
+    }
+
+    pub fn observe(self, observation: Observation) -> Self {
+        self.try_observe(observation).unwrap()
+    }
+
+    /// A claim with capacity, after any wait.
+    pub fn turn(mut self) -> Self {
+        if let Command::Wait { until } = self.command {
+            self.world.now = self.world.now.max(until);
+        }
+        let token = self.tx.attempts.len() as u64;
+        self.observe(Observation::Turn { token })
+    }
+
+    fn ready(self) -> Self {
+        if matches!(self.command, Command::Wait { .. }) { self.turn() } else { self }
+    }
+
+    pub fn answer(self, answer: Answer) -> Self {
+        let run = self.ready();
+        let Command::Send { token, .. } = run.command else { panic!("no send: {:?}", run.command) };
+        run.observe(Observation::Answered { token, answer })
+    }
+
+    pub fn scan(self, scan: Scan) -> Self {
+        let mut run = self.ready();
+        let Command::LookUp(search) = run.command else { panic!("no lookup: {:?}", run.command) };
+        run.world.now = run.world.now.max(search.not_before);
+        let began = run.world.now;
+        run.observe(Observation::LookedUp(Scan { began, ..scan }))
+    }
+
+    /// Gives every lookup this result, until something else is to be done.
+    pub fn scans(mut self, scan: &Scan) -> Self {
+        loop {
+            self = match self.command {
+                Command::Wait { .. } => self.turn(),
+                Command::LookUp(_) => self.scan(scan.clone()),
+                _ => return self,
+            };
+        }
+    }
+
+    pub fn read(self, result: ReadBack) -> Self {
+        let run = self.ready();
+        let Command::ReadBack { resource_id } = run.command.clone() else {
+            panic!("no read: {:?}", run.command)
+        };
+        run.observe(Observation::ReadBack { resource_id, result })
+    }
+
+    pub fn read_intact(self) -> Self {
+        self.read(reading(&EVERY_CHECK, &[]))
+    }
+
+    pub fn cancel(self) -> Self {
+        self.observe(Observation::Cancel { by: "newsroom".into() })
+    }
+
+    pub fn try_resolve(self, action: Action) -> Result<Self, Refusal> {
+        self.try_observe(Observation::Resolve { action, by: "oncall".into(), note: "why".into() })
+    }
+
+    pub fn resolve(self, action: Action) -> Self {
+        self.try_resolve(action).unwrap()
+    }
+
+    pub fn stands(&self) -> (State, Why) {
+        (self.tx.state(), self.tx.why)
+    }
+}
