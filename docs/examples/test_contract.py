@@ -43,7 +43,9 @@ def stack(tmp_path_factory):
 )
 def test_publishing_twice_leaves_at_most_one_post(stack, board, fault, state, copies):
     provider, channel = stack
-    urlopen(Request(f"{provider}/_mock/boards/{board}", json.dumps({"creates": [fault]}).encode(), method="PUT"))
+    urlopen(
+        Request(f"{provider}/_mock/boards/{board}", json.dumps({"creates": [fault]}).encode(), method="PUT")
+    )
     for _ in range(2):
         assert publish_post(channel, board, board, "Hello").state == state
     assert len(json.load(urlopen(f"{provider}/_mock/posts?board={board}"))["posts"]) == copies

@@ -1,4 +1,4 @@
-use pubtx_mock::{Conditions, Fault, KEYED_PROFILE};
+use pubtx_mock::{Conditions, Fault, KEYED_PROFILE, LISTED_PROFILE};
 
 use crate::support::{Output, Site, assert_has};
 
@@ -33,6 +33,16 @@ async fn true_profiles_pass_and_what_is_left_behind_is_listed() {
             site.provider.posts().iter().all(|post| left.contains(&post.id.to_string().into())),
             "{left:?}"
         );
+    }
+}
+
+#[tokio::test]
+async fn a_misspelled_cursor_is_never_called_kept() {
+    let mut site = Site::new().await;
+    site.add_mock("misspelled", &LISTED_PROFILE.replace("\"/next\"", "\"/nxt\""));
+    for (fill, verdict) in [("2", "noted"), ("55", "broken")] {
+        let findings = probe(&site, "misspelled", &["--yes", "--json", "--fill", fill]).await.json();
+        assert_eq!(findings["findings"][4]["verdict"], verdict, "{findings}");
     }
 }
 

@@ -29,6 +29,18 @@ async fn grpc_is_served_over_tls_only() {
 }
 
 #[tokio::test]
+async fn check_refuses_a_certificate_with_anothers_key() {
+    let mut site = Site::new().await;
+    site.write("server.crt", certificate().cert.pem());
+    site.write("server.key", certificate().signing_key.serialize_pem());
+    site.set("server.tls = { cert_file = 'server.crt', key_file = 'server.key' }");
+    assert_has(
+        &site.pubtx(&["check"]).await.ends(1),
+        "server.tls: these are not a PEM certificate and its key",
+    );
+}
+
+#[tokio::test]
 async fn each_provider_trusts_its_own_authority() {
     let (mut site, own) = (Site::new().await, certificate());
     let key = PrivateKeyDer::try_from(own.signing_key.serialize_der()).unwrap();

@@ -1,0 +1,78 @@
+"""Tests of an installed `pubtx`, the first on PATH, and of what ships beside it. .ci/run runs them."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+PROJECT = Path(__file__).parents[2]
+
+
+def run(*command, code=0, **options):
+    result = subprocess.run(command, capture_output=True, text=True, timeout=600, check=False, **options)
+    assert result.returncode == code, result.stdout + result.stderr
+    return result.stdout
+
+
+def until(holds):
+    give_up = time.monotonic() + 180
+    while not (result := holds()):
+        assert time.monotonic() < give_up
+        time.sleep(0.1)
+    return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts a program in the test's folder, and stops it afterwards."""
+    with ExitStack() as stack:
+
+        def start(*command, **options):
+            process = stack.enter_context(subprocess.Popen(command, cwd=tmp_path, text=True, **options))
+            stack.callback(process.terminate)
+            return process
+
+        yield start
+
+
+@pytest.fixture
+def mock(start):
+    """The mock's URL. Its config is in the test's folder."""
+    ports = ["--listen", "127.0.0.1:0", "--pubtx-listen", "127.0.0.1:0"]
+    return (
+        start("pubtx", "mock", *ports, "--write-config", ".", stdout=subprocess.PIPE)
+        .stdout.readline()
+        .strip()
+    )
+
+
+@pytest.fixture
+def serve(start):
+    """Starts the server, and returns the log line with its addresses."""
+
+    def serve(**variables):
+        server = start("pubtx", "serve", stderr=subprocess.PIPE, env=os.environ | variables)
+        return next(line for line in map(json.loads, server.stderr) if "grpc" in line)
+
+    return serve
+
+
+@pytest.fixture(scope="session")
+def stubs(tmp_path_factory):
+    """By the command in docs/clients.md."""
+    folder = tmp_path_factory.mktemp("stubs")
+    protos = (PROJECT / "proto/pubtx/v1").glob("*.proto")
+    outputs = [f"--{kind}_out={folder}" for kind in ["python", "pyi", "grpc_python"]]
+    run(sys.executable, "-m", "grpc_tools.protoc", "-I", PROJECT / "proto", *outputs, *protos)
+    return folder
