@@ -1,6 +1,7 @@
 //! The real binary, a real ledger and the mock provider.
 
 mod bad_input;
+mod client;
 mod commands;
 mod console;
 mod crashes;

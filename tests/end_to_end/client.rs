@@ -1,0 +1,47 @@
+use std::time::Duration;
+
+use pubtx_client::{Error, Outcome};
+use pubtx_mock::Fault;
+use pubtx_proto::State;
+
+use super::recovery::impatient_site;
+use crate::support::{PATIENCE, Site, post, post_on};
+
+const HANG: Fault = Fault::SlowResponse { ms: 3_600_000 };
+
+#[tokio::test]
+async fn it_waits_through_a_kill_and_a_restart() {
+    let mut site = impatient_site().await;
+    let server = site.start().await;
+    let client = server.client("newsroom").await;
+    site.script("a", [HANG]);
+    let publishing = tokio::spawn(async move { client.publish(post("listed", "a"), PATIENCE).await });
+    site.await_create("a").await;
+    site.set(&format!("server.listen = '{}'", server.address));
+    drop(server);
+    let _server = site.start().await;
+    assert!(matches!(publishing.await.unwrap(), Ok(Outcome::Verified(_))));
+    assert_eq!(site.tally("a"), (1, 1));
+}
+
+#[tokio::test]
+async fn it_repeats_what_was_shed() {
+    let mut site = Site::new().await;
+    site.set("server.max_calls = 4");
+    let server = site.start().await;
+    let published = server.publish_all((0..30).map(|n| post_on("blind", "a", &n.to_string()))).await;
+    assert!(published.iter().all(|one| one.state() == State::Verified));
+    site.assert_holds_one_of_each(30);
+}
+
+#[tokio::test]
+async fn it_tells_a_refusal_from_a_wait_and_from_silence() {
+    let site = Site::new().await;
+    let server = site.start().await;
+    let (client, briefly) = (server.client("newsroom").await, Duration::from_millis(200));
+    site.script("a", [HANG]);
+    assert!(matches!(client.publish(post("nowhere", "a"), PATIENCE).await, Err(Error::Refused(_))));
+    assert!(matches!(client.publish(post("keyed", "a"), briefly).await, Ok(Outcome::Active(_))));
+    drop(server);
+    assert!(matches!(client.publish(post("keyed", "b"), briefly).await, Err(Error::NoAnswer(_))));
+}
