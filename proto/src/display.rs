@@ -139,3 +139,10 @@ impl AccountStatus {
         }
     }
 }
+
+/// Milliseconds since the epoch, in a `strftime` format.
+pub fn utc(millis: i64, format: &str) -> String {
+    jiff::Timestamp::from_millisecond(millis)
+        .map(|time| time.strftime(format).to_string())
+        .unwrap_or_default()
+}

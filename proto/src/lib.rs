@@ -6,6 +6,7 @@ mod generated {
     tonic::include_proto!("pubtx.v1");
 }
 
+pub use display::utc;
 pub use generated::*;
 
 /// The encoded `FileDescriptorSet`, for reflection.

@@ -108,6 +108,7 @@ async fn whatever_may_hide_an_item_makes_a_scan_incomplete() {
         (paged, vec![page(&[other(1)]), json(502, json!({}))], "answered 502"),
         (paged, vec![counted(&[other(3), other(2)], "2"), counted(&[], "1")], "shrank"),
         (paged, vec![counted(&[], "1")], "fewer items than it counts"),
+        (paged, vec![page(&[])], "lacks the header"),
         ("next = { page = 1, param = 'p', end.status = [400] }", vec![json(400, json!({}))], "answered 400"),
     ] {
         assert_has(&scan(lookup, pages).await.0.incomplete.expect(doubt).detail, doubt);

@@ -133,3 +133,15 @@ async fn an_error_or_an_unready_resource_is_no_reading() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_payload_that_a_later_read_could_not_use_is_refused() {
+    for settings in [
+        "read_back.then = [{ path = '/{read./id}/{payload./slug}', into = '/more' }]",
+        "poll = { handle = '/job', path = '/{handle}/{payload./slug}', done.status = [200], id = '/id' }",
+    ] {
+        let api = Api::post(settings).await;
+        assert!(api.prepare(&[], r#"{"text": "a", "slug": "b"}"#).is_ok());
+        assert_eq!(api.prepare(&[], r#"{"text": "a"}"#).err().unwrap().field, "payload at /slug");
+    }
+}

@@ -33,6 +33,8 @@ fn each_is_refused_with_its_fix() {
         ("marker.field = '/ref'\nunique.path = '/names/{key}'", "means = \"exists\""),
         (&listed.replace("''", "'', next.cursor = '/next'"), "need the query `param`"),
         (&listed.replace("''", "'', max_pages = 0"), "from 1 to 1000"),
+        ("key.body = '/ref'\nmarker = { field = '/ref', suffix = ' x:{key}' }", "holds the bare key"),
+        (&format!("{listed}read_back.then = [{{ path = '/a', into = '/ref' }}]"), "makes no `then` reads"),
         ("read_back.path = '/posts/latest'", "write {id}"),
         ("read_back.compare = []", "compare at least one field"),
     ] {

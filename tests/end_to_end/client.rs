@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use pubtx_client::{Error, Outcome};
+use pubtx_client::{Client, Error, Outcome};
 use pubtx_mock::Fault;
 use pubtx_proto::State;
 
@@ -44,4 +44,10 @@ async fn it_tells_a_refusal_from_a_wait_and_from_silence() {
     assert!(matches!(client.publish(post("keyed", "a"), briefly).await, Ok(Outcome::Active(_))));
     drop(server);
     assert!(matches!(client.publish(post("keyed", "b"), briefly).await, Err(Error::NoAnswer(_))));
+}
+
+#[tokio::test]
+async fn it_never_drops_a_ca_for_plain_text() {
+    let connected = Client::builder("http://127.0.0.1:1").ca_pem("any").token("secret").connect().await;
+    assert!(matches!(connected, Err(Error::NotTls { .. })));
 }

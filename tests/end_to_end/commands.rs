@@ -157,3 +157,9 @@ async fn bench_reports_its_figures_and_spares_a_real_ledger() {
         if site.database.is_postgres() { "holds real transactions" } else { "takes a PostgreSQL URL" };
     assert_has(&site.pubtx(&["bench", "--ledger", &site.database.url]).await.ends(1), refusal);
 }
+
+#[tokio::test]
+async fn an_empty_account_does_not_mean_every_account() {
+    let site = Site::new().await;
+    assert_has(&site.pubtx(&["resume", "keyed/"]).await.ends(2), "no account after the /");
+}

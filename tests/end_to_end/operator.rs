@@ -145,6 +145,28 @@ async fn absence_in_bulk_needs_a_provider_and_a_preview_and_spares_what_was_repo
 }
 
 #[tokio::test]
+async fn absence_in_bulk_spares_what_had_not_settled_at_the_preview() {
+    let mut site = Site::new().await;
+    site.set("providers.blind.overrides.post.settle = '1s'");
+    let server = site.start().await;
+    let id = ambiguous(&site, &server, "a", Fault::LoseResponse).await;
+    let held = server.get(&id).await;
+    let end = pb::epoch_millis(&held.attempts[0].end_time.unwrap());
+    until("it has settled", async || pb::epoch_millis(&server.status().await.time.unwrap()) > end + 1000)
+        .await;
+    let request = pb::BulkResolveTransactionsRequest {
+        filter: Some(pb::TransactionFilter { provider: "blind".into(), ..Default::default() }),
+        action: Action::ConfirmAbsent.into(),
+        note: "looked".into(),
+        preview_time: Some(pb::timestamp(end + 999)),
+        preview: false,
+    };
+    let mut stream = server.operator().await.bulk_resolve_transactions(request).await.unwrap().into_inner();
+    assert_eq!(stream.message().await.unwrap().unwrap().skipped_count, 1);
+    assert_eq!(server.get(&id).await, held);
+}
+
+#[tokio::test]
 async fn each_filter_picks_its_transactions() {
     let site = Site::new().await;
     let server = site.start().await;

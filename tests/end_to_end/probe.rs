@@ -47,6 +47,15 @@ async fn a_misspelled_cursor_is_never_called_kept() {
 }
 
 #[tokio::test]
+async fn repeats_that_name_no_resource_are_never_called_kept() {
+    let mut site = Site::new().await;
+    let unread = KEYED_PROFILE.split("[operations.post.read_back]").next().unwrap();
+    site.add_mock("nameless", &unread.replace("/keyed/", "/listed/").replace("\"/id\"", "\"/di\""));
+    let report = probe(&site, "nameless", &["--yes", "--json"]).await.json();
+    assert!(report["findings"].as_array().unwrap().iter().all(|one| one["verdict"] == "noted"), "{report}");
+}
+
+#[tokio::test]
 async fn each_broken_promise_is_named() {
     let mut site = Site::new().await;
     site.add_mock("boastful", &KEYED_PROFILE.replace("/keyed/", "/listed/"));

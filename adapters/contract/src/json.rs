@@ -1,8 +1,8 @@
 //! JSON that keeps every digit of a number, and its canonical text.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
+use litemap::LiteMap;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde::ser::{Error as _, Serialize, Serializer};
 use serde_json::value::RawValue;
@@ -19,8 +19,11 @@ pub enum Json {
     Number(String),
     String(String),
     Array(Vec<Json>),
-    Object(BTreeMap<String, Json>),
+    Object(Object),
 }
+
+/// A sorted list: a B-tree would take 600 bytes for each `{"":0}` of a payload.
+pub type Object = LiteMap<String, Json>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum JsonError {
@@ -48,18 +51,23 @@ impl Json {
         Ok(match text.as_bytes().first() {
             Some(b'{' | b'[') if levels_left == 0 => return Err(JsonError::TooDeep),
             Some(b'{') => {
-                let mut object = BTreeMap::new();
-                for (key, value) in serde_json::Deserializer::from_str(text).deserialize_map(Members)? {
-                    if object.contains_key(&key) {
-                        return Err(JsonError::RepeatedKey(key.chars().take(64).collect()));
+                let mut members = serde_json::Deserializer::from_str(text).deserialize_map(Members)?;
+                members.sort_unstable_by(|left, right| left.0.cmp(&right.0));
+                let mut object = LiteMap::with_capacity(members.len());
+                for (key, value) in members {
+                    if let Some((repeated, _)) = object.try_append(key, inner(value)?) {
+                        return Err(JsonError::RepeatedKey(repeated.chars().take(64).collect()));
                     }
-                    object.insert(key, inner(value)?);
                 }
                 Self::Object(object)
             }
             Some(b'[') => {
                 let items: Vec<&RawValue> = serde_json::from_str(text)?;
-                Self::Array(items.into_iter().map(inner).collect::<Result<_, _>>()?)
+                let mut array = Vec::with_capacity(items.len());
+                for item in items {
+                    array.push(inner(item)?);
+                }
+                Self::Array(array)
             }
             Some(b'"') => Self::String(serde_json::from_str(text)?),
             Some(b't') => Self::Bool(true),
@@ -90,7 +98,7 @@ impl Json {
     pub fn slot(&mut self, pointer: &str) -> Option<&mut Self> {
         tokens(pointer).try_fold(self, |value, token| {
             if *value == Self::Null {
-                *value = Self::Object(BTreeMap::new());
+                *value = Self::Object(LiteMap::new());
             }
             match value {
                 Self::Object(members) => Some(members.entry(token).or_insert(Self::Null)),
@@ -123,7 +131,7 @@ impl Serialize for Json {
             }
             Self::String(text) => text.serialize(serializer),
             Self::Array(items) => items.serialize(serializer),
-            Self::Object(members) => members.serialize(serializer),
+            Self::Object(members) => serializer.collect_map(members),
         }
     }
 }

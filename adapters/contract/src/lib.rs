@@ -11,7 +11,7 @@ mod promise;
 pub use adapter::{Adapter, Call, Exchange, Invalid, Prepared, Preview, Purpose, Search, Unmetered};
 pub use evidence::{Answer, Check, CheckKind, Class, Miss, Polled, ReadBack, Reading, Scan};
 pub use intent::{Intent, Key, fingerprint, sha256_label};
-pub use json::{Json, JsonError, MAX_DEPTH};
+pub use json::{Json, JsonError, MAX_DEPTH, Object};
 pub use promise::{Contract, KeyPromise, LookupPromise, Method, Terms};
 
 /// A time since the Unix epoch, or a length of time, in milliseconds.
@@ -28,4 +28,12 @@ pub fn millis(duration: std::time::Duration) -> Millis {
 /// Milliseconds as a duration; a negative span is empty.
 pub fn duration(span: Millis) -> std::time::Duration {
     std::time::Duration::from_millis(span.clamp(0, MAX_SPAN).unsigned_abs())
+}
+
+/// The most that an id or a name may be.
+pub const MAX_ID_BYTES: usize = 256;
+
+/// Whether a resource id can be stored, and put into a path.
+pub fn is_usable_id(id: &str) -> bool {
+    id.len() <= MAX_ID_BYTES && !matches!(id, "" | "." | "..") && !id.contains(char::is_control)
 }

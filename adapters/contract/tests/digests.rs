@@ -1,11 +1,9 @@
 //! The canonical form, the hash and the key are permanent. The vectors were computed apart from this code.
 #![allow(clippy::unwrap_used)]
 
-use std::collections::BTreeMap;
-
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use pubtx_contract::{Intent, Json, JsonError, Key, MAX_DEPTH, sha256_label};
+use pubtx_contract::{Intent, Json, JsonError, Key, MAX_DEPTH, Object, sha256_label};
 
 const HASH: &str = "sha256:8a26a86ed7e61272e0afb03c13f8fea4da5cd605fd18304e72bd18f17f6684ac";
 
@@ -87,7 +85,8 @@ fn any_json() -> impl Strategy<Value = Json> {
     leaf.prop_recursive(4, 32, 6, |inner| {
         prop_oneof![
             prop::collection::vec(inner.clone(), 0..6).prop_map(Json::Array),
-            prop::collection::btree_map("(?s).{0,4}", inner, 0..6).prop_map(Json::Object),
+            prop::collection::btree_map("(?s).{0,4}", inner, 0..6)
+                .prop_map(|members| Json::Object(members.into_iter().collect())),
         ]
     })
 }
@@ -97,7 +96,7 @@ fn respelled(value: &Json) -> String {
     let string = |text: &str| {
         format!("\"{}\"", text.encode_utf16().map(|unit| format!("\\u{unit:04X}")).collect::<String>())
     };
-    let members = |members: &BTreeMap<String, Json>| -> Vec<_> {
+    let members = |members: &Object| -> Vec<_> {
         members.iter().rev().map(|(key, value)| format!("{} : {}", string(key), respelled(value))).collect()
     };
     match value {

@@ -142,8 +142,10 @@ fn check_reads(provider: &Provider, operation: &Operation, values: &Values<'_>) 
     for path in searches {
         provider.url(&path.url(values)?)?;
     }
+    operation.poll.iter().try_for_each(|poll| poll.path.check_known(values))?;
     let Some(read_back) = &operation.read_back else { return Ok(()) };
     read_back.path.check_known(values)?;
+    read_back.then.iter().try_for_each(|step| step.path.check_known(values))?;
     read_back.require.values().try_for_each(|wanted| wanted.fill(values).map(drop))
 }
 

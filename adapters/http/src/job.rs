@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use http::{HeaderMap, Method};
 use pubtx_contract::{
     Answer, Call, Contract, Json, Miss, Polled, Prepared, Preview, Purpose, ReadBack, Scan, Search, duration,
+    is_usable_id,
 };
 use secrecy::SecretString;
 use url::Url;
@@ -18,9 +19,7 @@ use crate::auth::Credential;
 use crate::profile::Operation;
 use crate::response::Response;
 use crate::template::{Template, Values};
-use crate::transport::Request;
-
-const MAX_ID_BYTES: usize = 256;
+use crate::transport::{Request, TOO_LARGE};
 
 pub(crate) struct Job {
     pub account: Arc<Account>,
@@ -56,12 +55,9 @@ impl Job {
             .map(Cow::Owned)
     }
 
-    /// An id that could not be stored or put into a path is no id, and nor is an echoed secret.
+    /// An echoed secret is no id.
     pub fn usable(id: Option<String>, credential: &Credential) -> Option<String> {
-        let is_fit = |id: &String| {
-            id.len() <= MAX_ID_BYTES && !matches!(&**id, "" | "." | "..") && !id.contains(char::is_control)
-        };
-        id.filter(|id| is_fit(id) && !credential.scrubber.finds(id))
+        id.filter(|id| is_usable_id(id) && !credential.scrubber.finds(id))
     }
 
     pub fn read_url(&self, path: &Template, values: &Values<'_>) -> Result<Url, Miss> {
@@ -98,7 +94,8 @@ impl Job {
             deadline,
         };
         let response = self.account.provider.transport.send(request, &credential.scrubber, call).await;
-        let response = response.map_err(|failure| Miss { outage: true, ..Miss::new(failure.detail) })?;
+        let response = response
+            .map_err(|failure| Miss { outage: failure.kind != TOO_LARGE, ..Miss::new(failure.detail) })?;
         if let (401, Some(tokens)) = (response.status, &self.account.tokens) {
             tokens.forget(&credential).await;
         }

@@ -17,9 +17,10 @@ pub(crate) struct Coverage {
 
 impl Coverage {
     pub fn add_page(&mut self, lookup: &Lookup, response: &Response, items: &[Json]) {
-        let total =
-            lookup.total.as_ref().and_then(|name| response.header(name)?.parse().ok()).or(self.latest_total);
-        let doubt = if total < std::mem::replace(&mut self.latest_total, total) {
+        let total = lookup.total.as_ref().and_then(|name| response.header(name)?.parse().ok());
+        let doubt = if lookup.total.is_some() && total.is_none() {
+            Some("the response lacks the header that counts the list")
+        } else if total < std::mem::replace(&mut self.latest_total, total) {
             Some("the list shrank while it was being read")
         } else if lookup.incomplete.as_ref().is_some_and(|rule| response.matches(rule)) {
             Some("the provider says that the list is incomplete")

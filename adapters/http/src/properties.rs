@@ -66,7 +66,8 @@ proptest! {
     #[test]
     fn any_template_is_refused_or_has_a_placeholder_per_open_brace(source in r"(\{|\}|key|id|params|\.|/|0|é){0,10}") {
         if let Ok(parsed) = Template::try_from(source.clone()) {
-            prop_assert!(parsed.variables().count() <= source.matches('{').count());
+            let open_braces = source.matches('{').count();
+            prop_assert!(parsed.variables().count() <= open_braces);
             prop_assert!(parsed.variables().count() > 0 || parsed.url(&Values::NONE).is_ok());
         }
     }

@@ -24,7 +24,7 @@ impl Job {
         let scope = if matches!(read_back.account, Owner::Credential) { values.account } else { "" };
         let claim =
             self.operation.marker.is_none().then(|| fingerprint([url.as_str(), scope].map(str::as_bytes)));
-        let (mut response, credential) = self.get(Purpose::ReadBack, &read_back.path, url, call).await?;
+        let (mut response, mut credential) = self.get(Purpose::ReadBack, &read_back.path, url, call).await?;
         if read_back.pending.as_ref().is_some_and(|pending| response.matches(pending)) {
             return Err(self.not_yet(&response, "the resource is not ready yet", call));
         }
@@ -38,7 +38,9 @@ impl Job {
                 &step.path,
                 &Values { read: whole.at(&read_back.root).unwrap_or(&Json::Null), ..values },
             )?;
-            let (mut more, _) = self.get(Purpose::ReadBack, &step.path, url, call).await?;
+            let (mut more, used) = self.get(Purpose::ReadBack, &step.path, url, call).await?;
+            // A token may have been renewed between the reads.
+            credential.to_mut().scrubber.include(&used.scrubber);
             let part = more
                 .json
                 .take()

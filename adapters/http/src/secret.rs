@@ -132,6 +132,10 @@ impl Scrubber {
         }
     }
 
+    pub fn include(&mut self, other: &Self) {
+        self.0.extend_from_slice(&other.0);
+    }
+
     pub fn finds(&self, text: &str) -> bool {
         self.0.iter().any(|secret| text.contains(secret.expose_secret()))
     }

@@ -189,7 +189,8 @@ impl Template {
 
     /// Checks the placeholders of a path that are known before there is a resource.
     pub fn check_known(&self, values: &Values<'_>) -> Result<(), Invalid> {
-        let is_known = |variable: &Variable| !matches!(variable, Variable::Id(_));
+        let is_known =
+            |variable: &Variable| !matches!(variable, Variable::Id(_) | Variable::Handle | Variable::Read(_));
         let parts = self
             .parts
             .iter()

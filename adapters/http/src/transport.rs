@@ -16,6 +16,7 @@ use crate::response::Response;
 use crate::secret::Scrubber;
 
 const MAX_RESPONSE_BYTES: usize = 8 << 20;
+pub(crate) const TOO_LARGE: &str = "response_too_large";
 /// Below the five seconds after which many servers close an idle connection. A request that races
 /// that close cannot be told from one that was lost.
 const IDLE_CONNECTION_LIFE: Duration = Duration::from_secs(4);
@@ -113,10 +114,7 @@ impl Transport {
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await? {
             if body.len() + chunk.len() > MAX_RESPONSE_BYTES {
-                return Err(Failure::after_sending(
-                    "response_too_large",
-                    "the response is larger than 8 MiB".into(),
-                ));
+                return Err(Failure::after_sending(TOO_LARGE, "the response is larger than 8 MiB".into()));
             }
             body.extend_from_slice(&chunk);
         }

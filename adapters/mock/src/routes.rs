@@ -1,6 +1,5 @@
 //! The provider's HTTP side.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +11,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
 use parking_lot::Mutex;
-use pubtx_contract::{Json, fingerprint};
+use pubtx_contract::{Json, Object, fingerprint};
 use serde::Deserialize;
 use tokio::time::sleep;
 
@@ -115,7 +114,7 @@ fn execute(
     board: String,
     key: Option<(String, String)>,
     fingerprint: u64,
-    fields: BTreeMap<String, Json>,
+    fields: Object,
     delay: u64,
 ) -> Response {
     let created = |post: &Post| json(201, post.json.clone());

@@ -1,10 +1,10 @@
 //! What the provider really received and really holds.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use pubtx_contract::Json;
+use pubtx_contract::{Json, Object};
 
 use crate::{Conditions, Fault, Script};
 
@@ -92,7 +92,7 @@ impl Store {
         }
     }
 
-    pub fn add(&mut self, board: &str, mut fields: BTreeMap<String, Json>) -> Arc<Post> {
+    pub fn add(&mut self, board: &str, mut fields: Object) -> Arc<Post> {
         let id = self.forgotten + self.posts.len() + 1;
         fields.insert("id".into(), Json::Number(id.to_string()));
         let post = Arc::new(Post {

@@ -49,7 +49,8 @@ struct Suite {
 
 impl Suite {
     fn prepare(&self, board: &str, intent_id: &str) -> Result<Box<dyn Prepared>, String> {
-        let payload = Json::Object([("text".to_owned(), Json::String(AWKWARD_TEXT.into()))].into());
+        let payload =
+            Json::Object([("text".to_owned(), Json::String(AWKWARD_TEXT.into()))].into_iter().collect());
         let intent = Intent {
             intent_id: intent_id.into(),
             account: "alice".into(),

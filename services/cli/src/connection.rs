@@ -50,6 +50,10 @@ pub struct Target {
 
 impl Target {
     pub fn parse(text: &str) -> Result<Self, String> {
+        // As when a shell variable is unset, which must not come to mean every account.
+        if text.ends_with('/') {
+            return Err("there is no account after the /".into());
+        }
         let (provider, account) = text.split_once('/').unwrap_or((text, ""));
         Ok(Self { provider: provider.to_owned(), account: account.to_owned() })
     }

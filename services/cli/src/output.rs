@@ -116,12 +116,6 @@ pub fn print_json_value(value: &serde_json::Value) -> anyhow::Result<()> {
     Ok(())
 }
 
-pub fn utc(millis: i64, format: &str) -> String {
-    jiff::Timestamp::from_millisecond(millis)
-        .map(|time| time.strftime(format).to_string())
-        .unwrap_or_default()
-}
-
 pub fn now_millis() -> i64 {
     jiff::Timestamp::now().as_millisecond()
 }

@@ -74,6 +74,9 @@ impl Builder {
         } else {
             format!("{scheme}://{}", self.address)
         };
+        if self.ca.is_some() && !url.starts_with("https:") {
+            return Err(Error::NotTls { address: self.address });
+        }
         let channel = async {
             let mut endpoint = Endpoint::from_shared(url.clone())?
                 .connect_timeout(Duration::from_secs(5))

@@ -29,6 +29,8 @@ pub use crate::publish::Outcome;
 pub enum Error {
     #[error("cannot reach pubtx at {address}")]
     Connect { address: String, source: tonic::transport::Error },
+    #[error("a CA is given, but {address} would be reached without TLS; write https://")]
+    NotTls { address: String },
     #[error("the token is not one line of printable ASCII")]
     Token,
     /// The server refused the call. Repeating it as it is will not help.

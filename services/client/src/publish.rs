@@ -24,7 +24,7 @@ pub enum Outcome {
     Held(Transaction),
     /// It ended unverified: FAILED, CANCELLED or CLOSED. Only CLOSED can have had an `effect`.
     Failed(Transaction),
-    /// pubtx was still working on it when the time was up.
+    /// pubtx was still working on it when it was last heard from.
     Active(Transaction),
 }
 
@@ -73,7 +73,8 @@ impl Client {
                     None => Status::unknown("the response has no transaction"),
                 },
                 Err(status) if is_transient(&status) => status,
-                Err(status) => return Err(Error::Refused(status)),
+                // An intent that is known to be recorded goes on, whatever becomes of its repeat.
+                Err(status) => return latest.ok_or(Error::Refused(status)),
             };
             let left = patience.saturating_sub(began.elapsed());
             if left < Duration::from_millis(1) {

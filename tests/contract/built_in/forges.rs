@@ -80,7 +80,7 @@ async fn gitea_search_lags_and_hides_closed_issues_so_the_plain_list_is_read() {
     let list = move |request: &wiremock::Request| {
         let query = request.url.query().unwrap();
         let is_shown = query.contains("state=all") && !query.contains("q=") && !query.contains("page=");
-        json(200, if is_shown { json!([issue]) } else { json!([]) })
+        json(200, if is_shown { json!([issue]) } else { json!([]) }).insert_header("X-Total-Count", "0")
     };
     case.wire.on("GET /api/v1/repos/o/r/issues", [list]).await;
     case.ends(State::Verified, 1).await;

@@ -19,8 +19,12 @@ async fn timed_out(status: &str, shown_status: &str) -> (Case, Value) {
 
 #[tokio::test]
 async fn a_draft_is_found_and_the_400_past_the_last_page_ends_the_list() {
-    for (shown_status, state) in [("draft", State::Verified), ("trash", State::Unverified)] {
-        let (case, post) = timed_out("draft", shown_status).await;
+    for (status, shown_status, state) in [
+        ("draft", "draft", State::Verified),
+        ("draft", "trash", State::Unverified),
+        ("pitch", "pitch", State::Verified),
+    ] {
+        let (case, post) = timed_out(status, shown_status).await;
         let list = move |request: &wiremock::Request| match request.url.query().unwrap() {
             query if query.contains("&page=2") => {
                 json(400, json!({ "code": "rest_post_invalid_page_number" }))
@@ -28,7 +32,7 @@ async fn a_draft_is_found_and_the_400_past_the_last_page_ends_the_list() {
             query if query.contains(shown_status) && query.contains("context=edit") => {
                 json(200, json!([post]))
             }
-            _ => json(200, json!([])),
+            _ => json(200, json!([])).insert_header("X-WP-Total", "0"),
         };
         case.wire.on(LIST, [list]).await;
         let transaction = case.ends(state, 1).await;

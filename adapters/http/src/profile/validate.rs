@@ -123,7 +123,7 @@ fn check_operation(at: &At<'_>, operation: &Operation) -> Checked {
         check_key(&at.key("key"), key, operation)?;
     }
     if let Some(marker) = &operation.marker {
-        check_marker(&at.key("marker"), marker)?;
+        check_marker(&at.key("marker"), marker, operation)?;
     }
     if let Some(lookup) = &operation.lookup {
         check_lookup(&at.key("lookup"), lookup)?;
@@ -273,10 +273,19 @@ fn check_key(at: &At<'_>, key: &Key, operation: &Operation) -> Checked {
     )
 }
 
-fn check_marker(at: &At<'_>, marker: &Marker) -> Checked {
+fn check_marker(at: &At<'_>, marker: &Marker, operation: &Operation) -> Checked {
     at.key("field").require(!marker.field.is_empty(), "name a field, as in \"/client_ref\"")?;
     at.require(marker.suffix.is_none() || marker.label.is_none(), "set suffix or label, not both")?;
+    let is_the_key = operation.key.as_ref().is_some_and(|key| key.body.as_ref() == Some(&marker.field));
+    let mut steps = operation.read_back.iter().flat_map(|read_back| &read_back.then);
+    let is_read_later =
+        steps.any(|step| format!("{}/", marker.place()).starts_with(&format!("{}/", &*step.into)));
+    at.require(
+        !is_read_later || operation.lag().is_none(),
+        "a lookup makes no `then` reads, so it would never see this marker; use a field that it shows",
+    )?;
     for template in marker.suffix.iter().chain(&marker.label) {
+        at.require(!is_the_key, "this field holds the bare key; remove suffix and label")?;
         let is_key_alone =
             template.variables().eq([&Variable::Key]) && template.source().matches(['{', '}']).count() == 2;
         at.require(is_key_alone, "write {key} once, and no other placeholder or brace")?;

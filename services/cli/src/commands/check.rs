@@ -84,11 +84,12 @@ fn after_a_timeout(outline: &Outline, policy: &Policy, skew: Millis) -> Vec<Stri
     if outline.has_lookup {
         sentences.push("pubtx looks for its marker, and reads back what it finds.".into());
     }
-    let replay = (outline.method == Method::ProviderKey).then(|| replay_window(outline, skew));
+    let replay = (outline.method == Method::ProviderKey && !outline.has_unique_name)
+        .then(|| replay_window(outline, skew));
     sentences.extend(replay.and_then(Result::err).map(String::from));
     let otherwise = if outline.has_lookup { "Failing that, it" } else { "It" };
-    let resend = match (outline.method, replay, absence_wait(outline, skew)) {
-        (Method::UniqueName, ..) => {
+    let resend = match (outline.has_unique_name, replay, absence_wait(outline, skew)) {
+        (true, ..) => {
             Some(format!("{otherwise} sends again, which the provider refuses if the name exists."))
         }
         (_, Some(Ok(window)), _) => {

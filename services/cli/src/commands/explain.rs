@@ -3,7 +3,7 @@ use pubtx_proto as pb;
 use pubtx_proto::resolve_transaction_request::Action;
 
 use crate::connection::Connection;
-use crate::output::{Exit, print_json, print_table, safe, say, utc};
+use crate::output::{Exit, print_json, print_table, safe, say};
 use crate::show;
 
 #[derive(Args)]
@@ -24,7 +24,7 @@ impl Explain {
         show::transaction(&transaction, false)?;
         say!(
             "\nTimeline, from {}:",
-            utc(transaction.create_time.as_ref().map_or(0, pb::epoch_millis), "%F %T UTC")
+            pb::utc(transaction.create_time.as_ref().map_or(0, pb::epoch_millis), "%F %T UTC")
         );
         show::timeline(&history.entries)?;
         if let Some(snapshot) = &transaction.read_back_snapshot {

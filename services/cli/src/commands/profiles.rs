@@ -4,7 +4,7 @@ use pubtx_contract::Method;
 use pubtx_http::text::TomlFile;
 use pubtx_http::{BUILT_IN, Outline, Profile, built_in};
 
-use crate::output::{Exit, now_millis, print_table, say, utc};
+use crate::output::{Exit, now_millis, print_table, say};
 
 #[derive(Args)]
 pub struct Profiles {
@@ -37,7 +37,7 @@ impl Profiles {
                     .tested_on
                     .as_ref()
                     .map_or("no: from its docs".into(), |server| format!("yes: {server}")),
-                utc(expiry, if expiry <= now_millis() { "%F EXPIRED" } else { "%F" }),
+                pubtx_proto::utc(expiry, if expiry <= now_millis() { "%F EXPIRED" } else { "%F" }),
                 provenance.source.clone().unwrap_or_default(),
             ];
             for outline in profile.outlines() {

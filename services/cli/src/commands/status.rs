@@ -4,7 +4,7 @@ use clap::Args;
 use pubtx_proto as pb;
 
 use crate::connection::Connection;
-use crate::output::{Exit, print_json, print_table, say, shell_word, utc};
+use crate::output::{Exit, print_json, print_table, say, shell_word};
 use crate::show;
 
 #[derive(Args)]
@@ -29,8 +29,9 @@ impl Status {
         let row = |account: &pb::AccountStatus| {
             let mut row = vec![format!("{}/{}", account.provider, account.target_account)];
             row.extend(pb::Phase::all().map(|phase| status.count(account, phase).to_string()));
-            let expiry =
-                account.evidence_expire_time.map_or("none".into(), |time| utc(pb::epoch_millis(&time), "%F"));
+            let expiry = account
+                .evidence_expire_time
+                .map_or("none".into(), |time| pb::utc(pb::epoch_millis(&time), "%F"));
             row.extend([expiry, account.owner.clone(), account.obstacle().unwrap_or("flowing".into())]);
             row
         };

@@ -3,7 +3,7 @@ use pubtx_client::Client;
 use pubtx_proto as pb;
 
 use crate::connection::Connection;
-use crate::output::{Exit, print_json, safe, say, utc};
+use crate::output::{Exit, print_json, safe, say};
 use crate::show;
 
 #[derive(Args)]
@@ -42,7 +42,7 @@ impl Watch {
 }
 
 fn clock(time: Option<prost_types::Timestamp>) -> String {
-    time.map(|time| utc(pb::epoch_millis(&time), "%TZ")).unwrap_or_default()
+    time.map(|time| pb::utc(pb::epoch_millis(&time), "%TZ")).unwrap_or_default()
 }
 
 async fn one(client: &Client, publish_transaction_id: String, as_json: bool) -> anyhow::Result<Exit> {

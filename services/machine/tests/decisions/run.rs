@@ -213,8 +213,11 @@ impl Run {
         self.read(reading(&EVERY_CHECK, &[]))
     }
 
+    /// A sender that is at work goes on.
     pub fn cancel(self) -> Self {
-        self.observe(Observation::Cancel { by: "newsroom".into() })
+        let sending = Some(self.command.clone()).filter(|command| matches!(command, Command::Send { .. }));
+        let run = self.observe(Observation::Cancel { by: "newsroom".into() });
+        Self { command: sending.unwrap_or(run.command), ..run }
     }
 
     pub fn try_resolve(self, action: Action) -> Result<Self, Refusal> {

@@ -27,7 +27,7 @@ struct Bulk {
     action: Action,
     /// `None` in a preview.
     observation: Option<Observation>,
-    /// What has changed since is passed over, so nothing is resolved unseen, or twice.
+    /// What has changed or settled since is passed over, so nothing is resolved unseen, or twice.
     as_of: Millis,
 }
 
@@ -108,7 +108,7 @@ impl Api {
             "it has changed since the preview"
         } else if bulk.action == Action::ConfirmAbsent && transaction.effect() != Effect::Possible {
             "its effect is not merely possible; resolve it by its id"
-        } else if !allowed_actions(transaction, self.engine.now()).contains(&bulk.action) {
+        } else if !allowed_actions(transaction, bulk.as_of.min(self.engine.now())).contains(&bulk.action) {
             "an attempt could still take effect"
         } else {
             let Some(observation) = &bulk.observation else { return Ok(None) };

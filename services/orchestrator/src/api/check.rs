@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use pubtx_contract::{MAX_SPAN, Millis};
+use pubtx_contract::{MAX_ID_BYTES, MAX_SPAN, Millis};
 use tonic::Status;
 
 use super::errors::invalid;
 
-const MAX_ID_BYTES: usize = 256;
 const MAX_TEXT_BYTES: usize = 1024;
 const MAX_ENTRIES: usize = 32;
 const MAX_ENTRY_NAME_BYTES: usize = 64;

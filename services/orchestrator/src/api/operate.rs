@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use pubtx_contract::is_usable_id;
 use pubtx_engine::{ActError, LaneId, Record};
 use pubtx_machine::{Action, Observation, Reason, State, allowed_actions};
 use pubtx_proto as pb;
@@ -46,7 +47,7 @@ pub(super) fn action(number: i32, resource_id: &str) -> Result<Action, Status> {
         WireAction::Close => Action::Close,
         WireAction::Bind => {
             check::required("provider_resource_id", resource_id)?;
-            if matches!(resource_id, "." | "..") || resource_id.contains(char::is_control) {
+            if !is_usable_id(resource_id) {
                 return Err(invalid(
                     "provider_resource_id",
                     "cannot be \".\" or \"..\", or hold a control character",

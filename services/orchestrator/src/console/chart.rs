@@ -5,7 +5,7 @@ use pubtx_contract::Millis;
 use pubtx_ledger::MinuteCount;
 use pubtx_proto as pb;
 
-use super::layout::{tone, utc};
+use super::layout::tone;
 
 const BARS: i64 = 30;
 const TONES: [(&str, &str); 4] =
@@ -41,7 +41,7 @@ pub(super) fn draw(counts: &[MinuteCount], start: Millis, bar: Millis) -> Markup
                 text x=(LEFT - 8.0) y=(level(count) + 4.0) text-anchor="end" { (count) }
             }
             @for (index, layers) in bars.iter().enumerate() {
-                @let (x, time) = (LEFT + step * index as f64, utc(start + index as i64 * bar, "%R"));
+                @let (x, time) = (LEFT + step * index as f64, pb::utc(start + index as i64 * bar, "%R"));
                 @for (layer, (class, name)) in TONES.iter().enumerate().filter(|(layer, _)| layers[*layer] > 0) {
                     @let below: i64 = layers[..layer].iter().sum();
                     rect.(class) x=(x + 3.0) width=(step - 6.0) y=(level(below + layers[layer])) height=(level(0) - level(layers[layer])) {

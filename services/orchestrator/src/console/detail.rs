@@ -106,7 +106,7 @@ fn timeline(history: &pb::GetHistoryResponse) -> Markup {
     html! {
         table.timeline { tbody {
             @for entry in &history.entries {
-                @let time = entry.time.map(|time| layout::utc(pb::epoch_millis(&time), "%T%.3f")).unwrap_or_default();
+                @let time = entry.time.map(|time| pb::utc(pb::epoch_millis(&time), "%T%.3f")).unwrap_or_default();
                 tr {
                     td.mono title=(layout::time(entry.time)) { (time) }
                     td.small { (entry.kind().name()) }

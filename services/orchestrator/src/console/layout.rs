@@ -74,14 +74,8 @@ pub(super) fn badge(state: pb::State) -> Markup {
     html! { span.badge.(tone(state)) { (state.name()) } }
 }
 
-pub(super) fn utc(millis: i64, format: &str) -> String {
-    jiff::Timestamp::from_millisecond(millis)
-        .map(|time| time.strftime(format).to_string())
-        .unwrap_or_default()
-}
-
 pub(super) fn time(time: Option<Timestamp>) -> String {
-    time.map(|time| utc(pb::epoch_millis(&time), "%F %T UTC")).unwrap_or_default()
+    time.map(|time| pb::utc(pb::epoch_millis(&time), "%F %T UTC")).unwrap_or_default()
 }
 
 pub(super) fn transactions(transactions: &[pb::Transaction], now: i64) -> Markup {

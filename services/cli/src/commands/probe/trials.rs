@@ -100,7 +100,7 @@ pub async fn run(session: &Session, fill: u16, watch: Span) -> anyhow::Result<Ve
         id => id,
     };
     findings.push(reads_back("Does awkward text read back?", session, &awkward, awkward_id.as_deref()).await);
-    if outline.has_lookup && outline.method != Method::UniqueName {
+    if outline.has_lookup && !outline.has_unique_name {
         findings.push(pages_to_the_end(session, &first, fill).await?);
     }
     if matches!(outline.method, Method::ProviderKey | Method::UniqueName) {
@@ -185,7 +185,8 @@ async fn repeats(session: &Session, first: &Sample, id: Option<String>) -> anyho
         "What does a repeat return?",
         declared,
         format!("{}; the first was {}", told(&answer), id.as_deref().unwrap_or("unnamed")),
-        Some(is_same),
+        // With no id for the first, an accepted repeat could be the same resource or another.
+        (id.is_some() || answer.class != Class::Accepted).then_some(is_same),
     );
 
     let sample = session.fresh("concurrent")?;
@@ -196,8 +197,12 @@ async fn repeats(session: &Session, first: &Sample, id: Option<String>) -> anyho
         if is_promised { "one resource" } else { "not concurrent_safe" },
         format!("{CONCURRENT} at once; distinct ids: {}", ids.len()),
     );
-    let concurrent =
-        finding("And concurrent repeats?", declared, observed, is_promised.then_some(ids.len() <= 1));
+    let concurrent = finding(
+        "And concurrent repeats?",
+        declared,
+        observed,
+        (is_promised && !ids.is_empty()).then_some(ids.len() == 1),
+    );
 
     let answer = session.create(&session.altered(first, "changed text")?).await;
     let observed = if answer.resource_id.is_some() && answer.resource_id == id {
@@ -251,10 +256,8 @@ async fn hang_ups(session: &Session, usual_time: Duration, watch: Span) -> anyho
         None => format!("{counts} landed, none late; watched for {watch}"),
     };
     let allowed = outline.settle.zip(outline.lag).map(|(settle, lag)| settle.0 + lag.0);
-    Ok(finding(
-        question,
-        declared,
-        observed,
-        allowed.map(|allowed| latest.is_none_or(|miss| miss <= allowed)),
-    ))
+    let is_kept = allowed.map(|allowed| latest.is_none_or(|miss| miss <= allowed));
+    // A write that has not been seen may yet land late.
+    let is_conclusive = landed.len() == abandoned.len() || allowed < Some(watch.0);
+    Ok(finding(question, declared, observed, is_kept.filter(|is_kept| !is_kept || is_conclusive)))
 }
