@@ -43,5 +43,6 @@ def test_a_teams_own_contract_test(stubs):
 
 
 def test_the_python_example_is_well_typed(stubs):
-    checks = ["--strict", "--follow-imports=silent", "--allow-untyped-calls"]
+    (stubs / "mypy.ini").write_text("[mypy]\n[mypy-pubtx.*]\nignore_errors = true\n")  # protoc's code
+    checks = ["--strict", "--allow-untyped-calls"]
     run("mypy", *checks, EXAMPLES / "publish.py", cwd=stubs, env=os.environ | {"MYPYPATH": stubs})

@@ -29,7 +29,8 @@ async fn every_filter_pages_through_its_own_once_in_both_orders() {
     let labels = |pairs: &[(&str, &str)]| {
         pairs.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect()
     };
-    let cases: [(Filter, fn(&i64) -> bool); 10] = [
+    type Picks = fn(&i64) -> bool;
+    let cases: [(Filter, Picks); 10] = [
         (all(), |_| true),
         (Filter { scope: text("shop"), ..all() }, |id| id % 2 == 0),
         (Filter { states: Some(vec![State::Verified, State::Failed]), ..all() }, |id| id % 3 != 2),

@@ -12,6 +12,9 @@ use crate::support::{Output, Site, assert_has, request};
 
 const INTENTS: usize = 50;
 
+/// Its name, params and payload.
+type Operation<'a> = (&'a str, &'a [(&'a str, &'a str)], Value);
+
 struct Trial {
     real: RealServer,
     site: Site,
@@ -34,7 +37,7 @@ impl Trial {
     }
 
     /// Publishes through the proxy, under the profile's own bounds. Each payload has `text-N.` for `$TEXT`.
-    async fn publish(&mut self, operations: &[(&str, &[(&str, &str)], Value)]) {
+    async fn publish(&mut self, operations: &[Operation<'_>]) {
         let (proxy, url) = LossyProxy::start(self.real.fact("BASE_URL"), self.real.client()).await;
         self.site.set(&format!("providers.lossy.base_url = '{url}'"));
         let intents = operations.iter().flat_map(|(operation, params, payload)| {
@@ -85,7 +88,7 @@ impl Trial {
         self.site.pubtx(&arguments.collect::<Vec<_>>()).await
     }
 
-    async fn publish_and_probe(&mut self, operations: &[(&str, &[(&str, &str)], Value)]) {
+    async fn publish_and_probe(&mut self, operations: &[Operation<'_>]) {
         self.publish(operations).await;
         for (operation, params, _) in operations {
             println!("{}", self.probe("direct/alice", operation, params).await.ends(0));

@@ -41,7 +41,7 @@ impl LossyProxy {
         let (mut seen, mut fates) = (self.seen.lock(), self.fates.lock());
         let reads: usize = ["read", "read lost"].iter().filter_map(|fate| fates.get(fate)).sum();
         let fate = match *method {
-            Method::GET if reads % 10 == 0 => "read lost",
+            Method::GET if reads.is_multiple_of(10) => "read lost",
             Method::GET => "read",
             _ if seen.insert((uri.clone(), body.clone())) => FATES[seen.len() % FATES.len()],
             _ => "repeat",

@@ -1,11 +1,16 @@
 //! The flags that every client command has, and the arguments that several share.
 
+use std::io::ErrorKind;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use clap::Args;
 use pubtx_client::Client;
 use pubtx_http::text;
+
+/// Lets a command follow `pubtx serve &` at once.
+const STARTUP_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
 #[command(next_help_heading = "Connection and output")]
@@ -37,8 +42,21 @@ impl Connection {
         if let Some(pem) = self.ca_file.as_ref().map(read).transpose()? {
             builder = builder.ca_pem(pem);
         }
-        Ok(builder.connect().await?)
+        let began = Instant::now();
+        loop {
+            match builder.clone().connect().await.map_err(anyhow::Error::from) {
+                Err(error) if is_refused(&error) && began.elapsed() < STARTUP_PATIENCE => {
+                    tokio::time::sleep(Duration::from_millis(50)).await;
+                }
+                outcome => return outcome,
+            }
+        }
     }
+}
+
+fn is_refused(error: &anyhow::Error) -> bool {
+    let cause = error.root_cause().downcast_ref::<std::io::Error>();
+    cause.is_some_and(|cause| cause.kind() == ErrorKind::ConnectionRefused)
 }
 
 /// `PROVIDER/ACCOUNT`, or `PROVIDER` alone with an empty account.

@@ -31,6 +31,7 @@ impl Interceptor for Bearer {
 #[derive(Clone)]
 pub struct Client(Connection);
 
+#[derive(Clone)]
 pub struct Builder {
     address: String,
     token: Option<String>,

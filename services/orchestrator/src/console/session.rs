@@ -130,6 +130,8 @@ fn sign_in_page(problem: Option<&str>) -> Markup {
             form.card.narrow method="post" action="/sign-in" {
                 h1 { "Sign in" }
                 @if let Some(problem) = problem { p.problem role="alert" { (problem) } }
+                // A password manager files the token under this name.
+                input hidden autocomplete="username" value="operator";
                 label { "Operator token" input type="password" name="token" required autofocus autocomplete="current-password"; }
                 button { "Sign in" }
             }
