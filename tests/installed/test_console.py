@@ -9,7 +9,6 @@ import pytest
 from conftest import run, until
 from selenium import webdriver
 from selenium.webdriver.common.by import By
-from selenium.webdriver.support.expected_conditions import staleness_of
 from selenium.webdriver.support.select import Select
 
 HOSTILE = "<img src=x onerror=\"document.title='run'\">"
@@ -56,9 +55,9 @@ def test_an_operator_signs_in_finds_a_hold_and_resolves_it(browser, mock, serve,
         return browser.find_element(By.CSS_SELECTOR, selector)
 
     def go(selector):
-        element = find(selector)
-        element.click()
-        until(lambda: staleness_of(element)(browser))
+        page = find("html")
+        find(selector).click()
+        until(lambda: browser.find_elements(By.TAG_NAME, "html") not in ([], [page]))
         assert browser.title != "run" and not browser.find_elements(By.TAG_NAME, "img")
         return find("body").text
 

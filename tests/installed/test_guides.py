@@ -54,21 +54,14 @@ def viewer(tmp_path):
         run(*tmux, "send-keys", *keys)
         return run(*tmux, "capture-pane", "-p")
 
-    run(
-        *tmux,
-        "new-session",
-        "-d",
-        "-x",
-        "220",
-        "-y",
-        "60",
-        "otel-tui --host 127.0.0.1 --disable-internal-metrics",
-    )
+    session = ["new-session", "-d", "-x", "220", "-y", "60", "-P", "-F", "#{pane_pid}"]
+    pid = run(*tmux, *session, "otel-tui", "--host", "127.0.0.1", "--disable-internal-metrics")
     try:
         until(lambda: "Traces" in screen())
         yield screen
     finally:
-        run(*tmux, "kill-server")
+        # It would outlive tmux, which ends with it.
+        os.kill(int(pid), signal.SIGKILL)
 
 
 def test_the_tutorial(folder, viewer):
