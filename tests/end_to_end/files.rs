@@ -97,6 +97,7 @@ async fn a_bad_config_stops_the_start_with_file_line_and_cause() {
     for (line, cause) in [
         ("onwer = 'x'", "unknown field `onwer`"),
         ("owner = “web”", "quoted"),
+        ("owner\u{a0}= 'web'", "U+00A0"),
         ("budget.deadline = 30", "write it in quotes with a unit"),
         ("budget.deadline = '30'", "not a duration"),
         ("budget.deadline = '5M'", "minutes or months"),

@@ -41,8 +41,18 @@ impl TomlFile {
                 message.strip_prefix("invalid type: string").and_then(|rest| rest.rsplit_once(", expected"));
             let cause = unquoted
                 .map_or(message.into(), |(_, wanted)| format!("invalid type: string, expected{wanted}"));
-            self.error(error.span().map(|span| span.start), &cause)
+            let mut error = self.error(error.span().map(|span| span.start), &cause);
+            if let Some(code) = error.line.and_then(|line| self.odd_space_on(line)) {
+                error.cause += &format!(" (the line has U+{code:04X}, which is not a plain space)");
+            }
+            error
         })
+    }
+
+    /// Text pasted from a web page brings these, and no editor shows them.
+    fn odd_space_on(&self, line: usize) -> Option<u32> {
+        let is_odd = |letter: &char| *letter == '\u{200b}' || letter.is_whitespace() && !letter.is_ascii();
+        self.text.lines().nth(line - 1)?.chars().find(is_odd).map(u32::from)
     }
 
     /// An error at a key, or at the nearest table above it that the file has. An array's items go by number.
