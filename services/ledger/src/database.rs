@@ -1,44 +1,23 @@
-//! A connection pool whose every call ends, with an error that the engine understands.
+//! A database whose every call ends, with an error that the engine understands.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use pubtx_engine::Unavailable;
-use sea_orm::{
-    ConnectionTrait, DatabaseConnection, DbBackend, DbErr, QueryResult, Statement, TryGetableMany, Value,
-};
+use sea_orm::{DbBackend, DbErr, QueryResult, TryGetableMany, Value};
+
+use crate::link::Link;
 
 #[derive(Clone)]
-pub(crate) struct Database {
-    backend: DbBackend,
-    pool: Arc<Mutex<Arc<DatabaseConnection>>>,
-    /// Ends a call to a server that has stopped answering.
-    patience: Duration,
-    /// Makes another pool. A connection that has gone silent never gives its place back.
-    renew: Option<Arc<dyn Fn() -> DatabaseConnection + Send + Sync>>,
-}
+pub(crate) struct Database(Arc<dyn Link>);
 
 impl Database {
-    pub fn new(connection: DatabaseConnection, patience: Duration) -> Self {
-        Self {
-            backend: connection.get_database_backend(),
-            pool: Arc::new(Mutex::new(Arc::new(connection))),
-            patience,
-            renew: None,
-        }
-    }
-
-    pub fn renewable(
-        connect: impl Fn() -> DatabaseConnection + Send + Sync + 'static,
-        patience: Duration,
-    ) -> Self {
-        let first = Self::new(connect(), patience);
-        Self { renew: Some(Arc::new(connect)), ..first }
+    pub fn new(link: impl Link + 'static) -> Self {
+        Self(Arc::new(link))
     }
 
     pub fn is_postgres(&self) -> bool {
-        self.backend == DbBackend::Postgres
+        self.0.backend() == DbBackend::Postgres
     }
 
     /// The SQL for the database's clock, in milliseconds.
@@ -77,16 +56,7 @@ impl Database {
     }
 
     pub async fn query(&self, sql: impl Into<String>, values: Vec<Value>) -> Result<Vec<QueryResult>, DbErr> {
-        let (pool, statement) =
-            (self.pool.lock().clone(), Statement::from_sql_and_values(self.backend, sql, values));
-        let answer = tokio::time::timeout(self.patience, pool.query_all_raw(statement)).await;
-        if let (Err(_) | Ok(Err(DbErr::ConnectionAcquire(_))), Some(renew)) = (&answer, &self.renew) {
-            let mut current = self.pool.lock();
-            if Arc::ptr_eq(&current, &pool) {
-                *current = Arc::new(renew());
-            }
-        }
-        answer.unwrap_or_else(|_| Err(DbErr::Custom("the database did not answer in time".into())))
+        self.0.query(sql.into(), values).await
     }
 
     /// Each row as a tuple.
@@ -112,8 +82,7 @@ impl Database {
     }
 
     pub async fn close(&self) {
-        let pool = self.pool.lock().clone();
-        let _ = tokio::time::timeout(Duration::from_secs(2), pool.close_by_ref()).await;
+        let _ = tokio::time::timeout(Duration::from_secs(2), self.0.close()).await;
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod control;
 mod database;
+mod link;
 mod list;
 mod postgres;
 mod queue;

@@ -7,9 +7,10 @@ use pubtx_contract::{Millis, duration};
 use sea_orm::sea_query::ArrayType;
 use sea_orm::sqlx::ConnectOptions;
 use sea_orm::sqlx::postgres::{PgConnectOptions, PgPoolOptions};
-use sea_orm::{ConnectionTrait, DatabaseConnection, TransactionTrait, Value};
+use sea_orm::{ConnectionTrait, DatabaseConnection, DbBackend, Statement, TransactionTrait, Value};
 
 use crate::database::Database;
+use crate::link::Pool;
 use crate::row::{NUMBER_COLUMNS, TEXT_COLUMNS, WriteRow};
 use crate::{Connections, OpenError, migrate};
 
@@ -37,8 +38,9 @@ pub(crate) async fn open(url: &str, lease: Millis) -> Result<Connections, OpenEr
     // A pool would retry a refused connection until its time was up, and hide the cause.
     drop(options.connect().await.map_err(failed)?);
     let setup: DatabaseConnection = PgPoolOptions::new().connect_lazy_with(options.clone()).into();
-    let encoding = Database::new(setup.clone(), duration(lease)).row("SHOW server_encoding", vec![]).await;
-    if let Ok(Some(encoding)) = encoding
+    let show = Statement::from_string(DbBackend::Postgres, "SHOW server_encoding");
+    if let Some(row) = setup.query_one_raw(show).await?
+        && let encoding = row.try_get_by_index::<String>(0)?
         && encoding != "UTF8"
     {
         return Err(OpenError::Encoding(encoding));
@@ -63,9 +65,13 @@ pub(crate) async fn open(url: &str, lease: Millis) -> Result<Connections, OpenEr
     let pool = |size, options: PgConnectOptions| {
         let pool = PgPoolOptions::new().max_connections(size).test_before_acquire(false);
         let pool = pool.acquire_timeout(CONNECT_TIMEOUT);
-        Database::renewable(move || pool.clone().connect_lazy_with(options.clone()).into(), duration(lease))
+        Database::new(Pool::new(
+            move || pool.clone().connect_lazy_with(options.clone()).into(),
+            duration(lease),
+        ))
     };
-    let writer = pool(1, options.clone().options([("plan_cache_mode", "force_generic_plan")]));
+    // One commit runs at a time, but it need not wait while the pool pings the last one's connection.
+    let writer = pool(2, options.clone().options([("plan_cache_mode", "force_generic_plan")]));
     Ok(Connections { writer, control: pool(4, options.clone()), reader: pool(4, options), lock: None })
 }
 

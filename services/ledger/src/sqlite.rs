@@ -9,6 +9,7 @@ use sea_orm::sqlx::{ConnectOptions, Executor};
 use sea_orm::{DatabaseConnection, TransactionTrait, Value};
 
 use crate::database::Database;
+use crate::link::{KeptConnection, Pool};
 use crate::row::{NUMBER_COLUMNS, TEXT_COLUMNS, WriteRow};
 use crate::{Connections, OpenError, migrate};
 
@@ -36,13 +37,12 @@ pub(crate) async fn open(path: &Path) -> Result<Connections, OpenError> {
 
     // A long log lets a checkpoint copy each busy page once rather than many times.
     let writing = options.clone().pragma("wal_autocheckpoint", "8000").pragma("cache_size", "-6000");
-    let writer = pool().max_connections(1).idle_timeout(None).max_lifetime(None);
-    let writer = writer.after_connect(|connection, _| {
-        Box::pin(async { connection.execute(include_str!("sqlite_commit.sql")).await.map(drop) })
-    });
-    let writer = Database::new(writer.connect_with(writing).await.map_err(failed)?.into(), PATIENCE);
+    let mut writer = writing.connect().await.map_err(failed)?;
+    writer.execute(include_str!("sqlite_commit.sql")).await.map_err(failed)?;
+    let writer = Database::new(KeptConnection::new(writer, (2 * BUSY_TIMEOUT, PATIENCE)));
     let reading = options.pragma("query_only", "ON").pragma("cache_size", "-1000");
-    let reader = Database::new(pool().max_connections(READERS).connect_lazy_with(reading).into(), PATIENCE);
+    let readers = move || pool().max_connections(READERS).connect_lazy_with(reading.clone()).into();
+    let reader = Database::new(Pool::new(readers, PATIENCE));
     Ok(Connections { control: writer.clone(), writer, reader, lock: Some(lock) })
 }
 
