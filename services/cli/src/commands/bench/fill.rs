@@ -15,12 +15,10 @@ use super::rig::{PROVIDER, Rig};
 use crate::terminal;
 
 const AT_ONCE: usize = 512;
-/// One in this many is held.
-const HELD_EVERY: usize = 100;
 
 /// Publishes a verified and a held transaction for real, then writes `count` copies of them under
-/// other ids, which is several times quicker than publishing each.
-pub async fn with_history(rig: &mut Rig, count: usize) -> anyhow::Result<()> {
+/// other ids, which is several times quicker than publishing each. One in `held_every` is held.
+pub async fn with_history(rig: &mut Rig, count: usize, held_every: usize) -> anyhow::Result<()> {
     rig.provider.script("bench", Script::creates([Fault::None, Fault::status(401)]));
     let mut ids = Vec::new();
     for _ in 0..2 {
@@ -42,7 +40,7 @@ pub async fn with_history(rig: &mut Rig, count: usize) -> anyhow::Result<()> {
     let bar = terminal::progress("filling the ledger", count as u64);
     for start in (0..count).step_by(AT_ONCE) {
         let copies = (start..count.min(start + AT_ONCE))
-            .map(|number| copy(if number % HELD_EVERY == 0 { held } else { verified }, count - number));
+            .map(|number| copy(if number % held_every == 0 { held } else { verified }, count - number));
         try_join_all(copies.map(|write| ledger.commit(write))).await?;
         bar.set_position(start as u64);
     }

@@ -1,7 +1,7 @@
 //! Comparisons within one run, since times drift between runs and machines.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use clap::ValueEnum;
 use pubtx_http::text::Span;
@@ -10,12 +10,15 @@ use pubtx_proto as pb;
 
 use super::fill;
 use super::load::{Load, check_provider};
+use super::query::Query;
 use super::rig::{PROVIDER, Rig, Setup};
 use crate::output::{print_json_value, say};
 
 /// Each side of a throughput ratio runs this often, turn about, and its median counts.
 const ROUNDS: usize = 3;
 const QUERY_ROUNDS: usize = 51;
+/// In a ledger with a past, one transaction in this many is held.
+const HELD_EVERY: usize = 100;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Comparison {
@@ -28,6 +31,8 @@ pub enum Comparison {
     SlowProvider,
     /// Memory while 200,000 intents drain, against 20,000
     Backlog,
+    /// Memory while 10,000 holds are resolved at once, against 1,000
+    BulkResolve,
     /// Payloads of 1 MiB, against 100 KiB
     Payload,
     /// Requests per resolved unknown with shared scans, against without
@@ -60,6 +65,7 @@ impl Suite<'_> {
                 Comparison::Traces => self.traces().await?,
                 Comparison::SlowProvider => self.slow_provider().await?,
                 Comparison::Backlog => self.backlog().await?,
+                Comparison::BulkResolve => self.bulk_resolve().await?,
                 Comparison::Payload => self.payload().await?,
                 Comparison::Reconcile => self.reconcile().await?,
                 Comparison::Idle => self.idle().await?,
@@ -107,8 +113,8 @@ impl Suite<'_> {
     async fn large_ledger(&self) -> anyhow::Result<()> {
         let (mut small, mut large, count) =
             (self.rig(Setup::default()).await?, self.rig(Setup::default()).await?, self.scaled(1_000_000));
-        fill::with_history(&mut small, 10_000).await?;
-        fill::with_history(&mut large, count).await?;
+        fill::with_history(&mut small, 10_000, HELD_EVERY).await?;
+        fill::with_history(&mut large, count, HELD_EVERY).await?;
         for query in
             [Query::Newest, Query::Held, Query::Reason, Query::Resource, Query::Counts, Query::Overview]
         {
@@ -169,6 +175,31 @@ impl Suite<'_> {
         Ok((rig.server()?.peak_rss_mib().unwrap_or(f64::NAN), start.as_secs_f64()))
     }
 
+    async fn bulk_resolve(&self) -> anyhow::Result<()> {
+        let [many, few] = [self.scaled(10_000), self.scaled(1000)];
+        let what = format!("peak MiB: resolving {many} holds, against {few}");
+        self.report(&what, self.close_holds(many).await?, self.close_holds(few).await?)
+    }
+
+    /// The peak memory of a server that closes `count` holds in one call.
+    async fn close_holds(&self, count: usize) -> anyhow::Result<f64> {
+        let mut rig = self.rig(Setup::default()).await?;
+        fill::with_history(&mut rig, count, 1).await?;
+        let request = pb::BulkResolveTransactionsRequest {
+            filter: Some(pb::TransactionFilter { provider: PROVIDER.into(), ..Default::default() }),
+            action: pb::resolve_transaction_request::Action::Close.into(),
+            note: "bench".into(),
+            ..Default::default()
+        };
+        let mut service = rig.server()?.client.operator_service();
+        let (mut stream, mut closed) = (service.bulk_resolve_transactions(request).await?.into_inner(), 0);
+        while let Some(progress) = stream.message().await? {
+            closed = progress.resolved_count;
+        }
+        anyhow::ensure!(closed >= count as i64, "only {closed} of {count} holds were closed");
+        Ok(rig.server()?.peak_rss_mib().unwrap_or(f64::NAN))
+    }
+
     async fn payload(&self) -> anyhow::Result<()> {
         let run = async |payload_bytes| {
             Load { in_flight: 4, payload_bytes, time: self.time / 2 }
@@ -224,57 +255,5 @@ impl Suite<'_> {
             used,
             2.0 * self.time.as_secs_f64(),
         )
-    }
-}
-
-#[derive(Clone, Copy)]
-enum Query {
-    Newest,
-    Held,
-    Reason,
-    Resource,
-    Counts,
-    Overview,
-}
-
-impl Query {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Newest => "the newest page",
-            Self::Held => "a page of holds",
-            Self::Reason => "a page by reason",
-            Self::Resource => "one resource id",
-            Self::Counts => "the counts",
-            Self::Overview => "the overview",
-        }
-    }
-
-    async fn time(self, rig: &Rig) -> anyhow::Result<f64> {
-        let (server, began, mut filter) = (rig.server()?, Instant::now(), pb::TransactionFilter::default());
-        match self {
-            Self::Counts => drop(server.client.operator_service().get_status(pb::GetStatusRequest {}).await?),
-            Self::Overview => drop(server.page("/").await?),
-            list => {
-                match list {
-                    Self::Held => filter.push_phases(pb::Phase::Held),
-                    Self::Reason => {
-                        (filter.provider, filter.reasons) =
-                            (PROVIDER.into(), vec![pb::Reason::CredentialsRefused.into()])
-                    }
-                    Self::Resource => filter.provider_resource_id = "4321.".into(),
-                    _ => {}
-                }
-                let page = server
-                    .client
-                    .publish_service()
-                    .list_transactions(pb::ListTransactionsRequest {
-                        filter: Some(filter),
-                        ..Default::default()
-                    })
-                    .await?;
-                anyhow::ensure!(!page.get_ref().transactions.is_empty(), "{} is empty", self.name());
-            }
-        }
-        Ok(began.elapsed().as_secs_f64() * 1000.0)
     }
 }
