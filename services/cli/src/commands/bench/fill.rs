@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use futures_util::future::try_join_all;
+use pubtx_contract::Millis;
 use pubtx_engine::{Head, Record, Store, TxId, Write};
 use pubtx_ledger::Ledger;
 use pubtx_mock::{Fault, Script};
@@ -38,9 +39,11 @@ pub async fn with_history(rig: &mut Rig, count: usize, held_every: usize) -> any
     }
     let [verified, held] = &models[..] else { anyhow::bail!("a transaction is missing") };
     let bar = terminal::progress("filling the ledger", count as u64);
+    let newest = verified.record.id.created_at() - 1000;
     for start in (0..count).step_by(AT_ONCE) {
-        let copies = (start..count.min(start + AT_ONCE))
-            .map(|number| copy(if number % held_every == 0 { held } else { verified }, count - number));
+        let copies = (start..count.min(start + AT_ONCE)).map(|number| {
+            copy(if number % held_every == 0 { held } else { verified }, newest, count - number)
+        });
         try_join_all(copies.map(|write| ledger.commit(write))).await?;
         bar.set_position(start as u64);
     }
@@ -49,9 +52,9 @@ pub async fn with_history(rig: &mut Rig, count: usize, held_every: usize) -> any
     rig.restart().await.map(drop)
 }
 
-/// `age` is how many milliseconds before its model it was accepted, plus a second.
-fn copy(model: &Write, age: usize) -> Write {
-    let id = TxId::first_at(model.record.id.created_at() - 1000 - age as i64);
+/// A copy accepted `age` milliseconds before `newest`. Its time is its id, so no two may share an age.
+fn copy(model: &Write, newest: Millis, age: usize) -> Write {
+    let id = TxId::first_at(newest - age as i64);
     let mut head = Head::clone(&model.record.head);
     head.intent.intent_id = format!("{:032x}", fastrand::u128(..));
     head.trace.trace_id = format!("{:012x}{:020x}", id.created_at(), fastrand::u128(..1 << 80));
