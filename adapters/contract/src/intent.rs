@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use data_encoding::{BASE32_NOPAD, HEXLOWER};
+use ring::digest::{self, SHA256};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 /// Everything that a repeat must match.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,7 +69,7 @@ impl Key {
 
 /// `sha256:` and the hex digest.
 pub fn sha256_label(bytes: &[u8]) -> String {
-    format!("sha256:{}", HEXLOWER.encode(&Sha256::digest(bytes)))
+    format!("sha256:{}", HEXLOWER.encode(digest::digest(&SHA256, bytes).as_ref()))
 }
 
 /// A short digest that tells whether a list of parts has changed.
@@ -80,10 +80,11 @@ pub fn fingerprint<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> u64 {
 
 /// Each part is preceded by its length, so that no two lists hash alike.
 fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> [u8; 32] {
-    let mut hasher = Sha256::new();
+    let mut hasher = digest::Context::new(&SHA256);
     for part in parts {
-        hasher.update((part.len() as u64).to_be_bytes());
+        hasher.update(&(part.len() as u64).to_be_bytes());
         hasher.update(part);
     }
-    hasher.finalize().into()
+    let digest = hasher.finish();
+    std::array::from_fn(|index| digest.as_ref()[index])
 }

@@ -60,23 +60,13 @@ fn run(command: Command) -> anyhow::Result<Exit> {
     // Every request in flight is a socket, and the usual soft limit is 1,024.
     let _ = rlimit::increase_nofile_limit(65_536);
     let mut runtime = match command {
-        Command::Serve(_) => serving_runtime(),
+        Command::Serve(_) => tokio::runtime::Builder::new_multi_thread(),
         _ => tokio::runtime::Builder::new_current_thread(),
     };
     let runtime = runtime.enable_all().build()?;
     let outcome = runtime.block_on(command.run());
     runtime.shutdown_background();
     outcome
-}
-
-/// Leaves a core to the ledger, for which every call waits.
-fn serving_runtime() -> tokio::runtime::Builder {
-    let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    if std::env::var_os("TOKIO_WORKER_THREADS").is_none() {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        runtime.worker_threads((cores - 1).max(1));
-    }
-    runtime
 }
 
 /// A server's refusal is its reason and message; anything else is its chain of causes.

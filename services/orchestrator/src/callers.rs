@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use pubtx_contract::Intent;
 use pubtx_http::Secret;
+use ring::digest::{SHA256, digest};
 use secrecy::ExposeSecret;
-use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 pub(crate) struct Caller {
@@ -49,9 +49,10 @@ impl Caller {
 
     /// Compares digests, so that the time taken shows neither a token's length nor how much matched.
     pub fn has_token(&self, presented: &str) -> bool {
-        let presented = Sha256::digest(presented);
+        let presented = digest(&SHA256, presented.as_bytes());
         self.tokens.iter().fold(false, |found, token| {
-            found | bool::from(Sha256::digest(token.current().expose_secret()).as_slice().ct_eq(&presented))
+            let known = digest(&SHA256, token.current().expose_secret().as_bytes());
+            found | bool::from(known.as_ref().ct_eq(presented.as_ref()))
         })
     }
 }

@@ -14,11 +14,10 @@ use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use data_encoding::HEXLOWER;
-use hmac::{Hmac, KeyInit, Mac};
 use maud::{Markup, html};
+use ring::hmac;
 use secrecy::ExposeSecret;
 use serde::Deserialize;
-use sha2::Sha256;
 use subtle::ConstantTimeEq;
 
 use super::{Console, Shared, layout};
@@ -40,9 +39,9 @@ impl Session {
     }
 }
 
-fn sign(key: &str, purpose: &str, message: &str) -> Option<String> {
-    let mac = Hmac::<Sha256>::new_from_slice(key.as_bytes()).ok()?;
-    Some(HEXLOWER.encode(&mac.chain_update(purpose).chain_update(message).finalize().into_bytes()))
+fn sign(key: &str, purpose: &str, message: &str) -> String {
+    let key = hmac::Key::new(hmac::HMAC_SHA256, key.as_bytes());
+    HEXLOWER.encode(hmac::sign(&key, [purpose, message].concat().as_bytes()).as_ref())
 }
 
 fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
@@ -52,7 +51,7 @@ fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 impl Console {
     fn session(&self, headers: &HeaderMap) -> Option<Session> {
         if let Some(caller) = self.api.config.callers.local() {
-            return Some(Session { caller, form_token: sign(&self.local_key, "form", "")? });
+            return Some(Session { caller, form_token: sign(&self.local_key, "form", "") });
         }
         let cookies = headers
             .get_all(header::COOKIE)
@@ -68,13 +67,13 @@ impl Console {
         operators
             .flat_map(|caller| caller.tokens.iter().map(move |token| (caller, token.current())))
             .find_map(|(caller, token)| {
-                let is_genuine: bool = sign(token.expose_secret(), "session", expiry)?
+                let is_genuine: bool = sign(token.expose_secret(), "session", expiry)
                     .as_bytes()
                     .ct_eq(signature.as_bytes())
                     .into();
                 Some(Session {
                     caller: caller.clone(),
-                    form_token: sign(token.expose_secret(), "form", expiry)?,
+                    form_token: sign(token.expose_secret(), "form", expiry),
                 })
                 .filter(|_| is_genuine)
             })
@@ -156,7 +155,7 @@ pub(super) async fn sign_in(
     let (token, expiry) =
         (form.token.trim(), (console.api.engine.now() + SESSION_SECONDS * 1000).to_string());
     let operator = console.api.config.callers.authenticate(Some(token)).filter(|caller| caller.is_operator);
-    let Some(signature) = operator.and_then(|_| sign(token, "session", &expiry)) else {
+    let Some(signature) = operator.map(|_| sign(token, "session", &expiry)) else {
         return layout::respond(
             StatusCode::UNAUTHORIZED,
             sign_in_page(Some("That is not an operator's token.")),
