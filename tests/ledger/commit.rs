@@ -106,9 +106,10 @@ async fn postgres_connections_that_go_silent_are_replaced() {
         !matches!(ledger.commit(accepted(1, |_| ())).await, Err(WriteError::Unavailable(_)))
     })
     .await;
-    cut.notify_waiters();
     let mut ids = 2..;
-    until("the connection is silent", async || {
+    until("every connection is silent", async || {
+        // The pool's spare connection may open after a cut.
+        cut.notify_waiters();
         ledger.commit(accepted(ids.next().unwrap(), |_| ())).await.is_err()
     })
     .await;
