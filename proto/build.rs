@@ -7,7 +7,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=pubtx");
     let mut compiler = protox::Compiler::new(["."])?;
     compiler.include_imports(true).include_source_info(true);
-    compiler.open_files(["pubtx/v1/publish.proto", "pubtx/v1/operator.proto", "pubtx/v1/account.proto"])?;
+    compiler.open_files(
+        ["publish", "operator", "account", "adapter"].map(|name| format!("pubtx/v1/{name}.proto")),
+    )?;
     fs::write(
         Path::new(&env::var("OUT_DIR")?).join("descriptors.bin"),
         compiler.encode_file_descriptor_set(),

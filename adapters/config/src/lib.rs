@@ -1,5 +1,6 @@
 //! Reading the files that people write: configs, profiles and secrets.
 
+mod schema;
 mod secret;
 mod toml_file;
 mod values;
@@ -7,7 +8,7 @@ mod values;
 use std::io;
 use std::path::Path;
 
-pub use self::secret::{Secret, SecretSource, one_line};
+pub use self::secret::{Secret, SecretSource, as_pasted};
 pub use self::toml_file::{FileError, TomlFile};
 pub use self::values::{ByteCount, BytesPerSecond, Date, PerSecond};
 

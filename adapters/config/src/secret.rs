@@ -1,11 +1,12 @@
 //! Secrets, from the environment or from files that may be rotated.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
 /// A file is read again when its value is used and is older than this.
@@ -33,13 +34,15 @@ impl TryFrom<toml::Value> for SecretSource {
     }
 }
 
-type Check = Box<dyn Fn(&str) -> Result<(), &'static str> + Send + Sync>;
+type Check = Box<dyn Fn(&str) -> Result<(), String> + Send + Sync>;
 
 pub struct Secret {
     file: Option<PathBuf>,
     latest: Mutex<Reading>,
     /// What a new value has to pass.
     check: Option<Check>,
+    /// If it is several secrets, whose values make up one JSON object.
+    parts: BTreeMap<String, Secret>,
 }
 
 struct Reading {
@@ -57,11 +60,24 @@ impl Secret {
             file,
             latest: Mutex::new(Reading { value, at: Instant::now(), problem: None, is_missing: false }),
             check: None,
+            parts: BTreeMap::new(),
         }
     }
 
     pub fn fixed(value: &str) -> Self {
         Self::of(Arc::new(value.into()), None)
+    }
+
+    /// Its value is a JSON object of theirs, which is also how a stored account gives several secrets.
+    pub fn several(parts: BTreeMap<String, Self>) -> Self {
+        Self { parts, ..Self::fixed("") }
+    }
+
+    fn joined(&self) -> Result<Arc<SecretString>, String> {
+        let parts =
+            self.parts.iter().map(|(name, part)| Ok((name.clone(), part.current()?.expose_secret().into())));
+        let text = serde_json::Value::Object(parts.collect::<Result<_, String>>()?).to_string();
+        Ok(Arc::new(text.into()))
     }
 
     /// One that could not be loaded. If it has a file, that is read again as usual.
@@ -82,6 +98,7 @@ impl Secret {
 
     /// Reads its file now. If that fails, its last good value is gone too.
     pub fn read_again(&self) {
+        self.parts.values().for_each(Self::read_again);
         match self.file.as_ref().map(|path| read_file(path, self.check.as_ref())) {
             Some(Ok(value)) => {
                 *self.latest.lock() = Reading { value, at: Instant::now(), problem: None, is_missing: false }
@@ -98,7 +115,7 @@ impl Secret {
                 let value =
                     std::env::var(name).map_err(|_| format!("the environment variable {name} is not set"))?;
                 Ok(Self::fixed(
-                    one_line(&value)
+                    as_pasted(&value)
                         .map_err(|problem| format!("the environment variable {name} {problem}"))?,
                 ))
             }
@@ -110,15 +127,15 @@ impl Secret {
     }
 
     /// A later value of its file is taken only if it passes `check`.
-    pub fn checked_by(
-        self,
-        check: impl Fn(&str) -> Result<(), &'static str> + Send + Sync + 'static,
-    ) -> Self {
+    pub fn checked_by(self, check: impl Fn(&str) -> Result<(), String> + Send + Sync + 'static) -> Self {
         Self { check: Some(Box::new(check)), ..self }
     }
 
     /// A file that is missing, empty or malformed, as during a rotation, keeps its last good value.
     pub fn current(&self) -> Result<Arc<SecretString>, String> {
+        if !self.parts.is_empty() {
+            return self.joined();
+        }
         let mut latest = self.latest.lock();
         if let Some(path) = &self.file
             && latest.at.elapsed() > FILE_FRESHNESS
@@ -141,6 +158,9 @@ impl Secret {
 
     /// What was wrong with the file when it was last used, unless that has been mended.
     pub fn problem(&self) -> Option<String> {
+        if !self.parts.is_empty() {
+            return self.parts.values().find_map(Self::problem);
+        }
         self.latest.lock().problem.as_ref()?;
         let _ = self.current();
         self.latest.lock().problem.clone()
@@ -150,19 +170,21 @@ impl Secret {
 fn read_file(path: &Path, check: Option<&Check>) -> Result<Arc<SecretString>, String> {
     let problem = |problem: &dyn std::fmt::Display| format!("the secret file {} {problem}", path.display());
     let text = crate::read_text(path).map_err(|error| problem(&format_args!("cannot be read: {error}")))?;
-    let value = one_line(&text).map_err(|cause| problem(&cause))?;
+    let value = as_pasted(&text).map_err(|cause| problem(&cause))?;
     check.map_or(Ok(()), |check| check(value)).map_err(|cause| problem(&cause))?;
     Ok(Arc::new(value.into()))
 }
 
-/// The secret in a text as people paste it, or what is wrong with that.
-pub fn one_line(text: &str) -> Result<&str, String> {
+/// The secret in a text as people paste it, or what is wrong with that. It is one line, unless it is PEM or JSON.
+pub fn as_pasted(text: &str) -> Result<&str, String> {
     // These come along when a secret is copied from a web page or a chat, and no editor shows them.
     let is_invisible = |letter: &char| matches!(letter, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}');
     let value = text.trim();
+    let is_document = value.starts_with('{') || value.lines().any(|line| line.starts_with("-----BEGIN "));
+    let is_stray = |letter: char| letter.is_control() && !(is_document && letter.is_ascii_whitespace());
     match value.chars().find(is_invisible) {
         _ if value.is_empty() => Err("is empty".into()),
-        _ if value.contains(char::is_control) => {
+        _ if value.contains(is_stray) => {
             Err("holds more than one line; it must hold the secret alone".into())
         }
         Some(letter) => Err(format!("holds the invisible character U+{:04X}", u32::from(letter))),

@@ -97,6 +97,9 @@ pub trait Call: Send + Sync {
     /// Reports a finished request, for its span.
     fn exchanged(&self, exchange: Exchange<'_>);
 
+    /// Tells a person who writes a profile what was sent, answered and matched. It has payloads, and no secret.
+    fn narrate(&self, _text: &dyn Fn() -> String) {}
+
     /// The stored bytes of one of the intent's files. They may be damaged, so check them while sending.
     async fn open_file(&self, _digest: &str) -> Result<FileBytes, FileFault> {
         Err(FileFault::Missing)
@@ -154,6 +157,10 @@ pub enum Purpose {
 }
 
 impl Purpose {
+    pub fn writes(self) -> bool {
+        matches!(self, Self::Create | Self::Token)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Create => "create",

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use minicbor::{Decode, Encode};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{Outputs, Span, Time};
 
 /// What one attempt's outcome says about that attempt alone.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, Encode, Decode)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema, Encode, Decode)]
 #[serde(rename_all = "snake_case")]
 #[cbor(index_only)]
 pub enum Class {
@@ -133,6 +134,8 @@ pub struct Scan {
     pub foreign_marker: Option<String>,
     /// The resource that has our unique name, if it is not ours.
     pub name_taken_by: Option<String>,
+    /// The resource that has our unique name, our account and our content, where no marker shows whose it is.
+    pub namesake: Option<String>,
     /// Items of our account with no marker, whose compared text is ours or a cut-off start of it.
     pub look_alikes: Vec<String>,
     /// Items of our account with no marker that may be as new as [`Search::since`](crate::Search::since).

@@ -96,6 +96,19 @@ impl Key {
         text
     }
 
+    /// `length` decimal digits, at most 38, of which the first is not zero.
+    pub fn digits(&self, length: u32) -> String {
+        let least = 10_u128.pow(length.clamp(1, 38) - 1);
+        (least + u128::from_be_bytes(self.leading_bytes()) % (9 * least)).to_string()
+    }
+
+    /// A record key of the AT Protocol. It has 60 bits, so the time that it seems to spell is in the past.
+    pub fn tid(&self) -> String {
+        let bits = u128::from_be_bytes(self.leading_bytes()) >> 68;
+        let letter = |place| b"234567abcdefghijklmnopqrstuvwxyz"[(bits >> (5 * place)) as usize & 31] as char;
+        (0..13).rev().map(letter).collect()
+    }
+
     /// The first 128 bits, for other spellings such as a UUID.
     pub fn leading_bytes(&self) -> [u8; 16] {
         std::array::from_fn(|index| self.0[index])

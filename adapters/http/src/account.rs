@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use pubtx_config::Secret;
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 
-use crate::credential::Credential;
-use crate::oauth::TokenCache;
-use crate::profile::Auth;
+use crate::credential::{Credential, Problem};
 use crate::provider::Provider;
 use crate::shared_scan::SharedScans;
+use crate::token_cache::TokenCache;
 use crate::whoami::Owners;
 
 pub(crate) struct Account {
@@ -20,16 +20,17 @@ pub(crate) struct Account {
     pub token: TokenCache,
     pub scans: SharedScans,
     pub owners: Owners,
+    /// Of the latest secret, since parsing a key costs more than a request.
+    credential: Mutex<Option<(Arc<SecretString>, Arc<Credential>)>>,
 }
 
 impl Account {
     pub fn new(provider: Arc<Provider>, id: &str, secret: Option<Secret>) -> Result<Self, String> {
-        let auth = provider.profile.auth.clone();
-        if !matches!(auth, Auth::None) && secret.is_none() {
+        if provider.needs_secret() && secret.is_none() {
             return Err("the profile authenticates, so the account needs a secret".into());
         }
-        let account_id = id.to_owned();
-        let check = move |secret: &str| Credential::new(&auth, &account_id, secret).map(drop);
+        let (account_id, server) = (id.to_owned(), provider.clone());
+        let check = move |secret: &str| Credential::new(&server, &account_id, secret).map(drop);
         let secret = secret.unwrap_or_else(|| Secret::fixed(""));
         if let Ok(value) = secret.current() {
             check(value.expose_secret()).map_err(|problem| format!("the account {problem}"))?;
@@ -41,6 +42,18 @@ impl Account {
             token: TokenCache::default(),
             scans: SharedScans::default(),
             owners: Owners::default(),
+            credential: Mutex::default(),
         })
+    }
+
+    pub fn credential(&self, secret: &Arc<SecretString>) -> Result<Arc<Credential>, Problem> {
+        let mut latest = self.credential.lock();
+        if let Some((_, credential)) =
+            latest.as_ref().filter(|(known, _)| known.expose_secret() == secret.expose_secret())
+        {
+            return Ok(credential.clone());
+        }
+        let credential = Credential::new(&self.provider, &self.id, secret.expose_secret())?;
+        Ok(latest.insert((secret.clone(), credential.into())).1.clone())
     }
 }

@@ -7,16 +7,15 @@ use async_trait::async_trait;
 use pubtx_config::Secret;
 use pubtx_contract::{
     Adapter, Call, Contract, File, Intent, Invalid, Json, Key, ListPlace, Marked, Prepared, Scan, Span,
-    Terms, Time, fingerprint,
+    Terms, Time, fingerprint, is_usable_id,
 };
-use secrecy::ExposeSecret;
 
 use crate::account::Account;
 use crate::codec::Codec;
-use crate::credential::Credential;
+
 use crate::payload;
 use crate::prepared::PreparedIntent;
-use crate::profile::{KeyPlace, Marker, MarkerForm, Operation, ParamKind};
+use crate::profile::{IdSource, KeyPlace, Marker, MarkerForm, Operation, ParamKind};
 use crate::provider::Provider;
 use crate::request::{Direction, Request, Transfer};
 use crate::requester::Requester;
@@ -49,8 +48,8 @@ impl HttpAdapter {
         let current = account.secret.current();
         let secret = current.clone().unwrap_or_else(|_| Arc::new("".into()));
         let credential = match &current {
-            Ok(secret) => Credential::new(&profile.auth, &account.id, secret.expose_secret()),
-            Err(_) => Ok(Credential::default()),
+            Ok(secret) => account.credential(secret),
+            Err(_) => Ok(Arc::default()),
         };
         Ok(Requester {
             account: account.clone(),
@@ -60,6 +59,7 @@ impl HttpAdapter {
             mark: operation.spell(key),
             files: BTreeMap::new(),
             named_fields: Json::Null,
+            chosen_id: String::new(),
             credential: credential.map_err(|problem| Invalid::new("target_account", problem))?,
             secret,
             missing_secret: current.err(),
@@ -72,15 +72,20 @@ impl Adapter for HttpAdapter {
     fn prepare(&self, intent: &Intent, key: Key, payload: Json) -> Result<Box<dyn Prepared>, Invalid> {
         let mut requester = self.requester(&intent.operation, &intent.params, key)?;
         check_files(&requester.operation, &intent.files)?;
+        self.0.provider.check_size(&intent.files)?;
         requester.files = intent.files.clone();
         let sent = payload::complete(&requester.operation, payload, &requester.values())?;
+        requester.chosen_id = chosen_id(&requester, &sent)?;
         let values = Values { payload: &sent, ..requester.values() };
         check_reads(&requester, &values)?;
         let create = create_request(&requester, &values)?;
         if let Some(Marker { form: MarkerForm::Name(name), .. }) = &requester.operation.marker {
             requester.mark = name.text(&values)?;
         }
-        let as_json = create.body.clone().filter(|_| create.endpoint.codec != Some(Codec::Form));
+        let as_json = create
+            .body
+            .clone()
+            .filter(|_| create.endpoint.codec != Some(Codec::Form) && create.endpoint.body.is_none());
         let sent_text = as_json.unwrap_or_else(|| sent.canonical().into());
         requester.named_fields = payload::pick(&sent, &requester.operation.named_fields);
         Ok(Box::new(PreparedIntent { contract: contract(&requester, &create), requester, create, sent_text }))
@@ -151,19 +156,35 @@ fn check_files(operation: &Operation, given: &BTreeMap<String, File>) -> Result<
     missing.map_or(Ok(()), |name| Err(Invalid::new(format!("files.{name}"), "is required")))
 }
 
+/// Empty if the provider names the resource.
+fn chosen_id(requester: &Requester, sent: &Json) -> Result<String, Invalid> {
+    let Some(parts) = requester.operation.create.id.as_ref().and_then(IdSource::chosen) else {
+        return Ok(String::new());
+    };
+    let id = parts
+        .find(&Json::Null, &Values { payload: sent, ..requester.values() })
+        .filter(|id| is_usable_id(id));
+    id.ok_or_else(|| {
+        Invalid::new(
+            "params",
+            "and payload must name the resource, in 1 to 256 bytes with no control character",
+        )
+    })
+}
+
 /// What could never be looked up or read back is refused before it is sent.
 fn check_reads(requester: &Requester, values: &Values<'_>) -> Result<(), Invalid> {
-    let (operation, base_url) = (&requester.operation, requester.account.provider.base_url());
-    operation.lookup.iter().try_for_each(|lookup| lookup.endpoint.url(base_url, values).map(drop))?;
-    operation.poll.iter().try_for_each(|poll| poll.endpoint.path.check_known(values))?;
+    let operation = &requester.operation;
+    operation.lookup.iter().try_for_each(|lookup| requester.request(&lookup.endpoint, values).map(drop))?;
+    operation.poll.iter().try_for_each(|poll| poll.endpoint.check_known(values))?;
     let Some(read_back) = &operation.read_back else { return Ok(()) };
-    read_back.endpoint.path.check_known(values)?;
-    read_back.then.iter().try_for_each(|(endpoint, _)| endpoint.path.check_known(values))?;
+    read_back.endpoint.check_known(values)?;
+    read_back.then.iter().try_for_each(|(endpoint, _)| endpoint.check_known(values))?;
     read_back
         .files
         .values()
         .flat_map(|shown| &shown.download)
-        .try_for_each(|endpoint| endpoint.path.check_known(values))?;
+        .try_for_each(|endpoint| endpoint.check_known(values))?;
     read_back.require.iter().try_for_each(|(_, wanted)| wanted.fill(values).map(drop))
 }
 
@@ -205,7 +226,7 @@ fn contract(requester: &Requester, create: &Request) -> Contract {
     headers.sort_unstable();
     let fixed = [
         create.endpoint.method.as_str().as_bytes(),
-        create.url.as_str().as_bytes(),
+        account.provider.relay().map_or(create.url.as_str(), |relay| relay.destination()).as_bytes(),
         account.id.as_bytes(),
         key.as_bytes(),
         create.body.as_deref().unwrap_or_default(),

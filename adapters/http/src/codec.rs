@@ -1,10 +1,11 @@
 //! How a payload is written into a request's body.
 
 use pubtx_contract::{Invalid, Json};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use url::form_urlencoded::Serializer;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Codec {
     #[default]
@@ -14,6 +15,19 @@ pub(crate) enum Codec {
     Multipart,
     /// The body is the one file.
     Raw,
+    /// The profile's `body` is a document with placeholders.
+    Xml,
+}
+
+/// The form of a provider's answers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Answers {
+    #[default]
+    Json,
+    Xml,
+    /// A success is its headers, by their names in lower case.
+    Headers,
 }
 
 fn invalid(problem: String) -> Invalid {
@@ -27,6 +41,7 @@ impl Codec {
             Self::Form => "application/x-www-form-urlencoded",
             Self::Multipart => "multipart/form-data",
             Self::Raw => "application/octet-stream",
+            Self::Xml => "application/xml",
         }
     }
 
@@ -38,6 +53,7 @@ impl Codec {
     pub fn encode(self, payload: &Json) -> Result<String, Invalid> {
         match self {
             Self::Json | Self::Multipart | Self::Raw => Ok(payload.canonical()),
+            Self::Xml => Ok(payload.scalar().unwrap_or_default().to_owned()),
             Self::Form => Ok(Serializer::new(String::new()).extend_pairs(form_fields(payload)?).finish()),
         }
     }

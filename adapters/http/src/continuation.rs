@@ -7,7 +7,8 @@ use crate::response::Response;
 const TOTAL_HEADERS: [&str; 5] =
     ["x-total-count", "x-total", "total-count", "x-wp-total", "x-pagination-total-count"];
 const TOTAL_MEMBERS: [&str; 6] = ["total", "totalcount", "totalitems", "totalresults", "totalsize", "count"];
-const CURSOR_MEMBERS: [&str; 9] = [
+const CURSOR_MEMBERS: [&str; 10] = [
+    "istruncated",
     "cursor",
     "continue",
     "continuation",
@@ -20,6 +21,8 @@ const CURSOR_MEMBERS: [&str; 9] = [
 ];
 /// As in `{"meta": {"paging": {"next": …}}}`.
 const MAX_DEPTH: usize = 3;
+/// As in `{"data": {"team": {"issues": {"pageInfo": {"hasNextPage": …}}}}}`.
+const MAX_GRAPHQL_DEPTH: usize = 8;
 
 pub(crate) fn total(response: &Response) -> Option<usize> {
     let in_body = || {
@@ -38,7 +41,7 @@ pub(crate) fn member(body: &Json, cursor: Option<&str>) -> Option<String> {
         let name = plain(name);
         let is_set = match value {
             Json::Null | Json::Bool(false) | Json::Array(_) => false,
-            Json::String(text) | Json::Number(text) => !matches!(text.as_str(), "" | "0"),
+            Json::String(text) | Json::Number(text) => !matches!(text.as_str(), "" | "0" | "false"),
             Json::Object(members) => name == "next" && !members.is_empty(),
             Json::Bool(true) => true,
         };
@@ -48,7 +51,9 @@ pub(crate) fn member(body: &Json, cursor: Option<&str>) -> Option<String> {
             || declared.as_ref().is_some_and(|declared| strsim::osa_distance(declared, &name) <= 1);
         is_set && is_named_so
     };
-    find(body, MAX_DEPTH, &leads_on)
+    find(body, MAX_DEPTH, &leads_on).or_else(|| {
+        find(body, MAX_GRAPHQL_DEPTH, &|name, value| name == "hasNextPage" && *value == Json::Bool(true))
+    })
 }
 
 /// So that `nextPage`, `next_page` and `next-page` are one name.

@@ -26,22 +26,21 @@ impl Requester {
             }
             Err(NoToken::Unavailable(detail)) => return Answer::silent(Class::NotSent, detail),
         };
-        let response =
-            match self.account.provider.send(credential.sign(request.clone()), deadline, call).await {
-                Ok(response) => response,
-                Err(failure)
-                    if matches!(
-                        failure.kind,
-                        FailureKind::Connect | FailureKind::FileLost | FailureKind::FileStoreDown
-                    ) =>
-                {
-                    return Answer {
-                        lacks_file: failure.kind == FailureKind::FileLost,
-                        ..Answer::silent(Class::NotSent, failure.detail)
-                    };
-                }
-                Err(failure) => return Answer::silent(Class::Unknown, failure.detail),
-            };
+        let response = match self.account.provider.send(&credential, request.clone(), deadline, call).await {
+            Ok(response) => response,
+            Err(failure)
+                if matches!(
+                    failure.kind,
+                    FailureKind::Connect | FailureKind::FileLost | FailureKind::FileStoreDown
+                ) =>
+            {
+                return Answer {
+                    lacks_file: failure.kind == FailureKind::FileLost,
+                    ..Answer::silent(Class::NotSent, failure.detail)
+                };
+            }
+            Err(failure) => return Answer::silent(Class::Unknown, failure.detail),
+        };
         let mut answer = self.classify(request, &response, &credential, call);
         if !request.is_anonymous
             && self.heed_refusal(&response, &credential, call).await
@@ -52,7 +51,8 @@ impl Requester {
         answer
     }
 
-    /// With no rule that matches, 2xx is accepted and all else is unknown.
+    /// With no rule that matches, 2xx is accepted and all else is unknown. So is a success with GraphQL errors,
+    /// unless it shows an id.
     fn classify(
         &self,
         request: &Request,
@@ -60,24 +60,43 @@ impl Requester {
         credential: &Credential,
         call: &dyn Call,
     ) -> Answer {
-        let unruled = if response.is_success() { Class::Accepted } else { Class::Unknown };
-        let class = self.meaning_of(response).unwrap_or(unruled);
-        let mut answer = Answer { class, status: response.status, ..Answer::default() };
+        let (create, is_chosen) = (&self.operation.create, !self.chosen_id.is_empty());
         let id = |source| credential.usable_id(response.id(source, &request.url, &self.values()));
+        let is_made = response.is_whole()
+            || (response.is_success() && !is_chosen && create.id.as_ref().and_then(id).is_some());
+        let rule = create.rules.iter().position(|rule| response.matches(&rule.when));
+        let class = rule.map_or(if is_made { Class::Accepted } else { Class::Unknown }, |place| {
+            create.rules[place].means
+        });
+        call.narrate(&|| match rule {
+            Some(place) => format!("rule {} matches: {}", place + 1, class.name()),
+            None => format!("no rule matches: {}", class.name()),
+        });
+        let mut answer = Answer { class, status: response.status, ..Answer::default() };
         let wait = || response.retry_after(&self.account.provider.profile.retry_after, call.now());
         match &self.operation.poll {
             _ if class != Class::Accepted => {
                 (answer.retry_after, answer.is_rate_limit) = (wait(), self.is_rate_limit(response))
             }
-            Some(poll) if response.status == 202 => {
+            Some(poll) if response.matches(&poll.when) => {
                 (answer.handle, answer.retry_after) = (id(&poll.handle), wait())
             }
+            // A proxy's page names nothing, though we know what the name would be.
+            _ if is_chosen && self.format_of(response) == Format::Foreign => {}
             _ => answer.resource_id = self.operation.create.id.as_ref().and_then(id),
         }
         if let Some(body) =
             response.json.as_ref().filter(|_| class == Class::Accepted && self.operation.read_back.is_none())
         {
-            answer.outputs = outputs(&self.operation, body, &credential.scrubber);
+            answer.outputs = outputs(
+                &self.operation,
+                &Values {
+                    read: body,
+                    id: answer.resource_id.as_deref().unwrap_or_default(),
+                    ..self.values()
+                },
+                &credential.scrubber,
+            );
         }
         if answer.resource_id.is_none() && answer.handle.is_none() {
             answer.format = self.format_of(response);
@@ -92,7 +111,9 @@ impl Requester {
         let is_foreseen = create.rules.iter().find(|rule| response.matches(&rule.when)).is_some_and(|rule| {
             rule.when.looks_past_status() || (rule.means == Class::Unknown && !response.is_success())
         });
-        let expects_no_body = response.is_success() && create.id.is_none() && self.operation.poll.is_none();
+        let expects_no_body = response.is_success()
+            && (create.id.is_none() || !self.chosen_id.is_empty())
+            && self.operation.poll.is_none();
         if is_foreseen || (expects_no_body && !response.is_markup()) {
             Format::Providers
         } else {
@@ -107,7 +128,7 @@ impl Requester {
         if poll.failed.as_ref().is_some_and(|failed| reply.response.is_providers_own(failed)) {
             return Ok(Polled::Failed);
         }
-        if !reply.response.matches(&poll.done) {
+        if !reply.response.matches(&poll.done) || reply.response.is_partial {
             return Err(reply.not_yet("it is not finished yet"));
         }
         let resource_id = reply.credential.usable_id(reply.response.id(&poll.id, &reply.url, &values));

@@ -8,6 +8,7 @@ use crate::requester::Requester;
 use crate::response::cut;
 use crate::scrubber::Scrubber;
 use crate::template::Values;
+use crate::variable::digest_in_base64;
 
 const MAX_SHOWN_BYTES: usize = 80;
 
@@ -37,11 +38,14 @@ impl Requester {
             };
             let at = |pointer| values.read.at(pointer).and_then(Json::scalar);
             if let Some(pointer) = &shown.sha256 {
-                check(
-                    "sha256",
-                    file.hex_digest(),
-                    at(pointer).map(|digest| digest.trim_start_matches("sha256:")),
-                );
+                let in_hex = |digest| {
+                    if digest == digest_in_base64(file) {
+                        file.hex_digest()
+                    } else {
+                        str::trim_start_matches(digest, "sha256:")
+                    }
+                };
+                check("sha256", file.hex_digest(), at(pointer).map(in_hex));
             }
             if let Some(pointer) = &shown.size {
                 check("size", &file.size.to_string(), at(pointer));

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use pubtx_contract::{Call, Json, ListFacts, Marked, Miss, Scan, Search, Time, fingerprint};
+use pubtx_contract::{Call, CheckKind, Json, ListFacts, Marked, Miss, Scan, Search, Time, fingerprint};
 use secrecy::ExposeSecret;
 
 use crate::listing::Listing;
 use crate::look_alike::Texts;
-use crate::profile::{Condition, Lookup};
+use crate::profile::{self, Condition, Lookup};
 use crate::requester::Requester;
 use crate::scan::Scanner;
 use crate::template::Variable;
@@ -19,12 +19,18 @@ impl Requester {
         let Some(lookup) = &self.operation.lookup else {
             return Scan::failed(began, Miss::new("the profile has no lookup"));
         };
-        let Some(list) = &lookup.list else {
-            return self.read_name(lookup, call).await.unwrap_or_else(|miss| Scan::failed(began, miss));
+        let list = match &lookup.search {
+            profile::Search::List(list) => list,
+            profile::Search::Name { absent, is_the_key } => {
+                return self
+                    .read_name(lookup, (absent, *is_the_key), sent, call)
+                    .await
+                    .unwrap_or_else(|miss| Scan::failed(began, miss));
+            }
         };
         let listing = self.read_list(&Scanner { requester: self, lookup, list, call }, search).await;
         let mut scan = listing.scan_for(&self.mark);
-        scan.hides_unmarked = lookup.endpoint.path.has(&Variable::Key);
+        scan.hides_unmarked = lookup.endpoint.has(&Variable::Key);
         if scan.ours.is_empty() && !listing.markerless.is_empty() {
             let texts = Texts::of(self, &sent());
             scan.look_alikes = listing.markerless_ids(|item| texts.resemble(&item.compared));
@@ -59,18 +65,35 @@ impl Requester {
             .await
     }
 
-    async fn read_name(&self, lookup: &Lookup, call: &dyn Call) -> Result<Scan, Miss> {
+    async fn read_name(
+        &self,
+        lookup: &Lookup,
+        (absent, is_the_key): (&Condition, bool),
+        sent: impl FnOnce() -> Json,
+        call: &dyn Call,
+    ) -> Result<Scan, Miss> {
         let mut listing = Listing::new(call.now(), None);
         let reply = self.read(self.request(&lookup.endpoint, &self.values())?, call).await?;
         let response = &reply.response;
         listing.facts = Arc::new(ListFacts { age: response.age(), ..ListFacts::default() });
-        if response.is_providers_own(&Condition { status: vec![404], ..Condition::default() }) {
+        if response.is_providers_own(absent) {
             return Ok(listing.scan_for(""));
         }
         let root = self.operation.read_back.as_ref().map_or("", |read_back| &read_back.root);
-        let item = response.at(root).filter(|_| response.is_success());
+        let item = response.at(root).filter(|item| response.is_whole() && **item != Json::Null);
         let found = item.and_then(|item| Some((item, lookup.id.find(item, &self.values())?)));
         let (item, id) = found.ok_or_else(|| reply.miss("it holds no resource"))?;
+        if self.operation.marker.is_none() {
+            let id =
+                reply.credential.usable_id(Some(id)).ok_or_else(|| reply.miss("it shows no usable id"))?;
+            let is_own = self.owner_of(lookup, item) == Some(&self.account.id);
+            let scan = listing.scan_for("");
+            return match (is_own, is_the_key) {
+                (false, _) => Ok(Scan { name_taken_by: Some(id), ..scan }),
+                (true, true) => Ok(Scan { ours: vec![id], ..scan }),
+                (true, false) => self.compare_namesake(id, scan, sent, call).await,
+            };
+        }
         self.file_item(lookup, item, &reply.credential, &mut listing);
         let scan = listing.scan_for(&self.mark);
         let is_anothers = scan.ours.is_empty() && scan.foreign_marker.is_none() && scan.incomplete.is_none();
@@ -79,8 +102,26 @@ impl Requester {
         Ok(Scan { name_taken_by: is_anothers.then(named), ..scan })
     }
 
+    /// Neither a marker nor its name shows whose the resource is, so its content has to.
+    async fn compare_namesake(
+        &self,
+        id: String,
+        scan: Scan,
+        sent: impl FnOnce() -> Json,
+        call: &dyn Call,
+    ) -> Result<Scan, Miss> {
+        let reading = self.read_back(&id, sent, call).await?;
+        match reading.checks.iter().filter(|check| !check.passed).map(|check| check.kind).min() {
+            None => Ok(Scan { namesake: Some(id), ..scan }),
+            Some(CheckKind::Id) => {
+                Err(Miss::new("the read by name and the read by id show different resources"))
+            }
+            Some(_) => Ok(Scan { name_taken_by: Some(id), ..scan }),
+        }
+    }
+
     pub async fn list_marked(&self, since: Time, call: &dyn Call) -> (Vec<Marked>, Scan) {
-        let Some(lookup @ Lookup { list: Some(list), .. }) = self
+        let Some(lookup @ Lookup { search: profile::Search::List(list), .. }) = self
             .operation
             .lookup
             .as_ref()

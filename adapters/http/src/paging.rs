@@ -5,13 +5,14 @@ use url::Url;
 
 use crate::continuation;
 use crate::profile::{List, Next, NextBy};
+use crate::request::Request;
 use crate::response::{Response, same_origin};
 
 pub(crate) struct Page<'a> {
     pub list: &'a List,
     pub response: &'a Response,
     pub items: &'a [Json],
-    pub first: &'a Url,
+    pub first: &'a Request,
     pub url: &'a Url,
     /// The items of each page that has been read, this one included.
     pub so_far: &'a [Vec<u64>],
@@ -19,7 +20,7 @@ pub(crate) struct Page<'a> {
 
 pub(crate) enum Step {
     Next {
-        url: Url,
+        request: Box<Request>,
         is_numbered: bool,
     },
     /// The profile knows of no next page, though the response may show one.
@@ -32,6 +33,7 @@ impl Page<'_> {
     /// How many items the list says that it has, where the profile says or in a usual place.
     pub fn total(&self) -> Option<usize> {
         match &self.list.total {
+            Some(pointer) if pointer.starts_with('/') => self.response.at(pointer)?.scalar()?.parse().ok(),
             Some(name) => self.response.header(name)?.parse().ok(),
             None => continuation::total(self.response),
         }
@@ -40,8 +42,10 @@ impl Page<'_> {
     /// What this page alone shows to be wrong.
     pub fn doubt(&self, total: Option<usize>, earlier_total: Option<usize>) -> Option<&'static str> {
         let list = self.list;
-        if list.total.is_some() && total.is_none() {
-            Some("the response lacks the header that counts the list")
+        if self.response.is_partial {
+            Some("the list has errors beside its data")
+        } else if list.total.is_some() && total.is_none() {
+            Some("the response lacks the header or member that counts the list")
         } else if list.total.is_some() && total < earlier_total {
             Some("the list shrank while it was being read")
         } else if list.incomplete.as_ref().is_some_and(|rule| self.response.matches(rule)) {
@@ -56,6 +60,7 @@ impl Page<'_> {
     pub fn next(&self) -> Result<Step, Miss> {
         let has_more = self.list.more.as_ref().map(|pointer| match self.response.at(pointer) {
             Some(Json::Bool(has_more)) => Ok(*has_more),
+            Some(Json::String(text)) if let Ok(has_more) = text.parse() => Ok(has_more),
             _ => {
                 Err(Miss::new(format!("the response does not say at {:?} whether there is more", &**pointer)))
             }
@@ -93,27 +98,31 @@ impl Page<'_> {
         let unusable = || Miss::new("the list's cursor is not text or a number");
         let (pages, items) = (self.so_far.len(), self.so_far.iter().map(Vec::len).sum::<usize>());
         // With a cursor, an empty page is not the end; with an id or a number, only an empty page is.
-        let (param, value, is_numbered) = match (&next.by, self.items.last()) {
+        let (slot, value, is_numbered) = match (&next.by, self.items.last()) {
             (NextBy::Link, _) => return self.follow_link(),
-            (NextBy::Cursor { at, param }, _) => {
-                let cursor = self.response.at(at).filter(|value| **value != Json::Null);
-                let cursor = cursor.map(|value| value.scalar().ok_or_else(unusable)).transpose()?;
-                let Some(cursor) = cursor.filter(|cursor| !cursor.is_empty()) else { return Ok(None) };
+            (NextBy::Cursor { at, slot }, _) => {
+                let Some(value) = self.response.at(at).filter(|value| **value != Json::Null) else {
+                    return Ok(None);
+                };
+                let cursor = value.scalar().ok_or_else(unusable)?;
+                if cursor.is_empty() {
+                    return Ok(None);
+                }
                 // A cursor that counts what has been read is a page number or an offset.
                 let is_count =
                     cursor.parse().is_ok_and(|number| [pages, pages + 1, items, items + 1].contains(&number));
-                (param, cursor.to_owned(), is_count)
+                (slot, value.clone(), is_count)
             }
             (_, None) => return Ok(None),
-            (NextBy::LastId { at, param }, Some(last)) => {
-                (param, last.at(at).and_then(Json::scalar).ok_or_else(unusable)?.to_owned(), false)
+            (NextBy::LastId { at, slot }, Some(last)) => {
+                (slot, last.at(at).filter(|id| id.scalar().is_some()).ok_or_else(unusable)?.clone(), false)
             }
-            (NextBy::Page { first, param }, Some(_)) => (param, (*first as usize + pages).to_string(), true),
+            (NextBy::Page { first, slot }, Some(_)) => {
+                (slot, Json::Number((*first as usize + pages).to_string()), true)
+            }
         };
-        let mut url = self.first.clone();
-        let others = self.first.query_pairs().filter(|(name, _)| name != param);
-        url.query_pairs_mut().clear().extend_pairs(others).append_pair(param, &value);
-        Ok(Some(Step::Next { url, is_numbered: is_numbered || next.is_numbered }))
+        let request = self.first.clone().with(slot, value)?.into();
+        Ok(Some(Step::Next { request, is_numbered: is_numbered || next.is_numbered }))
     }
 
     fn follow_link(&self) -> Result<Option<Step>, Miss> {
@@ -121,6 +130,8 @@ impl Page<'_> {
         let url =
             same_origin(self.url, link).ok_or_else(|| Miss::new("the next page is at another origin"))?;
         // A Link does not say whether it holds a position or a cursor.
-        Ok(Some(Step::Next { url, is_numbered: true }))
+        let mut request = Box::new(self.first.clone());
+        request.url = url;
+        Ok(Some(Step::Next { request, is_numbered: true }))
     }
 }

@@ -2,7 +2,6 @@
 
 use pubtx_contract::{Invalid, Json};
 
-use crate::codec::Codec;
 use crate::profile::{MarkerForm, Operation};
 use crate::template::Values;
 
@@ -19,17 +18,13 @@ pub(crate) fn complete(
     if let Some(pointer) = operation.create.refuse.iter().find(|pointer| payload.at(pointer).is_some()) {
         return Err(invalid(format!("has {}, which this operation cannot publish safely", &**pointer)));
     }
-    if operation.create.endpoint.codec == Some(Codec::Raw)
-        && let Json::Object(members) = &payload
-        && let Some((name, _)) = members.iter().find(|(name, _)| {
-            let pointer = Json::pointer_to(name);
-            !operation
-                .named_fields
-                .iter()
-                .any(|named| *named == pointer || named.starts_with(&format!("{pointer}/")))
-        })
+    if let Some(lost) =
+        operation.create.carried.as_ref().and_then(|carried| left_behind(&payload, "", carried))
     {
-        return Err(invalid(format!("has {name:?}, which would be lost: the body is the file alone")));
+        return Err(invalid(format!(
+            "has {:?}, which would be lost: the request has no place for it",
+            &lost[1..]
+        )));
     }
     for (pointer, limit) in &operation.create.max_bytes {
         if payload.at(pointer).and_then(Json::scalar).is_some_and(|text| text.len() > *limit) {
@@ -73,6 +68,23 @@ pub(crate) fn complete(
     }
 
     Ok(payload)
+}
+
+pub(crate) fn is_within(pointer: &str, outer: &str) -> bool {
+    pointer.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// The pointer of a member that none of `carried` takes along.
+fn left_behind(value: &Json, pointer: &str, carried: &[String]) -> Option<String> {
+    let Json::Object(members) = value else { return None };
+    members.iter().find_map(|(name, member)| {
+        let pointer = [pointer, &Json::pointer_to(name)].concat();
+        match carried.iter().filter(|carried| is_within(carried, &pointer)).map(String::len).min() {
+            None => Some(pointer),
+            Some(length) if length == pointer.len() => None,
+            Some(_) => left_behind(member, &pointer, carried),
+        }
+    })
 }
 
 /// A payload of only the texts and numbers at these pointers.

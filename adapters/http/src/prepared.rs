@@ -8,7 +8,7 @@ use pubtx_contract::{
     Answer, Call, Contract, Identified, Json, Polled, Prepared, Preview, ReadBack, Scan, Search,
 };
 
-use crate::request::{Direction, Request, Transfer};
+use crate::request::Request;
 use crate::requester::Requester;
 
 pub(crate) struct PreparedIntent {
@@ -35,18 +35,7 @@ impl Prepared for PreparedIntent {
     }
 
     fn preview(&self) -> Preview {
-        let Request { endpoint, url, headers, body, transfer, is_anonymous } = &self.create;
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        let headers = headers.iter().map(|(name, value)| (name.to_string(), text(value.as_bytes())));
-        Preview {
-            method: endpoint.method.to_string(),
-            url: url.to_string(),
-            headers: headers.chain(self.requester.credential.masked().filter(|_| !is_anonymous)).collect(),
-            body: match transfer {
-                Some(Transfer { direction: Direction::Up(upload), .. }) => upload.describe(),
-                _ => text(body.as_deref().unwrap_or_default()),
-            },
-        }
+        self.requester.credential.show(&self.create)
     }
 
     async fn create(&self, deadline: Instant, call: &dyn Call) -> Answer {

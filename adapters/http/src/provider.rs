@@ -6,19 +6,20 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use http::Method;
-use pubtx_contract::{Call, Json, Purpose, Span};
+use pubtx_contract::{Call, File, Invalid, Json, Purpose, Span};
 use url::{Host, Position, Url};
 
 use crate::account_urls::{AccountUrl, Trust};
 use crate::codec::Codec;
-use crate::credential::Signed;
+use crate::credential::Credential;
 use crate::profile::{Auth, GrantType, Origin, Profile};
 use crate::public::{Network, System};
 use crate::refresh::OAuthClient;
-use crate::request::{Endpoint, Request};
+use crate::relay::{MAX_RELAYED_BYTES, Relay};
+use crate::request::{Common, Endpoint, Request};
 use crate::response::Response;
 use crate::template::{Template, Values};
-use crate::transport::{Connection, Failure, SetupError, Transport};
+use crate::transport::{Connection, Failure, FailureKind, SetupError, Transport};
 
 const MAX_CONNECT_TIMEOUT: Span = Span::seconds(5);
 
@@ -153,17 +154,51 @@ impl Provider {
 
     pub(crate) async fn send(
         &self,
-        signed: Signed<'_>,
+        credential: &Credential,
+        request: Request,
         deadline: Instant,
         call: &dyn Call,
     ) -> Result<Response, Failure> {
-        let is_chosen = self.chosen.as_ref().is_some_and(|origin| *origin == signed.url().origin());
+        let is_chosen = self.chosen.as_ref().is_some_and(|origin| *origin == request.url.origin());
         let transport = self
             .public_only
             .as_ref()
             .filter(|_| is_chosen)
             .map_or(&self.transport, |(_, transport)| transport);
-        transport.send(signed, deadline, call).await
+        let own =
+            credential.certificate(&request).map(|certificate| certificate.transport(transport)).transpose();
+        let own = own.map_err(|error| Failure {
+            kind: FailureKind::Connect,
+            detail: format!("the client certificate cannot be used: {error}"),
+        })?;
+        own.as_ref().unwrap_or(transport).send(credential, request, deadline, call).await
+    }
+
+    pub(crate) fn request(&self, endpoint: &Arc<Endpoint>, values: &Values<'_>) -> Result<Request, Invalid> {
+        let Some(name) = &endpoint.origin else { return endpoint.request(&self.base_url, values) };
+        let origin = self.origins.get(name).ok_or_else(|| {
+            let problem = format!(
+                "needs the provider's `origins.{name}` in the config, since its base_url is not the usual one"
+            );
+            Invalid::new("operation", problem)
+        })?;
+        let mut request = endpoint.request(&origin.url, values)?;
+        request.is_anonymous = !origin.secret;
+        Ok(request)
+    }
+
+    pub(crate) fn relay(&self) -> Option<&dyn Relay> {
+        self.transport.relay()
+    }
+
+    pub(crate) fn check_size(&self, files: &BTreeMap<String, File>) -> Result<(), Invalid> {
+        let is_too_large =
+            self.relay().is_some() && files.values().map(|file| file.size).sum::<u64>() > MAX_RELAYED_BYTES;
+        if is_too_large {
+            Err(Invalid::new("files", "are more than the 16 MiB that an adapter is handed"))
+        } else {
+            Ok(())
+        }
     }
 
     /// `None` unless the profile uses OAuth2.
@@ -176,16 +211,13 @@ impl Provider {
             .chain(more.iter().copied());
         let form =
             Json::Object(fields.map(|(name, value)| (name.into(), Json::String(value.into()))).collect());
-        let endpoint = Endpoint::write(
-            Purpose::Token,
-            Method::POST,
-            Template::literal(url.path()),
-            Codec::Form,
-            [&[], &[]],
-        );
-        let request = Arc::new(endpoint)
-            .request(&url[..Position::BeforePath], &Values { payload: &form, ..Values::NONE });
-        Some(Request { url, ..request.ok()? })
+        let target = (Purpose::Token, Method::POST, Template::literal(url.path()));
+        let endpoint = Arc::new(Endpoint::new(target, (Some(Codec::Form), None), &Common::default(), &[]));
+        let mut request = endpoint
+            .request(&url[..Position::BeforePath], &Values { payload: &form, ..Values::NONE })
+            .ok()?;
+        request.url = url;
+        Some(request)
     }
 }
 

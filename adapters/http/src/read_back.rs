@@ -32,13 +32,18 @@ impl Requester {
         let request = self.request(&read_back.endpoint, &values)?;
         // Where the credential is the scope, two accounts can have different resources at one URL.
         let scope = if matches!(read_back.account, Owner::Credential) { values.account } else { "" };
-        let address = (!operation.marks_with_key())
-            .then(|| fingerprint([request.url.as_str(), scope].map(str::as_bytes)));
+        let address = (!operation.marks_with_key()).then(|| {
+            fingerprint(
+                [request.url.as_str(), scope].map(str::as_bytes).into_iter().chain(request.body.as_deref()),
+            )
+        });
         let mut reply = self.read(request, call).await?;
         if read_back.pending.as_ref().is_some_and(|pending| reply.response.matches(pending)) {
             return Err(reply.not_yet("the resource is not ready yet"));
         }
-        if !reply.response.is_success() || reply.response.at(&read_back.root).is_none() {
+        if !reply.response.is_whole()
+            || reply.response.at(&read_back.root).is_none_or(|resource| *resource == Json::Null)
+        {
             return Err(reply.miss("it holds no resource"));
         }
 
@@ -46,7 +51,7 @@ impl Requester {
         for (endpoint, into) in &read_back.then {
             let read = whole.at(&read_back.root).unwrap_or(&Json::Null);
             let more = self.read(self.request(endpoint, &Values { read, ..values })?, call).await?;
-            if !more.response.is_success() || more.response.json.is_none() {
+            if !more.response.is_whole() || more.response.json.is_none() {
                 return Err(more.miss("it holds no resource"));
             }
             // A token may have been renewed between the reads.
@@ -70,6 +75,14 @@ impl Requester {
                 self.check_files(read_back, &Values { read: resource, ..values }, scrubber, call).await?,
             );
         }
+        for Check { subject, expected, observed, passed, .. } in &checks {
+            call.narrate(&|| {
+                format!(
+                    "check {subject}: {}; expected {expected:?}, read {observed:?}",
+                    if *passed { "passed" } else { "FAILED" }
+                )
+            });
+        }
         let mut uncompared = uncompared(operation, read_back, &sent);
         uncompared.extend(
             self.files
@@ -78,12 +91,12 @@ impl Requester {
                 .map(|name| format!("file {name}")),
         );
         Ok(Reading {
-            method: format!("GET {}", read_back.endpoint.path.source()),
+            method: format!("{} {}", read_back.endpoint.method, read_back.endpoint.path.source()),
             address,
             checks,
             uncompared,
             has_no_content: !self.files.is_empty() && read_back.files.is_empty(),
-            outputs: outputs(operation, resource, scrubber),
+            outputs: outputs(operation, &Values { read: resource, ..values }, scrubber),
             body,
             body_hash,
             truncated,

@@ -54,7 +54,7 @@ impl Refresher for HttpRefresher {
         let Some(request) = self.provider.token_request("refresh_token", &fields) else {
             return Refreshed::Refused("the profile has no token_url".into());
         };
-        let response = match self.provider.send(credential.sign(request), deadline, &Unmetered).await {
+        let response = match self.provider.send(&credential, request, deadline, &Unmetered).await {
             Ok(response) => response,
             Err(failure) => return Refreshed::Unknown(format!("no OAuth2 token: {}", failure.detail)),
         };

@@ -1,5 +1,6 @@
 //! The one description of a request, which serves creates, lookups, read-backs, polls, tokens and `whoami`.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,11 +8,13 @@ use bytes::Bytes;
 use http::header::{ACCEPT, ACCEPT_ENCODING, CACHE_CONTROL, CONTENT_TYPE, PRAGMA};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use percent_encoding::utf8_percent_encode;
-use pubtx_contract::{Invalid, Purpose};
+use pubtx_contract::{Invalid, Json, Purpose};
 use url::Url;
 
-use crate::codec::Codec;
-use crate::template::{MAX_URL_BYTES, Template, UNRESERVED, Values};
+use crate::body::{Body, Missing};
+use crate::codec::{Answers, Codec};
+use crate::profile::Slot;
+use crate::template::{MAX_URL_BYTES, Template, UNRESERVED, Values, Variable};
 use crate::upload::Upload;
 
 /// A request with its placeholders still open.
@@ -21,13 +24,26 @@ pub(crate) struct Endpoint {
     pub method: Method,
     pub path: Template,
     /// A later one replaces an earlier one of the same name.
-    headers: Vec<(HeaderName, Template)>,
+    pub headers: Vec<(HeaderName, Template)>,
     /// `None` if it has no body.
     pub codec: Option<Codec>,
+    /// In place of the bare payload.
+    pub body: Option<Body>,
+    pub is_graphql: bool,
+    pub answers: Answers,
+    /// Its errors are XML, even if a success is only headers.
+    pub speaks_xml: bool,
     /// In a multipart body, the part that has the whole payload as JSON.
     pub payload_part: Option<String>,
     /// One of the profile's `origins`, in place of the base URL.
     pub origin: Option<String>,
+}
+
+/// What a profile says of all its requests.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Common {
+    pub headers: Vec<(HeaderName, Template)>,
+    pub answers: Answers,
 }
 
 /// A request that lacks only its credential.
@@ -37,6 +53,8 @@ pub(crate) struct Request {
     pub url: Url,
     pub headers: HeaderMap,
     pub body: Option<Bytes>,
+    /// Of a lookup: the body before it was encoded, for a cursor to be put into.
+    tree: Option<Json>,
     /// Set if it moves a file, in which case `body` is not what is sent.
     pub transfer: Option<Transfer>,
     /// It goes to an origin that is not to see the credential.
@@ -64,46 +82,86 @@ fn fixed(name: HeaderName, value: &str) -> (HeaderName, Template) {
 }
 
 impl Endpoint {
-    /// A GET with the profile's `headers`.
-    pub fn read(purpose: Purpose, path: &Template, headers: &[(HeaderName, Template)]) -> Arc<Self> {
-        // A cache that kept an earlier list would hide what has landed since.
-        let revalidate = [fixed(CACHE_CONTROL, "no-cache, max-age=0"), fixed(PRAGMA, "no-cache")];
-        let headers = [&[fixed(ACCEPT, "application/json")], headers, &revalidate].concat();
-        Arc::new(Self {
+    /// The codec's media type replaces one among the `common` headers, but not one among its `own`. `answers` is
+    /// `None` if they are as for the whole profile.
+    pub fn new(
+        (purpose, method, path): (Purpose, Method, Template),
+        (codec, answers): (Option<Codec>, Option<Answers>),
+        common: &Common,
+        own: &[(HeaderName, Template)],
+    ) -> Self {
+        let answers =
+            answers.unwrap_or(if method == Method::HEAD { Answers::Headers } else { common.answers });
+        let speaks_xml =
+            answers == Answers::Xml || (answers == Answers::Headers && common.answers == Answers::Xml);
+        let mut headers = vec![fixed(ACCEPT, if speaks_xml { Codec::Xml } else { Codec::Json }.media_type())];
+        headers.extend_from_slice(&common.headers);
+        headers.extend(codec.map(|codec| fixed(CONTENT_TYPE, codec.media_type())));
+        headers.extend_from_slice(own);
+        if !purpose.writes() {
+            // A cache that kept an earlier list would hide what has landed since.
+            headers.extend([fixed(CACHE_CONTROL, "no-cache, max-age=0"), fixed(PRAGMA, "no-cache")]);
+        }
+        let (body, payload_part, origin) = (None, None, None);
+        Self {
             purpose,
-            method: Method::GET,
-            path: path.clone(),
+            method,
+            path,
             headers,
-            codec: None,
-            payload_part: None,
-            origin: None,
-        })
+            codec,
+            body,
+            is_graphql: false,
+            answers,
+            speaks_xml,
+            payload_part,
+            origin,
+        }
     }
 
     /// A GET for a file's own bytes.
-    pub fn download(
-        path: &Template,
-        headers: &[(HeaderName, Template)],
-        origin: Option<String>,
-    ) -> Arc<Self> {
-        let headers =
-            [headers, &[fixed(ACCEPT, "application/octet-stream"), fixed(ACCEPT_ENCODING, "identity")]]
-                .concat();
-        Arc::new(Self { origin, ..Arc::unwrap_or_clone(Self::read(Purpose::ReadBack, path, &headers)) })
+    pub fn download(path: &Template, common: &Common, origin: Option<String>) -> Arc<Self> {
+        let own = [fixed(ACCEPT, "application/octet-stream"), fixed(ACCEPT_ENCODING, "identity")];
+        Arc::new(Self {
+            origin,
+            ..Self::new((Purpose::ReadBack, Method::GET, path.clone()), (None, None), common, &own)
+        })
     }
 
-    /// The codec's media type replaces one among the `shared` headers, but not one among its `own`.
-    pub fn write(
-        purpose: Purpose,
-        method: Method,
-        path: Template,
-        codec: Codec,
-        [shared, own]: [&[(HeaderName, Template)]; 2],
-    ) -> Self {
-        let headers =
-            [&[fixed(ACCEPT, "application/json")], shared, &[fixed(CONTENT_TYPE, codec.media_type())], own]
-                .concat();
-        Self { purpose, method, path, headers, codec: Some(codec), payload_part: None, origin: None }
+    fn templates_beyond_path(&self) -> impl Iterator<Item = &Template> {
+        self.headers.iter().map(|(_, value)| value).chain(self.body.iter().flat_map(Body::templates))
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = &Variable> {
+        self.templates_beyond_path().chain([&self.path]).flat_map(Template::variables)
+    }
+
+    pub fn has(&self, wanted: &Variable) -> bool {
+        self.variables().any(|variable| variable == wanted)
+    }
+
+    /// Checks the placeholders that have values before there is a resource.
+    pub fn check_known(&self, values: &Values<'_>) -> Result<(), Invalid> {
+        self.path.known_early().iter().try_for_each(|path| path.url(values).map(drop))?;
+        self.headers
+            .iter()
+            .filter_map(|(_, value)| value.known_early())
+            .try_for_each(|value| value.header(values).map(drop))?;
+        let in_body = self.body.iter().flat_map(Body::templates).filter_map(Template::known_early);
+        in_body.map(Body::Text).try_for_each(|text| text.fill(values, Missing::Refused).map(drop))
+    }
+
+    /// What its codec encodes.
+    pub fn content<'a>(&self, values: &Values<'a>) -> Result<Cow<'a, Json>, Invalid> {
+        let missing = if self.purpose.writes() && self.purpose != Purpose::Token {
+            Missing::LeftOut
+        } else {
+            Missing::Refused
+        };
+        Ok(match (&self.body, self.codec) {
+            (Some(Body::Text(document)), Some(Codec::Xml)) => Cow::Owned(Json::String(document.xml(values)?)),
+            (Some(body), _) => Cow::Owned(body.fill(values, missing)?),
+            (None, _) => Cow::Borrowed(values.payload),
+        })
     }
 
     /// `base_url` has no closing slash.
@@ -116,14 +174,16 @@ impl Endpoint {
             .ok_or_else(|| Invalid::new("params", format!("make a URL longer than {MAX_URL_BYTES} bytes")))
     }
 
-    /// Fills the placeholders. The body, if it has one, is `values.payload`.
+    /// Fills the placeholders.
     pub fn request(self: &Arc<Self>, base_url: &str, values: &Values<'_>) -> Result<Request, Invalid> {
-        let body = self.codec.map(|codec| codec.encode(values.payload)).transpose()?;
+        let content = self.content(values)?;
+        let body = self.codec.map(|codec| codec.encode(&content)).transpose()?;
         let headers = HeaderMap::with_capacity(self.headers.len() + 2);
         let mut request = Request {
             endpoint: self.clone(),
             url: self.url(base_url, values)?,
             headers,
+            tree: (self.purpose == Purpose::Lookup && body.is_some()).then(|| content.into_owned()),
             body: body.map(Bytes::from),
             transfer: None,
             is_anonymous: false,
@@ -149,8 +209,39 @@ impl Request {
         self.url.set_query(Some(&format!("{earlier}{name}={value}")));
     }
 
+    /// Sets a cursor or a filter, in place of any earlier value.
+    pub fn with(mut self, slot: &Slot, value: Json) -> Result<Self, Invalid> {
+        match slot {
+            Slot::Param(name) => {
+                let others =
+                    Vec::from_iter(self.url.query_pairs().into_owned().filter(|(other, _)| other != name));
+                self.url
+                    .query_pairs_mut()
+                    .clear()
+                    .extend_pairs(others)
+                    .append_pair(name, value.scalar().unwrap_or_default());
+            }
+            Slot::Body(pointer) => {
+                let tree = self.tree.get_or_insert(Json::Null);
+                *tree.slot(pointer).ok_or_else(|| {
+                    Invalid::new("the lookup's body", format!("has no place at {}", &**pointer))
+                })? = value;
+                self.body = Some(self.endpoint.codec.unwrap_or_default().encode(tree)?.into());
+            }
+        }
+        Ok(self)
+    }
+
+    /// The body for a person to read.
+    pub fn shown_body(&self) -> String {
+        match &self.transfer {
+            Some(Transfer { direction: Direction::Up(upload), .. }) => upload.describe(),
+            _ => String::from_utf8_lossy(self.body.as_deref().unwrap_or_default()).into_owned(),
+        }
+    }
+
     /// Its URL holds part of the payload or may grant access, so it stays out of spans and logs.
     pub fn is_url_private(&self) -> bool {
-        self.endpoint.path.shows_content() || self.endpoint.path.address().is_some()
+        self.endpoint.path.variables().any(Variable::is_content) || self.endpoint.path.address().is_some()
     }
 }

@@ -13,11 +13,11 @@ use url::Url;
 
 use crate::account::Account;
 use crate::credential::Credential;
-use crate::oauth::Grant;
-use crate::profile::{Auth, Operation};
+use crate::profile::Operation;
 use crate::request::{Direction, Endpoint, Request, Transfer};
 use crate::response::Response;
 use crate::template::Values;
+use crate::token_cache::Grant;
 use crate::transport::FailureKind;
 
 pub(crate) struct Requester {
@@ -30,11 +30,13 @@ pub(crate) struct Requester {
     pub files: BTreeMap<String, File>,
     /// The fields of the payload that the profile's placeholders name.
     pub named_fields: Json,
+    /// The id, if the client chooses it, and otherwise empty.
+    pub chosen_id: String,
     /// Fixed now, so that the credential that is sent is the one that the attempt records.
     pub secret: Arc<SecretString>,
     /// Why there is none. Nothing is sent or read then.
     pub missing_secret: Option<String>,
-    pub credential: Credential,
+    pub credential: Arc<Credential>,
 }
 
 /// The response to a read, with what it takes to quote it.
@@ -45,6 +47,7 @@ pub(crate) struct Reply<'a> {
     /// When it came, on the ledger's clock.
     pub at: Time,
     requester: &'a Requester,
+    endpoint: Arc<Endpoint>,
     is_url_private: bool,
     is_token_stale: bool,
 }
@@ -57,6 +60,7 @@ impl Requester {
             account: &self.account.id,
             payload: &self.named_fields,
             files: &self.files,
+            id: &self.chosen_id,
             ..Values::NONE
         }
     }
@@ -77,8 +81,11 @@ impl Requester {
         if let Some(problem) = &self.missing_secret {
             return Err(NoToken::Refused(problem.clone()));
         }
-        if !matches!(provider.profile.auth, Auth::OAuth2 { .. }) {
-            return Ok(Cow::Borrowed(&self.credential));
+        if !self.credential.needs_token() {
+            return self
+                .credential
+                .with_fresh_jwt()
+                .map_err(|problem| NoToken::Refused(format!("the account {problem}")));
         }
         let grant = Grant { provider, secret: &self.secret, credential: &self.credential };
         let bearer = self.account.token.bearer(grant, deadline, call).await;
@@ -110,14 +117,14 @@ impl Requester {
                 .response
                 .at(&whoami.account)
                 .and_then(Json::scalar)
-                .filter(|_| reply.response.is_success());
+                .filter(|_| reply.response.is_whole());
             let unnamed = || reply.miss(&format!("it names no account at {:?}", &*whoami.account));
             reply.credential.usable_id(owner.map(str::to_owned)).ok_or_else(unnamed)
         };
         self.account.owners.identify(&self.secret, ask).await
     }
 
-    /// Drops an OAuth2 token that this response refuses, however the provider words that. Says whether the
+    /// Drops a fetched token that this response refuses, however the provider words that. Says whether the
     /// refusal may be of that token alone: only a fresh one's says that the account itself is refused.
     pub async fn heed_refusal(&self, response: &Response, credential: &Credential, call: &dyn Call) -> bool {
         let is_refused = match response.status {
@@ -151,15 +158,7 @@ impl Requester {
     }
 
     pub fn request(&self, endpoint: &Arc<Endpoint>, values: &Values<'_>) -> Result<Request, Invalid> {
-        let provider = &self.account.provider;
-        let Some(name) = &endpoint.origin else { return endpoint.request(provider.base_url(), values) };
-        let origin = provider.origins.get(name).ok_or_else(|| {
-            let problem = format!(
-                "needs the provider's `origins.{name}` in the config, since its base_url is not the usual one"
-            );
-            Invalid::new("operation", problem)
-        })?;
-        Ok(Request { is_anonymous: !origin.secret, ..endpoint.request(&origin.url, values)? })
+        self.account.provider.request(endpoint, values)
     }
 
     /// How long a request may take that moves this many bytes of files.
@@ -185,7 +184,8 @@ impl Requester {
         })?;
         let (url, is_url_private, is_signed) =
             (request.url.clone(), request.is_url_private(), !request.is_anonymous);
-        let response = self.account.provider.send(credential.sign(request), deadline, call).await;
+        let endpoint = request.endpoint.clone();
+        let response = self.account.provider.send(&credential, request, deadline, call).await;
         let response = response.map_err(|failure| Miss {
             outage: failure.kind != FailureKind::ResponseTooLarge,
             ..Miss::new(failure.detail)
@@ -197,6 +197,7 @@ impl Requester {
             url,
             at: call.now(),
             requester: self,
+            endpoint,
             is_url_private,
             is_token_stale,
         })
@@ -212,10 +213,15 @@ impl Reply<'_> {
     /// Why the response is of no use: its status, its format, or else `problem`.
     pub fn miss(&self, problem: &str) -> Miss {
         let (response, requester, scrubber) = (&self.response, self.requester, &self.credential.scrubber);
-        let asked = format!("GET {}", scrubber.clean(self.url.as_str()));
+        let asked = format!("{} {}", self.endpoint.method, scrubber.clean(self.url.as_str()));
         let outcome = match (response.is_success(), &response.json) {
             (false, _) => format!("answered {}", response.status),
-            (true, None) => format!("answered {}, but not with JSON", response.status),
+            (true, None) => format!(
+                "answered {}, but not with {}",
+                response.status,
+                if self.endpoint.speaks_xml { "XML" } else { "JSON" }
+            ),
+            _ if response.is_partial => format!("answered {}, but with errors", response.status),
             (true, Some(_)) => format!("answered {}, but {problem}", response.status),
         };
         let words = response.quote(scrubber);

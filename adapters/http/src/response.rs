@@ -2,10 +2,12 @@
 
 use http::HeaderMap;
 use percent_encoding::percent_decode_str;
-use pubtx_contract::{Format, Json, Span, Time};
+use pubtx_contract::{Format, Json, Purpose, Span, Time};
 use url::Url;
 
+use crate::codec::Answers;
 use crate::profile::{Condition, HintSource, IdSource, RetryHint, Unit};
+use crate::request::Endpoint;
 use crate::scrubber::Scrubber;
 use crate::template::Values;
 
@@ -17,19 +19,64 @@ pub(crate) struct Response {
     pub status: u16,
     pub headers: HeaderMap,
     pub text: String,
-    /// `None` if the body is not JSON.
+    is_utf8: bool,
+    /// `None` if the body is not in the form that was due.
     pub json: Option<Json>,
     /// Of a download, whose body is not kept.
     pub digest: Option<String>,
+    /// It has GraphQL errors, so any of its data may be missing.
+    pub is_partial: bool,
 }
 
 impl Response {
     pub fn new(status: u16, headers: HeaderMap, body: Vec<u8>) -> Self {
-        let (json, text) = match String::from_utf8(body) {
+        let text = String::from_utf8(body);
+        let is_utf8 = text.is_ok();
+        let (json, text) = match text {
             Ok(text) => (Json::parse_response(&text).ok(), text),
             Err(error) => (None, String::from_utf8_lossy(error.as_bytes()).into_owned()),
         };
-        Self { status, headers, text, json, digest: None }
+        Self { status, headers, text, json, is_utf8, digest: None, is_partial: false }
+    }
+
+    /// In the form in which this endpoint answers.
+    pub fn read_as(mut self, endpoint: &Endpoint) -> Self {
+        if endpoint.speaks_xml {
+            // Bytes that are not UTF-8 have been replaced in the text, which is then not what the provider holds.
+            self.json = crate::xml::parse(&self.text).filter(|_| self.is_utf8);
+        }
+        let is_a_page = endpoint.purpose.writes() && self.json.is_none() && self.is_markup();
+        if endpoint.answers == Answers::Headers && self.is_success() && !is_a_page {
+            let json = self.headers_as_json();
+            (self.text, self.json) = (json.canonical(), Some(json));
+        }
+        let has_data =
+            self.at("/data").is_some() && (endpoint.purpose == Purpose::Lookup || endpoint.body.is_some());
+        self.is_partial = self.at("/errors/0").is_some() && (endpoint.is_graphql || has_data);
+        self
+    }
+
+    /// A cookie may be a session's, and this goes into a snapshot.
+    fn headers_as_json(&self) -> Json {
+        let names = self.headers.keys().filter(|name| *name != http::header::SET_COOKIE);
+        let member = |name: &http::HeaderName| {
+            let values =
+                self.headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+            (name.to_string(), Json::String(Vec::from_iter(values).join(", ")))
+        };
+        Json::Object(names.map(member).collect())
+    }
+
+    pub fn cookie(&self, name: &str) -> Option<String> {
+        let set =
+            self.headers.get_all(http::header::SET_COOKIE).iter().filter_map(|value| value.to_str().ok());
+        let mut cookies = set.filter_map(|text| cookie::Cookie::parse(text).ok());
+        cookies.find(|cookie| cookie.name() == name).map(|cookie| cookie.value().to_owned())
+    }
+
+    /// A success that leaves nothing out.
+    pub fn is_whole(&self) -> bool {
+        self.is_success() && !self.is_partial
     }
 
     pub fn is_success(&self) -> bool {
@@ -64,7 +111,10 @@ impl Response {
             Format::Unclear => !matches!(self.status, 404 | 405),
             Format::Foreign => false,
         };
-        self.matches(rule) && (is_own || rule.looks_past_status())
+        // Beside an error, a null stands for whatever could not be read.
+        self.matches(rule)
+            && (is_own || rule.looks_past_status())
+            && (!self.is_partial || rule.names_errors())
     }
 
     /// Its first words, after where it redirects to and, unless it is JSON, its media type.
@@ -105,6 +155,8 @@ impl Response {
             && rule.body.iter().all(|(pointer, wanted)| {
                 self.at(pointer).is_some_and(|value| wanted.choices().contains(value))
             })
+            && rule.null.iter().all(|pointer| self.at(pointer) == Some(&Json::Null))
+            && rule.present.iter().all(|pointer| self.at(pointer).is_some_and(|value| *value != Json::Null))
             && rule.contains.iter().all(|(pointer, part)| {
                 self.at(pointer).and_then(Json::scalar).is_some_and(|text| text.contains(part))
             })
@@ -113,7 +165,7 @@ impl Response {
     /// `url` is the request's, against which a relative Location is resolved.
     pub fn id(&self, source: &IdSource, url: &Url, values: &Values<'_>) -> Option<String> {
         let location = match source {
-            IdSource::Body(parts) => return parts.find(self.json.as_ref()?, values),
+            IdSource::Body(parts) => return parts.find(self.json.as_ref().unwrap_or(&Json::Null), values),
             IdSource::Header(name) => same_origin(url, self.header(name)?)?,
         };
         let segment = location.path_segments()?.rfind(|segment| !segment.is_empty())?;
@@ -177,6 +229,7 @@ fn wait(text: &str, unit: Unit, now: Time) -> Option<Span> {
         Unit::Seconds => Span::from_seconds_f64(number()?),
         Unit::Milliseconds => Span::millis(number()?.ceil() as i64),
         Unit::Epoch => Time::EPOCH + Span::from_seconds_f64(number()?) - now,
+        Unit::EpochMilliseconds => Time::from_millis(number()? as i64) - now,
         Unit::Rfc3339 => {
             Time::from_millis(text.parse::<jiff::Timestamp>().ok()?.as_millisecond()) + Span::TICK - now
         }

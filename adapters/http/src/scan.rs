@@ -9,7 +9,7 @@ use crate::credential::Credential;
 use crate::listing::{Listing, MAX_IDS, Markerless};
 use crate::paging::{Page, Step};
 use crate::profile::{Floor, FloorBy, List, Lookup, Owner};
-use crate::request::Request;
+
 use crate::requester::Requester;
 use crate::response::cut;
 
@@ -63,6 +63,26 @@ impl Scanner<'_> {
         facts
     }
 
+    /// XML cannot tell a list of one from its item, and an empty list from none.
+    fn items_in<'a>(&self, body: &'a Json) -> Option<&'a [Json]> {
+        let found = body.at(&self.list.items);
+        if let Some(Json::Array(items)) = found {
+            return Some(items);
+        }
+        let parent =
+            body.at(self.list.items.rsplit_once('/')?.0).filter(|_| self.lookup.endpoint.speaks_xml)?;
+        // Items under another name mean that the profile has misspelled theirs.
+        let is_items = |member: &Json| {
+            matches!(member, Json::Array(_))
+                || self.lookup.id.find(member, &self.requester.values()).is_some()
+        };
+        match (found, parent) {
+            (Some(one), _) => Some(std::slice::from_ref(one)),
+            (None, Json::Object(members)) => (!members.values().any(is_items)).then_some(&[]),
+            (None, other) => other.scalar().is_some_and(|text| text.trim().is_empty()).then_some(&[]),
+        }
+    }
+
     /// A scan that meets a reason for doubt goes on, since it can still find.
     async fn read_pages(
         &self,
@@ -73,16 +93,16 @@ impl Scanner<'_> {
         let (requester, list, floor) =
             (self.requester, self.list, self.list.floor.as_ref().zip(listing.since));
         let mut first = requester.request(&self.lookup.endpoint, &requester.values())?;
-        if let Some((floor @ Floor { by: FloorBy::Param(param), .. }, since)) = floor {
+        if let Some((floor @ Floor { by: FloorBy::Filter(slot), .. }, since)) = floor {
             let time = *facts.floor.insert(floor.time(since, facts.clock_behind));
-            first.url.query_pairs_mut().append_pair(param, &floor.format.write(time));
+            first = first.with(slot, floor.format.write(time))?;
         }
-        let (mut url, mut visited, mut latest_total) = (first.url.clone(), HashSet::new(), None);
+        let (mut request, mut visited, mut latest_total) = (first.clone(), HashSet::new(), None);
         while facts.pages.len() < list.max_pages as usize {
-            if !visited.insert(url.clone()) {
+            if !visited.insert((request.url.clone(), request.body.clone())) {
                 return Err(Miss::new("the list's cursor loops"));
             }
-            let reply = requester.read(Request { url, ..first.clone() }, self.call).await?;
+            let reply = requester.read(request, self.call).await?;
             let response = &reply.response;
             facts.age = facts.age.max(response.age());
             facts.clock_behind =
@@ -92,7 +112,9 @@ impl Scanner<'_> {
                 facts.pages.push(Vec::new());
                 return Ok(());
             }
-            let Some(Json::Array(items)) = response.at(&list.items).filter(|_| response.is_success()) else {
+            let Some(items) =
+                response.json.as_ref().filter(|_| response.is_success()).and_then(|body| self.items_in(body))
+            else {
                 return Err(reply.miss(&format!("it has no list at {:?}", &*list.items)));
             };
             let floor = floor.map(|(floor, since)| (floor, floor.time(since, facts.clock_behind)));
@@ -105,8 +127,7 @@ impl Scanner<'_> {
             }
             facts.pages.push(items.iter().map(|item| requester.identity(self.lookup, item)).collect());
 
-            let page =
-                Page { list, response, items, first: &first.url, url: &reply.url, so_far: &facts.pages };
+            let page = Page { list, response, items, first: &first, url: &reply.url, so_far: &facts.pages };
             let total = page.total();
             let doubt = page.doubt(total, std::mem::replace(&mut latest_total, total));
             listing.incomplete = listing.incomplete.take().or(doubt.map(Miss::new));
@@ -115,12 +136,20 @@ impl Scanner<'_> {
                 (facts.floor, facts.total) = (floor.map(|(_, time)| time), None);
                 return Ok(());
             }
+            self.call.narrate(&|| {
+                format!(
+                    "page {}: {} items{}",
+                    page.so_far.len(),
+                    items.len(),
+                    doubt.map(|doubt| format!("; {doubt}")).unwrap_or_default()
+                )
+            });
             let step = page.next()?;
             facts.total = facts.total.or(total);
             match step {
                 _ if facts.pages.last().is_some_and(|page| is_enough(page)) => return Ok(()),
-                Step::Next { url: next, is_numbered } => {
-                    (url, facts.is_numbered) = (next, facts.is_numbered || is_numbered)
+                Step::Next { request: next, is_numbered } => {
+                    (request, facts.is_numbered) = (*next, facts.is_numbered || is_numbered)
                 }
                 Step::End { further_page } => {
                     facts.further_page = further_page;
@@ -139,6 +168,13 @@ impl Requester {
         fingerprint([lookup.id.find(item, &self.values()).unwrap_or_else(|| item.canonical()).as_bytes()])
     }
 
+    pub fn owner_of<'a>(&'a self, lookup: &Lookup, item: &'a Json) -> Option<&'a str> {
+        match &lookup.owner {
+            Owner::Field(pointer) => item.at(pointer).and_then(Json::scalar),
+            Owner::Credential => Some(self.account.id.as_str()),
+        }
+    }
+
     /// Files an item under its markers, and as markerless if it may have lost one. Returns its name there.
     pub fn file_item(
         &self,
@@ -147,12 +183,9 @@ impl Requester {
         credential: &Credential,
         listing: &mut Listing,
     ) -> String {
-        let account = match &lookup.owner {
-            Owner::Field(pointer) => item.at(pointer).and_then(Json::scalar),
-            Owner::Credential => Some(self.account.id.as_str()),
-        };
+        let (account, marker) = (self.owner_of(lookup, item), self.operation.marker.as_ref());
         let id = credential.usable_id(lookup.id.find(item, &self.values()));
-        let keys = lookup.marker.keys_in(item, self.key.len());
+        let keys = marker.map(|marker| marker.keys_in(item, self.key.len())).unwrap_or_default();
         for key in &keys {
             let seen = listing.sightings.entry((*key).to_owned()).or_default();
             match &id {
@@ -170,7 +203,9 @@ impl Requester {
         }
         let name =
             id.unwrap_or_else(|| format!("an item with no usable id ({:x})", self.identity(lookup, item)));
-        if account.is_none_or(|account| account == self.account.id) && !lookup.marker.is_intact(item, &keys) {
+        if account.is_none_or(|account| account == self.account.id)
+            && !marker.is_some_and(|marker| marker.is_intact(item, &keys))
+        {
             let compares = self.operation.read_back.iter().flat_map(|read_back| &read_back.compare);
             let compared = compares.map(|compare| item.at(&compare.read).cloned()).collect();
             listing.keep_markerless(

@@ -46,9 +46,9 @@ impl Scrubber {
         })
     }
 
-    /// JSON can spell any character as an escape, which only the parsed form undoes.
+    /// JSON and XML can spell any character as an escape, which only the parsed form undoes.
     pub fn clean_body(&self, text: &str, parsed: Option<&Json>) -> String {
-        let canonical = parsed.filter(|_| text.contains('\\')).map(Json::canonical);
+        let canonical = parsed.filter(|_| text.contains(['\\', '&'])).map(Json::canonical);
         self.clean(canonical.as_deref().filter(|canonical| self.finds(canonical)).unwrap_or(text))
     }
 }

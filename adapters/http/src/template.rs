@@ -1,82 +1,55 @@
 //! Text with placeholders, each encoded for where it lands.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use pubtx_contract::{File, Invalid, Json};
+use pubtx_contract::{Invalid, Json};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
 use crate::response::same_origin;
+pub(crate) use crate::variable::{Values, Variable};
 
 pub(crate) const MAX_URL_BYTES: usize = 8192;
 pub(crate) const UNRESERVED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Variable {
-    Param(String),
-    Key,
-    Account,
-    Secret,
-    Handle,
-    /// The resource id, or one part of a composite one.
-    Id(Option<usize>),
-    /// A pointer into the payload.
-    Payload(String),
-    /// A pointer into what read-back has read so far.
-    Read(String),
-    /// Of the file that the operation knows by this name.
-    File(String, FileFact),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum FileFact {
-    Name,
-    MediaType,
-    Size,
-    Sha256,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
 enum Part {
     Text(String),
-    Variable(Variable),
+    Variable(Variable, Style),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+/// What follows a bar in a placeholder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Style {
+    Plain,
+    /// It is percent-encoded already.
+    Encoded,
+    /// Its slashes separate path segments.
+    Path,
+    /// In a body, it is a number.
+    Number,
+    /// It is the JSON text of its value.
+    Json,
+}
+
+const STYLES: [(&str, Style); 4] = [
+    ("|encoded", Style::Encoded),
+    ("|path", Style::Path),
+    ("|number", Style::Number),
+    ("|json", Style::Json),
+];
+/// All that cannot end a path segment or a query value, and `%`.
+const ENCODED_ALREADY: &AsciiSet = &UNRESERVED.remove(b'%').remove(b'+').remove(b':').remove(b'@');
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub(crate) struct Template {
     source: String,
     parts: Vec<Part>,
-}
-
-/// What placeholders stand for.
-#[derive(Clone, Copy)]
-pub(crate) struct Values<'a> {
-    pub params: &'a BTreeMap<String, String>,
-    pub key: &'a str,
-    pub account: &'a str,
-    pub payload: &'a Json,
-    pub secret: &'a str,
-    /// The resource id or the handle.
-    pub id: &'a str,
-    pub read: &'a Json,
-    pub files: &'a BTreeMap<String, File>,
-}
-
-impl Values<'_> {
-    pub const NONE: Values<'static> = Values {
-        params: &BTreeMap::new(),
-        key: "",
-        account: "",
-        payload: &Json::Null,
-        secret: "",
-        id: "",
-        read: &Json::Null,
-        files: &BTreeMap::new(),
-    };
 }
 
 impl TryFrom<String> for Template {
@@ -95,84 +68,15 @@ impl TryFrom<String> for Template {
                     marked.strip_prefix('{').and_then(|open| open.split_once('}')).ok_or_else(|| {
                         format!("{source:?} has an unmatched brace; write {{{{ or }}}} for a literal one")
                     })?;
-                parts.push(Part::Variable(Variable::parse(name)?));
+                let styled =
+                    STYLES.into_iter().find_map(|(suffix, style)| Some((name.strip_suffix(suffix)?, style)));
+                let (name, style) = styled.unwrap_or((name, Style::Plain));
+                parts.push(Part::Variable(Variable::parse(name)?, style));
                 after
             };
         }
         parts.push(Part::Text(rest.to_owned()));
         Ok(Self { source, parts })
-    }
-}
-
-impl Variable {
-    fn parse(name: &str) -> Result<Self, String> {
-        let known = match name.split_once('.').unwrap_or((name, "")) {
-            ("key", "") => Some(Self::Key),
-            ("account", "") => Some(Self::Account),
-            ("secret", "") => Some(Self::Secret),
-            ("handle", "") => Some(Self::Handle),
-            ("id", "") => Some(Self::Id(None)),
-            ("id", part) => part.parse().ok().map(|part| Self::Id(Some(part))),
-            ("params", param) if !param.is_empty() => Some(Self::Param(param.to_owned())),
-            ("payload", pointer) if pointer.starts_with('/') => Some(Self::Payload(pointer.to_owned())),
-            ("read", pointer) if pointer.starts_with('/') => Some(Self::Read(pointer.to_owned())),
-            ("file", rest) => rest.rsplit_once('.').and_then(|(file, fact)| {
-                let facts = [
-                    ("name", FileFact::Name),
-                    ("media_type", FileFact::MediaType),
-                    ("size", FileFact::Size),
-                    ("sha256", FileFact::Sha256),
-                ];
-                Some(Self::File(file.to_owned(), facts.into_iter().find(|(name, _)| *name == fact)?.1))
-            }),
-            _ => None,
-        };
-        known.ok_or_else(|| {
-            format!("{{{name}}} is not a placeholder; use {{params.NAME}}, {{payload./POINTER}}, {{file.NAME.name}}, {{key}}, {{account}} or {{id}}")
-        })
-    }
-
-    /// Blames the request field that its value comes from.
-    fn invalid(&self, problem: &str) -> Invalid {
-        let within = |field, pointer: &String| Invalid {
-            pointer: Some(pointer.clone()),
-            ..Invalid::new(field, problem)
-        };
-        match self {
-            Self::Param(name) => Invalid::new(format!("params.{name}"), problem),
-            Self::Payload(pointer) => within("payload", pointer),
-            Self::Read(pointer) => within("the resource", pointer),
-            Self::File(name, _) => Invalid::new(format!("files.{name}"), problem),
-            Self::Id(_) | Self::Handle => Invalid::new("provider_resource_id", problem),
-            Self::Key | Self::Account | Self::Secret => Invalid::new("target_account", problem),
-        }
-    }
-
-    fn value<'a>(&self, values: &Values<'a>) -> Result<Cow<'a, str>, Invalid> {
-        let value = match self {
-            Self::Param(name) => values.params.get(name).map(String::as_str),
-            Self::Key => Some(values.key),
-            Self::Account => Some(values.account),
-            Self::Secret => Some(values.secret),
-            Self::Id(None) | Self::Handle => Some(values.id),
-            Self::Id(Some(part)) => {
-                let part =
-                    values.id.split(':').nth(*part).ok_or_else(|| self.invalid("has too few parts"))?;
-                return Ok(percent_decode_str(part).decode_utf8_lossy());
-            }
-            Self::Payload(pointer) => values.payload.at(pointer).and_then(Json::scalar),
-            Self::Read(pointer) => values.read.at(pointer).and_then(Json::scalar),
-            Self::File(name, fact) => {
-                let file = values.files.get(name).ok_or_else(|| self.invalid("is required"))?;
-                Some(match fact {
-                    FileFact::Name => &*file.name,
-                    FileFact::MediaType => &file.media_type,
-                    FileFact::Sha256 => file.hex_digest(),
-                    FileFact::Size => return Ok(file.size.to_string().into()),
-                })
-            }
-        };
-        value.map(Cow::from).ok_or_else(|| self.invalid("is required"))
     }
 }
 
@@ -188,7 +92,7 @@ impl Template {
 
     pub fn variables(&self) -> impl Iterator<Item = &Variable> {
         self.parts.iter().filter_map(|part| match part {
-            Part::Variable(variable) => Some(variable),
+            Part::Variable(variable, _) => Some(variable),
             Part::Text(_) => None,
         })
     }
@@ -205,7 +109,7 @@ impl Template {
 
     /// The one placeholder that is all of it, and so stands for a whole address rather than for part of a path.
     pub fn address(&self) -> Option<&Variable> {
-        let [Part::Text(before), Part::Variable(variable), Part::Text(after)] = &self.parts[..] else {
+        let [Part::Text(before), Part::Variable(variable, _), Part::Text(after)] = &self.parts[..] else {
             return None;
         };
         (before.is_empty() && after.is_empty()).then_some(variable)
@@ -226,21 +130,40 @@ impl Template {
         }))
     }
 
-    /// Whether filling it in shows part of the payload.
-    pub fn shows_content(&self) -> bool {
-        self.variables()
-            .any(|variable| matches!(variable, Variable::Payload(_) | Variable::Read(_) | Variable::File(..)))
-    }
-
     pub fn text(&self, values: &Values<'_>) -> Result<String, Invalid> {
-        self.render(values, |output, value| {
+        self.render(values, |output, value, _| {
             output.push_str(value);
             Ok(())
         })
     }
 
+    /// A placeholder that stands alone keeps its value's type. `None` if that value is missing.
+    pub fn json(&self, values: &Values<'_>) -> Result<Option<Json>, Invalid> {
+        let style = self
+            .parts
+            .iter()
+            .find_map(|part| if let Part::Variable(_, style) = part { Some(*style) } else { None });
+        match (self.address(), style) {
+            (Some(variable), Some(Style::Plain)) if let Some(value) = variable.json(values) => {
+                Ok(value.cloned())
+            }
+            (Some(variable), Some(Style::Number)) => match Json::parse(&variable.value(values)?) {
+                Ok(number @ Json::Number(_)) => Ok(Some(number)),
+                _ => Err(variable.invalid("must be a number")),
+            },
+            _ => self.text(values).map(|text| Some(Json::String(text))),
+        }
+    }
+
+    pub fn xml(&self, values: &Values<'_>) -> Result<String, Invalid> {
+        self.render(values, |output, value, _| {
+            output.push_str(&crate::xml::escape(value).ok_or("has a character that XML cannot carry")?);
+            Ok(())
+        })
+    }
+
     pub fn header(&self, values: &Values<'_>) -> Result<String, Invalid> {
-        self.render(values, |output, value| {
+        self.render(values, |output, value, _| {
             output.push_str(value);
             let is_printable = value.bytes().all(|byte| (b' '..=b'~').contains(&byte));
             is_printable.then_some(()).ok_or("goes into a header, so it must be printable ASCII")
@@ -249,41 +172,50 @@ impl Template {
 
     /// A path, with or without a query.
     pub fn url(&self, values: &Values<'_>) -> Result<String, Invalid> {
-        self.render(values, |output, value| {
-            if !output.contains('?') && matches!(value, "" | "." | "..") {
+        self.render(values, |output, value, style| {
+            let (plain, reserved) = match style {
+                Style::Encoded => (percent_decode_str(value).decode_utf8_lossy(), ENCODED_ALREADY),
+                _ => (Cow::from(value), UNRESERVED),
+            };
+            let separators: &[char] =
+                if matches!(style, Style::Path | Style::Encoded) { &['/'] } else { &[] };
+            if !output.contains('?')
+                && plain.split(separators).any(|segment| matches!(segment, "" | "." | ".."))
+            {
                 return Err("goes into a path, so it cannot be empty, \".\" or \"..\"");
             }
-            output.extend(utf8_percent_encode(value, UNRESERVED));
+            let segments = value.split(if style == Style::Path { separators } else { &[] });
+            for (place, segment) in segments.enumerate() {
+                output.extend((place > 0).then_some('/'));
+                output.extend(utf8_percent_encode(segment, reserved));
+            }
             Ok(())
         })
     }
 
-    /// Checks the placeholders of a path that are known before there is a resource.
-    pub fn check_known(&self, values: &Values<'_>) -> Result<(), Invalid> {
-        let is_known =
-            |variable: &Variable| !matches!(variable, Variable::Id(_) | Variable::Handle | Variable::Read(_));
-        let parts = self
-            .parts
-            .iter()
-            .filter(|part| if let Part::Variable(variable) = part { is_known(variable) } else { true });
-        if self.variables().any(is_known) {
-            Self { source: String::new(), parts: parts.cloned().collect() }.url(values)?;
-        }
-        Ok(())
+    /// Without the placeholders that have no value before there is a resource. `None` if no other is left.
+    pub fn known_early(&self) -> Option<Self> {
+        let is_kept =
+            |part: &&Part| !matches!(part, Part::Variable(variable, _) if !variable.is_known_early());
+        let parts = || self.parts.iter().filter(is_kept).cloned().collect();
+        self.variables().any(Variable::is_known_early).then(|| Self { source: String::new(), parts: parts() })
     }
 
     fn render(
         &self,
         values: &Values<'_>,
-        write: impl Fn(&mut String, &str) -> Result<(), &'static str>,
+        write: impl Fn(&mut String, &str, Style) -> Result<(), &'static str>,
     ) -> Result<String, Invalid> {
         let mut output = String::with_capacity(self.source.len() + 32);
         for part in &self.parts {
             match part {
                 Part::Text(text) => output.push_str(text),
-                Part::Variable(variable) => {
-                    write(&mut output, &variable.value(values)?)
-                        .map_err(|problem| variable.invalid(problem))?;
+                Part::Variable(variable, style) => {
+                    let as_json = (*style == Style::Json)
+                        .then(|| variable.json(values)?.map(Json::canonical))
+                        .flatten();
+                    let value = as_json.map_or_else(|| variable.value(values), |text| Ok(text.into()))?;
+                    write(&mut output, &value, *style).map_err(|problem| variable.invalid(problem))?;
                 }
             }
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use parking_lot::Mutex;
 use pubtx_contract::{Call, Digester, File, FileBytes, FileFault, Invalid};
@@ -62,9 +62,10 @@ impl Upload {
         Ok(match endpoint.codec {
             Some(Codec::Raw) => values.files.values().next().cloned().map(Self::Raw),
             Some(Codec::Multipart) => {
+                let content = endpoint.content(values)?;
                 let fields = match &endpoint.payload_part {
-                    Some(name) => vec![(name.clone(), values.payload.canonical())],
-                    None => form_fields(values.payload)?,
+                    Some(name) => vec![(name.clone(), content.canonical())],
+                    None => form_fields(&content)?,
                 };
                 if let Some((name, _)) = fields.iter().find(|(name, _)| values.files.contains_key(name)) {
                     return Err(Invalid::new(
@@ -93,6 +94,24 @@ impl Upload {
             .chain(files.iter().map(|(name, file)| format!("{name}: {}", note(file))))
             .collect::<Vec<_>>()
             .join("\n")
+    }
+
+    /// Each file of a multipart body, whole and checked.
+    pub async fn read(
+        self,
+        deadline: Instant,
+        progress: &Progress,
+        call: &dyn Call,
+    ) -> io::Result<Vec<(String, File, Vec<u8>)>> {
+        let Self::Multipart { files, .. } = self else { return Ok(Vec::new()) };
+        let mut whole = Vec::new();
+        for (name, file) in files {
+            let source = call.open_file(&file.digest).await.map_err(|fault| progress.fail(&file, fault))?;
+            let pieces: Vec<_> =
+                checked(file.clone(), source, deadline, progress.clone()).try_collect().await?;
+            whole.push((name, file, pieces.concat()));
+        }
+        Ok(whole)
     }
 
     /// Opens the files, and makes them the request's body. No piece of one goes after `deadline`.

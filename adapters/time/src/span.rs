@@ -179,3 +179,13 @@ mod tests {
         }
     }
 }
+
+impl schemars::JsonSchema for Span {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Duration".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({ "type": "string", "pattern": r"^\s*[0-9.]", "examples": ["500ms", "10s", "1h 30m"] })
+    }
+}

@@ -11,7 +11,19 @@ use crate::{Effect, Event, Hold, LookupVerdict, doubt_about};
 const MAX_NAMED: usize = 5;
 
 impl Step<'_> {
+    /// With no marker, what has our name and content is ours only if an attempt of ours may have made it.
+    fn with_namesake_judged(&self, scan: &Scan) -> Option<Scan> {
+        let (id, tx) = (scan.namesake.clone()?, &self.tx);
+        Some(if tx.doubt.is_some() || tx.resource.is_reported() || tx.resource_id().is_some() {
+            Scan { ours: vec![id], ..scan.clone() }
+        } else {
+            Scan { name_taken_by: Some(id), ..scan.clone() }
+        })
+    }
+
     pub fn looked_up(&mut self, scan: &Scan) {
+        let judged = self.with_namesake_judged(scan);
+        let scan = judged.as_ref().unwrap_or(scan);
         let suspect = self.suspect_in(scan);
         let (verdict, detail) = match self.judge(scan, suspect.as_ref()) {
             Ok(verdict) => (verdict, String::new()),

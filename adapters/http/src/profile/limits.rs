@@ -3,9 +3,10 @@
 use std::num::NonZeroU32;
 
 use pubtx_config::PerSecond;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Limits {
     pub concurrency: Option<NonZeroU32>,

@@ -44,7 +44,7 @@ impl Marker {
     pub fn keys_in<'a>(&self, resource: &'a Json, key_length: usize) -> Vec<&'a str> {
         let mut keys = match (&self.form, resource.at(&self.shown_at)) {
             (MarkerForm::Name(_), name) => return name.and_then(Json::scalar).into_iter().collect(),
-            (MarkerForm::WholeField, Some(Json::String(key))) => vec![key.as_str()],
+            (MarkerForm::WholeField, Some(Json::String(key) | Json::Number(key))) => vec![key.as_str()],
             (MarkerForm::Suffix(suffix), Some(Json::String(text))) => {
                 let lead = suffix.before.trim_start();
                 starts_of(lead, text)

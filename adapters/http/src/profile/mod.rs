@@ -3,6 +3,7 @@
 //! A profile is read as it is `written`, and then compiled once into the types here, which cannot express
 //! one that is unsafe or contradicts itself.
 
+pub(crate) mod auth;
 mod compile;
 mod limits;
 mod marker;
@@ -18,9 +19,10 @@ mod written;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use http::HeaderName;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub(crate) use self::auth::{Auth, GrantType};
 pub use self::limits::Limits;
 pub(crate) use self::marker::{Marker, MarkerForm};
 pub use self::operation::{Bounds, Example};
@@ -29,10 +31,9 @@ pub use self::outline::Outline;
 pub use self::provenance::Provenance;
 pub(crate) use self::reads::{Compare, Owner, ReadBack, WhoAmI};
 pub(crate) use self::rules::{Condition, HintSource, RetryHint, Unit};
-pub(crate) use self::search::{Floor, FloorBy, List, Lookup, Next, NextBy};
-pub(crate) use self::values::IdSource;
+pub(crate) use self::search::{Floor, FloorBy, List, Lookup, Next, NextBy, Search, Slot};
+pub(crate) use self::values::{IdSource, Literal, Output};
 use crate::SetupError;
-use crate::template::Template;
 
 #[derive(Clone, Debug)]
 pub struct Profile {
@@ -51,7 +52,7 @@ pub struct Profile {
 }
 
 /// Another server than the base URL's, to which a request may go.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Origin {
     pub url: String,
@@ -63,35 +64,39 @@ pub(crate) struct Origin {
     pub is_configured: bool,
 }
 
-/// How a request is signed.
-#[derive(Clone, Debug)]
-pub(crate) enum Auth {
-    None,
-    Header {
-        name: HeaderName,
-        value: Template,
-    },
-    /// It gives `user:password`.
-    Basic(Template),
-    OAuth2 {
-        /// A URL, or a path under `base_url`.
-        token_url: String,
-        scope: Option<String>,
-        grant: GrantType,
-    },
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum GrantType {
-    /// The account's secret is `client_id:client_secret`.
-    #[default]
-    ClientCredentials,
-    /// The account's secret is a refresh token.
-    RefreshToken,
-}
-
 impl Profile {
+    pub fn json_schema() -> schemars::Schema {
+        schemars::schema_for!(written::Profile)
+    }
+
+    /// The secrets that each account must have, if it has several.
+    pub fn secret_names(&self) -> Vec<&str> {
+        if let Auth::Scheme(scheme) = &self.auth { Vec::from_iter(scheme.secret_names()) } else { Vec::new() }
+    }
+
+    /// False if the profile does not sign with SigV4.
+    pub fn set_region(&mut self, region: &str) -> bool {
+        let Auth::Scheme(scheme) = &mut self.auth else { return false };
+        Arc::make_mut(scheme)
+            .sigv4
+            .as_mut()
+            .map(|sigv4| region.trim().clone_into(&mut sigv4.region))
+            .is_some()
+    }
+
+    pub fn is_an_adapters(&self) -> bool {
+        self.operations
+            .values()
+            .all(|operation| operation.create.endpoint.path.source() == "/pubtx.v1.AdapterService/Send")
+    }
+
+    /// Has each account's secret handed to a [`Relay`](crate::Relay).
+    pub fn relay_secrets(&mut self) {
+        if !matches!(self.auth, Auth::None) {
+            self.auth = Auth::Relayed;
+        }
+    }
+
     pub fn set_bounds(&mut self, operation: &str, bounds: Bounds) -> Result<(), String> {
         let unknown = format!("the profile's operations are {}", self.operation_names());
         let operation = self.operations.get_mut(operation).ok_or(unknown)?;

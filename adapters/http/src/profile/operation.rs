@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use http::HeaderName;
 use pubtx_contract::{KeyPromise, Method, Span};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::marker::{Marker, MarkerForm};
 use super::reads::{Poll, ReadBack};
 use super::rules::Rule;
-use super::search::Lookup;
-use super::values::{Constant, IdSource, Pointer};
+use super::search::{Lookup, Search};
+use super::values::{Constant, IdSource, Output, Pointer};
 use crate::request::Endpoint;
 
 #[derive(Clone, Debug)]
@@ -20,7 +21,7 @@ pub(crate) struct Operation {
     pub example: Option<Example>,
     /// Every param that it needs, in the order of first use, with its limit if it has one.
     pub params: Vec<(String, Option<ParamKind>)>,
-    pub outputs: BTreeMap<String, Pointer>,
+    pub outputs: BTreeMap<String, Output>,
     pub create: Create,
     pub key: Option<Key>,
     pub key_format: KeyFormat,
@@ -30,7 +31,7 @@ pub(crate) struct Operation {
     pub read_back: Option<ReadBack>,
     /// Those that describe changes, which pubtx does not make.
     pub unused_tables: Vec<&'static str>,
-    /// The pointers of its `{payload./…}` placeholders.
+    /// The pointers of its `{payload./…}` placeholders, but for those in the create's body.
     pub named_fields: Vec<String>,
     /// Fingerprints of the operation as written: all of it, and its key, marker and lookup.
     pub written: u64,
@@ -38,7 +39,7 @@ pub(crate) struct Operation {
 }
 
 /// For `pubtx init` and `pubtx probe`.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Example {
     #[serde(default)]
@@ -47,7 +48,7 @@ pub struct Example {
     pub payload: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum ParamKind {
     /// Letters, digits, `-`, `_` and `.`: safe inside a selector or a filter expression.
@@ -66,6 +67,8 @@ pub(crate) struct Create {
     pub rules: Vec<Rule>,
     /// Added to every payload.
     pub fields: Vec<(Pointer, Constant)>,
+    /// The pointers of all that is sent of a payload, unless the whole of it is.
+    pub carried: Option<Vec<String>>,
     /// Payload fields under which the profile's promises do not hold.
     pub refuse: Vec<Pointer>,
     /// Texts that the provider cuts or splits when they are longer.
@@ -101,10 +104,12 @@ pub(crate) enum KeyPlace {
 pub(crate) enum KeyFormat {
     Base32 { length: usize },
     Uuid,
+    Digits { length: u32 },
+    Tid,
 }
 
 /// The bounds of an operation that a provider's config can set.
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Bounds {
     pub timeout: Option<Span>,
@@ -131,13 +136,15 @@ impl Operation {
     }
 
     pub fn has_unique_name(&self) -> bool {
-        self.lookup.as_ref().is_some_and(|lookup| lookup.list.is_none())
+        self.lookup.as_ref().is_some_and(|lookup| lookup.list().is_none())
     }
 
     /// The key as it is spelled for this provider.
     pub fn spell(&self, key: pubtx_contract::Key) -> String {
         match self.key_format {
             KeyFormat::Base32 { length } => key.base32(length),
+            KeyFormat::Digits { length } => key.digits(length),
+            KeyFormat::Tid => key.tid(),
             KeyFormat::Uuid => uuid::Builder::from_random_bytes(key.leading_bytes()).into_uuid().to_string(),
         }
     }
@@ -160,8 +167,10 @@ impl Operation {
                 bounds.lag;
         }
         if let Some(pages) = bounds.max_pages {
-            let list = self.lookup.as_mut().and_then(|lookup| lookup.list.as_mut());
-            list.ok_or("the operation has no list to page through")?.max_pages = pages;
+            let Some(Lookup { search: Search::List(list), .. }) = &mut self.lookup else {
+                return Err("the operation has no list to page through");
+            };
+            list.max_pages = pages;
         }
         Ok(())
     }

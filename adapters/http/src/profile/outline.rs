@@ -9,6 +9,7 @@ pub struct Outline {
     pub name: String,
     pub description: String,
     pub params: Vec<String>,
+
     pub files: Vec<String>,
     pub unused_tables: Vec<&'static str>,
     pub example: Option<Example>,
@@ -31,6 +32,7 @@ impl Profile {
             name: name.clone(),
             description: operation.description.clone(),
             params: operation.params.iter().map(|(name, _)| name.clone()).collect(),
+
             files: operation.create.files.clone(),
             unused_tables: operation.unused_tables.clone(),
             example: operation.example.clone(),

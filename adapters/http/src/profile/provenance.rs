@@ -2,9 +2,10 @@
 
 use pubtx_config::Date;
 use pubtx_contract::{Span, Time};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Provenance {
     pub source: Option<String>,

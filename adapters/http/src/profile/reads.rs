@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use pubtx_contract::Json;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::rules::Condition;
@@ -23,6 +24,8 @@ pub(crate) struct WhoAmI {
 pub(crate) struct Poll {
     /// Where the 202 names the work.
     pub handle: IdSource,
+    /// The acceptance that has a handle in place of an id.
+    pub when: Condition,
     pub endpoint: Arc<Endpoint>,
     pub done: Condition,
     pub failed: Option<Condition>,
@@ -55,7 +58,7 @@ pub(crate) struct ShownFile {
     pub download: Option<Arc<Endpoint>>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Compare {
     pub sent: Pointer,
@@ -77,7 +80,7 @@ impl Compare {
 }
 
 /// How a resource shows its account.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub(crate) enum Owner {
     Field(Pointer),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use pubtx_contract::{Class, Span};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::values::{Literal, Pointer};
@@ -15,11 +16,21 @@ pub(crate) struct Condition {
     pub header: BTreeMap<String, String>,
     pub body: BTreeMap<Pointer, Literal>,
     pub contains: BTreeMap<Pointer, String>,
+    pub null: Vec<Pointer>,
+    pub present: Vec<Pointer>,
 }
 
 impl Condition {
     pub fn looks_past_status(&self) -> bool {
-        !(self.header.is_empty() && self.body.is_empty() && self.contains.is_empty())
+        !self.header.is_empty() || self.pointers().next().is_some()
+    }
+
+    pub fn names_errors(&self) -> bool {
+        self.pointers().any(|pointer| pointer.starts_with("/errors/"))
+    }
+
+    fn pointers(&self) -> impl Iterator<Item = &Pointer> {
+        self.body.keys().chain(self.contains.keys()).chain(&self.null).chain(&self.present)
     }
 }
 
@@ -44,13 +55,14 @@ pub(crate) enum HintSource {
     Fixed(Span),
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Unit {
     #[default]
     Seconds,
     Milliseconds,
     Epoch,
+    EpochMilliseconds,
     Rfc3339,
     HttpDate,
 }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use pubtx_contract::{Json, LookupPromise, Span, Time};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::marker::Marker;
 use super::reads::Owner;
 use super::rules::Condition;
 use super::values::{IdParts, Pointer};
@@ -20,18 +20,38 @@ pub(crate) struct Lookup {
     pub endpoint: Arc<Endpoint>,
     pub promise: LookupPromise,
     /// Where an item shows whose it is, and its id.
-    pub marker: Marker,
     pub owner: Owner,
     pub id: IdParts,
-    /// `None` if the endpoint gives the one resource that has our unique name.
-    pub list: Option<List>,
+    pub search: Search,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Search {
+    List(Box<List>),
+    /// The endpoint gives the one resource that has our unique name.
+    Name {
+        absent: Condition,
+        /// The name is derived from the key, so it shows by itself which intent a resource is of.
+        is_the_key: bool,
+    },
 }
 
 impl Lookup {
+    pub fn list(&self) -> Option<&List> {
+        if let Search::List(list) = &self.search { Some(list) } else { None }
+    }
+
     /// Whether every intent with the same params reads the same list.
     pub fn is_shared(&self) -> bool {
-        !self.endpoint.path.has(&Variable::Key) && !self.endpoint.path.shows_content()
+        !self.endpoint.variables().any(|variable| *variable == Variable::Key || variable.is_content())
     }
+}
+
+/// Where a cursor or a filter goes in a request.
+#[derive(Clone, Debug)]
+pub(crate) enum Slot {
+    Param(String),
+    Body(Pointer),
 }
 
 #[derive(Clone, Debug)]
@@ -40,7 +60,7 @@ pub(crate) struct List {
     pub next: Option<Next>,
     /// A boolean that says whether there are more pages.
     pub more: Option<Pointer>,
-    /// A header that counts all items.
+    /// A header, or a pointer, that counts all items.
     pub total: Option<String>,
     /// A page on which the provider admits to leaving items out.
     pub incomplete: Option<Condition>,
@@ -57,22 +77,21 @@ pub(crate) struct Next {
     pub end: Option<Condition>,
 }
 
-/// `param` is the query parameter that asks for the next page.
 #[derive(Clone, Debug)]
 pub(crate) enum NextBy {
     Link,
     Cursor {
         at: Pointer,
-        param: String,
+        slot: Slot,
     },
     /// `at` points into the page's last item.
     LastId {
         at: Pointer,
-        param: String,
+        slot: Slot,
     },
     Page {
         first: u32,
-        param: String,
+        slot: Slot,
     },
 }
 
@@ -87,13 +106,13 @@ pub(crate) struct Floor {
 
 #[derive(Clone, Debug)]
 pub(crate) enum FloorBy {
-    /// The provider filters by this query parameter.
-    Param(String),
+    /// The provider filters by it.
+    Filter(Slot),
     /// The list is newest first, and the scan stops at an item whose field is too old.
     Field(Pointer),
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum TimeFormat {
     Rfc3339,
@@ -117,11 +136,13 @@ impl Floor {
 
 impl TimeFormat {
     /// In whole seconds, rounded down.
-    pub fn write(self, time: Time) -> String {
+    pub fn write(self, time: Time) -> Json {
         let seconds = time.as_millis() / 1000;
         match self {
-            Self::Epoch => seconds.to_string(),
-            Self::Rfc3339 => jiff::Timestamp::from_second(seconds).unwrap_or_default().to_string(),
+            Self::Epoch => Json::Number(seconds.to_string()),
+            Self::Rfc3339 => {
+                Json::String(jiff::Timestamp::from_second(seconds).unwrap_or_default().to_string())
+            }
         }
     }
 

@@ -1,12 +1,13 @@
 //! The small values of the profile language.
 
 use pubtx_contract::{Invalid, Json};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::template::{Template, Values};
 
 /// An RFC 6901 JSON pointer.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub(crate) struct Pointer(String);
 
@@ -115,7 +116,7 @@ pub(crate) enum IdSource {
     Header(String),
 }
 
-/// One part, or several that are joined by colons. At least one comes from the body.
+/// One part, or several that are joined by colons.
 #[derive(Clone, Debug)]
 pub(crate) struct IdParts(Vec<IdPart>);
 
@@ -144,16 +145,16 @@ impl TryFrom<toml::Value> for IdSource {
             toml::Value::Array(items) => items.iter().map(part).collect::<Result<_, _>>()?,
             one => vec![part(one)?],
         };
-        // An id made only of what we already know would pass its check against any response.
-        parts
-            .iter()
-            .any(|part| matches!(part, IdPart::Body(_)))
-            .then_some(Self::Body(IdParts(parts)))
-            .ok_or_else(forms)
+        (!parts.is_empty()).then_some(Self::Body(IdParts(parts))).ok_or_else(forms)
     }
 }
 
 impl IdParts {
+    /// It is made only of placeholders, so the client has chosen it.
+    pub fn is_chosen(&self) -> bool {
+        self.0.iter().all(|part| matches!(part, IdPart::Known(_)))
+    }
+
     pub fn find(&self, body: &Json, values: &Values<'_>) -> Option<String> {
         let text = |part: &IdPart| match part {
             IdPart::Body(pointer) => body.at(pointer)?.scalar().map(str::to_owned),
@@ -172,6 +173,10 @@ impl IdParts {
 }
 
 impl IdSource {
+    pub fn chosen(&self) -> Option<&IdParts> {
+        self.in_body().filter(|parts| parts.is_chosen())
+    }
+
     pub fn in_body(&self) -> Option<&IdParts> {
         if let Self::Body(parts) = self { Some(parts) } else { None }
     }
@@ -181,3 +186,33 @@ impl IdSource {
         parts.iter().filter_map(|part| if let IdPart::Known(template) = part { Some(template) } else { None })
     }
 }
+
+/// Where an operation's output comes from.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "String")]
+pub(crate) enum Output {
+    At(Pointer),
+    /// An address that the resource does not show, made of what it does.
+    Url(Template),
+}
+
+impl TryFrom<String> for Output {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if text.starts_with("https://") || text.starts_with("http://") {
+            text.try_into().map(Self::Url)
+        } else {
+            text.try_into().map(Self::At)
+        }
+    }
+}
+
+pubtx_config::schema_of!(Literal, { "description": "Any value" });
+pubtx_config::schema_of!(IdSource, {
+    "type": ["string", "array", "object"],
+    "items": { "type": "string" },
+    "properties": { "header": { "type": "string" } },
+    "additionalProperties": false
+});

@@ -45,6 +45,16 @@ impl Init {
             serde_json::Value::from(text.map_or("CHANGE-ME", String::as_str)).to_string()
         };
         let variable = format!("{}_SECRET", name.to_uppercase());
+        let parts =
+            profile.secret_names().into_iter().map(|part| (part, format!("{name}_{part}").to_uppercase()));
+        let (entries, variables): (Vec<_>, Vec<_>) = parts
+            .map(|(part, variable)| (format!("secrets.{part} = {{ env = \"{variable}\" }}"), variable))
+            .unzip();
+        let (secret, variable) = if entries.is_empty() {
+            (format!("secret = {{ env = \"{variable}\" }}"), variable)
+        } else {
+            (entries.join("\n"), variables.join("=… "))
+        };
         let listen = self.addresses.listen.map(|address| address.0);
         let config = format!(
             include_str!("init_config.txt"),
@@ -55,7 +65,7 @@ impl Init {
             base_url = quoted(self.base_url.as_ref().or(profile.base_url.as_ref())),
             account_id = quoted(self.account_id.as_ref()),
             account_hint = profile.account_id.as_deref().unwrap_or_default(),
-            variable = variable,
+            secret = secret,
         );
         fs::create_dir_all(&self.dir).with_context(|| format!("cannot create {}", self.dir.display()))?;
         create_private(&token_file, &format!("{}\n", pubtx_orchestrator::random_token()?))?;

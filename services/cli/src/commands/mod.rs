@@ -19,6 +19,7 @@ mod publish;
 mod resolve;
 mod restore;
 mod resume;
+mod schema;
 mod serve;
 mod status;
 mod watch;
@@ -67,6 +68,8 @@ pub enum Command {
     Profiles(profiles::Profiles),
     /// Test a profile's promises against a sandbox
     Probe(probe::Probe),
+    /// Print the JSON Schema of a profile, a config or a publication, for editors
+    Schema(schema::Schema),
     /// Run the fault-injecting mock provider
     Mock(mock::Mock),
     /// Measure throughput and latency against the mock provider
@@ -97,6 +100,7 @@ impl Command {
             Self::Restore(command) => command.run().await,
             Self::Profiles(command) => command.run(),
             Self::Probe(command) => command.run().await,
+            Self::Schema(command) => command.run(),
             Self::Mock(command) => command.run().await,
             Self::Bench(command) => command.run().await,
             Self::Completions(command) => command.run(),

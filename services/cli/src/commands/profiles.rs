@@ -2,6 +2,7 @@ use anyhow::Context;
 use clap::{Args, Subcommand};
 use pubtx_config::TomlFile;
 use pubtx_contract::{Method, Time};
+use pubtx_grpc::Address;
 use pubtx_http::{BUILT_IN, Outline, Profile, built_in};
 use pubtx_orchestrator::describe;
 
@@ -17,7 +18,7 @@ pub struct Profiles {
 enum Show {
     /// Print a profile, to copy and change
     Show {
-        /// A built-in profile
+        /// A built-in profile, or the URL of an adapter
         name: String,
     },
 }
@@ -25,7 +26,17 @@ enum Show {
 impl Profiles {
     pub fn run(self) -> anyhow::Result<Exit> {
         if let Some(Show::Show { name }) = self.show {
-            say!("{}", load(&name)?.0.trim_end());
+            let described = || {
+                Address::parse(&name, None)
+                    .map_err(|problem| format!("the URL {problem}"))
+                    .and_then(|address| pubtx_grpc::describe(&address))
+            };
+            let text = if name.contains("://") {
+                described().map_err(anyhow::Error::msg)?
+            } else {
+                load(&name)?.0.to_owned()
+            };
+            say!("{}", text.trim_end());
             return Ok(Exit::Done);
         }
         let (mut rows, mut has_expired) = (Vec::new(), false);
@@ -78,6 +89,7 @@ pub fn load(name: &str) -> anyhow::Result<(&'static str, Profile)> {
 pub fn mechanism(outline: &Outline) -> &'static str {
     match outline.method {
         Method::ProviderKey if outline.has_lookup => "key and lookup",
+        Method::ProviderKey if outline.window.is_none() => "key, never replayed",
         Method::ProviderKey => "idempotency key",
         Method::UniqueName => "unique name",
         Method::ReadBeforeRetry if outline.settle.and(outline.lag).is_none() => "lookup, finds only",

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use pubtx_config::{Secret, one_line};
+use pubtx_config::{Secret, as_pasted};
 use pubtx_contract::Class;
 use pubtx_engine::{InterventionError, LaneId};
 use pubtx_ledger::{AccountRow, Filter, Order};
@@ -57,7 +57,7 @@ impl Config {
 fn secret<'a>(provider: &ProviderConfig, text: &'a str) -> Result<&'a str, Status> {
     match text.len() {
         0 if !provider.provider.needs_secret() => Ok(text),
-        ..=MAX_SECRET_BYTES => one_line(text).map_err(|problem| invalid("secret", problem)),
+        ..=MAX_SECRET_BYTES => as_pasted(text).map_err(|problem| invalid("secret", problem)),
         _ => Err(invalid("secret", "is longer than 16 KiB")),
     }
 }

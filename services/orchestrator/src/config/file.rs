@@ -8,9 +8,10 @@ use std::path::PathBuf;
 use pubtx_config::{ByteCount, SecretSource};
 use pubtx_contract::Span;
 use pubtx_http::{Bounds, Limits, Provenance};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct File {
     #[serde(default)]
@@ -25,7 +26,7 @@ pub(super) struct File {
     pub providers: BTreeMap<String, Provider>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Server {
     pub listen: Option<Address>,
@@ -36,8 +37,9 @@ pub(super) struct Server {
     pub trace_url: Option<String>,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct Address(pub SocketAddr);
 
 impl TryFrom<String> for Address {
@@ -55,24 +57,29 @@ impl TryFrom<String> for Address {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Tls {
     pub cert_file: PathBuf,
     pub key_file: PathBuf,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Ledger {
     /// The URL, or a secret that holds it.
+    #[schemars(with = "LedgerUrl")]
     pub url: toml::Value,
     pub lease: Option<Span>,
     pub skew: Option<Span>,
     pub retention: Option<Span>,
 }
 
-#[derive(Default, Deserialize)]
+struct LedgerUrl;
+
+pubtx_config::schema_of!(LedgerUrl, { "type": ["string", "object"] });
+
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Files {
     pub url: Option<String>,
@@ -80,7 +87,7 @@ pub(super) struct Files {
     pub keep_unused: Option<Span>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Caller {
     pub token: Option<SecretSource>,
@@ -97,23 +104,28 @@ pub(super) struct Caller {
     pub quota: Quota,
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Quota {
     pub unfinished: Option<u32>,
     pub stored_bytes: Option<ByteCount>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Secrets {
     pub keys: Vec<SecretSource>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Provider {
-    pub profile: String,
+    /// A built-in name or a file. With an `adapter` it can be left out.
+    pub profile: Option<String>,
+    pub adapter: Option<Adapter>,
+    /// Of a profile that signs with SigV4.
+    pub region: Option<String>,
+    pub http2: Option<bool>,
     pub base_url: String,
     #[serde(default)]
     pub owner: String,
@@ -145,7 +157,17 @@ pub(super) struct Provider {
     pub oauth_client: Option<OAuthClient>,
 }
 
-#[derive(Deserialize)]
+/// A program that serves `AdapterService`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Adapter {
+    pub url: String,
+    /// Handed to it with each call.
+    #[serde(default)]
+    pub settings: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct OAuthClient {
     pub id: AccountId,
@@ -158,7 +180,7 @@ pub(super) struct OAuthClient {
     pub revoked_errors: Vec<String>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Resend {
     #[default]
@@ -166,14 +188,14 @@ pub(super) enum Resend {
     Manual,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Unverifiable {
     Hold,
     Close,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Budget {
     pub max_sends: Option<NonZeroU32>,
@@ -183,7 +205,7 @@ pub(super) struct Budget {
     pub max_backoff: Option<Span>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Breaker {
     pub failures: Option<NonZeroU32>,
@@ -191,17 +213,20 @@ pub(super) struct Breaker {
     pub max_cooldown: Option<Span>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Account {
     pub id: AccountId,
     pub secret: Option<SecretSource>,
+    /// Several, by the names that the profile gives them.
+    #[serde(default)]
+    pub secrets: BTreeMap<String, SecretSource>,
     #[serde(default)]
     pub limits: Limits,
 }
 
 /// Numeric ids are often typed without quotes.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "an account id, as text or a whole number")]
 pub(super) enum AccountId {
     Text(String),

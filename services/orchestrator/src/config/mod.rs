@@ -3,6 +3,7 @@
 mod callers;
 mod file;
 mod files;
+mod profile;
 mod provider;
 mod successor;
 
@@ -125,6 +126,10 @@ impl Source<'_> {
 }
 
 impl Config {
+    pub fn json_schema() -> schemars::Schema {
+        schemars::schema_for!(file::File)
+    }
+
     /// For a command, which is better stopped by a missing secret than left to find that out later.
     pub fn load(path: &Path) -> Result<Self, FileError> {
         Self::load_with(path, Listening::default())?.with_every_secret()

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use pubtx_config::{FileError, PerSecond, TomlFile};
+use pubtx_config::{FileError, PerSecond, Secret};
 use pubtx_contract::{Backoff, Span, Time};
 use pubtx_engine::{Account, BreakerPolicy, LaneId, Limits, Policy, Rate};
-use pubtx_http::{BUILT_IN, Connection, HttpAdapter, OAuthClient, Profile, Provider, SetupError, built_in};
+use pubtx_grpc::Remote;
+use pubtx_http::{Connection, HttpAdapter, OAuthClient, Provider, SetupError};
 use pubtx_machine::Budget;
 
-use super::{Source, file};
+use super::{Source, file, profile};
 
 /// Enough to keep a provider that takes 200 ms busy at 2,500 requests a second.
 const DEFAULT_CONCURRENCY: u32 = 512;
@@ -25,6 +26,8 @@ pub struct ProviderConfig {
     pub profile_name: String,
     pub owner: String,
     pub provider: Arc<Provider>,
+    /// Its adapter, if that is a program of its own.
+    pub remote: Option<Arc<Remote>>,
     pub policy: Policy,
     pub accounts: Vec<Account>,
     pub(crate) total_limits: Option<Limits>,
@@ -103,26 +106,31 @@ pub(super) fn load(
             revoked_errors: client.revoked_errors.clone(),
         }))
     });
+    let remote = profile::remote(source, name, written, ca.as_deref())?;
     let connection = Connection {
         ca: ca.map(String::into_bytes),
         proxy: written.proxy.clone(),
         oauth_client: oauth_client.transpose()?,
         account_urls: written.account_urls.clone(),
         network: None,
+        is_http1_only: written.http2 == Some(false),
+        relay: remote.clone().map(|remote| remote as _),
     };
+    let base_url = remote.as_ref().map_or(&written.base_url, |remote| &remote.address.url);
     let provider =
-        Provider::new(profile(source, name, written)?, &written.base_url, &connection).map_err(|cause| {
-            let key = match cause {
-                SetupError::BaseUrl => "base_url",
-                SetupError::CaFile => "ca_file",
-                SetupError::Origin(_) => "origins",
-                SetupError::Proxy => "proxy",
-                SetupError::AccountUrl(_) | SetupError::WildcardWithProxy => "account_urls",
-                SetupError::OAuthClient => "oauth_client",
-                SetupError::TokenUrl | SetupError::Client { .. } => "profile",
-            };
-            source.file.error_at(&keys(key), cause.to_string())
-        })?;
+        Provider::new(profile::load(source, name, written, remote.as_deref())?, base_url, &connection)
+            .map_err(|cause| {
+                let key = match cause {
+                    SetupError::BaseUrl => "base_url",
+                    SetupError::CaFile => "ca_file",
+                    SetupError::Origin(_) => "origins",
+                    SetupError::Proxy => "proxy",
+                    SetupError::AccountUrl(_) | SetupError::WildcardWithProxy => "account_urls",
+                    SetupError::OAuthClient => "oauth_client",
+                    SetupError::TokenUrl | SetupError::Client { .. } => "profile",
+                };
+                source.file.error_at(&keys(key), cause.to_string())
+            })?;
     let policy = policy(written);
     let Budget { max_sends, max_reads, deadline } = policy.budget;
     source.require(
@@ -165,7 +173,17 @@ pub(super) fn load(
             &keys("id"),
             "is empty; it is what a read-back must show as the resource's account",
         )?;
-        let secret = account.secret.as_ref().map(|secret| source.secret_or_missing(&keys("secret"), secret));
+        source.require(
+            account.secret.is_none() || account.secrets.is_empty(),
+            &keys("secrets"),
+            "set secret or secrets, not both",
+        )?;
+        let one = account.secret.as_ref().map(|secret| source.secret_or_missing(&keys("secret"), secret));
+        let parts = account
+            .secrets
+            .iter()
+            .map(|(part, secret)| (part.clone(), source.secret_or_missing(&keys("secrets"), secret)));
+        let secret = one.or((!account.secrets.is_empty()).then(|| Secret::several(parts.collect())));
         let adapter = HttpAdapter::new(provider.clone(), &id, secret)
             .map_err(|cause| source.file.error_at(&keys("secret"), cause))?;
         accounts.push(Account {
@@ -178,7 +196,8 @@ pub(super) fn load(
         });
     }
     Ok(ProviderConfig {
-        profile_name: written.profile.clone(),
+        profile_name: written.profile.clone().unwrap_or_else(|| "an adapter".into()),
+        remote,
         owner: written.owner.clone(),
         total_limits: written.total_limits.map(|total| limits(total, u32::MAX, &written.breaker)),
         usual_limits: limits_over(Default::default()),
@@ -191,39 +210,6 @@ pub(super) fn load(
         policy,
         accounts,
     })
-}
-
-fn profile(source: &Source<'_>, name: &str, written: &file::Provider) -> Result<Profile, FileError> {
-    let file = match built_in(&written.profile) {
-        Some(text) => TomlFile::new(format!("built-in profile {}", written.profile), text),
-        None => TomlFile::read(&source.folder.join(&written.profile)).map_err(|error| {
-            let names: Vec<_> = BUILT_IN.iter().map(|(name, _)| *name).collect();
-            source.file.error_at(
-                &["providers", name, "profile"],
-                format!("{error}; the built-in profiles are {}", names.join(", ")),
-            )
-        })?,
-    };
-    let mut profile = Profile::parse(&file)?;
-    if let Some(newer) = &written.provenance {
-        profile.provenance.renew(newer);
-        let problem = profile.provenance.problem();
-        source.require(problem.is_none(), &["providers", name, "provenance"], problem.unwrap_or_default())?;
-    }
-    if let Some(token_url) = written.oauth_client.as_ref().and_then(|client| client.token_url.as_ref()) {
-        profile.use_refresh_tokens(token_url);
-    }
-    for (origin, url) in &written.origins {
-        profile
-            .set_origin(origin, url)
-            .map_err(|cause| source.file.error_at(&["providers", name, "origins", origin], cause))?;
-    }
-    for (operation, bounds) in &written.overrides {
-        profile
-            .set_bounds(operation, *bounds)
-            .map_err(|cause| source.file.error_at(&["providers", name, "overrides", operation], cause))?;
-    }
-    Ok(profile)
 }
 
 fn policy(written: &file::Provider) -> Policy {

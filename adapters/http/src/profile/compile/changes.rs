@@ -30,7 +30,7 @@ fn check_one(
     for (key, path) in [("path", Some(&change.path)), ("witness", change.witness.as_ref())] {
         let Some(path) = path else { continue };
         at.key(key).path(path)?;
-        at.key(key).require(!path.has(&Variable::Secret), "a secret belongs under [auth]")?;
+        at.key(key).require(!path.variables().any(Variable::is_secret), "a secret belongs under [auth]")?;
     }
     let bounds = Bounds { timeout: change.timeout, settle: change.settle, ..Bounds::default() };
     bounds.check().map_err(|problem| at.error(problem))?;

@@ -1,12 +1,14 @@
 //! Compiles a written profile. One that is unsafe or contradicts itself is refused, with its line and how to
 //! mend it.
 
+mod auth;
 mod changes;
 mod files;
 mod operation;
 mod place;
 mod placeholders;
 mod reads;
+mod request;
 
 use std::sync::Arc;
 
@@ -17,24 +19,27 @@ use pubtx_contract::{Json, Purpose};
 use self::place::{Compiled, Place};
 use super::values::Literal;
 use super::{Auth, HintSource, Profile, RetryHint, WhoAmI, written};
-use crate::request::Endpoint;
+use crate::request::Common;
 use crate::template::{Template, Variable};
 
 impl Profile {
     pub fn parse(file: &TomlFile) -> Result<Self, FileError> {
         let (written, root): (written::Profile, _) = (file.parse()?, Place::root(file));
         written.provenance.problem().map_or(Ok(()), |problem| Err(root.key("provenance").error(problem)))?;
-        let auth =
-            written.auth.as_ref().map_or(Ok(Auth::None), |written| auth(&root.key("auth"), written))?;
+
         let headers = written
             .headers
             .iter()
             .map(|(name, value)| shared_header(&root.key("headers").key(name), name, value));
-        let headers: Vec<_> = headers.collect::<Compiled<_>>()?;
+        let common = Common { headers: headers.collect::<Compiled<_>>()?, answers: written.answers };
+        let auth = written
+            .auth
+            .as_ref()
+            .map_or(Ok(Auth::None), |auth| auth::compile(&root.key("auth"), auth, &written, &common))?;
         let whoami = written
             .whoami
             .as_ref()
-            .map(|written| whoami(&root.key("whoami"), written, &headers))
+            .map(|written| whoami(&root.key("whoami"), written, &common))
             .transpose()?;
         let hints = written.retry_after.iter().enumerate();
         let retry_after = hints
@@ -48,7 +53,7 @@ impl Profile {
                 as_json.at(&format!("/operations{}", Json::pointer_to(name))).unwrap_or(&Json::Null);
             files::check(&root.key("operations").key(name), operation, &written.origins)?;
             let compiled =
-                operation::compile(&root.key("operations").key(name), operation, as_json, &headers)?;
+                operation::compile(&root.key("operations").key(name), operation, as_json, &common)?;
             Ok((name.clone(), Arc::new(compiled)))
         });
         let operations = operations.collect::<Compiled<_>>()?;
@@ -68,33 +73,6 @@ impl Profile {
     }
 }
 
-fn auth(at: &Place<'_>, auth: &written::Auth) -> Compiled<Auth> {
-    at.one_of(
-        [auth.header.is_some(), auth.basic.is_some(), auth.oauth2.is_some()]
-            .map(|is_set| is_set.then_some(())),
-        "header, basic and oauth2",
-    )?;
-    let with_secret = |template: &Template| {
-        let is_known = |variable: &Variable| matches!(variable, Variable::Secret | Variable::Account);
-        let is_sound = template.has(&Variable::Secret) && template.variables().all(is_known);
-        at.require(
-            is_sound,
-            "write {secret} where the account's secret goes; {account} is the only other placeholder",
-        )
-        .map(|()| template.clone())
-    };
-    match (&auth.header, &auth.value, &auth.basic, auth.oauth2.clone()) {
-        (Some(name), Some(value), ..) => {
-            Ok(Auth::Header { name: at.key("header").header(name, Some(value))?, value: with_secret(value)? })
-        }
-        (None, None, Some(pair), _) => with_secret(pair).map(Auth::Basic),
-        (None, None, _, Some(written::OAuth2 { token_url, scope, grant })) => {
-            Ok(Auth::OAuth2 { token_url, scope, grant })
-        }
-        _ => Err(at.error("header and value go together, as in value = \"Bearer {secret}\"")),
-    }
-}
-
 /// One that goes with every request.
 fn shared_header(at: &Place<'_>, name: &str, value: &Template) -> Compiled<(HeaderName, Template)> {
     let name = at.header(name, Some(value))?;
@@ -106,16 +84,17 @@ fn shared_header(at: &Place<'_>, name: &str, value: &Template) -> Compiled<(Head
     Ok((name, value.clone()))
 }
 
-fn whoami(at: &Place<'_>, whoami: &written::WhoAmI, headers: &[(HeaderName, Template)]) -> Compiled<WhoAmI> {
-    at.key("path").path(&whoami.path)?;
+fn whoami(at: &Place<'_>, whoami: &written::WhoAmI, common: &Common) -> Compiled<WhoAmI> {
+    let request = whoami.request();
+    let own = request.path.iter().chain(request.headers.values()).chain(request.body_templates());
     at.key("path").require(
-        whoami.path.variables().all(|variable| *variable == Variable::Account),
+        own.flat_map(Template::variables)
+            .all(|variable| matches!(variable, Variable::Account | Variable::Null)),
         "it is asked once for all intents, so only {account} fits here",
     )?;
-    Ok(WhoAmI {
-        endpoint: Endpoint::read(Purpose::WhoAmI, &whoami.path, headers),
-        account: whoami.account.clone(),
-    })
+    let endpoint = request::compile(at, Purpose::WhoAmI, &request, common, &[])?;
+    at.key("path").path(&endpoint.path)?;
+    Ok(WhoAmI { endpoint: endpoint.into(), account: whoami.account.clone() })
 }
 
 fn retry_hint(at: &Place<'_>, hint: &written::RetryHint) -> Compiled<RetryHint> {

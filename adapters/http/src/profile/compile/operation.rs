@@ -1,36 +1,38 @@
 //! Compiles an operation: its create, its key and its marker.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use http::header::CONTENT_TYPE;
-use http::{HeaderName, Method};
+
 use pubtx_contract::{Class, Json, KeyPromise, Purpose, fingerprint};
 
 use super::place::{Compiled, Place};
-use super::placeholders;
 use super::reads::Reads;
+use super::{placeholders, request};
 use crate::codec::Codec;
 use crate::profile::marker::{Marker, MarkerForm, Wrapping};
 use crate::profile::operation::{Bounds, Create, Key, KeyFormat, KeyPlace, Operation};
 use crate::profile::rules::Rule;
 use crate::profile::written;
-use crate::request::Endpoint;
+use crate::request::Common;
 use crate::template::{Template, Variable};
 
 /// 80 bits. With fewer, two intents could share a key.
 const MIN_KEY_LENGTH: usize = 16;
 const UUID_LENGTH: usize = 36;
+const TID_LENGTH: usize = 13;
+/// What a signed 64-bit integer holds, and what a double does.
+const DIGITS: usize = 18;
+const MIN_DIGITS: usize = 15;
 const DEFAULT_MIN_RATE: u64 = 256 << 10;
 
-/// `headers` go with each of its requests.
 pub(super) fn compile(
     at: &Place<'_>,
     written: &written::Operation,
     as_json: &Json,
-    headers: &[(HeaderName, Template)],
+    common: &Common,
 ) -> Compiled<Operation> {
-    let create = create(&at.key("create"), written, headers)?;
+    let create = create(&at.key("create"), written, common)?;
     placeholders::check(at, written)?;
     let key =
         written.key.as_ref().map(|written_key| key(&at.key("key"), written_key, written)).transpose()?;
@@ -39,18 +41,18 @@ pub(super) fn compile(
         .as_ref()
         .map(|written_marker| marker(&at.key("marker"), written_marker, written))
         .transpose()?;
-    let reads = Reads { at, written, headers };
+    let reads = Reads { at, written, common };
     Ok(Operation {
         description: written.description.clone(),
         example: written.example.clone(),
-        params: placeholders::params(written, headers.iter().map(|(_, value)| value)),
+        params: placeholders::params(written, common.headers.iter().map(|(_, value)| value)),
         outputs: written.outputs.clone(),
         create,
         key,
-        key_format: key_format(written.key.as_ref()),
+        key_format: key_format(at, written)?,
         read_back: reads.read_back()?,
         poll: reads.poll()?,
-        lookup: reads.lookup(marker.as_ref())?,
+        lookup: reads.lookup()?,
         marker,
         unused_tables: super::changes::check(at, written)?,
         named_fields: placeholders::payload_pointers(written),
@@ -59,26 +61,18 @@ pub(super) fn compile(
     })
 }
 
-fn create(
-    at: &Place<'_>,
-    operation: &written::Operation,
-    shared: &[(HeaderName, Template)],
-) -> Compiled<Create> {
+fn create(at: &Place<'_>, operation: &written::Operation, common: &Common) -> Compiled<Create> {
     let create = &operation.create;
-    let method =
-        [Method::POST, Method::PUT, Method::PATCH].into_iter().find(|method| *method == *create.method);
-    let method = method.ok_or_else(|| at.key("method").error("use \"POST\", \"PUT\" or \"PATCH\""))?;
     let max_pages = operation.lookup.as_ref().map(|lookup| lookup.max_pages);
     Bounds { timeout: Some(create.timeout), max_pages, ..Bounds::default() }
         .check()
         .map_err(|problem| at.error(problem))?;
-    let mut own = own_headers(&at.key("headers"), &create.headers)?;
+    let mut implied = Vec::new();
     if let (Codec::Raw, [file]) = (create.encoding, &create.files[..]) {
         let media_type = Template::try_from(format!("{{file.{file}.media_type}}"));
-        own.insert(0, (CONTENT_TYPE, media_type.map_err(|problem| at.key("files").error(problem))?));
+        implied.push((CONTENT_TYPE, media_type.map_err(|problem| at.key("files").error(problem))?));
     }
-    let mut endpoint =
-        Endpoint::write(Purpose::Create, method, create.path.clone(), create.encoding, [shared, &own]);
+    let mut endpoint = request::compile(at, Purpose::Create, &create.request(), common, &implied)?;
     (endpoint.payload_part, endpoint.origin) = (create.payload_part.clone(), create.origin.clone());
     let fields = at.key("fields").constants(&create.fields)?;
     let rules = create
@@ -91,7 +85,12 @@ fn create(
         operation.unique.is_none() || rules.iter().any(|rule| rule.means == Class::Exists),
         "a unique name needs a rule with means = \"exists\"",
     )?;
+    at.key("id").require(
+operation.unique.is_some() || create.id.as_ref().is_none_or(|id| id.chosen().is_none()),
+"an id is a pointer, since placeholders alone would pass against any response; if the client chooses it, add [unique]",
+)?;
     Ok(Create {
+        carried: placeholders::carried(at, operation)?,
         endpoint: Arc::new(endpoint),
         timeout: create.timeout,
         settle: create.settle,
@@ -104,13 +103,6 @@ fn create(
         min_rate: create.min_rate.map_or(DEFAULT_MIN_RATE, |rate| rate.0),
         has_harmless_orphans: create.orphans.is_some(),
     })
-}
-
-fn own_headers(
-    at: &Place<'_>,
-    written: &BTreeMap<String, Template>,
-) -> Compiled<Vec<(HeaderName, Template)>> {
-    written.iter().map(|(name, value)| Ok((at.header(name, Some(value))?, value.clone()))).collect()
 }
 
 pub(super) fn rule(at: &Place<'_>, rule: &written::Rule, operation: &written::Operation) -> Compiled<Rule> {
@@ -148,11 +140,6 @@ fn key(at: &Place<'_>, key: &written::Key, operation: &written::Operation) -> Co
         "write {key} in create.path where it travels",
     )?;
     at.key("quoted").require(!key.quoted || key.header.is_some(), "only a header is quoted; remove it")?;
-    let shortest = if key.format == written::KeyFormat::Uuid { UUID_LENGTH } else { MIN_KEY_LENGTH };
-    at.key("max_length").require(
-        key.max_length.is_none_or(|length| length >= shortest),
-        format!("this key needs at least {shortest} characters"),
-    )?;
     let account_scoped = key.scope == written::Scope::Account;
     Ok(Key {
         place,
@@ -160,12 +147,31 @@ fn key(at: &Place<'_>, key: &written::Key, operation: &written::Operation) -> Co
     })
 }
 
-fn key_format(key: Option<&written::Key>) -> KeyFormat {
-    if key.is_some_and(|key| key.format == written::KeyFormat::Uuid) {
-        return KeyFormat::Uuid;
-    }
-    let cap = key.and_then(|key| key.max_length).unwrap_or(usize::MAX);
-    KeyFormat::Base32 { length: cap.min(pubtx_contract::Key::DEFAULT_LENGTH) }
+fn key_format(at: &Place<'_>, operation: &written::Operation) -> Compiled<KeyFormat> {
+    let of_name = operation.unique.as_ref().filter(|name| name.format.is_some() || name.max_length.is_some());
+    let (at, format, cap) = match (&operation.key, of_name) {
+        (Some(_), Some(_)) => {
+            return Err(at.key("unique").error("there is one key; give its format under [key] alone"));
+        }
+        (Some(key), None) => (at.key("key"), key.format, key.max_length),
+        (None, name) => (
+            at.key("unique"),
+            name.and_then(|name| name.format).unwrap_or_default(),
+            name.and_then(|name| name.max_length),
+        ),
+    };
+    let cap = cap.unwrap_or(usize::MAX);
+    let (format, shortest) = match format {
+        written::KeyFormat::Base32 => {
+            (KeyFormat::Base32 { length: cap.min(pubtx_contract::Key::DEFAULT_LENGTH) }, MIN_KEY_LENGTH)
+        }
+        written::KeyFormat::Uuid => (KeyFormat::Uuid, UUID_LENGTH),
+        written::KeyFormat::Digits => (KeyFormat::Digits { length: cap.min(DIGITS) as u32 }, MIN_DIGITS),
+        written::KeyFormat::Tid => (KeyFormat::Tid, TID_LENGTH),
+    };
+    at.key("max_length")
+        .require(cap >= shortest, format!("this key needs at least {shortest} characters"))?;
+    Ok(format)
 }
 
 fn marker(at: &Place<'_>, marker: &written::Marker, operation: &written::Operation) -> Compiled<Marker> {
@@ -176,7 +182,7 @@ fn marker(at: &Place<'_>, marker: &written::Marker, operation: &written::Operati
     let shown_at = marker.read.clone().or_else(|| marker.field.clone());
     let shown_at =
         shown_at.ok_or_else(|| at.error("name the `field` that carries it, or say where to `read` it"))?;
-    let mut sent = operation.create.headers.values().chain([&operation.create.path]);
+
     if marker.name.is_some() {
         at.require(
             marker.field.is_none() && marker.suffix.is_none() && marker.label.is_none(),
@@ -188,8 +194,8 @@ fn marker(at: &Place<'_>, marker: &written::Marker, operation: &written::Operati
         )?;
     } else if marker.field.is_none() {
         at.require(
-            sent.any(|template| template.has(&Variable::Key)),
-            "with no `field`, write {key} in create.path where it travels",
+            placeholders::sends_key(operation),
+            "with no `field`, write {key} in create.path, a header or the body, where it travels",
         )?;
     }
     let mut steps = operation.read_back.iter().flat_map(|read_back| &read_back.then);
@@ -249,5 +255,11 @@ fn mechanism_fingerprint(operation: &Json) -> u64 {
         "/unique/path",
     ];
     let parts = PARTS.map(|pointer| operation.at(pointer).map(Json::canonical).unwrap_or_default());
-    fingerprint(parts.iter().map(String::as_bytes))
+    // These count only where they are written, so that a profile without them keeps its fingerprint.
+    let more = ["lookup", "unique"].into_iter().flat_map(|table| {
+        ["body", "graphql", "variables", "headers", "absent"].map(|key| format!("/{table}/{key}"))
+    });
+    let more =
+        Vec::from_iter(more.filter_map(|pointer| Some(operation.at(&pointer)?.canonical() + &pointer)));
+    fingerprint(parts.iter().chain(&more).map(String::as_bytes))
 }

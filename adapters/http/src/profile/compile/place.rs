@@ -56,7 +56,7 @@ impl<'a> Place<'a> {
 
     pub fn path(&self, path: &Template) -> Compiled {
         self.require(
-            path.source().starts_with('/') && !path.source().contains('#'),
+            (path.source().is_empty() || path.source().starts_with('/')) && !path.source().contains('#'),
             "a path starts with / and has no #; the host is the provider's base_url",
         )
     }
@@ -68,8 +68,8 @@ impl<'a> Place<'a> {
 
     /// What a rule matches, whatever it means.
     pub fn matching(&self, rule: &written::Rule) -> Compiled<Condition> {
-        let written::Rule { status, header, body, contains, .. } = rule.clone();
-        let condition = Condition { status, header, body, contains };
+        let written::Rule { status, header, body, contains, null, present, .. } = rule.clone();
+        let condition = Condition { status, header, body, contains, null, present };
         let names_something = !condition.status.is_empty() || condition.looks_past_status();
         self.require(names_something, "it would match every response; add status, header, body or contains")
             .map(|()| condition)

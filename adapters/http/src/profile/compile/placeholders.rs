@@ -1,28 +1,37 @@
 //! The placeholders of an operation: where each may stand, and what they ask of a request.
 
 use super::place::{Compiled, Place};
+use crate::codec::Codec;
+use crate::payload::is_within;
 use crate::profile::operation::ParamKind;
-use crate::profile::values::{Constant, IdSource, Literal};
-use crate::profile::written::Operation;
+use crate::profile::values::{Constant, IdSource, Literal, Output};
+use crate::profile::written::{Operation, Request};
 use crate::template::{Template, Variable};
 
+const CREATE_BODY: [&str; 2] = ["create", "body"];
+
 pub(super) fn check(operation_at: &Place<'_>, operation: &Operation) -> Compiled {
-    for ([table, key], template) in templates(operation) {
-        let (at, source) = (operation_at.key(table).key(key), template.source());
+    for (([table, key], is_later), template) in templates(operation) {
+        let (at, source) = (
+            operation_at.key(table).key(if is_later && key != "files" { "then" } else { key }),
+            template.source(),
+        );
         let may_be_address = key == "files" || (table == "create" && operation.create.origin.is_some());
-        if matches!(key, "path" | "then" | "files") && !(may_be_address && template.address().is_some()) {
+        if matches!(key, "path" | "files") && !(may_be_address && template.address().is_some()) {
             at.path(&template)?;
         }
         for variable in template.variables() {
             let fits = match variable {
-                Variable::Secret => {
+                Variable::Secret | Variable::Signing(_) => {
                     return at.require(
                         false,
                         "{secret} belongs under [auth] alone, so that it stays out of URLs and bodies",
                     );
                 }
-                Variable::Id(_) => table == "read_back",
-                Variable::Read(_) => matches!(key, "then" | "files"),
+                Variable::Id(_) => matches!(table, "read_back" | "outputs"),
+                Variable::Null => key == "body",
+                Variable::Payload(pointer) if pointer.is_empty() => [table, key] == CREATE_BODY,
+                Variable::Read(_) => is_later || table == "outputs",
                 Variable::File(name, _) => operation.create.files.contains(name),
                 Variable::Handle => table == "poll",
                 Variable::Param(_) | Variable::Payload(_) | Variable::Key | Variable::Account => true,
@@ -30,7 +39,7 @@ pub(super) fn check(operation_at: &Place<'_>, operation: &Operation) -> Compiled
             at.require(fits, "it has a placeholder whose value is not known at this step; remove it")?;
         }
         // Percent-encoding does not stop a comma or an operator from changing what a selector means.
-        let query = source.split_once('?').map_or("", |(_, query)| query);
+        let query = source.split_once('?').filter(|_| key != "body").map_or("", |(_, query)| query);
         let selectors = query
             .split('&')
             .filter_map(|pair| pair.split_once('='))
@@ -68,11 +77,45 @@ pub(super) fn params<'a>(
     params
 }
 
-/// The pointers of its `{payload./…}` placeholders.
+pub(super) fn sends_key(operation: &Operation) -> bool {
+    let is_sent = |[table, key]: [&str; 2]| table == "create" && key != "id";
+    templates(operation).iter().any(|((place, _), template)| is_sent(*place) && template.has(&Variable::Key))
+}
+
+/// The pointers of all that the create sends of a payload, unless it sends the whole.
+pub(super) fn carried(at: &Place<'_>, operation: &Operation) -> Compiled<Option<Vec<String>>> {
+    let request = operation.create.request();
+    if operation.create.encoding == Codec::Raw {
+        return Ok(Some(payload_pointers(operation)));
+    }
+    let templates = request.path.iter().chain(request.headers.values()).chain(request.body_templates());
+    let pointers = Vec::from_iter(templates.flat_map(Template::payload_pointers).map(str::to_owned));
+    if (request.body.is_none() && request.graphql.is_none()) || pointers.iter().any(String::is_empty) {
+        return Ok(None);
+    }
+    let marker = operation.marker.as_ref().and_then(|marker| marker.field.as_ref());
+    let added = operation
+        .create
+        .fields
+        .keys()
+        .chain(marker)
+        .chain(operation.key.as_ref().and_then(|key| key.body.as_ref()));
+    for pointer in added {
+        let is_carried = pointers.iter().any(|carried| is_within(pointer, carried));
+        at.key("body").require(is_carried, format!("it leaves out {0}, which pubtx adds to the payload; write {{payload}} or {{payload.{0}}} in it", &**pointer))?;
+    }
+    Ok(Some(pointers))
+}
+
+/// The pointers of its `{payload./…}` placeholders, but for those in the create's body.
 pub(super) fn payload_pointers(operation: &Operation) -> Vec<String> {
     let templates = templates(operation);
     let of_poll = operation.poll.iter().flat_map(|poll| poll.handle.templates().chain(poll.id.templates()));
-    let all = templates.iter().map(|(_, template)| template).chain(of_poll);
+    let all = templates
+        .iter()
+        .filter(|((place, _), _)| *place != CREATE_BODY)
+        .map(|(_, template)| template)
+        .chain(of_poll);
     all.flat_map(Template::payload_pointers).map(str::to_owned).collect()
 }
 
@@ -80,28 +123,62 @@ fn in_literal(literal: &Literal) -> Vec<Template> {
     Constant::try_from(literal).iter().flat_map(Constant::templates).cloned().collect()
 }
 
-/// The templates of every request and check, each with its place in the file.
-fn templates(operation: &Operation) -> Vec<([&'static str; 2], Template)> {
-    let mut found = vec![(["create", "path"], operation.create.path.clone())];
-    let mut add = |place, templates: &mut dyn Iterator<Item = Template>| {
-        found.extend(templates.map(|template| (place, template)))
+/// A table and a key in it, and whether the template is filled after the resource has been read.
+type Site = ([&'static str; 2], bool);
+
+/// The templates of every request and check.
+fn templates(operation: &Operation) -> Vec<(Site, Template)> {
+    let mut found = Vec::new();
+    let mut add = |place, is_later, templates: Vec<Template>| {
+        found.extend(templates.into_iter().map(|template| ((place, is_later), template)))
     };
-    add(["create", "headers"], &mut operation.create.headers.values().cloned());
-    add(["create", "fields"], &mut operation.create.fields.values().flat_map(in_literal));
-    add(["create", "id"], &mut operation.create.id.iter().flat_map(IdSource::templates).cloned());
-    add(["marker", "name"], &mut operation.marker.iter().filter_map(|marker| marker.name.clone()));
-    add(["unique", "path"], &mut operation.unique.iter().map(|unique| unique.path.clone()));
-    add(["poll", "path"], &mut operation.poll.iter().map(|poll| poll.path.clone()));
-    if let Some(lookup) = &operation.lookup {
-        add(["lookup", "path"], &mut [lookup.path.clone()].into_iter());
-        add(["lookup", "id"], &mut lookup.id.iter().flat_map(IdSource::templates).cloned());
+    let of_request = |request: Request| {
+        let body = request.body_templates().cloned().collect();
+        [
+            ("path", Vec::from_iter(request.path)),
+            ("headers", request.headers.into_values().collect()),
+            ("body", body),
+        ]
+    };
+    let ids = |id: &Option<IdSource>| id.iter().flat_map(IdSource::templates).cloned().collect();
+    let (create, read_back) = (&operation.create, operation.read_back.as_ref());
+    let requests = [
+        ("create", Some(create.request())),
+        ("unique", operation.unique.as_ref().map(|unique| unique.request())),
+        ("poll", operation.poll.as_ref().map(|poll| poll.request())),
+        ("lookup", operation.lookup.as_ref().map(|lookup| lookup.request())),
+        ("read_back", read_back.map(|read_back| read_back.request())),
+    ];
+    for (table, request) in requests {
+        request
+            .into_iter()
+            .flat_map(of_request)
+            .for_each(|(key, templates)| add([table, key], false, templates));
     }
-    if let Some(read_back) = &operation.read_back {
-        add(["read_back", "path"], &mut [read_back.path.clone()].into_iter());
-        add(["read_back", "id"], &mut read_back.id.iter().flat_map(IdSource::templates).cloned());
-        add(["read_back", "then"], &mut read_back.then.iter().map(|step| step.path.clone()));
-        add(["read_back", "files"], &mut read_back.files.values().filter_map(|shown| shown.download.clone()));
-        add(["read_back", "require"], &mut read_back.require.values().flat_map(in_literal));
+    add(["create", "fields"], false, create.fields.values().flat_map(in_literal).collect());
+    add(["create", "id"], false, ids(&create.id));
+    add(
+        ["marker", "name"],
+        false,
+        operation.marker.iter().filter_map(|marker| marker.name.clone()).collect(),
+    );
+    operation.lookup.iter().for_each(|lookup| add(["lookup", "id"], false, ids(&lookup.id)));
+    if let Some(read_back) = read_back {
+        add(["read_back", "id"], false, ids(&read_back.id));
+        for (key, templates) in read_back.then.iter().flat_map(|step| of_request(step.request())) {
+            add(["read_back", key], true, templates);
+        }
+        add(
+            ["read_back", "files"],
+            true,
+            read_back.files.values().filter_map(|shown| shown.download.clone()).collect(),
+        );
+        add(["read_back", "require"], false, read_back.require.values().flat_map(in_literal).collect());
     }
+    let urls = operation
+        .outputs
+        .values()
+        .filter_map(|output| if let Output::Url(url) = output { Some(url.clone()) } else { None });
+    add(["outputs", "url"], false, urls.collect());
     found
 }

@@ -8,6 +8,8 @@ mod report;
 mod rows;
 mod steps;
 
+pub use steps::json_schema;
+
 use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 use std::time::Instant;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use pubtx_config::{FileError, TomlFile};
 use pubtx_proto as pb;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::plan::{Origin, Plan};
@@ -12,7 +13,7 @@ use super::references::{Inputs, steps_in};
 use crate::connection::Target;
 use crate::when;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Publication {
     /// Every intent id starts with it.
@@ -27,13 +28,15 @@ struct Publication {
     steps: BTreeMap<String, Step>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Step {
     to: Names,
     operation: String,
     #[serde(default)]
+    #[schemars(with = "BTreeMap<String, serde_json::Value>")]
     params: toml::Table,
+    #[schemars(with = "Option<serde_json::Value>")]
     payload: Option<toml::Value>,
     #[serde(default)]
     files: BTreeMap<String, Names>,
@@ -42,7 +45,7 @@ struct Step {
     not_after: Option<When>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "a text, or a list of texts")]
 enum Names {
     One(String),
@@ -61,6 +64,12 @@ impl Names {
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "toml::Value")]
 struct When(prost_types::Timestamp);
+
+pubtx_config::schema_of!(When, { "type": "string", "examples": ["2030-01-31T09:00:00Z"] });
+
+pub fn json_schema() -> schemars::Schema {
+    schemars::schema_for!(Publication)
+}
 
 impl TryFrom<toml::Value> for When {
     type Error = String;

@@ -1,6 +1,8 @@
 //! Tests a profile's promises against a real provider. It uses the production adapter, and no ledger.
 
-mod local_files;
+mod caller;
+mod conformance;
+mod cutter;
 mod session;
 mod trials;
 
@@ -11,7 +13,7 @@ use clap::Args;
 use pubtx_contract::Span;
 use pubtx_orchestrator::Config;
 
-use self::local_files::LocalFiles;
+use self::caller::Caller;
 use self::session::Session;
 use self::trials::{Finding, Verdict};
 use crate::connection::{Target, parse_pair, unique_pairs};
@@ -43,6 +45,9 @@ pub struct Probe {
     /// How long to look for a write that lands late
     #[arg(long, value_name = "DURATION", default_value = "3s")]
     watch: Span,
+    /// Show each request and answer, with secrets masked, and the rule or check that it met
+    #[arg(long)]
+    verbose: bool,
     /// Do not ask
     #[arg(long, short)]
     yes: bool,
@@ -76,7 +81,9 @@ impl Probe {
         let payload = payload
             .context("the profile has no example; pass --payload, with $TEXT where any text may go")?;
         ensure!(
-            payload.contains("$TEXT") || !outline.files.is_empty(),
+            ["$TEXT", "$BASE64"].iter().any(|hole| payload.contains(hole))
+                || !outline.files.is_empty()
+                || outline.has_unique_name,
             "the payload needs $TEXT inside a string, where any text may go"
         );
 
@@ -84,15 +91,25 @@ impl Probe {
         if let Some(name) = outline.files.iter().find(|name| !paths.contains_key(*name)) {
             anyhow::bail!("{} uploads a file; pass --file '{name}=PATH'", self.operation);
         }
-        let session = Session::new(account.clone(), outline, params, payload, LocalFiles::read(paths)?);
+        let session =
+            Session::new(account.clone(), outline, params, payload, Caller::new(paths, self.verbose)?);
         let request = session.fresh("plain")?.prepared.preview();
-        let most = trials::MOST_CREATED + usize::from(self.fill);
+        let most = trials::MOST_CREATED
+            + usize::from(self.fill)
+            + configured.remote.as_ref().map_or(0, |_| conformance::MOST_CREATED);
         eprintln!("The probe creates up to {most} resources and deletes none, each with a request like:");
         eprintln!("  {} {}\n  {}", request.method, safe(&request.url), safe(&request.body));
         if !self.yes {
             terminal::confirm("Is this a sandbox?", "yes")?;
         }
-        let findings = trials::run(&session, self.fill, self.watch).await;
+        let findings = async {
+            let mut findings = trials::run(&session, self.fill, self.watch).await?;
+            if let Some(remote) = &configured.remote {
+                findings.extend(conformance::run(&session, remote, self.watch).await?);
+            }
+            anyhow::Ok(findings)
+        }
+        .await;
         // What was created is listed even if the probe could not finish.
         report(findings.as_deref().unwrap_or_default(), &session.left_behind(), self.json)?;
         Ok(if findings?.iter().any(|finding| finding.verdict == Verdict::Broken) {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use data_encoding::BASE64;
 use pubtx_contract::{
     Answer, Backoff, Call, Class, Identified, Intent, Json, Polled, Prepared, ReadBack, Scan, Search,
     SecretOwner, Span, Time, Unmetered,
@@ -14,7 +15,7 @@ use pubtx_http::Outline;
 use pubtx_machine::doubt_about;
 use tokio::time::sleep;
 
-use super::local_files::LocalFiles;
+use super::caller::Caller;
 
 pub const PAUSE: Duration = Duration::from_millis(100);
 /// For a throttle, a poll or a read-back.
@@ -27,7 +28,7 @@ pub struct Session {
     account: Account,
     params: BTreeMap<String, String>,
     template: String,
-    files: LocalFiles,
+    caller: Caller,
     began: Time,
     run: String,
     count: Cell<u32>,
@@ -50,7 +51,7 @@ impl Session {
         outline: Outline,
         params: BTreeMap<String, String>,
         template: String,
-        files: LocalFiles,
+        caller: Caller,
     ) -> Self {
         let run = format!("pubtx-probe-{:08x}", fastrand::u32(..));
         Self {
@@ -58,7 +59,7 @@ impl Session {
             account,
             params,
             template,
-            files,
+            caller,
             began: Unmetered.now(),
             run,
             count: Cell::new(0),
@@ -78,7 +79,11 @@ impl Session {
 
     fn sample(&self, name: String, text: &str) -> anyhow::Result<Sample> {
         let quoted = Json::String(format!("{name}: {text}")).canonical();
-        let payload = self.template.replace("$NAME", &name).replace("$TEXT", &quoted[1..quoted.len() - 1]);
+        let payload = self
+            .template
+            .replace("$NAME", &name)
+            .replace("$BASE64", &BASE64.encode(format!("{name}: {text}").as_bytes()))
+            .replace("$TEXT", &quoted[1..quoted.len() - 1]);
         let payload = Json::parse(&payload).map_err(|error| anyhow::anyhow!("the payload {error}"))?;
         let intent = Intent {
             intent_id: name.clone(),
@@ -86,9 +91,14 @@ impl Session {
             params: self
                 .params
                 .iter()
-                .map(|(param, value)| (param.clone(), value.replace("$NAME", &self.run)))
+                .map(|(param, value)| {
+                    (
+                        param.clone(),
+                        value.replace("$NAME", if self.outline.has_unique_name { &name } else { &self.run }),
+                    )
+                })
                 .collect(),
-            files: self.files.named_for(&name),
+            files: self.caller.named_for(&name),
             ..Intent::default()
         };
         let prepared = self
@@ -111,7 +121,7 @@ impl Session {
         }
         for tries in 0..TRIES {
             let Some(handle) = answer.handle.as_ref().filter(|_| answer.resource_id.is_none()) else { break };
-            match sample.prepared.poll(handle, &Unmetered).await {
+            match sample.prepared.poll(handle, &self.caller).await {
                 Polled::Done { resource_id } => answer.resource_id = Some(resource_id),
                 Polled::Failed => break,
                 Polled::Pending(_) => sleep(BETWEEN_TRIES.after(tries + 1).to_std()).await,
@@ -125,18 +135,18 @@ impl Session {
     }
 
     pub async fn create_within(&self, sample: &Sample, time: Duration) -> Answer {
-        let answer = sample.prepared.create(Instant::now() + time, &self.files).await;
+        let answer = sample.prepared.create(Instant::now() + time, &self.caller).await;
         let may_exist = matches!(answer.class, Class::Accepted | Class::Unknown | Class::ReplayedError);
         self.note(sample, answer.resource_id.as_slice(), may_exist);
         answer
     }
 
     pub async fn read_back(&self, sample: &Sample, id: &str) -> ReadBack {
-        let mut result = sample.prepared.read_back(id, &Unmetered).await;
+        let mut result = sample.prepared.read_back(id, &self.caller).await;
         for tries in 0..TRIES / 2 {
             if matches!(result, ReadBack::Unavailable(_)) {
                 sleep(BETWEEN_TRIES.after(tries + 2).to_std()).await;
-                result = sample.prepared.read_back(id, &Unmetered).await;
+                result = sample.prepared.read_back(id, &self.caller).await;
             }
         }
         result
@@ -147,7 +157,7 @@ impl Session {
         if sample.prepared.contract().secret_owner == SecretOwner::Assumed {
             return None;
         }
-        Some((sample.prepared.identify(&Unmetered).await, &self.account.account_id))
+        Some((sample.prepared.identify(&self.caller).await, &self.account.account_id))
     }
 
     /// Why a scan that found nothing would not count as proof of that.
@@ -168,7 +178,7 @@ impl Session {
 
     /// A scan that began no earlier than `not_before`, which several samples can share.
     pub async fn look_up_from(&self, not_before: Time, sample: &Sample) -> Scan {
-        let scan = sample
+        let mut scan = sample
             .prepared
             .look_up(
                 Search {
@@ -177,9 +187,16 @@ impl Session {
                     decisive_from: Some(Time::EPOCH),
                     counts_copies: false,
                 },
-                &Unmetered,
+                &self.caller,
             )
             .await;
+        // The probe has just tried to make it, as a transaction in doubt has.
+        scan.ours.extend(scan.namesake.clone());
+        self.caller.narrate(&|| match (&scan.ours[..], self.doubt_about(&scan)) {
+            ([], None) => "lookup: nothing of ours is listed".into(),
+            ([], Some(doubt)) => format!("lookup: inconclusive: {doubt}"),
+            (ids, _) => format!("lookup: found {}", ids.join(", ")),
+        });
         self.note(sample, &scan.ours, false);
         scan
     }

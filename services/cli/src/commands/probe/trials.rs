@@ -40,7 +40,7 @@ pub struct Finding {
 }
 
 /// `is_kept` is `None` where there is no verdict.
-fn finding(
+pub fn finding(
     question: &'static str,
     declared: impl Into<String>,
     observed: impl Into<String>,
@@ -55,7 +55,7 @@ fn bound(name: &str, span: Option<Span>) -> String {
     span.map_or(format!("no {name}"), |span| format!("{name} {span}"))
 }
 
-fn told(answer: &Answer) -> String {
+pub fn told(answer: &Answer) -> String {
     let what =
         answer.resource_id.as_ref().map_or(answer.detail.chars().take(80).collect(), |id| format!("id {id}"));
     format!("{}, HTTP {}, {what}", answer.class.name(), answer.status)
@@ -118,7 +118,8 @@ pub async fn run(session: &Session, fill: u16, watch: Span) -> anyhow::Result<Ve
     if outline.has_lookup && !outline.has_unique_name {
         findings.push(finds_everything(session, fill).await?);
     }
-    if matches!(outline.method, Method::ProviderKey | Method::UniqueName) {
+    // A key with no window promises nothing.
+    if outline.has_unique_name || outline.window.is_some() {
         findings.extend(repeats(session, &first, id).await?);
     }
     findings.push(hang_ups(session, usual_time, watch).await?);

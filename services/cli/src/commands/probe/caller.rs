@@ -1,4 +1,4 @@
-//! The files that the probe sends, in place of a server's file store.
+//! The probe's side of each request, in place of a server's: its files, and what it prints.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -9,14 +9,19 @@ use futures_util::{StreamExt, stream};
 use pubtx_client::Client;
 use pubtx_contract::{Call, Exchange, File, FileBytes, FileFault, Time, Unmetered, sha256_label};
 
+use crate::output::safe;
+
 /// Each is held in memory, and sent some twenty times.
 const MAX_BYTES: u64 = 16 << 20;
 
-/// By the name that the operation gives each.
-pub struct LocalFiles(BTreeMap<String, (File, Vec<u8>)>);
+pub struct Caller {
+    /// By the name that the operation gives each.
+    files: BTreeMap<String, (File, Vec<u8>)>,
+    is_verbose: bool,
+}
 
-impl LocalFiles {
-    pub fn read(paths: BTreeMap<String, String>) -> anyhow::Result<Self> {
+impl Caller {
+    pub fn new(paths: BTreeMap<String, String>, is_verbose: bool) -> anyhow::Result<Self> {
         let read = |path: &Path| {
             let size = path.metadata()?.len();
             ensure!(size <= MAX_BYTES, "a probe takes files of up to 16 MiB");
@@ -27,18 +32,18 @@ impl LocalFiles {
         let files = paths.into_iter().map(|(name, path)| {
             Ok((name, read(path.as_ref()).with_context(|| format!("cannot read {path}"))?))
         });
-        files.collect::<anyhow::Result<_>>().map(Self)
+        files.collect::<anyhow::Result<_>>().map(|files| Self { files, is_verbose })
     }
 
     /// Under names of the sample's own, since a file's name can be its marker.
     pub fn named_for(&self, sample: &str) -> BTreeMap<String, File> {
         let renamed = |file: &File| File { name: format!("{sample}-{}", file.name), ..file.clone() };
-        self.0.iter().map(|(name, (file, _))| (name.clone(), renamed(file))).collect()
+        self.files.iter().map(|(name, (file, _))| (name.clone(), renamed(file))).collect()
     }
 }
 
 #[async_trait]
-impl Call for LocalFiles {
+impl Call for Caller {
     fn now(&self) -> Time {
         Unmetered.now()
     }
@@ -47,8 +52,15 @@ impl Call for LocalFiles {
 
     fn exchanged(&self, _exchange: Exchange<'_>) {}
 
+    fn narrate(&self, text: &dyn Fn() -> String) {
+        if self.is_verbose {
+            text().split('\n').for_each(|line| eprintln!("{}", safe(line)));
+        }
+    }
+
     async fn open_file(&self, digest: &str) -> Result<FileBytes, FileFault> {
-        let (_, bytes) = self.0.values().find(|(file, _)| file.digest == digest).ok_or(FileFault::Missing)?;
+        let (_, bytes) =
+            self.files.values().find(|(file, _)| file.digest == digest).ok_or(FileFault::Missing)?;
         Ok(stream::iter([Ok(bytes.clone().into())]).boxed())
     }
 }

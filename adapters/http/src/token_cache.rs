@@ -1,13 +1,14 @@
-//! One account's OAuth2 access token. Requests that find it stale share one fetch.
+//! One account's OAuth2 access token or session. Requests that find it stale share one fetch.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use pubtx_contract::{Call, Json, NoToken, TokenNeed};
+use pubtx_contract::{Call, Json, NoToken, Span, TokenNeed};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::Mutex;
 
 use crate::credential::Credential;
+use crate::profile::auth::TokenPlace;
 use crate::provider::Provider;
 use crate::refresh::HttpRefresher;
 
@@ -38,7 +39,7 @@ pub(crate) struct Grant<'a> {
 }
 
 fn unavailable(detail: &str) -> NoToken {
-    NoToken::Unavailable(format!("no OAuth2 token: {detail}"))
+    NoToken::Unavailable(format!("no access token: {detail}"))
 }
 
 impl TokenCache {
@@ -97,36 +98,54 @@ impl Grant<'_> {
         Ok(if access.is_new { token } else { Token { credential: token.credential.cached(), ..token } })
     }
 
+    /// By the profile's login, or by the client-credentials grant.
     async fn fetch_as_client(&self, deadline: Instant, call: &dyn Call) -> Result<Token, NoToken> {
-        let request = self
-            .provider
-            .token_request("client_credentials", &[])
-            .ok_or_else(|| unavailable("there is no token_url"))?;
-        let response = self.provider.send(self.credential.sign(request), deadline, call).await;
+        let refused = |problem| NoToken::Refused(format!("the account {problem}"));
+        let (credential, login) =
+            (self.credential.with_fresh_jwt().map_err(refused)?, self.credential.login());
+        let request = match credential.login_request(self.provider) {
+            Some(request) => request.map_err(refused)?,
+            None => self
+                .provider
+                .token_request("client_credentials", &[])
+                .ok_or_else(|| unavailable("there is no token_url"))?,
+        };
+        let response = self.provider.send(&credential, request, deadline, call).await;
         let response = response.map_err(|failure| unavailable(&failure.detail))?;
-        if matches!(response.status, 400 | 401 | 403) {
-            let detail = format!("the OAuth2 token endpoint answered {}", response.status);
+        if matches!(response.status, 400 | 401 | 403) || response.is_partial {
+            let detail = format!(
+                "the {} answered {}",
+                login.map_or("OAuth2 token endpoint", |_| "login"),
+                response.status
+            );
             return Err(if response.status == 401 {
                 NoToken::Revoked(detail)
             } else {
                 NoToken::Refused(detail)
             });
         }
-        let token = response.at("/access_token").and_then(Json::scalar).filter(|_| response.is_success());
+        let text_at = |pointer: &str| response.at(pointer).and_then(Json::scalar);
+        let token = match login.map(|login| &login.token) {
+            Some(TokenPlace::Cookie(name)) => response.cookie(name),
+            Some(TokenPlace::Body(pointer)) => text_at(pointer).map(str::to_owned),
+            None => text_at("/access_token").map(str::to_owned),
+        };
+        let token = token.filter(|token| response.status < 400 && !token.is_empty());
         let token = token
             .ok_or_else(|| unavailable(&format!("its endpoint answered {} without one", response.status)))?;
+        let stated = login.map_or(Some("/expires_in"), |login| login.expires_in.as_deref()).and_then(text_at);
+        let stated = stated
+            .and_then(|seconds| seconds.parse::<u32>().ok())
+            .map(|seconds| Duration::from_secs(seconds.into()));
         let life =
-            response.at("/expires_in").and_then(Json::scalar).and_then(|seconds| seconds.parse::<u32>().ok());
-        self.token(
-            token,
-            life.map_or(DEFAULT_TOKEN_LIFE, |seconds| Duration::from_secs(seconds.into())) / 10 * 9,
-        )
+            stated.or(login.and_then(|login| login.life).map(Span::to_std)).unwrap_or(DEFAULT_TOKEN_LIFE);
+        self.token(&token, life / 10 * 9)
     }
 
     fn token(&self, text: &str, fresh_for: Duration) -> Result<Token, NoToken> {
         Ok(Token {
             text: Arc::new(text.into()),
-            credential: self.credential.bearer(text).map_err(|_| unavailable("it is not text"))?,
+            credential: self.credential.with_token(text).map_err(|_| unavailable("it is not text"))?,
             secret: self.secret.clone(),
             refresh_at: Instant::now() + fresh_for,
             was_refused: false,

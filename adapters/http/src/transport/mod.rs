@@ -1,0 +1,219 @@
+//! The one send site. It never retries and never follows a redirect.
+
+mod failure;
+mod setup;
+
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::{Instant, SystemTime};
+
+use bytes::Bytes;
+use http_body::{Frame, SizeHint};
+use pubtx_contract::{Call, Digester, Exchange, Json};
+
+pub(crate) use self::failure::{Failure, FailureKind};
+use self::failure::{file_failure, root_cause, timed_out};
+pub(crate) use self::setup::Transport;
+pub use self::setup::{Connection, SetupError, install_tls_provider};
+use crate::credential::{Credential, Signed};
+use crate::relay::{Errand, Relay, Undelivered};
+use crate::request::{Direction, Request, Transfer};
+use crate::response::Response;
+use crate::transcript;
+use crate::upload::Progress;
+
+const MAX_RESPONSE_BYTES: usize = 8 << 20;
+impl Transport {
+    pub async fn send(
+        &self,
+        credential: &Credential,
+        request: Request,
+        deadline: Instant,
+        call: &dyn Call,
+    ) -> Result<Response, Failure> {
+        let (scrubber, started) = (&credential.scrubber, SystemTime::now());
+        let Signed { url, headers } = credential.sign(&request).map_err(|problem| Failure {
+            kind: FailureKind::Connect,
+            detail: format!("the account {problem}"),
+        })?;
+        call.narrate(&|| transcript::of_request(credential, &request));
+        let mut outgoing = reqwest::Request::new(request.endpoint.method.clone(), url);
+        *outgoing.headers_mut() = headers;
+        // From here on the URL is the unsigned one, which has no secret in it.
+        let (is_url_private, Request { endpoint, url, body, transfer, .. }) =
+            (request.is_url_private(), request);
+        let exchange = tokio::time::timeout_at(deadline.into(), async {
+            if let Some(relay) = self.relay() {
+                let request = str::from_utf8(body.as_deref().unwrap_or_default())
+                    .ok()
+                    .and_then(|text| Json::parse_response(text).ok());
+                let errand = Errand {
+                    purpose: endpoint.purpose,
+                    request: request.unwrap_or(Json::Null),
+                    secret: credential.token(),
+                    files: Vec::new(),
+                    deadline,
+                };
+                return Box::pin(relayed(relay, errand, transfer, call)).await;
+            }
+            *outgoing.body_mut() =
+                body.map(|bytes| reqwest::Body::wrap(Perishable { bytes: Some(bytes), deadline }));
+            match transfer {
+                Some(transfer) => Box::pin(self.transfer(outgoing, transfer, deadline, call)).await,
+                None => read_whole(self.client.execute(outgoing).await?).await,
+            }
+        });
+        let result = exchange.await.unwrap_or_else(|_| Err(timed_out("no answer within the timeout")));
+        let result = result.map(|response| response.read_as(&endpoint));
+        call.narrate(&|| match &result {
+            Ok(response) => transcript::of_response(credential, endpoint.purpose, response),
+            Err(failure) => format!("< {}", scrubber.clean(&failure.detail)),
+        });
+        call.exchanged(Exchange {
+            purpose: endpoint.purpose,
+            method: endpoint.method.as_str(),
+            template: endpoint.path.source(),
+            url: Some(url.as_str()).filter(|url| !is_url_private && !scrubber.finds(url)),
+            host: url.host_str().unwrap_or_default(),
+            port: url.port_or_known_default().unwrap_or_default(),
+            started,
+            outcome: result.as_ref().map(|response| response.status).map_err(|failure| failure.kind.name()),
+        });
+        result.map_err(|failure| {
+            let mut detail = scrubber.clean(&failure.detail);
+            if let Some(name) = self.unused_proxy.filter(|_| failure.kind == FailureKind::Connect) {
+                detail += &format!(" ({name} is set, but pubtx uses only the provider's `proxy` setting)");
+            }
+            Failure { detail, ..failure }
+        })
+    }
+
+    /// An exchange that may take long, and so ends once it stands still.
+    async fn transfer(
+        &self,
+        mut request: reqwest::Request,
+        transfer: Transfer,
+        deadline: Instant,
+        call: &dyn Call,
+    ) -> Result<Response, Failure> {
+        let progress = Progress::start();
+        let exchange = async {
+            let size = match transfer.direction {
+                Direction::Down { size } => Some(size),
+                Direction::Up(upload) => {
+                    let open_by = Instant::now()
+                        + transfer.patience.min(deadline.saturating_duration_since(Instant::now())) / 2;
+                    let attached =
+                        upload.attach(&self.client, request, (open_by, deadline), &progress, call).await;
+                    request = attached.map_err(|error| Failure {
+                        kind: FailureKind::Connect,
+                        detail: root_cause(&error),
+                    })?;
+                    None
+                }
+            };
+            let response = self.client.execute(request).await?;
+            match size.filter(|_| response.status().is_success()) {
+                Some(size) => read_digest(response, size, &progress).await,
+                None => read_whole(response).await,
+            }
+        };
+        let standstill = async {
+            while progress.last_moved().elapsed() < transfer.patience {
+                tokio::time::sleep_until((progress.last_moved() + transfer.patience).into()).await;
+            }
+        };
+        let result = tokio::select! {
+            result = exchange => result,
+            () = standstill => Err(timed_out("the transfer made no progress within the timeout")),
+        };
+        // A provider that accepts a request without its end has still made something, so that answer stands.
+        match file_failure(&progress).filter(|_| !result.as_ref().is_ok_and(Response::is_success)) {
+            Some(failure) => Err(failure),
+            None => result,
+        }
+    }
+}
+
+async fn relayed(
+    relay: &dyn Relay,
+    mut errand: Errand<'_>,
+    transfer: Option<Transfer>,
+    call: &dyn Call,
+) -> Result<Response, Failure> {
+    if let Some(Transfer { direction: Direction::Up(upload), .. }) = transfer {
+        let progress = Progress::start();
+        let files = upload.read(errand.deadline, &progress, call).await;
+        errand.files = files.map_err(|error| {
+            file_failure(&progress)
+                .unwrap_or(Failure { kind: FailureKind::Connect, detail: error.to_string() })
+        })?;
+    }
+    match relay.call(errand).await {
+        Ok((status, body)) => Ok(Response::new(status, Default::default(), body.into())),
+        Err(Undelivered::NotSent(detail)) => Err(Failure { kind: FailureKind::Connect, detail }),
+        Err(Undelivered::Lost(detail)) => Err(Failure { kind: FailureKind::ConnectionLost, detail }),
+    }
+}
+
+/// A compressed body is decoded as it comes, so the cap is on what it decodes to.
+async fn read_whole(mut response: reqwest::Response) -> Result<Response, Failure> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > MAX_RESPONSE_BYTES {
+            return Err(Failure {
+                kind: FailureKind::ResponseTooLarge,
+                detail: "the response is larger than 8 MiB".into(),
+            });
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Response::new(response.status().as_u16(), std::mem::take(response.headers_mut()), body))
+}
+
+/// Once it is longer than `size`, the rest cannot make it the same file.
+async fn read_digest(
+    mut response: reqwest::Response,
+    size: u64,
+    progress: &Progress,
+) -> Result<Response, Failure> {
+    let mut digest = Digester::default();
+    while digest.size <= size
+        && let Some(chunk) = response.chunk().await?
+    {
+        digest.add(&chunk);
+        progress.moved();
+    }
+    let mut head =
+        Response::new(response.status().as_u16(), std::mem::take(response.headers_mut()), Vec::new());
+    head.digest = Some(digest.label());
+    Ok(head)
+}
+
+/// A body that checks the deadline when the connection asks for it, which is the last moment before
+/// the write. A process that wakes from a freeze then breaks the request off rather than sending it.
+struct Perishable {
+    bytes: Option<Bytes>,
+    deadline: Instant,
+}
+
+impl http_body::Body for Perishable {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        let is_late = Instant::now() >= self.deadline;
+        let late =
+            || io::Error::new(io::ErrorKind::TimedOut, "the deadline passed before the body was written");
+        Poll::Ready(self.bytes.take().map(|bytes| if is_late { Err(late()) } else { Ok(Frame::data(bytes)) }))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.bytes.is_none()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact(self.bytes.as_ref().map_or(0, |bytes| bytes.len() as u64))
+    }
+}

@@ -1,0 +1,163 @@
+//! A provider's connections.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::failure::root_cause;
+use crate::public::{Network, PublicOnly};
+use crate::refresh::OAuthClient;
+use crate::relay::Relay;
+
+/// Below the five seconds after which many servers close an idle connection. A request that races
+/// that close cannot be told from one that was lost.
+const IDLE_CONNECTION_LIFE: Duration = Duration::from_secs(4);
+/// Requests share an HTTP/2 connection, and their timeouts leave it open, so only a ping shows that it is dead.
+const PING_INTERVAL: Duration = Duration::from_secs(2);
+const PING_TIMEOUT: Duration = Duration::from_secs(10);
+const PROXY_VARIABLES: [&str; 6] =
+    ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"];
+
+/// How to reach a provider.
+#[derive(Clone, Default)]
+pub struct Connection {
+    /// PEM certificates, trusted instead of the system's.
+    pub ca: Option<Vec<u8>>,
+    /// The proxy variables of the environment are not used.
+    pub proxy: Option<String>,
+    pub oauth_client: Option<Arc<OAuthClient>>,
+    /// Where a stored account may have a server of its own.
+    pub account_urls: Vec<String>,
+    /// In place of the system's, for those servers.
+    pub network: Option<Arc<dyn Network>>,
+    /// Keeps to HTTP/1.1, even where a server offers HTTP/2.
+    pub is_http1_only: bool,
+    /// Carries out every request, in place of HTTP.
+    pub relay: Option<Arc<dyn Relay>>,
+}
+
+/// A provider's pool of connections.
+#[derive(Clone)]
+pub(crate) struct Transport {
+    pub(super) client: reqwest::Client,
+    recipe: Arc<Recipe>,
+    /// A proxy variable that is set and not used, which is the likely cause of a failure to connect.
+    pub(super) unused_proxy: Option<&'static str>,
+}
+
+/// What a client is built from.
+struct Recipe {
+    connection: Connection,
+    connect_timeout: Duration,
+    uses_tls: bool,
+    public_only: Option<Arc<dyn Network>>,
+}
+
+/// The provider's setting that cannot be used, and why.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SetupError {
+    #[error("base_url must be like \"https://api.example.com\", with no user, password or query")]
+    BaseUrl,
+    #[error("ca_file holds no PEM certificate")]
+    CaFile,
+    #[error("proxy is not a URL")]
+    Proxy,
+    #[error("the profile's token_url is not a URL or a path")]
+    TokenUrl,
+    #[error("origins.{0} must be one of the profile's origins, and like \"https://uploads.example.com\"")]
+    Origin(String),
+    #[error(
+        "{0:?} must be an origin, like \"https://git.example.com\", \"https://*.example.com\" or \"https://*\""
+    )]
+    AccountUrl(String),
+    #[error("a wildcard cannot be used with a proxy, which would resolve a tenant's name unchecked")]
+    WildcardWithProxy,
+    #[error(
+        "oauth_client goes with refresh tokens, and they need it: set grant = \"refresh_token\" in the profile, or token_url here"
+    )]
+    OAuthClient,
+    #[error("{0}")]
+    Client(String),
+}
+
+/// Makes ring the process's TLS provider, which every HTTP and gRPC client then uses.
+#[allow(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but it is what the ledger's driver uses"
+)]
+pub fn install_tls_provider() {
+    // It fails only if there is one already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+impl Transport {
+    /// `connect_timeout` has to be below every request's own, or a host that never answers would
+    /// look like a lost response.
+    pub fn new(
+        connection: &Connection,
+        connect_timeout: Duration,
+        uses_tls: bool,
+        public_only: Option<Arc<dyn Network>>,
+    ) -> Result<Self, SetupError> {
+        Self::build(
+            Recipe { connection: connection.clone(), connect_timeout, uses_tls, public_only }.into(),
+            None,
+        )
+    }
+
+    /// The same with a client certificate, and so with connections of its own.
+    pub fn showing(&self, identity: reqwest::Identity) -> Result<Self, SetupError> {
+        Self::build(self.recipe.clone(), Some(identity))
+    }
+
+    pub fn is_public_only(&self) -> bool {
+        self.recipe.public_only.is_some()
+    }
+
+    pub fn relay(&self) -> Option<&dyn Relay> {
+        self.recipe.connection.relay.as_deref()
+    }
+
+    fn build(recipe: Arc<Recipe>, identity: Option<reqwest::Identity>) -> Result<Self, SetupError> {
+        let Recipe { ref connection, connect_timeout, uses_tls, ref public_only } = *recipe;
+        install_tls_provider();
+        // Without `never`, reqwest repeats a request after a GOAWAY or a refused stream.
+        let mut builder = reqwest::Client::builder()
+            .retry(reqwest::retry::never())
+            .redirect(reqwest::redirect::Policy::none())
+            .http2_keep_alive_interval(PING_INTERVAL)
+            .http2_keep_alive_timeout(PING_TIMEOUT)
+            .no_proxy()
+            .connect_timeout(connect_timeout)
+            .pool_idle_timeout(IDLE_CONNECTION_LIFE)
+            .user_agent(concat!("pubtx/", env!("CARGO_PKG_VERSION")));
+        if connection.is_http1_only {
+            builder = builder.http1_only();
+        }
+        if let Some(identity) = identity {
+            builder = builder.identity(identity);
+        }
+        if let Some(network) = public_only.clone() {
+            builder = builder.dns_resolver(Arc::new(PublicOnly(network)));
+        }
+        if let Some(pem) = &connection.ca {
+            let certificates =
+                reqwest::Certificate::from_pem_bundle(pem).ok().filter(|found| !found.is_empty());
+            builder = builder.tls_certs_only(certificates.ok_or(SetupError::CaFile)?);
+        } else if !uses_tls {
+            // Plain HTTP works on a machine that has no certificate store.
+            builder = builder.tls_certs_only([]);
+        }
+        if let Some(proxy) = &connection.proxy {
+            builder = builder.proxy(reqwest::Proxy::all(proxy).or(Err(SetupError::Proxy))?);
+        }
+        let is_set = |name: &&str| {
+            connection.proxy.is_none() && std::env::var_os(name).is_some_and(|url| !url.is_empty())
+        };
+        let unused_proxy = PROXY_VARIABLES.into_iter().find(is_set);
+        Ok(Self {
+            client: builder.build().map_err(|error| SetupError::Client(root_cause(&error)))?,
+            unused_proxy,
+            recipe,
+        })
+    }
+}

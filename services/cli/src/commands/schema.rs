@@ -1,0 +1,32 @@
+use clap::{Args, ValueEnum};
+use pubtx_http::Profile;
+use pubtx_orchestrator::Config;
+
+use crate::output::{Exit, say};
+
+#[derive(Args)]
+pub struct Schema {
+    /// The kind of file
+    file: Kind,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Kind {
+    Profile,
+    Config,
+    /// The steps of `pubtx apply`
+    Apply,
+}
+
+impl Schema {
+    pub fn run(self) -> anyhow::Result<Exit> {
+        let (mut schema, title) = match self.file {
+            Kind::Profile => (Profile::json_schema(), "A pubtx profile"),
+            Kind::Config => (Config::json_schema(), "A pubtx config"),
+            Kind::Apply => (super::apply::json_schema(), "A pubtx publication"),
+        };
+        schema.insert("title".into(), title.into());
+        say!("{}", serde_json::to_string_pretty(&schema)?);
+        Ok(Exit::Done)
+    }
+}
