@@ -53,7 +53,8 @@ def begin(smtp: smtplib.SMTP, call: pb.AdapterCall, recipients: set[str]) -> Non
 
 def refusal(code: int, words: bytes | str) -> pb.SendResponse:
     outcomes = {4: pb.SEND_OUTCOME_THROTTLED, 5: pb.SEND_OUTCOME_REJECTED}
-    outcome = pb.SEND_OUTCOME_UNAUTHORIZED if code in (530, 535) else outcomes.get(code // 100)
+    by_class = outcomes.get(code // 100, pb.SEND_OUTCOME_UNSPECIFIED)
+    outcome = pb.SEND_OUTCOME_UNAUTHORIZED if code in (530, 535) else by_class
     return pb.SendResponse(outcome=outcome, detail=f"{code} {words!r}")
 
 
@@ -64,7 +65,8 @@ def find(call: pb.AdapterCall, key: str) -> list[tuple[str, pb.AdapterResource]]
         if url.hostname not in LOOPBACK:
             imap.starttls(ssl.create_default_context())
         imap.login(call.account_id, call.secret)
-        imap.select(readonly=True)
+        if imap.select(call.settings.get("mailbox", "INBOX"), readonly=True)[0] != "OK":
+            raise OSError("the mailbox cannot be opened")
         status, (numbers,) = imap.uid("SEARCH", "HEADER", "Message-ID", f'"<{key}@"')
         if status != "OK":
             raise OSError("the search failed")

@@ -4,15 +4,22 @@ mod adapter_suite;
 mod auth;
 mod built_in;
 mod create;
+mod graphql;
+mod http2;
 mod lookup;
+mod names;
 mod read_back;
+mod signing;
 mod tenants;
 mod unsafe_profiles;
+mod xml;
 
 use std::time::Instant;
 
 use pubtx_config::{FileError, Secret, TomlFile};
-use pubtx_contract::{Adapter, Answer, Call, Intent, Invalid, Json, Prepared, Scan, Search, Time, Unmetered};
+use pubtx_contract::{
+    Adapter, Answer, Call, Intent, Invalid, Json, Prepared, ReadBack, Scan, Search, Time, Unmetered,
+};
 use pubtx_http::{Connection, HttpAdapter, Profile, Provider};
 use serde_json::Value;
 use wiremock::matchers::{method, path};
@@ -87,8 +94,12 @@ struct Api {
 
 impl Api {
     async fn new(settings: &str) -> Self {
+        Self::with_secret(settings, "client:pass word").await
+    }
+
+    async fn with_secret(settings: &str, secret: &str) -> Self {
         let wire = Wire::start().await;
-        Self { adapter: adapter(profile(settings).unwrap(), &wire.0.uri(), "client:pass word"), wire }
+        Self { adapter: adapter(profile(settings).unwrap(), &wire.0.uri(), secret), wire }
     }
 
     /// For the operation `post`, with these settings in its table.
@@ -133,4 +144,10 @@ async fn send(prepared: &dyn Prepared) -> Answer {
 
 fn body(request: &Request) -> &str {
     str::from_utf8(&request.body).unwrap()
+}
+
+/// The subjects of the checks that failed, or `None` if nothing could be read.
+async fn failed_checks(prepared: &dyn Prepared, id: &str) -> Option<Vec<String>> {
+    let ReadBack::Read(reading) = prepared.read_back(id, &Unmetered).await else { return None };
+    Some(reading.checks.into_iter().filter(|check| !check.passed).map(|check| check.subject).collect())
 }

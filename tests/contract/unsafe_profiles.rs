@@ -39,6 +39,19 @@ fn each_is_refused_with_its_fix() {
         ("key.body = '/ref'\nmarker = { field = '/ref', suffix = ' x:{key}' }", "holds the bare key"),
         (&format!("{listed}read_back.then = [{{ path = '/a', into = '/ref' }}]"), "makes no `then` reads"),
         ("read_back.path = '/posts/latest'", "write {id}"),
+        ("read_back.method = 'POST'", "add reads_only = true"),
+        ("read_back = { method = 'DELETE', reads_only = true }", "a read is"),
+        ("read_back = { graphql = '{ a } mutation { b }', reads_only = true }", "a mutation is no read"),
+        ("create.graphql = 'mutation { a(text: \"{payload./text}\") }'", "use `variables`"),
+        ("create.body.token = '{secret}'", "belongs under [auth]"),
+        ("create.body.words = '{payload./text}'\nmarker.field = '/ref'", "it leaves out /ref"),
+        ("create.encoding = 'xml'", "the text of a document"),
+        (
+            "create.rules = [{ status = [409], means = 'exists' }]\nunique.path = '/posts/{key}'",
+            "the create must send it",
+        ),
+        ("key = { header = 'Key', format = 'digits', max_length = 14 }", "at least 15"),
+        (&listed.replace("''", "'', next = { cursor = '/next', body = '/after' }"), "only into a `body`"),
         ("read_back.compare = []", "compare at least one field"),
     ] {
         let error = profile(&format!("[post]\n{settings}")).expect_err(settings);

@@ -117,3 +117,23 @@ async fn a_list_that_hides_its_newest_items_is_broken_and_a_param_gets_its_name(
             .all(|request| request.url.path().starts_with("/listed/pubtx-probe-"))
     );
 }
+
+#[tokio::test]
+async fn verbose_shows_requests_answers_rules_and_checks_and_no_secret() {
+    let site = Site::new().await;
+    site.script("sandbox", [Fault::status(429), Fault::rewrite("state", "secret-of-alice")]);
+    let shown = probe(&site, "listed", &["--yes", "--verbose"]).await.stderr;
+    for part in [
+        "> create: POST http://",
+        "> authorization: [secret]",
+        "< 429",
+        "rule 3 matches: throttled",
+        "no rule matches: accepted",
+        "check /text: passed",
+        "check /state: FAILED",
+        "lookup: found",
+    ] {
+        assert_has(&shown, part);
+    }
+    assert!(!shown.contains("secret-of-alice"));
+}

@@ -1,44 +1,9 @@
-use std::sync::Arc;
-
 use pubtx_client::Client;
 use pubtx_proto::{RetryClass, State};
-use rustls::pki_types::PrivateKeyDer;
-use tokio::net::{TcpListener, TcpStream};
 
 use crate::support::collector::Collector;
+use crate::support::tls::{Front, certificate};
 use crate::support::{PATIENCE, Site, assert_has, post};
-
-fn certificate() -> rcgen::CertifiedKey<rcgen::KeyPair> {
-    pubtx_http::install_tls_provider();
-    rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap()
-}
-
-/// Returns the URL of a TLS front for the server at `plain`.
-async fn behind_tls(own: &rcgen::CertifiedKey<rcgen::KeyPair>, plain: &str, protocol: &[u8]) -> String {
-    let key = PrivateKeyDer::try_from(own.signing_key.serialize_der()).unwrap();
-    pubtx_http::install_tls_provider();
-    let provider = rustls::crypto::CryptoProvider::get_default().unwrap().clone();
-    let config = rustls::ServerConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_no_client_auth()
-        .with_single_cert(vec![own.cert.der().clone()], key);
-    let mut config = config.unwrap();
-    config.alpn_protocols = vec![protocol.into()];
-    let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config));
-    let (listener, plain) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), plain.replace("http://", ""));
-    let url = format!("https://{}", listener.local_addr().unwrap());
-    tokio::spawn(async move {
-        while let Ok((stream, _)) = listener.accept().await {
-            let (handshake, plain) = (acceptor.accept(stream), plain.clone());
-            tokio::spawn(async move {
-                tokio::io::copy_bidirectional(&mut handshake.await?, &mut TcpStream::connect(plain).await?)
-                    .await
-            });
-        }
-    });
-    url
-}
 
 #[tokio::test]
 async fn grpc_is_served_over_tls_only() {
@@ -71,7 +36,7 @@ async fn check_refuses_a_certificate_with_anothers_key() {
 #[tokio::test]
 async fn each_provider_trusts_its_own_authority() {
     let (mut site, own) = (Site::new().await, certificate());
-    let url = behind_tls(&own, &site.provider.url(), b"http/1.1").await;
+    let url = Front::of(&own, b"http/1.1").before(&site.provider.url()).await;
     for (name, pem) in [("trusted", own.cert.pem()), ("stranger", certificate().cert.pem())] {
         site.write(&format!("{name}.crt"), pem);
         site.add_provider(name, "keyed.toml", &url, "alice");
@@ -116,7 +81,8 @@ async fn spans_reach_a_collector_over_tls_only_if_it_is_trusted() {
         ("http/protobuf", "OTEL_EXPORTER_OTLP_TRACES_CERTIFICATE", "own.crt"),
     ] {
         let (collector, plain) = Collector::start(protocol).await;
-        let endpoint = behind_tls(&own, &plain, if protocol == "grpc" { b"h2" } else { b"http/1.1" }).await;
+        let endpoint =
+            Front::of(&own, if protocol == "grpc" { b"h2" } else { b"http/1.1" }).before(&plain).await;
         let otlp = [("OTEL_EXPORTER_OTLP_ENDPOINT", &*endpoint), ("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)];
         let server =
             site.start_with(&[otlp[0], otlp[1], ("OTEL_METRICS_EXPORTER", "none"), (variable, file)]).await;

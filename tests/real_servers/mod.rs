@@ -1,5 +1,7 @@
 //! The built-in profiles against real servers: through a lossy proxy, and under the probe.
 
+mod bluesky;
+mod names;
 mod proxy;
 mod server;
 mod uploads;
@@ -44,11 +46,21 @@ impl Trial {
         let intents = operations.iter().flat_map(|(operation, params, payload)| {
             (0..INTENTS).map(move |number| {
                 let payload = payload.to_string().replace("$NAME", &format!("name-{number}"));
+                let payload = payload.replace(
+                    "$BASE64",
+                    &data_encoding::BASE64.encode(format!("{operation} {number}.").as_bytes()),
+                );
                 let payload =
                     payload.replace("$TEXT", &format!("{operation} {number}. Q&A: é \\\"1 < 2\\\""));
                 pb::PublishRequest {
                     publish_intent_id: format!("{operation} {number}"),
-                    ..request("lossy", operation, params, payload)
+                    params: params
+                        .iter()
+                        .map(|(name, value)| {
+                            (name.to_string(), value.replace("$NAME", &format!("name {number}")))
+                        })
+                        .collect(),
+                    ..request("lossy", operation, &[], payload)
                 }
             })
         });

@@ -41,8 +41,8 @@ impl LossyProxy {
         let (mut seen, mut fates) = (self.seen.lock(), self.fates.lock());
         let reads: usize = ["read", "read lost"].iter().filter_map(|fate| fates.get(fate)).sum();
         let fate = match *method {
-            Method::GET if reads.is_multiple_of(10) => "read lost",
-            Method::GET => "read",
+            Method::GET | Method::HEAD if reads.is_multiple_of(10) => "read lost",
+            Method::GET | Method::HEAD => "read",
             _ if seen.insert((uri.clone(), body)) => FATES[seen.len() % FATES.len()],
             _ => "repeat",
         };
@@ -59,7 +59,10 @@ impl LossyProxy {
             &uri,
             String::from_utf8_lossy(&body).replace(boundary.unwrap_or_default().1, ""),
         );
-        headers.remove("host");
+        // SigV4 covers it.
+        if !headers.contains_key("x-amz-date") {
+            headers.remove("host");
+        }
         let request =
             self.client.request(method, format!("{}{uri}", self.upstream)).headers(headers).body(body);
         match fate {

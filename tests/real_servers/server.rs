@@ -68,6 +68,7 @@ impl RealServer {
 
     async fn text_of(&self, request: reqwest::RequestBuilder) -> String {
         let request = match self.fact("TOKEN").split_once(':') {
+            _ if !self.fact("DID").is_empty() => request,
             Some((user, password)) => request.basic_auth(user, Some(password)),
             None => request.bearer_auth(self.fact("TOKEN")),
         };

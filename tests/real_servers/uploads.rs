@@ -10,17 +10,17 @@ use super::{INTENTS, Trial};
 use crate::end_to_end::uploads::{image, publishes_a_post_with_images};
 use crate::support::{Server, Site, assert_has, input, request};
 
-fn name(number: usize) -> String {
+pub fn name(number: usize) -> String {
     format!("file-{number}.txt")
 }
 
-fn content(number: usize) -> String {
+pub fn content(number: usize) -> String {
     format!("File {number}: é\r\n--\r\n").repeat(1 + 300 * number)
 }
 
 impl Trial {
     /// An intent for each file, whose id is the operation and the file's name.
-    async fn uploads(
+    pub async fn uploads(
         site: &std::path::Path,
         server: &Server,
         part: &str,
@@ -53,7 +53,7 @@ impl Trial {
     }
 
     /// `addresses` are of all that the server holds.
-    async fn assert_holds_each_file_once(&self, addresses: impl IntoIterator<Item = String>) {
+    pub async fn assert_holds_each_file_once(&self, addresses: impl IntoIterator<Item = String>) {
         let mut copies = BTreeMap::<_, usize>::new();
         for address in addresses {
             *copies.entry(self.real.download(&address).await).or_default() += 1;
@@ -62,13 +62,13 @@ impl Trial {
         assert_eq!((counts, copies.len()), (vec![Some(1); INTENTS], 0));
     }
 
-    async fn probe_upload(&self, part: &str, operation: &str, params: &[(&str, &str)]) {
+    pub async fn probe_upload(&self, part: &str, operation: &str, params: &[(&str, &str)]) {
         let file = Some(format!("--file={part}={}", name(1)));
         println!("{}", self.probe_with("direct/alice", operation, params, file).await.ends(0));
     }
 }
 
-fn texts_at(list: &Value, pointer: &str) -> Vec<String> {
+pub fn texts_at(list: &Value, pointer: &str) -> Vec<String> {
     list.as_array()
         .unwrap()
         .iter()

@@ -2,6 +2,7 @@ pub mod collector;
 mod database;
 mod process;
 mod site;
+pub mod tls;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};

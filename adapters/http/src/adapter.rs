@@ -79,6 +79,7 @@ impl Adapter for HttpAdapter {
         let values = Values { payload: &sent, ..requester.values() };
         check_reads(&requester, &values)?;
         let create = create_request(&requester, &values)?;
+        requester.credential.check(&create).map_err(|problem| Invalid::new("target_account", problem))?;
         if let Some(Marker { form: MarkerForm::Name(name), .. }) = &requester.operation.marker {
             requester.mark = name.text(&values)?;
         }

@@ -87,12 +87,13 @@ fn left_behind(value: &Json, pointer: &str, carried: &[String]) -> Option<String
     })
 }
 
-/// A payload of only the texts and numbers at these pointers.
+/// A payload of only the values at these pointers.
 pub(crate) fn pick(payload: &Json, pointers: &[String]) -> Json {
     let mut picked = Json::Null;
     for pointer in pointers {
-        let value = payload.at(pointer).filter(|value| value.scalar().is_some());
-        if let Some((value, slot)) = value.and_then(|value| Some((value, picked.slot(pointer)?))) {
+        if let Some((value, slot)) =
+            payload.at(pointer).and_then(|value| Some((value, picked.slot(pointer)?)))
+        {
             *slot = value.clone();
         }
     }

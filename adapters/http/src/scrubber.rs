@@ -24,7 +24,12 @@ impl Scrubber {
             let quoted = Json::String(secret.to_owned()).canonical();
             let escaped = &quoted[1..quoted.len() - 1];
             let encoded = utf8_percent_encode(secret, UNRESERVED).to_string();
-            self.0.extend([escaped.into(), escaped.replace('/', "\\/").into(), encoded.into()]);
+            self.0.extend([
+                escaped.into(),
+                escaped.replace('/', "\\/").into(),
+                encoded.into(),
+                url::form_urlencoded::byte_serialize(secret.as_bytes()).collect::<String>().into(),
+            ]);
         }
     }
 

@@ -112,7 +112,10 @@ impl Grant<'_> {
         };
         let response = self.provider.send(&credential, request, deadline, call).await;
         let response = response.map_err(|failure| unavailable(&failure.detail))?;
-        if matches!(response.status, 400 | 401 | 403) || response.is_partial {
+        let is_throttled = response.retry_after(&self.provider.profile.retry_after, call.now()).is_some();
+        if (matches!(response.status, 400 | 401 | 403) || response.is_partial)
+            && !(is_throttled && login.is_some())
+        {
             let detail = format!(
                 "the {} answered {}",
                 login.map_or("OAuth2 token endpoint", |_| "login"),

@@ -6,6 +6,8 @@ mod ietf;
 mod refusals;
 mod spellings;
 mod stripe;
+mod telegram;
+mod trackers;
 mod uploads;
 mod wordpress;
 
@@ -35,6 +37,10 @@ impl Case {
         let ((profile, operation), mut site, wire) =
             (target.split_once(' ').unwrap(), Site::new().await, Wire::start().await);
         site.add_provider(profile, profile, &wire.0.uri(), "7");
+        // tests/stubs/check.py holds what passes through it against the provider's published schema.
+        if let Ok(checker) = std::env::var("PUBTX_STUB_CHECKER") {
+            site.set(&format!("providers.{profile}.proxy = 'http://{profile}:{operation}@{checker}'"));
+        }
         site.set(&format!("[providers.{profile}]\nbudget.max_reads = 6\n[providers.{profile}.overrides.{operation}]\ntimeout = '60s'\n{bounds}"));
         wire.on("GET /wp-json/wp/v2/users/me", [super::json(200, serde_json::json!({ "id": 7 }))]).await;
         wire.on(
@@ -42,6 +48,8 @@ impl Case {
             [super::json(200, serde_json::json!({ "user_id": "7" }))],
         )
         .await;
+        wire.on("GET /rest/api/3/myself", [super::json(200, serde_json::json!({ "accountId": "7" }))]).await;
+        wire.on("GET /api/v4/user", [super::json(200, serde_json::json!({ "id": 7 }))]).await;
         let (server, request) = (site.start().await, request(profile, operation, params, payload));
         Self { preview: server.preview(&request).await, wire, request, server, _site: site }
     }

@@ -14,6 +14,8 @@ pub enum Kind {
     Lookup,
     KeyAndLookup,
     UniqueName,
+    /// A unique name that the caller chose, with no marker. Someone else may have taken it first.
+    CallersName,
     Nothing,
 }
 
@@ -27,8 +29,19 @@ pub(crate) struct Bounds {
 }
 
 impl Kind {
-    pub const ALL: [Self; 6] =
-        [Self::Key, Self::RacyKey, Self::Lookup, Self::KeyAndLookup, Self::UniqueName, Self::Nothing];
+    pub const ALL: [Self; 7] = [
+        Self::Key,
+        Self::RacyKey,
+        Self::Lookup,
+        Self::KeyAndLookup,
+        Self::UniqueName,
+        Self::CallersName,
+        Self::Nothing,
+    ];
+
+    pub(crate) fn has_name(self) -> bool {
+        matches!(self, Self::UniqueName | Self::CallersName)
+    }
 
     pub(crate) fn has_key(self) -> bool {
         matches!(self, Self::Key | Self::RacyKey | Self::KeyAndLookup)
@@ -52,7 +65,7 @@ impl Kind {
             Self::Lookup | Self::KeyAndLookup => {
                 Some(LookupPromise { lag: Some(bounds.lag), account_scoped: false })
             }
-            Self::UniqueName => Some(LookupPromise { lag: None, account_scoped: false }),
+            Self::UniqueName | Self::CallersName => Some(LookupPromise { lag: None, account_scoped: false }),
             _ => None,
         };
         let terms = Terms {
@@ -67,7 +80,7 @@ impl Kind {
             settle: Some(bounds.settle),
             key: self.has_key().then_some(promise),
             lookup,
-            unique_name: self == Self::UniqueName,
+            unique_name: self.has_name(),
             read_back: true,
             request: revision + 1,
             ..Contract::default()

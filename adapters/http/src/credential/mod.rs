@@ -159,6 +159,15 @@ impl Credential {
         Ok(signed)
     }
 
+    /// Refuses what it could never sign, which would otherwise look like an outage.
+    pub fn check(&self, request: &Request) -> Result<(), Problem> {
+        if self.signer_of(request).is_some_and(|signer| signer.scheme.hmac.is_some()) && !self.needs_token() {
+            self.sign(request).map(drop)
+        } else {
+            Ok(())
+        }
+    }
+
     /// The request as it is sent, with a mask in place of all that signing adds.
     pub fn show(&self, request: &Request) -> Preview {
         let signer = self.signer_of(request);

@@ -51,7 +51,10 @@ impl Marker {
                     .filter_map(|start| text.get(start + lead.len()..)?.get(..key_length))
                     .collect()
             }
-            (MarkerForm::Label(Wrapping { before, after }), Some(Json::Array(labels))) => {
+            (MarkerForm::Label(Wrapping { before, after }), Some(shown)) => {
+                // XML shows a list of one as its item.
+                let labels =
+                    if let Json::Array(labels) = shown { labels } else { std::slice::from_ref(shown) };
                 let names = labels.iter().filter_map(|label| label.at("/name").unwrap_or(label).scalar());
                 names.filter_map(|name| name.strip_prefix(before)?.strip_suffix(after)).collect()
             }

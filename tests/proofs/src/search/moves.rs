@@ -1,11 +1,12 @@
 //! Everything that can happen next.
 
-use pubtx_contract::{Miss, ReadBack, Span};
-use pubtx_machine::{Action, Command, Observation, Phase};
+use pubtx_contract::{Class, Miss, ReadBack, Span};
+use pubtx_machine::{Action, Command, Event, Observation, Phase};
 
 use super::gate::Prerequisite;
 use super::provider::{Content, FATES, Fate, Sight};
 use super::world::{BOUNDS, LONGEST_DELAY, Report, Secret, Worker, World};
+use crate::Kind;
 use crate::flaws::Flaw;
 use crate::kinds::reading;
 
@@ -43,6 +44,8 @@ pub(super) enum Move {
     ChangeSecret(Secret),
     /// The name comes to stand for another id, or for its own again.
     RenameAccount,
+    /// Before our first attempt.
+    MakeNamesake,
     Cancel,
     Retry,
     Recheck,
@@ -91,6 +94,10 @@ impl World {
         }
         if self.left.faults > 0 {
             moves.extend([Move::ExpireContract, Move::ChangeContract, Move::RenameAccount]);
+            moves.extend(
+                (self.kind == Kind::CallersName && self.transaction.attempts().is_empty())
+                    .then_some(Move::MakeNamesake),
+            );
             let secrets = [Secret::First, Secret::Second, Secret::Anothers].into_iter();
             moves.extend(secrets.filter(|secret| *secret != self.setup.secret).map(Move::ChangeSecret));
         }
@@ -135,6 +142,9 @@ impl World {
                 spend(&mut next.left.faults, true).map(|()| next.setup.secret = secret)
             }
             Move::RenameAccount => spend(&mut next.left.faults, true).map(|()| next.setup.is_renamed ^= true),
+            Move::MakeNamesake => {
+                spend(&mut next.left.faults, true).map(|()| next.provider.has_namesake = true)
+            }
             Move::Cancel => next.person(Observation::Cancel { by: String::new() }),
             Move::Retry => next.resolve(Action::Retry),
             Move::Recheck => next.resolve(Action::Recheck),
@@ -171,6 +181,13 @@ impl World {
     /// The fence makes every observation meet the latest version, however late it comes.
     fn observe(&mut self, observation: &Observation, has_lease: bool) -> Option<()> {
         let decision = self.decide_at(self.now, observation)?;
+        self.was_in_doubt |= self.provider.has_namesake
+            && decision.events.iter().any(|event| {
+                matches!(
+                    event,
+                    Event::TakenOver { .. } | Event::Answered { class: Class::Unknown | Class::Accepted, .. }
+                )
+            });
         self.transaction = decision.transaction;
         if has_lease {
             self.is_leased = !matches!(decision.command, Command::Wait { .. } | Command::Rest);

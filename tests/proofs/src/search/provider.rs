@@ -8,6 +8,8 @@ use super::world::{BOUNDS, Report, Secret, Setup, Worker, World};
 use crate::Kind;
 use crate::flaws::Flaw;
 
+pub(super) const NAMESAKE: &str = "7";
+
 #[derive(Clone, Default, Hash)]
 pub(super) struct Provider {
     pub resources: Vec<Resource>,
@@ -21,6 +23,8 @@ pub(super) struct Provider {
     /// It has named a resource that it never saved.
     pub has_accepted: bool,
     pub has_rejected: bool,
+    /// Someone else has made a resource of our name and content, in our account.
+    pub has_namesake: bool,
 }
 
 #[derive(Clone, Hash)]
@@ -141,8 +145,8 @@ impl World {
     /// Keys and names belong to a secret, and a key is forgotten the moment that its window ends.
     pub fn commit(&mut self, request: &Request, content: Content) -> Answer {
         let (kind, now, resources) = (self.kind, self.now, &mut self.provider.resources);
-        if kind == Kind::UniqueName
-            && resources.iter().any(|first| first.setup.secret == request.setup.secret)
+        if self.provider.has_namesake
+            || kind.has_name() && resources.iter().any(|first| first.setup.secret == request.setup.secret)
         {
             return Answer { class: Class::Exists, ..Answer::default() };
         }
@@ -195,15 +199,19 @@ impl World {
         scan.incomplete = (sight == Sight::Failed).then(Miss::default);
         if let Sight::Flawed(flaw) = sight {
             // A flaw that hides nothing adds nothing to a failed read, and a name is read with no list.
-            let hidden =
-                resources.first().filter(|_| self.kind != Kind::UniqueName || flaw == Flaw::Cached)?;
+            let hidden = resources.first().filter(|_| !self.kind.has_name() || flaw == Flaw::Cached)?;
             scan.list = flaw.traces(search, self.now, hidden.stored_at, hidden.stored_at + BOUNDS.lag).into();
         }
+        scan.namesake = (self.provider.has_namesake && sight == Sight::Fresh).then(|| NAMESAKE.into());
         for (id, resource) in resources.iter().enumerate() {
             if !self.shows(resource, sight) || resource.setup.secret != setup.secret {
                 continue;
             }
             match (resource.content, resource.setup.revision == setup.revision) {
+                (Content::Intact, _) if self.kind == Kind::CallersName => {
+                    scan.namesake = Some(id.to_string())
+                }
+                _ if self.kind == Kind::CallersName => scan.name_taken_by = Some(id.to_string()),
                 (Content::Intact | Content::Mangled, true) => scan.ours.push(id.to_string()),
                 _ if self.kind == Kind::UniqueName => scan.name_taken_by = Some(id.to_string()),
                 (Content::Cut, _) => scan.look_alikes.push(id.to_string()),

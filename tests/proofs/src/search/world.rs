@@ -9,7 +9,7 @@ use pubtx_machine::{
 };
 
 use super::gate::{Prerequisite, schedule};
-use super::provider::Provider;
+use super::provider::{NAMESAKE, Provider};
 use super::{Allowance, Role};
 use crate::Kind;
 use crate::kinds::Bounds;
@@ -40,6 +40,8 @@ pub(super) struct World {
     /// The one whose owner the provider was last asked for.
     pub checked_secret: Secret,
     pub is_expired: bool,
+    /// Some attempt has been in doubt, after which nothing can tell a namesake from ours.
+    pub was_in_doubt: bool,
     pub provider: Provider,
     /// `None` for a transaction that stands alone.
     pub prerequisite: Option<Prerequisite>,
@@ -104,6 +106,7 @@ impl World {
             setup: Setup::default(),
             checked_secret: Secret::First,
             is_expired: false,
+            was_in_doubt: false,
             provider: Provider::default(),
             prerequisite: (role == Role::Step).then_some(Prerequisite::Unfinished),
         }
@@ -164,6 +167,10 @@ impl World {
             (!is_sent_anew || is_unblocked, "G7: it was sent before its prerequisite was published"),
             (!is_sent_anew || is_in_window, "G7: an attempt started outside its window"),
             (!transaction.is_waiting() || will_wake, "G4: it waits, and nothing would wake it"),
+            (
+                transaction.resource_id() != Some(NAMESAKE) || self.was_in_doubt,
+                "G2: it took another's resource for its own, with no attempt in doubt",
+            ),
             (provider.resources.len() <= 1, "G1: one intent made two resources"),
             (
                 transaction.state() != State::Verified
@@ -184,6 +191,7 @@ impl World {
             (
                 transaction.effect() != Effect::Reported
                     || provider.has_accepted
+                    || provider.has_namesake
                     || !provider.resources.is_empty(),
                 "the rule that only the provider's word makes an effect reported",
             ),

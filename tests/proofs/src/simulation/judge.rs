@@ -6,7 +6,7 @@ use pubtx_machine::{Effect, Event, Phase, Reason, State, Transaction};
 
 use super::Summary;
 use super::ledger::Tables;
-use super::provider::{Destiny, Holding};
+use super::provider::{Destiny, Holding, NAMESAKE};
 use super::world::{ACCOUNTS, Change, World};
 use crate::Kind;
 
@@ -54,7 +54,7 @@ fn broken(tables: &Tables, record: &Record, history: &[Event], holding: &Holding
     let has_way_out = match kind {
         Kind::Nothing => false,
         Kind::Key | Kind::RacyKey => bounds.window > transaction.budget().deadline,
-        Kind::Lookup | Kind::KeyAndLookup | Kind::UniqueName => true,
+        Kind::Lookup | Kind::KeyAndLookup | Kind::UniqueName | Kind::CallersName => true,
     };
     let was_in_doubt = history.iter().any(|event| {
         matches!(event, Event::TakenOver { .. } | Event::Answered { class: Class::Unknown, .. })
@@ -65,6 +65,10 @@ fn broken(tables: &Tables, record: &Record, history: &[Event], holding: &Holding
         && tables.prerequisites(record).all(Transaction::is_published)
         && ((has_way_out && change == Change::Nothing) || !was_in_doubt);
     [
+        (
+            transaction.resource_id() != Some(NAMESAKE) || was_in_doubt,
+            "G2: it took another's resource for its own, with no attempt in doubt",
+        ),
         (holding.resources.len() <= 1, "G1: one intent made two resources"),
         (state != State::Verified || is_confirmed, "G2: VERIFIED without a read of an intact resource"),
         (

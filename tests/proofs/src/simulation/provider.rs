@@ -17,6 +17,7 @@ use crate::flaws::Flaw;
 
 use crate::kinds::{Bounds, reading};
 
+pub(super) const NAMESAKE: &str = "7";
 const SECRET_LIFE: Span = Span::seconds(7);
 
 /// What lies in store for one intent, beyond passing faults.
@@ -30,8 +31,9 @@ pub(super) enum Destiny {
     Cancelled,
     /// A silent limit on length takes the end of its text, and the marker with it.
     Cut,
+    /// Where the caller chooses the name, someone else has made the same thing under it.
+    Forestalled,
 }
-
 impl Destiny {
     pub fn is_intact(self) -> bool {
         !matches!(self, Self::Mangled | Self::Cut)
@@ -140,8 +142,10 @@ impl SimulatedRequest {
                 && is_seen
                 && now < first.received_at + self.bounds.window
         };
-        self.holding(|Holding { resources, .. }| {
-            if self.kind == Kind::UniqueName && resources.iter().any(|first| first.credential == credential) {
+        self.holding(|Holding { resources, destiny, .. }| {
+            if *destiny == Destiny::Forestalled
+                || self.kind.has_name() && resources.iter().any(|first| first.credential == credential)
+            {
                 return Answer { class: Class::Exists, status: 409, ..Answer::default() };
             }
             let id = resources.iter().position(is_replay).unwrap_or_else(|| {
@@ -273,9 +277,12 @@ impl Prepared for SimulatedRequest {
         let flaw = world
             .chance(world.provider_faults)
             .then(|| Flaw::ALL[world.draw(0..Flaw::ALL.len() as i64) as usize]);
-        let flaw = flaw.filter(|flaw| self.kind != Kind::UniqueName || *flaw == Flaw::Cached);
+        let flaw = flaw.filter(|flaw| !self.kind.has_name() || *flaw == Flaw::Cached);
         let list = |holding: &mut Holding, now| {
-            let mut scan = Scan::default();
+            let mut scan = Scan {
+                namesake: (holding.destiny == Destiny::Forestalled).then(|| NAMESAKE.into()),
+                ..Scan::default()
+            };
             for (id, resource) in holding.resources.iter().enumerate() {
                 if resource.listed_at > now || resource.credential != credential {
                     continue;
@@ -284,6 +291,9 @@ impl Prepared for SimulatedRequest {
                     world.count("resources hidden by a flawed list");
                     scan.list =
                         flaw.traces(&search, now, resource.stored_at, resource.listed_at - Span::TICK).into();
+                } else if self.kind == Kind::CallersName {
+                    *if holding.destiny.is_intact() { &mut scan.namesake } else { &mut scan.name_taken_by } =
+                        Some(id.to_string());
                 } else if holding.destiny != Destiny::Cut {
                     scan.ours.extend((resource.key == self.contract.terms.key).then(|| id.to_string()));
                 } else if self.kind == Kind::UniqueName {

@@ -18,6 +18,8 @@ use super::replica::{BUDGET, Replica, lane};
 use super::steps::{STEPS, arrange, is_batched, publication_of};
 use super::world::{ACCOUNTS, LEASE, STORM, World};
 
+use crate::Kind;
+
 const REPLICAS: usize = 3;
 const CALL_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -36,6 +38,7 @@ pub(super) async fn play(world: &Arc<World>) {
     }
     let mut people = JoinSet::new();
     for intent in 0..INTENTS {
+        let account = intent % ACCOUNTS.len();
         let destiny = match world.draw(0..40) {
             0 | 1 => Destiny::Refused(world.draw(1..3) as usize, Class::Rejected),
             2 => Destiny::Refused(world.draw(1..3) as usize, Class::Unauthorized),
@@ -43,9 +46,10 @@ pub(super) async fn play(world: &Arc<World>) {
             4 => Destiny::NeverSaved,
             5..9 => Destiny::Cancelled,
             9..12 => Destiny::Cut,
+            12..24 if ACCOUNTS[account].0 == Kind::CallersName => Destiny::Forestalled,
             _ => Destiny::Sound,
         };
-        let account = intent % ACCOUNTS.len();
+
         world.holdings.lock().push(Holding {
             account,
             destiny,

@@ -31,7 +31,7 @@ pub(super) enum Change {
 }
 
 /// One account of each kind, two whose key window is easy to miss, and some that change.
-pub(super) const ACCOUNTS: [(Kind, Bounds, Change); 12] = {
+pub(super) const ACCOUNTS: [(Kind, Bounds, Change); 13] = {
     let usual = Bounds {
         timeout: Span::seconds(2),
         settle: Span::seconds(3),
@@ -52,6 +52,7 @@ pub(super) const ACCOUNTS: [(Kind, Bounds, Change); 12] = {
         (Kind::Lookup, usual, Change::Secret),
         (Kind::UniqueName, usual, Change::Secret),
         (Kind::Lookup, usual, Change::Id),
+        (Kind::CallersName, usual, Change::Nothing),
     ]
 };
 

@@ -71,8 +71,11 @@ impl<'a> Place<'a> {
         let written::Rule { status, header, body, contains, null, present, .. } = rule.clone();
         let condition = Condition { status, header, body, contains, null, present };
         let names_something = !condition.status.is_empty() || condition.looks_past_status();
-        self.require(names_something, "it would match every response; add status, header, body or contains")
-            .map(|()| condition)
+        self.require(
+            names_something,
+            "it would match every response; add status, header, body, contains, null or present",
+        )
+        .map(|()| condition)
     }
 
     pub fn condition(&self, rule: &written::Rule) -> Compiled<Condition> {

@@ -33,7 +33,7 @@ pub struct Probe {
     /// A value for one of the operation's placeholders, with $NAME for a fresh name; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = parse_pair)]
     param: Vec<(String, String)>,
-    /// With $TEXT for any text and $NAME for a fresh name [default: the profile's example]
+    /// With $TEXT for any text, $BASE64 for that in base64, and $NAME for a fresh name [default: the profile's example]
     #[arg(long, value_name = "JSON")]
     payload: Option<String>,
     /// A small file to upload, under the name that the operation gives it; may be repeated
@@ -84,7 +84,7 @@ impl Probe {
             ["$TEXT", "$BASE64"].iter().any(|hole| payload.contains(hole))
                 || !outline.files.is_empty()
                 || outline.has_unique_name,
-            "the payload needs $TEXT inside a string, where any text may go"
+            "the payload needs $TEXT or $BASE64 inside a string, where any text may go"
         );
 
         let (params, paths) = (unique_pairs("--param", &self.param)?, unique_pairs("--file", &self.file)?);

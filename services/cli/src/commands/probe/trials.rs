@@ -118,8 +118,7 @@ pub async fn run(session: &Session, fill: u16, watch: Span) -> anyhow::Result<Ve
     if outline.has_lookup && !outline.has_unique_name {
         findings.push(finds_everything(session, fill).await?);
     }
-    // A key with no window promises nothing.
-    if outline.has_unique_name || outline.window.is_some() {
+    if matches!(outline.method, Method::ProviderKey | Method::UniqueName) {
         findings.extend(repeats(session, &first, id).await?);
     }
     findings.push(hang_ups(session, usual_time, watch).await?);
