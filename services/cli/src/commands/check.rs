@@ -123,7 +123,7 @@ fn after_a_timeout(outline: &Outline, policy: &Policy, skew: Span) -> Vec<String
         .concat();
     }
     if outline.has_lookup {
-        sentences.push("pubtx looks for its marker, and reads back what it finds.".into());
+        sentences.push(format!("pubtx looks for its {}, and reads back what it finds.", if outline.has_unique_name { "name" } else { "marker" }));
     }
     let replay = (outline.method == Method::ProviderKey && !outline.has_unique_name)
         .then(|| replay_window(outline, skew));
