@@ -9,8 +9,10 @@ use crate::contract::json;
 async fn slack() -> (Case, Value) {
     let case =
         Case::new("slack message", &[("channel", "C1")], json!({ "text": "Q&A at https://a.example" })).await;
-    let message =
-        case.sent_with(json!({ "ts": "1.000200", "bot_id": "7", "text": "Q&amp;A at <https://a.example>" }));
+    let message = json!({
+        "ts": "1.000200", "bot_id": "7", "text": "Q&amp;A at <https://a.example>",
+        "metadata": case.sent_with(json!({}))["metadata"],
+    });
     (case, message)
 }
 

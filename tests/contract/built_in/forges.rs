@@ -52,7 +52,10 @@ async fn github_comment_is_found_by_link_past_a_copy_by_someone_else() {
 async fn github_release_whose_tag_exists_is_ours_only_with_our_marker() {
     for is_ours in [true, false] {
         let case = Case::new("github release", &REPO, json!({ "tag_name": "v1/rc", "body": "b" })).await;
-        let mut release = case.sent_with(json!({ "id": 9, "author": { "login": "7" } }));
+        let mut release = json!({
+            "id": 9, "author": { "login": "7" }, "tag_name": "v1/rc", "draft": false,
+            "body": case.sent_with(json!({}))["body"],
+        });
         if !is_ours {
             release["body"] = json!("b");
         }

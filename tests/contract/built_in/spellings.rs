@@ -11,7 +11,9 @@ async fn slack_names_an_emoji() {
     for (shown, state) in [("Out :tada:", State::Verified), ("Out :poop:", State::Unverified)] {
         let case = Case::new("slack message", &[("channel", "C1")], json!({ "text": "Out 🎉" })).await;
         case.on_create([json(200, json!({ "ok": true, "channel": "C1", "ts": "1.2" }))]).await;
-        let message = case.sent_with(json!({ "ts": "1.2", "bot_id": "7", "text": shown }));
+        let message = json!({
+            "ts": "1.2", "bot_id": "7", "text": shown, "metadata": case.sent_with(json!({}))["metadata"],
+        });
         case.wire
             .on("GET /api/conversations.history", [json(200, json!({ "ok": true, "messages": [message] }))])
             .await;

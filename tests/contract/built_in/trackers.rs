@@ -148,7 +148,9 @@ async fn gitlab_finds_an_issue_or_a_note_and_holds_what_it_does_not_find() {
         for is_listed in [true, false] {
             let case = Case::new(&format!("gitlab {operation}"), params, payload.clone()).await;
             let shown = case
-                .sent_with(json!({ "id": 3, "iid": 3, "author": { "id": 7 } }))
+                .sent_with(
+                    json!({ (if operation == "issue" { "iid" } else { "id" }): 3, "author": { "id": 7 } }),
+                )
                 .to_string()
                 .replace("\\r", "");
             let shown: Value = serde_json::from_str(&shown).unwrap();
