@@ -65,7 +65,7 @@ def recording(exchanges: list[Exchange]) -> Iterator[str]:
             self.end_headers()
             self.wfile.write(answer)
 
-        do_GET = do_HEAD = do_PATCH = do_POST = do_PUT = forward
+        do_DELETE = do_GET = do_HEAD = do_PATCH = do_POST = do_PUT = forward
 
     with ThreadingHTTPServer((LOOPBACK, 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()

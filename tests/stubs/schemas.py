@@ -88,7 +88,7 @@ def openapi_routes(file: Path) -> Iterator[Route]:
         return {"anyOf": schemas} if schemas else None
 
     for path, item in load(file)["paths"].items():
-        for method in item.keys() & {"get", "head", "patch", "post", "put"}:
+        for method in item.keys() & {"delete", "get", "head", "patch", "post", "put"}:
             operation = item[method]
             parameters = map(followed, item.get("parameters", []) + operation.get("parameters", []))
             query = {one["name"]: one.get("schema", {}) for one in parameters if one["in"] == "query"}

@@ -23,6 +23,10 @@ impl Stubs {
     async fn new(profile: &'static str, origin: Option<&str>) -> Self {
         let (mut site, api, second) = (Site::with_media().await, Wire::start().await, Wire::start().await);
         site.add_provider(profile, profile, &api.0.uri(), "7");
+        // tests/stubs/check.py holds what passes through it against the provider's published schema.
+        if let Ok(checker) = std::env::var("PUBTX_STUB_CHECKER") {
+            site.set(&format!("providers.{profile}.proxy = 'http://{profile}:uploads@{checker}'"));
+        }
         site.set(&format!("providers.{profile}.budget.max_reads = 6"));
         origin
             .inspect(|name| site.set(&format!("providers.{profile}.origins.{name} = '{}'", second.0.uri())));
@@ -90,10 +94,13 @@ async fn mastodon_status_waits_until_its_media_is_processed_and_has_to_show_it()
     let media = json!({ "id": "22", "description": "Notes" });
     stubs.api.on("POST /api/v2/media", [json(502, json!({})), json(202, media.clone())]).await;
     stubs.api.on("GET /api/v1/media/22", [json(206, media.clone()), json(200, media)]).await;
-    let bare = json!({ "id": "5", "text": "Hello", "content": "<p>Hello</p>", "account": { "id": "7" }, "media_attachments": [] });
-    for route in ["POST /api/v1/statuses", "GET /api/v1/statuses/5", "GET /api/v1/statuses/5/source"] {
+    let bare =
+        json!({ "id": "5", "content": "<p>Hello</p>", "account": { "id": "7" }, "media_attachments": [] });
+    for route in ["POST /api/v1/statuses", "GET /api/v1/statuses/5"] {
         stubs.api.on(route, [json(200, bare.clone())]).await;
     }
+    let source = json!({ "id": "5", "text": "Hello", "spoiler_text": "" });
+    stubs.api.on("GET /api/v1/statuses/5/source", [json(200, source)]).await;
     let upload = stubs.with_file("file", stubs.step("media", &[], json!({ "description": "Notes" }))).await;
     let status = pb::PublishRequest {
         inputs: vec![input("media", "id", "/media_ids/0")],
