@@ -4,6 +4,7 @@ mod m0001_ledger;
 mod m0002_compact;
 mod m0003_publications;
 mod m0004_accounts;
+mod m0005_changes;
 
 use sea_orm_migration::{MigrationTrait, MigratorTrait};
 
@@ -16,6 +17,7 @@ impl MigratorTrait for Migrator {
             Box::new(m0002_compact::Migration),
             Box::new(m0003_publications::Migration),
             Box::new(m0004_accounts::Migration),
+            Box::new(m0005_changes::Migration),
         ]
     }
 }

@@ -1,7 +1,7 @@
-//! The short names of enum values.
+//! The short names of enum values, and of what a change is of.
 
 use crate::{
-    Effect, Phase, Reason, RetryClass, State, account, duplicate_detection, history_entry,
+    Effect, Phase, Reason, RetryClass, State, account, audit_result, duplicate_detection, history_entry,
     resolve_transaction_request,
 };
 
@@ -35,10 +35,29 @@ short_names!(
     Reason => "REASON_",
     RetryClass => "RETRY_CLASS_",
     account::Health => "HEALTH_",
+    audit_result::Verdict => "VERDICT_",
     duplicate_detection::Method => "METHOD_",
     history_entry::Kind => "KIND_",
     resolve_transaction_request::Action => "ACTION_"
 );
+
+macro_rules! subjects {
+    ($($message:ident $module:ident),*) => {$(
+        impl crate::$message {
+            /// The intent id in `amends` or `withdraws`.
+            pub fn subject(&self) -> Option<&str> {
+                use crate::$module::Change::{Amends, Withdraws};
+                self.change.as_ref().map(|(Amends(subject) | Withdraws(subject))| subject.as_str())
+            }
+
+            pub fn is_withdrawal(&self) -> bool {
+                matches!(self.change, Some(crate::$module::Change::Withdraws(_)))
+            }
+        }
+    )*};
+}
+
+subjects!(PublishRequest publish_request, Transaction transaction);
 
 impl Reason {
     /// Its name, or nothing if it is unspecified.

@@ -18,7 +18,7 @@ impl resolve_transaction_request::Action {
                 "is your word that nothing was created; if that is wrong, a retry duplicates it"
             }
             Self::Close => "ends it for good, unverified",
-            Self::Unspecified => "",
+            Self::Unspecified | Self::Accept | Self::Approve => "",
         }
     }
 }

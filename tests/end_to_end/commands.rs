@@ -93,14 +93,16 @@ async fn init_writes_a_config_that_checks_for_every_profile_and_overwrites_nothi
     for (name, _) in pubtx_http::BUILT_IN {
         let folder = tempfile::tempdir().unwrap();
         let pubtx = |arguments: &[&str]| command(folder.path(), arguments);
-        assert_has(
-            &run(pubtx(&["init", name, "--account-id", "1"])).await.ends(0),
-            &format!("pubtx publish {name}/main"),
-        );
-        let variable = format!("{}_SECRET", name.to_uppercase());
-        assert_has(&run(pubtx(&["check"])).await.ends(1), &format!("{variable} is not set"));
+        let next = run(pubtx(&["init", name, "--account-id", "1"])).await.ends(0);
+        assert_has(&next, &format!("pubtx publish {name}/main"));
+        let variables: Vec<_> = next.split_whitespace().filter_map(|word| word.strip_suffix("=…")).collect();
+        assert_has(&run(pubtx(&["check"])).await.ends(1), &format!("{} is not set", variables[0]));
         let mut check = pubtx(&["check"]);
-        check.env(variable, "user:password");
+        check.envs(
+            variables.iter().map(|variable| {
+                (variable, if *name == "webhook" { "whsec_c2VjcmV0" } else { "user:password" })
+            }),
+        );
         assert_has(&run(check).await.ends(0), "means unknown");
 
         let token = fs::read_to_string(folder.path().join("pubtx.token")).unwrap();

@@ -172,4 +172,4 @@ def test_it_conforms(adapter, tmp_path):
 def test_the_probe_catches(adapter, tmp_path, kind, question):
     adapter(kind)
     broken = [finding["question"] for finding in probe(tmp_path, 4) if finding["verdict"] == "broken"]
-    assert question in broken
+    assert question in broken[0]

@@ -66,6 +66,8 @@ fn decision(make: impl FnOnce(&Situation<'_>) -> Decision) -> Decision {
         manual_resend: false,
         closes_unverifiable: false,
         must_hand_over: false,
+        needs_approval: false,
+        submitter: "caller",
         schedule: Default::default(),
         caller_permitted: true,
         pauses: &[],

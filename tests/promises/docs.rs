@@ -80,7 +80,7 @@ fn every_link_leads_to_a_file() {
 #[tokio::test]
 async fn the_published_schemas_are_the_binarys() {
     let site = crate::support::Site::new().await;
-    for file in ["profile", "config", "apply"] {
+    for file in ["profile", "config", "apply", "openapi"] {
         let published = project_text(&format!("docs/schemas/{file}.json"));
         assert!(
             site.pubtx(&["schema", file]).await.ends(0) == published,

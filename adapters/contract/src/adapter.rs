@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 use crate::{
     AccessToken, Answer, Contract, FileBytes, FileFault, Identified, Intent, Json, Key, Marked, Miss,
-    NoToken, Polled, ReadBack, Scan, Time, TokenNeed,
+    NoToken, Polled, ReadBack, Revisit, Scan, Subject, Time, TokenNeed,
 };
 
 /// Speaks to one account at one provider.
@@ -16,6 +16,11 @@ pub trait Adapter: Send + Sync {
     /// Builds the request without sending anything. The same input must give the same bytes. The intent's
     /// inputs are already in its params and in `payload`.
     fn prepare(&self, intent: &Intent, key: Key, payload: Json) -> Result<Box<dyn Prepared>, Invalid>;
+
+    /// Builds the requests that go back to a published resource. [`Prepared::create`] then sends the change.
+    fn revisit(&self, _subject: &Subject, _revisit: Revisit) -> Result<Box<dyn Prepared>, Invalid> {
+        Err(Invalid::new("provider", "has an adapter that cannot go back to what it has published"))
+    }
 
     /// The names of an operation's outputs, which later intents can take as inputs.
     fn outputs_of(&self, _operation: &str) -> Vec<String> {
@@ -149,6 +154,8 @@ pub struct Exchange<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
     Create,
+    Amend,
+    Withdraw,
     Lookup,
     Poll,
     ReadBack,
@@ -158,12 +165,14 @@ pub enum Purpose {
 
 impl Purpose {
     pub fn writes(self) -> bool {
-        matches!(self, Self::Create | Self::Token)
+        matches!(self, Self::Create | Self::Amend | Self::Withdraw | Self::Token)
     }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Create => "create",
+            Self::Amend => "amend",
+            Self::Withdraw => "withdraw",
             Self::Lookup => "lookup",
             Self::Poll => "poll",
             Self::ReadBack => "read_back",

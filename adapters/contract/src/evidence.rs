@@ -142,6 +142,8 @@ pub struct Scan {
     pub unmarked: Vec<String>,
     /// The provider picked the items by our marker, so one that has lost it would not show.
     pub hides_unmarked: bool,
+    /// A withdrawal may have removed ours, and a restored ledger have forgotten both. The engine sets it.
+    pub may_be_withdrawn: bool,
     /// Why it did not reach the end of the list.
     pub incomplete: Option<Miss>,
     pub list: Arc<ListFacts>,
@@ -225,6 +227,21 @@ pub struct Reading {
     /// Of the whole body, even if `body` is cut.
     pub body_hash: String,
     pub truncated: bool,
+    /// Set if the answer says that the resource is no longer there, in which case nothing was checked.
+    pub gone: Option<Gone>,
+    /// The most that a cache can have kept the answer.
+    pub age: Span,
+}
+
+/// How a read showed that a resource is gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gone {
+    /// By a success that says so.
+    Tombstone,
+    /// By an error, after which the credential could still see the resource's place.
+    Witnessed,
+    /// By an error that a credential which has lost its access may be given too.
+    Unwitnessed,
 }
 
 /// One comparison made during read-back.

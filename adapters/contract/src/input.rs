@@ -51,11 +51,11 @@ fn unfit(problem: String) -> Invalid {
 impl Intent {
     /// The intent ids that it waits for.
     pub fn prerequisites(&self) -> BTreeSet<&str> {
-        self.after
-            .iter()
-            .chain(self.inputs.iter().map(|input| &input.intent_id))
-            .map(String::as_str)
-            .collect()
+        let (givers, subject) = (
+            self.inputs.iter().map(|input| &input.intent_id),
+            self.change.iter().map(|change| &change.subject),
+        );
+        self.after.iter().chain(givers).chain(subject).map(String::as_str).collect()
     }
 
     /// Values under which the request can be checked and shown before the real ones are known.

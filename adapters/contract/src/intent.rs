@@ -6,7 +6,7 @@ use data_encoding::{BASE32_NOPAD, HEXLOWER};
 use ring::digest::{self, SHA256};
 use serde::Deserialize;
 
-use crate::{File, Input, Target};
+use crate::{Change, ChangeKind, File, Input, Target};
 
 /// Everything that a repeat must match.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -29,6 +29,8 @@ pub struct Intent {
     /// By the name that the operation gives each.
     #[serde(skip)]
     pub files: BTreeMap<String, File>,
+    #[serde(skip)]
+    pub change: Option<Change>,
 }
 
 impl Intent {
@@ -38,7 +40,7 @@ impl Intent {
         let params = self.params.iter().flat_map(|(name, value)| [name, value]);
         let parts = fixed.into_iter().chain([&self.payload_hash]).chain(params).map(String::as_bytes);
         let plain = digest([b"pubtx-key-v1".as_slice()].into_iter().chain(parts));
-        if self.after.is_empty() && self.inputs.is_empty() && self.files.is_empty() {
+        if self.after.is_empty() && self.inputs.is_empty() && self.files.is_empty() && self.change.is_none() {
             return Key(plain);
         }
         // Each entry starts with its kind, which says how many parts follow.
@@ -53,9 +55,14 @@ impl Intent {
         for (name, file) in &self.files {
             more.extend(["file", name].into_iter().chain(file.identity().map(String::as_str)));
         }
+        more.extend(self.change.iter().flat_map(|change| [change.kind.field(), &change.subject]));
         Key(digest(
             [b"pubtx-key-v2".as_slice(), &plain].into_iter().chain(more.into_iter().map(str::as_bytes)),
         ))
+    }
+
+    fn subject_of(&self, kind: ChangeKind) -> Option<&String> {
+        self.change.as_ref().filter(|change| change.kind == kind).map(|change| &change.subject)
     }
 
     fn file_identities(&self) -> impl Iterator<Item = (&String, [&String; 3])> {
@@ -73,6 +80,8 @@ impl Intent {
             ("after", self.after != other.after),
             ("inputs", self.inputs != other.inputs),
             ("files", !self.file_identities().eq(other.file_identities())),
+            ("amends", self.subject_of(ChangeKind::Amend) != other.subject_of(ChangeKind::Amend)),
+            ("withdraws", self.subject_of(ChangeKind::Withdraw) != other.subject_of(ChangeKind::Withdraw)),
         ]
         .into_iter()
         .filter_map(|(field, differs)| differs.then_some(field))

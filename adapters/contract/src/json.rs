@@ -73,6 +73,24 @@ impl Json {
         })
     }
 
+    /// Applies an RFC 7386 merge patch.
+    pub fn merge(&mut self, patch: &Self) {
+        let Self::Object(changes) = patch else { return *self = patch.clone() };
+        let mut members = if let Self::Object(members) = std::mem::replace(self, Self::Null) {
+            members
+        } else {
+            Object::new()
+        };
+        for (name, change) in changes.iter() {
+            if *change == Self::Null {
+                members.remove(name);
+            } else {
+                members.entry(name.clone()).or_insert(Self::Null).merge(change);
+            }
+        }
+        *self = Self::Object(members);
+    }
+
     /// The pointer to a member of this name.
     pub fn pointer_to(name: &str) -> String {
         format!("/{}", name.replace('~', "~0").replace('/', "~1"))

@@ -3,6 +3,7 @@
 //! Nothing here does I/O.
 
 mod adapter;
+mod change;
 mod evidence;
 mod file;
 mod input;
@@ -14,9 +15,10 @@ mod token;
 pub use adapter::{
     Adapter, Call, Exchange, Invalid, ListPlace, Prepared, Preview, Purpose, Search, Unmetered,
 };
+pub use change::{Change, ChangeKind, Revisit, Subject};
 pub use evidence::{
-    Answer, Check, CheckKind, Class, Format, Identified, ListFacts, Marked, Miss, Polled, ReadBack, Reading,
-    Scan,
+    Answer, Check, CheckKind, Class, Format, Gone, Identified, ListFacts, Marked, Miss, Polled, ReadBack,
+    Reading, Scan,
 };
 pub use file::{Digester, File, FileBytes, FileFault};
 pub use input::{ID_OUTPUT, Input, MAX_OUTPUT_BYTES, MAX_OUTPUTS, Outputs, Target};

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use pubtx_config::Secret;
 use pubtx_contract::{
-    Adapter, Call, Contract, File, Intent, Invalid, Json, Key, ListPlace, Marked, Prepared, Scan, Span,
-    Terms, Time, fingerprint, is_usable_id,
+    Adapter, Call, Contract, File, Intent, Invalid, Json, Key, ListPlace, Marked, Prepared, Revisit, Scan,
+    Span, Subject, Terms, Time, fingerprint, is_usable_id,
 };
 
 use crate::account::Account;
@@ -15,7 +15,7 @@ use crate::codec::Codec;
 
 use crate::payload;
 use crate::prepared::PreparedIntent;
-use crate::profile::{IdSource, KeyPlace, Marker, MarkerForm, Operation, ParamKind};
+use crate::profile::{IdSource, KeyPlace, Operation, ParamKind};
 use crate::provider::Provider;
 use crate::request::{Direction, Request, Transfer};
 use crate::requester::Requester;
@@ -80,16 +80,19 @@ impl Adapter for HttpAdapter {
         check_reads(&requester, &values)?;
         let create = create_request(&requester, &values)?;
         requester.credential.check(&create).map_err(|problem| Invalid::new("target_account", problem))?;
-        if let Some(Marker { form: MarkerForm::Name(name), .. }) = &requester.operation.marker {
-            requester.mark = name.text(&values)?;
-        }
+
         let as_json = create
             .body
             .clone()
             .filter(|_| create.endpoint.codec != Some(Codec::Form) && create.endpoint.body.is_none());
         let sent_text = as_json.unwrap_or_else(|| sent.canonical().into());
-        requester.named_fields = payload::pick(&sent, &requester.operation.named_fields);
+        requester.remember(&sent)?;
         Ok(Box::new(PreparedIntent { contract: contract(&requester, &create), requester, create, sent_text }))
+    }
+
+    fn revisit(&self, subject: &Subject, revisit: Revisit) -> Result<Box<dyn Prepared>, Invalid> {
+        let requester = self.requester(&subject.intent.operation, &subject.intent.params, subject.key)?;
+        Ok(Box::new(crate::revisit::prepare(requester, subject, revisit)?))
     }
 
     fn outputs_of(&self, operation: &str) -> Vec<String> {
@@ -206,7 +209,7 @@ fn create_request(requester: &Requester, values: &Values<'_>) -> Result<Request,
     Ok(request)
 }
 
-fn contract(requester: &Requester, create: &Request) -> Contract {
+pub(crate) fn contract(requester: &Requester, create: &Request) -> Contract {
     let Requester { account, operation, key, .. } = requester;
     let provenance = &account.provider.profile.provenance;
     let (key_promise, lookup) = (

@@ -34,6 +34,8 @@ mod relay;
 mod request;
 mod requester;
 mod response;
+mod revisit;
+mod revisited;
 mod scan;
 mod scrubber;
 mod shared_scan;

@@ -15,11 +15,18 @@ pub(crate) fn complete(
     mut payload: Json,
     values: &Values<'_>,
 ) -> Result<Json, Invalid> {
+    check(operation, &payload)?;
+    add_fields(operation, &mut payload, values)?;
+    check_compared(operation, &payload)?;
+    add_key(operation, &mut payload, values.key).map(|()| payload)
+}
+
+pub(crate) fn check(operation: &Operation, payload: &Json) -> Result<(), Invalid> {
     if let Some(pointer) = operation.create.refuse.iter().find(|pointer| payload.at(pointer).is_some()) {
         return Err(invalid(format!("has {}, which this operation cannot publish safely", &**pointer)));
     }
     if let Some(lost) =
-        operation.create.carried.as_ref().and_then(|carried| left_behind(&payload, "", carried))
+        operation.create.carried.as_ref().and_then(|carried| left_behind(payload, "", carried))
     {
         return Err(invalid(format!(
             "has {:?}, which would be lost: the request has no place for it",
@@ -34,22 +41,34 @@ pub(crate) fn complete(
             )));
         }
     }
+    Ok(())
+}
+
+pub(crate) fn add_fields(
+    operation: &Operation,
+    payload: &mut Json,
+    values: &Values<'_>,
+) -> Result<(), Invalid> {
     for (pointer, constant) in &operation.create.fields {
-        let constant = constant.fill(&Values { payload: &payload, ..*values })?.0;
+        let constant = constant.fill(&Values { payload, ..*values })?.0;
         if payload.at(pointer) != Some(&constant) {
-            *free_slot(&mut payload, pointer, "a value of the profile")? = constant;
+            *free_slot(payload, pointer, "a value of the profile")? = constant;
         }
     }
+    Ok(())
+}
+
+/// Before the marker is added, which is none of the caller's content.
+fn check_compared(operation: &Operation, payload: &Json) -> Result<(), Invalid> {
     let compared = operation.read_back.iter().flat_map(|read_back| &read_back.compare);
     if let Some(missing) =
         compared.clone().find(|compare| !compare.optional && payload.at(&compare.sent).is_none())
     {
         return Err(invalid(format!("lacks {}, which the read-back compares", &*missing.sent)));
     }
-    // Before the marker is added, which is none of the caller's content.
     if operation.read_back.is_some()
         && operation.create.files.is_empty()
-        && compared.clone().all(|compare| compare.sent_in(&payload).is_none())
+        && compared.clone().all(|compare| compare.sent_in(payload).is_none())
     {
         let fields: Vec<_> = compared.map(|compare| &*compare.sent).collect();
         return Err(invalid(format!(
@@ -57,17 +76,20 @@ pub(crate) fn complete(
             fields.join(", ")
         )));
     }
+    Ok(())
+}
+
+pub(crate) fn add_key(operation: &Operation, payload: &mut Json, key: &str) -> Result<(), Invalid> {
     let key_field = operation.key_field();
     if let Some(pointer) = key_field {
-        *free_slot(&mut payload, pointer, "the idempotency key")? = Json::String(values.key.to_owned());
+        *free_slot(payload, pointer, "the idempotency key")? = Json::String(key.to_owned());
     }
     if let Some(marker) = &operation.marker
         && let Some(field) = marker.field.as_ref().filter(|field| Some(*field) != key_field)
     {
-        add_marker(&marker.form, field, &mut payload, values.key)?;
+        add_marker(&marker.form, field, payload, key)?;
     }
-
-    Ok(payload)
+    Ok(())
 }
 
 pub(crate) fn is_within(pointer: &str, outer: &str) -> bool {

@@ -1,12 +1,12 @@
 //! Reads a resource and holds it against what was sent.
 
-use pubtx_contract::{Call, Check, CheckKind, Json, Miss, Reading, fingerprint, sha256_label};
+use pubtx_contract::{Call, Check, CheckKind, Json, Miss, Purpose, Reading, fingerprint, sha256_label};
 use url::Url;
 
 use crate::normalize::{Normalizer, Spelling};
 use crate::outputs::outputs;
 use crate::profile::{Compare, Owner, ReadBack};
-use crate::requester::Requester;
+use crate::requester::{Reply, Requester};
 use crate::response::cut;
 use crate::scrubber::Scrubber;
 use crate::template::Values;
@@ -25,26 +25,63 @@ impl Requester {
         sent: impl FnOnce() -> Json,
         call: &dyn Call,
     ) -> Result<Reading, Miss> {
-        let operation = &self.operation;
-        let read_back =
-            operation.read_back.as_ref().ok_or_else(|| Miss::new("the profile has no read-back"))?;
-        let values = Values { id, ..self.values() };
-        let request = self.request(&read_back.endpoint, &values)?;
+        let reading = self.compare(id, self.fetch(id, call).await?, sent, call).await?;
+        let (read_back, values) = (self.read_back_table()?, Values { id, ..self.values() });
+        let mut uncompared = reading.uncompared;
+        uncompared.extend(
+            self.files
+                .keys()
+                .filter(|name| !read_back.files.contains_key(*name))
+                .map(|name| format!("file {name}")),
+        );
         // Where the credential is the scope, two accounts can have different resources at one URL.
         let scope = if matches!(read_back.account, Owner::Credential) { values.account } else { "" };
-        let address = (!operation.marks_with_key()).then(|| {
+        let request = (!self.operation.marks_with_key())
+            .then(|| self.request(&read_back.endpoint, &values))
+            .transpose()?;
+        let address = request.map(|request| {
             fingerprint(
                 [request.url.as_str(), scope].map(str::as_bytes).into_iter().chain(request.body.as_deref()),
             )
         });
-        let mut reply = self.read(request, call).await?;
+        Ok(Reading { address, uncompared, ..reading })
+    }
+
+    fn read_back_table(&self) -> Result<&ReadBack, Miss> {
+        self.operation.read_back.as_ref().ok_or_else(|| Miss::new("the profile has no read-back"))
+    }
+
+    pub fn read_back_method(&self) -> String {
+        self.read_back_table()
+            .map(|table| format!("{} {}", table.endpoint.method, table.endpoint.path.source()))
+            .unwrap_or_default()
+    }
+
+    /// Makes the read-back's first request.
+    pub async fn fetch(&self, id: &str, call: &dyn Call) -> Result<Reply<'_>, Miss> {
+        self.read(self.request(&self.read_back_table()?.endpoint, &Values { id, ..self.values() })?, call)
+            .await
+    }
+
+    pub async fn compare(
+        &self,
+        id: &str,
+        mut reply: Reply<'_>,
+        sent: impl FnOnce() -> Json,
+        call: &dyn Call,
+    ) -> Result<Reading, Miss> {
+        let (operation, read_back, values) =
+            (&self.operation, self.read_back_table()?, Values { id, ..self.values() });
+        let age = reply.response.age();
         if read_back.pending.as_ref().is_some_and(|pending| reply.response.matches(pending)) {
             return Err(reply.not_yet("the resource is not ready yet"));
         }
         if !reply.response.is_whole()
             || reply.response.at(&read_back.root).is_none_or(|resource| *resource == Json::Null)
         {
-            return Err(reply.miss("it holds no resource"));
+            let place =
+                if read_back.root.is_empty() { String::new() } else { format!(" at {:?}", &*read_back.root) };
+            return Err(reply.miss(&format!("it holds no resource{place}")));
         }
 
         let mut whole = reply.response.json.take().unwrap_or(Json::Null);
@@ -83,19 +120,16 @@ impl Requester {
                 )
             });
         }
-        let mut uncompared = uncompared(operation, read_back, &sent);
-        uncompared.extend(
-            self.files
-                .keys()
-                .filter(|name| !read_back.files.contains_key(*name))
-                .map(|name| format!("file {name}")),
-        );
         Ok(Reading {
-            method: format!("{} {}", read_back.endpoint.method, read_back.endpoint.path.source()),
-            address,
+            method: self.read_back_method(),
+            address: None,
+            gone: None,
+            age,
             checks,
-            uncompared,
-            has_no_content: !self.files.is_empty() && read_back.files.is_empty(),
+            uncompared: uncompared(operation, read_back, &sent),
+            // An amendment may be of nothing but what the profile requires.
+            has_no_content: (!self.files.is_empty() && read_back.files.is_empty())
+                || (operation.create.endpoint.purpose == Purpose::Amend && read_back.compare.is_empty()),
             outputs: outputs(operation, &Values { read: resource, ..values }, scrubber),
             body,
             body_hash,
@@ -147,7 +181,7 @@ impl Requester {
         }
         for compare in &read_back.compare {
             let Some(sent) = compare.sent_in(values.payload) else { continue };
-            let read = resource.at(&compare.read);
+            let read = compare.read_in(resource);
             let spelling =
                 Spelling { normalizers: compare.normalize.clone(), hosts: self.own_hosts(compare, resource) };
             let passed = spelling.matches(sent, read);

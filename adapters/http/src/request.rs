@@ -184,7 +184,8 @@ impl Endpoint {
             url: self.url(base_url, values)?,
             headers,
             tree: (self.purpose == Purpose::Lookup && body.is_some()).then(|| content.into_owned()),
-            body: body.map(Bytes::from),
+            // Only a body can be kept back at the deadline, so a write has one even if it is empty.
+            body: body.map(Bytes::from).or(self.purpose.writes().then(Bytes::new)),
             transfer: None,
             is_anonymous: false,
         };

@@ -13,7 +13,7 @@ use url::Url;
 
 use crate::account::Account;
 use crate::credential::Credential;
-use crate::profile::Operation;
+use crate::profile::{Marker, MarkerForm, Operation};
 use crate::request::{Direction, Endpoint, Request, Transfer};
 use crate::response::Response;
 use crate::template::Values;
@@ -63,6 +63,15 @@ impl Requester {
             id: &self.chosen_id,
             ..Values::NONE
         }
+    }
+
+    /// Keeps what its reads need of the create's payload.
+    pub fn remember(&mut self, sent: &Json) -> Result<(), Invalid> {
+        self.named_fields = crate::payload::pick(sent, &self.operation.named_fields);
+        if let Some(Marker { form: MarkerForm::Name(name), .. }) = &self.operation.marker {
+            self.mark = name.text(&Values { payload: sent, ..self.values() })?;
+        }
+        Ok(())
     }
 
     /// It is stored, so it is salted and cut to 40 bits: enough to see that the secret has changed, and too

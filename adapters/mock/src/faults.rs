@@ -52,6 +52,7 @@ pub struct Script {
     pub creates: VecDeque<Fault>,
     pub reads: VecDeque<Fault>,
     pub lookups: VecDeque<Fault>,
+    pub changes: VecDeque<Fault>,
 }
 
 impl Script {

@@ -9,6 +9,7 @@
 //! | `POST /media/BOARD/images?name=` | keeps the body's `size` and `sha256`, on the board `BOARD/images` |
 //! | `GET /STYLE/BOARD/posts?cursor=` | `{"items", "next"}`, newest first |
 //! | `GET /STYLE/BOARD/posts/ID` | the post, with `id`, `author` and `state` added |
+//! | `PATCH`, `DELETE /STYLE/BOARD/posts/ID` | overwrites its fields; sets its `state` to `deleted` |
 //! | `GET /_mock/posts?board=` | what it really holds |
 //! | `PUT /_mock/boards/BOARD` | sets a board's [`Script`] |
 //! | `PUT /_mock/conditions` | sets the [`Conditions`] |
@@ -86,6 +87,15 @@ impl MockProvider {
 
     pub fn posts_on(&self, board: &str) -> Vec<Arc<Post>> {
         self.store.lock().posts.iter().filter(|post| post.board == board).cloned().collect()
+    }
+
+    /// Overwrites a field of a post, as a person at the provider would.
+    pub fn edit(&self, board: &str, id: &str, field: &str, value: &str) {
+        self.store.lock().edit(
+            board,
+            id,
+            [(field.to_owned(), pubtx_contract::Json::String(value.to_owned()))].into_iter().collect(),
+        );
     }
 
     /// Every request of one kind that reached it, in order.

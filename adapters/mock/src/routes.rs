@@ -8,7 +8,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{DefaultBodyLimit, Path, Query, State};
-use axum::http::{HeaderMap, StatusCode, Uri, header};
+use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
 use futures_util::TryStreamExt;
@@ -25,7 +25,7 @@ type Shared = State<Arc<Mutex<Store>>>;
 pub(crate) fn router(store: Arc<Mutex<Store>>) -> Router {
     Router::new()
         .route("/{style}/{board}/posts", post(create).get(list))
-        .route("/{style}/{board}/posts/{id}", get(read))
+        .route("/{style}/{board}/posts/{id}", get(read).patch(change).delete(change))
         .route("/{style}/{board}/images", post(create_image))
         .route("/{style}/{board}/images/{id}", get(read_image))
         .route("/_mock/posts", get(holdings))
@@ -186,6 +186,45 @@ async fn read(
         (None, _) => error(401, "unknown_token"),
         (_, None) => error(404, "not_found"),
         (_, Some(post)) => json(200, post.json.clone()),
+    };
+    distort(&fault, truth).await
+}
+
+/// A withdrawal leaves a tombstone.
+async fn change(
+    State(store): Shared,
+    Path((_, board, id)): Path<(String, String, String)>,
+    method: Method,
+    headers: HeaderMap,
+    body: String,
+) -> Response {
+    let fault =
+        store.lock().receive(Kind::Change, &board, fingerprint([&board, &id, &body].map(String::as_bytes)));
+    if author(&headers).is_none() {
+        return error(401, "unknown_token");
+    }
+    let body = if method == Method::DELETE { r#"{"state": "deleted"}"# } else { &body };
+    let Ok(Json::Object(mut fields)) = Json::parse(body) else { return error(400, "not_an_object") };
+    if let Fault::Rewrite(changes) = &fault {
+        fields.extend(changes.iter().map(|(name, value)| (name.clone(), Json::String(value.clone()))));
+    }
+    let edit = move || {
+        store
+            .lock()
+            .edit(&board, &id, fields)
+            .map_or_else(|| error(404, "not_found"), |post| json(200, post.json.clone()))
+    };
+    let truth = match fault {
+        Fault::LoseRequest | Fault::KeyReused | Fault::Status { stored: false, .. } => hang_up(),
+        Fault::NeverSaved => json(200, "{}".into()),
+        Fault::LateCommit { ms } => {
+            tokio::spawn(async move {
+                sleep(Duration::from_millis(ms)).await;
+                edit();
+            });
+            hang_up()
+        }
+        _ => edit(),
     };
     distort(&fault, truth).await
 }

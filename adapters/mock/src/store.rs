@@ -31,6 +31,8 @@ pub enum Kind {
     Create,
     Read,
     Lookup,
+    /// An amendment or a withdrawal.
+    Change,
 }
 
 #[derive(Clone, Debug)]
@@ -87,6 +89,7 @@ impl Store {
             Kind::Create => script.creates.pop_front(),
             Kind::Read => script.reads.pop_front(),
             Kind::Lookup => script.lookups.pop_front(),
+            Kind::Change => script.changes.pop_front(),
         });
         match scripted {
             Some(fault) => fault,
@@ -114,6 +117,17 @@ impl Store {
         self.posts
             .get(id.parse::<usize>().ok()?.checked_sub(self.forgotten + 1)?)
             .filter(|post| post.board == board)
+    }
+
+    /// Overwrites these fields of a post.
+    pub fn edit(&mut self, board: &str, id: &str, changes: Object) -> Option<Arc<Post>> {
+        let before = self.get(board, id)?;
+        let Ok(Json::Object(mut fields)) = Json::parse(&before.json) else { return None };
+        fields.extend(changes);
+        let after =
+            Arc::new(Post { json: Json::Object(fields).canonical(), board: board.to_owned(), ..**before });
+        *self.posts.get_mut(after.id - self.forgotten - 1)? = after.clone();
+        Some(after)
     }
 
     pub fn page(&self, board: &str, cursor: Option<usize>) -> String {

@@ -154,6 +154,16 @@ impl fmt::Display for Span {
     }
 }
 
+impl schemars::JsonSchema for Span {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Duration".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({ "type": "string", "pattern": r"^\s*[0-9.]", "examples": ["500ms", "10s", "1h 30m"] })
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -177,15 +187,5 @@ mod tests {
             let expected = Span::millis((hours * 60 + minutes) * 60_000 + millis);
             prop_assert_eq!(format!("{hours}h {minutes}m {millis}ms").parse(), Ok(expected));
         }
-    }
-}
-
-impl schemars::JsonSchema for Span {
-    fn schema_name() -> std::borrow::Cow<'static, str> {
-        "Duration".into()
-    }
-
-    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-        schemars::json_schema!({ "type": "string", "pattern": r"^\s*[0-9.]", "examples": ["500ms", "10s", "1h 30m"] })
     }
 }

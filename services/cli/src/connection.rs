@@ -78,7 +78,7 @@ pub struct Destination {
 pub enum Errand {
     Publish,
     /// Nothing that is due may go out first.
-    Cancel,
+    Idle,
     /// The ledger is not even opened.
     Preview,
 }

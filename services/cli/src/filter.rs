@@ -1,4 +1,4 @@
-//! The flags that pick transactions, for `list` and `resolve`.
+//! The flags that pick transactions, for each command that takes several.
 
 use clap::Args;
 use pubtx_contract::Span;
@@ -37,6 +37,9 @@ pub struct Filter {
     /// Accepted before this
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     until: Option<i64>,
+    /// Its intent id
+    #[arg(long, value_name = "ID")]
+    intent: Option<String>,
     /// The provider's resource id
     #[arg(long, value_name = "ID")]
     resource: Option<String>,
@@ -70,6 +73,7 @@ impl Filter {
             ("caller", &self.caller),
             ("resource", &self.resource),
             ("trace", &self.trace),
+            ("intent", &self.intent),
         ];
         if let Some((flag, _)) = texts.iter().find(|(_, text)| text.as_deref() == Some("")) {
             anyhow::bail!("--{flag} is empty");
@@ -86,6 +90,7 @@ impl Filter {
             create_end_time: self.until.map(pb::timestamp),
             provider_resource_id: self.resource.unwrap_or_default(),
             trace_id: self.trace.unwrap_or_default(),
+            publish_intent_id: self.intent.unwrap_or_default(),
         })
     }
 }

@@ -1,5 +1,6 @@
 //! The `pubtx` binary. Each command is a file under `commands`.
 
+mod changes;
 mod commands;
 mod connection;
 mod files;
@@ -28,7 +29,7 @@ Exit codes:
   1  an error
   2  a mistake in the command line
   3  held: it may still publish, so do not replace it with a new intent
-  4  failed, cancelled or closed; or a probe found a broken promise
+  4  failed, cancelled or closed; or a probe or an audit found something
   5  still active, or scheduled
   6  too late to cancel
   7  with --strict-exit, instead of 4: closed, but it may have been published";

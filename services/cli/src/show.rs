@@ -93,3 +93,34 @@ pub fn preview(preview: &pb::RequestPreview, as_json: bool) -> anyhow::Result<()
     say!("{} {}\n{headers}\n{}", safe(&preview.method), safe(&preview.url), body.join("\n"));
     Ok(())
 }
+
+/// Says what stands in the way of the first few that need a person.
+pub fn troubles(transactions: &[pb::Transaction]) -> anyhow::Result<()> {
+    const MAX_NAMED: usize = 10;
+    // One that was cancelled for another's sake has nothing of its own to say.
+    let is_troubled = |one: &&pb::Transaction| {
+        !matches!(Exit::of(one), Exit::Done | Exit::Active) && one.reason() != pb::Reason::PrerequisiteFailed
+    };
+    for one in transactions.iter().filter(is_troubled).take(MAX_NAMED) {
+        say!(
+            "\n{}: {}\n  {}\n  {}",
+            safe(&one.publish_intent_id),
+            headline(one),
+            safe(&one.explanation),
+            safe(&one.next_step)
+        );
+    }
+    Ok(())
+}
+
+pub fn checks(checks: &[pb::Check]) -> anyhow::Result<()> {
+    let row = |check: &pb::Check| {
+        vec![
+            check.subject.clone(),
+            if check.passed { "passed" } else { "DIFFERS" }.into(),
+            check.expected.clone(),
+            check.observed.clone(),
+        ]
+    };
+    print_table("  ", &["CHECK", "RESULT", "EXPECTED", "OBSERVED"], checks.iter().map(row))
+}

@@ -28,9 +28,11 @@ impl From<Transaction> for Outcome {
 }
 
 impl Outcome {
-    /// It is VERIFIED; or the provider accepted it and, by the server's config, nothing is to read it back.
+    /// It is VERIFIED; or the provider accepted it and, by the server's config, nothing is to read it back; or an
+    /// operator accepted a difference in its content.
     pub fn is_published(&self) -> bool {
-        matches!(self, Self::Verified(_)) || self.transaction().reason() == Reason::NotVerifiable
+        matches!(self, Self::Verified(_))
+            || matches!(self.transaction().reason(), Reason::NotVerifiable | Reason::DifferenceAccepted)
     }
 
     /// It has ended and no attempt took effect. Only then may a new intent take its place.

@@ -108,6 +108,7 @@ impl Engine {
             };
             known.get(intent_id).filter(|_| intent_id != intent.intent_id).ok_or_else(unknown)
         };
+        intent.change.iter().try_for_each(|change| find(change.kind.field(), &change.subject).map(drop))?;
         intent.after.iter().try_for_each(|intent_id| find("after", intent_id).map(drop))?;
         for input in &intent.inputs {
             let earlier = find("inputs", &input.intent_id)?;

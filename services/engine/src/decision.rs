@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use pubtx_contract::{Intent, Invalid, Json, MAX_PAYLOAD_BYTES, Prepared, Span};
+use pubtx_contract::{Change, Intent, Invalid, Json, MAX_PAYLOAD_BYTES, Prepared, Preview, Revisit, Span};
 use pubtx_machine::{Decision, Event, Observation, Refusal, Situation, decide};
 use tokio::time::Instant;
 
-use crate::{Account, Engine, Head, LaneId, Place, Policy, Record, Snapshot, TxId, Write, WriteError};
+use crate::{
+    Account, Earlier, Engine, Head, LaneId, Place, Policy, Record, Snapshot, TxId, Unavailable, Write,
+    WriteError,
+};
 
 /// An intent's request, with the account as it was when that was built.
 #[derive(Default)]
@@ -34,28 +37,57 @@ impl Account {
         intent: &Intent,
         payload: Json,
         inputs: &[String],
+        subject: Option<&Earlier>,
     ) -> Result<Box<dyn Prepared>, Invalid> {
-        if intent.inputs.is_empty() {
-            return self.adapter.prepare(intent, intent.key(), payload);
-        }
-        let stand_ins = intent.stand_ins();
-        let (filled, payload) =
-            intent.fill(payload, if inputs.is_empty() { &stand_ins } else { inputs }, MAX_PAYLOAD_BYTES)?;
-        self.adapter.prepare(&filled, intent.key(), payload)
+        let (filled, payload) = if intent.inputs.is_empty() {
+            (None, payload)
+        } else {
+            let stand_ins = intent.stand_ins();
+            let (filled, payload) = intent.fill(
+                payload,
+                if inputs.is_empty() { &stand_ins } else { inputs },
+                MAX_PAYLOAD_BYTES,
+            )?;
+            (Some(filled), payload)
+        };
+        let Some(Change { kind, subject: name }) = &intent.change else {
+            return self.adapter.prepare(filled.as_ref().unwrap_or(intent), intent.key(), payload);
+        };
+        let subject = subject.filter(|subject| subject.head.intent.change.is_none());
+        let subject = subject.ok_or_else(|| {
+            Invalid::new(
+                kind.field(),
+                format!("names {name:?}, which is not an earlier create of this caller's"),
+            )
+        })?;
+        self.adapter.revisit(&subject.subject()?, Revisit::Change { kind: *kind, key: intent.key(), payload })
+    }
+
+    /// Neither another server nor another owner's account is the same account, whatever its id.
+    pub(crate) fn is_as_accepted(&self, head: &Head) -> bool {
+        let (base_url, owner) =
+            head.stored_as.as_ref().map_or(("", None), |(url, owner)| (&**url, Some(&**owner)));
+        self.base_url() == base_url && owner.zip(self.owner()).is_none_or(|(then, now)| then == now)
     }
 }
 
 impl Engine {
     /// Builds a recorded intent's request again, for its account as that was last loaded. `inputs` is empty while
     /// their values are not known.
-    pub(crate) async fn prepare(&self, head: &Arc<Head>, payload: String, inputs: &[String]) -> Preparation {
-        let Some(account) = self.account_of(&head.intent) else { return Preparation::default() };
+    pub(crate) async fn prepare(
+        &self,
+        head: &Arc<Head>,
+        payload: String,
+        inputs: &[String],
+    ) -> Result<Preparation, Unavailable> {
+        let Some(account) = self.account_of(&head.intent) else { return Ok(Preparation::default()) };
+        let subject = self.subject_of(&head.intent).await?;
         let (head, inputs, bytes) = (head.clone(), inputs.to_vec(), payload.len());
         let prepare = move || {
             let build = |inputs: &[String]| {
                 let payload =
                     Json::parse(&payload).map_err(|error| Invalid::new("payload", error.to_string()))?;
-                account.prepare(&head.intent, payload, inputs)
+                account.prepare(&head.intent, payload, inputs, subject.as_ref())
             };
             let (request, unusable_input) = match build(&inputs) {
                 Ok(request) => (Some(request), None),
@@ -64,7 +96,20 @@ impl Engine {
             };
             Preparation { account: Some(account), request, unusable_input }
         };
-        self.on_payload(bytes, prepare).await.unwrap_or_default()
+        Ok(self.on_payload(bytes, prepare).await.unwrap_or_default())
+    }
+
+    /// Its request as it would be sent now, and whether that differs from its latest attempt's.
+    pub async fn request_of(
+        &self,
+        record: &Record,
+        payload: String,
+    ) -> Result<Option<(Preview, bool)>, Unavailable> {
+        self.load_account(&LaneId::of(&record.head.intent)).await?;
+        let request = self.prepare(&record.head, payload, record.transaction.inputs()).await?.request;
+        Ok(request.map(|request| {
+            (request.preview(), record.transaction.was_sent_under(request.contract()) == Some(false))
+        }))
     }
 
     pub(crate) fn decide(
@@ -90,12 +135,7 @@ impl Engine {
         let policy = account.map_or_else(Policy::default, |account| account.policy);
         let has_changed =
             self.accounts.get(&lane).as_ref().map(Arc::as_ptr) != account.map(std::ptr::from_ref);
-        let (base_url, owner) =
-            head.stored_as.as_ref().map_or(("", None), |(url, owner)| (&**url, Some(&**owner)));
-        // Neither another server nor another owner's account is the same account, whatever its id.
-        let as_accepted = account.filter(|account| {
-            account.base_url() == base_url && owner.zip(account.owner()).is_none_or(|(then, now)| then == now)
-        });
+        let as_accepted = account.filter(|account| account.is_as_accepted(head));
         decide(&Situation {
             now: self.now(),
             contract,
@@ -112,6 +152,8 @@ impl Engine {
                 &head.intent,
                 account.and_then(Account::owner),
             ),
+            needs_approval: account.is_some_and(|account| account.approval.covers(&head.intent.operation)),
+            submitter: &head.caller,
             pauses: &self.pauses_of(&lane),
             seed: id.0.unsigned_abs(),
         })

@@ -47,7 +47,11 @@ impl Driver {
     /// Takes up work that was claimed from the queue.
     pub async fn resume(mut self, payload: String, observation: Observation) {
         let (engine, record) = (&self.engine, &self.record);
-        self.preparation = engine.prepare(&record.head, payload, record.transaction.inputs()).await.into();
+        // The heartbeat queues work again that is left with no driver.
+        let Ok(preparation) = engine.prepare(&record.head, payload, record.transaction.inputs()).await else {
+            return;
+        };
+        self.preparation = preparation.into();
         if engine.is_for_a_peer(record.id, &record.head, &self.preparation) {
             engine.stand_back(&LaneId::of(&record.head.intent));
         }
@@ -94,7 +98,12 @@ impl Driver {
             {
                 return None;
             }
-            let decision = self.engine.decide(&self.record, &self.preparation, observation).ok()?;
+            // Only the lease gives leave to send.
+            let unarmed = if is_ours { None } else { observation.without_sender() };
+            let decision = self
+                .engine
+                .decide(&self.record, &self.preparation, unarmed.as_ref().unwrap_or(observation))
+                .ok()?;
             let decider = if is_ours {
                 Decider::Owner { has_permit: self.permit.is_some() }
             } else {
@@ -189,6 +198,9 @@ impl Driver {
                 if self.record.transaction.resource_id() == Some(resource_id) =>
             {
                 Some(Snapshot::of(resource_id, reading, self.engine.now()))
+            }
+            Observation::Inspected { result: ReadBack::Read(reading), .. } => {
+                Some(Snapshot::of(self.record.transaction.read_id()?, reading, self.engine.now()))
             }
             _ => None,
         }

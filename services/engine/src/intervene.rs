@@ -23,7 +23,7 @@ pub enum InterventionError {
 }
 
 impl Engine {
-    /// Applies a cancel, an operator's action, a restore or the end of a send window.
+    /// Applies a cancel, an operator's action, an automatic retry, a restore or the end of a send window.
     pub async fn intervene(
         self: &Arc<Self>,
         id: TxId,
@@ -40,7 +40,7 @@ impl Engine {
             }
             let preparation = match &payload {
                 Some(payload) => {
-                    self.prepare(&record.head, payload.clone(), record.transaction.inputs()).await
+                    self.prepare(&record.head, payload.clone(), record.transaction.inputs()).await?
                 }
                 None => Default::default(),
             };

@@ -4,6 +4,7 @@
 //! (`intervene`) or from the end of a wait (`waker`). Each goes through `decision`, and the `dispatcher` alone says where the work goes next.
 //! `heartbeat` keeps this replica's lease and learns what the other replicas did.
 
+mod audit;
 mod batch;
 mod clock;
 mod credentials;
@@ -15,6 +16,7 @@ mod flow;
 mod heartbeat;
 mod heavy;
 mod intervene;
+mod line;
 mod marked;
 mod observer;
 mod peers;
@@ -23,11 +25,13 @@ mod record;
 mod registry;
 mod repertoire;
 mod store;
+mod subject;
 mod submit;
 mod tokens;
 mod waker;
 mod watch;
 
+pub use audit::AuditReport;
 pub use batch::BatchError;
 pub use credentials::REFRESH_TIMEOUT;
 pub use dispatcher::AccountStatus;
@@ -36,12 +40,13 @@ pub use flow::{BreakerPolicy, Limits, Rate};
 pub use intervene::InterventionError;
 pub use observer::Observer;
 pub use record::{Head, Place, Record, ReplicaId, Snapshot, TraceLink, TxId};
-pub use registry::{ALL_STORED, Account, LaneId, Permissions, Policy, Setup, Stored, Vault};
+pub use registry::{ALL_STORED, Account, Approval, LaneId, Permissions, Policy, Setup, Stored, Vault};
 pub use repertoire::{Known, Repertoire};
 pub use store::{
     Claim, ClaimKind, Claimed, Dependents, Due, Files, Heartbeat, Member, PauseSpan, Pauses, Pulse, Queue,
     Store, Unavailable, Write, WriteError,
 };
+pub use subject::Earlier;
 pub use submit::{Checked, Submission, SubmitError, Submitted};
 pub use tokens::{GrantStore, TokenErrand};
 pub use watch::{Interest, Watch};

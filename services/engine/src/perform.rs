@@ -4,9 +4,9 @@ use async_trait::async_trait;
 use futures_util::FutureExt;
 use pubtx_contract::{
     AccessToken, Answer, Call, Class, Exchange, FileBytes, FileFault, Miss, NoToken, Polled, Prepared,
-    ReadBack, Time, TokenNeed,
+    ReadBack, Span, Time, TokenNeed,
 };
-use pubtx_machine::{Command, Observation};
+use pubtx_machine::{Command, Observation, Phase};
 use tower::Service;
 
 use crate::decision::Preparation;
@@ -54,7 +54,13 @@ impl Performer<'_> {
         }
         // A shutdown does not wait for a read, and the budget's deadline waits for one timeout at most.
         let pauses = self.engine.pauses_of(&LaneId::of(&self.record.head.intent));
-        let latest = self.record.transaction.expiry(&pauses, self.now()) + self.prepared.contract().timeout;
+        let latest = match self.record.transaction.phase() {
+            Phase::Active => {
+                self.record.transaction.expiry(&pauses, self.now()) + self.prepared.contract().timeout
+            }
+            // It is for a person, and no budget applies.
+            Phase::Held | Phase::Final => self.now() + Span::minutes(60),
+        };
         tokio::select! {
             biased;
             performed = self.read(command) => performed,
@@ -97,7 +103,12 @@ impl Performer<'_> {
                 (feedback_of(identified.as_ref().err()), Observation::Identified(identified))
             }
             Command::LookUp(search) => {
-                let scan = self.prepared.look_up(*search, self).await;
+                let mut scan = self.prepared.look_up(*search, self).await;
+                if self.record.transaction.may_be_forgotten() {
+                    let asked = self.engine.store.has_withdrawals(&self.record.head.intent.provider).await;
+                    let Ok(has_withdrawals) = asked else { return CUT_SHORT };
+                    scan.may_be_withdrawn = has_withdrawals;
+                }
                 let miss = scan.incomplete.as_ref();
                 // A lookup starts a permit, as a send does, so it is paced like one.
                 let speed = speed(miss.is_some_and(|miss| miss.is_rate_limit), miss.is_none());
@@ -109,9 +120,24 @@ impl Performer<'_> {
                 (feedback_of(miss), Observation::Polled { handle: handle.clone(), result })
             }
             Command::ReadBack { resource_id } => {
-                let result = self.prepared.read_back(resource_id, self).await;
+                let (began, result) = (self.now(), self.prepared.read_back(resource_id, self).await);
                 let miss = if let ReadBack::Unavailable(miss) = &result { Some(miss) } else { None };
-                (feedback_of(miss), Observation::ReadBack { resource_id: resource_id.clone(), result })
+                let feedback = feedback_of(miss);
+                if self.record.head.intent.change.is_none() {
+                    (feedback, Observation::ReadBack { resource_id: resource_id.clone(), result })
+                } else {
+                    // The send that may follow goes under this read's permit.
+                    let may_send =
+                        !self.engine.draining.is_cancelled() && !self.engine.is_paused(&self.account.id);
+                    (
+                        feedback,
+                        Observation::Inspected {
+                            result,
+                            began,
+                            token: may_send.then(|| self.engine.new_token()),
+                        },
+                    )
+                }
             }
             Command::Send { .. } | Command::Wait { .. } | Command::Rest => return CUT_SHORT,
         };

@@ -39,8 +39,22 @@ pub struct Account {
     pub adapter: Arc<dyn Adapter>,
     pub policy: Policy,
     pub limits: Limits,
+    pub approval: Approval,
     /// `None` for one of the config.
     pub stored: Option<Arc<Stored>>,
+}
+
+/// Which of an account's operations need a second person's leave.
+#[derive(Clone, Debug, Default)]
+pub struct Approval {
+    pub is_for_all: bool,
+    pub operations: Vec<String>,
+}
+
+impl Approval {
+    pub fn covers(&self, operation: &str) -> bool {
+        self.is_for_all || self.operations.iter().any(|name| name == operation)
+    }
 }
 
 /// What the ledger says of an account that was added while pubtx ran.

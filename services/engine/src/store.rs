@@ -34,6 +34,24 @@ pub trait Store: Send + Sync {
     async fn dependents(&self, record: &Record, after: TxId, limit: usize)
     -> Result<Dependents, Unavailable>;
 
+    /// The intent ids of a create's changes that have been released, in the order in which they take effect.
+    async fn line(&self, scope: &str, subject: &str) -> Result<Vec<String>, Unavailable>;
+
+    /// Puts a longer line in its place, if it still has the length `from`.
+    async fn extend_line(
+        &self,
+        scope: &str,
+        subject: &str,
+        from: usize,
+        line: &[String],
+    ) -> Result<(), Unavailable>;
+
+    /// A verified resource has been withdrawn, so another transaction may verify one at its address.
+    async fn free_address(&self, scope: &str, intent_id: &str) -> Result<(), Unavailable>;
+
+    /// Whether a withdrawal at this provider was ever recorded.
+    async fn has_withdrawals(&self, provider: &str) -> Result<bool, Unavailable>;
+
     /// A final transaction's dependents have all been woken, so it is due no more.
     async fn dismiss(&self, ids: &[TxId]) -> Result<(), Unavailable>;
 

@@ -10,7 +10,8 @@ use crate::decision::Preparation;
 use crate::dispatcher::{Assignment, Decider};
 use crate::driver::Driver;
 use crate::{
-    Account, Engine, Head, Interest, Known, LaneId, Record, TxId, Unavailable, Watch, Write, WriteError,
+    Account, Earlier, Engine, Head, Interest, Known, LaneId, Record, TxId, Unavailable, Watch, Write,
+    WriteError,
 };
 
 /// Two replicas can draw the same id in the same microsecond, though hardly twice running.
@@ -21,6 +22,8 @@ pub struct Submission {
     pub payload: Json,
     /// The canonical text of `payload`.
     pub payload_text: String,
+    /// Of a change.
+    pub subject: Option<Earlier>,
     /// Each part that is `None`, or above the account's own, takes the account's.
     pub max_sends: Option<u32>,
     pub max_reads: Option<u32>,
@@ -76,11 +79,12 @@ pub(crate) struct Admission {
 impl Engine {
     /// Builds the request that an intent would send, and binds it to the account that its name stands for.
     pub fn check(&self, submission: Submission, account: Option<Arc<Account>>) -> Checked {
-        let Submission { mut head, payload, payload_text, max_sends, max_reads, deadline } = submission;
+        let Submission { mut head, payload, payload_text, subject, max_sends, max_reads, deadline } =
+            submission;
         let intent = &head.intent;
         let built = account
             .ok_or_else(|| self.no_account(intent))
-            .and_then(|account| Ok((account.prepare(intent, payload, &[])?, account)));
+            .and_then(|account| Ok((account.prepare(intent, payload, &[], subject.as_ref())?, account)));
         let (prepared, account) = match built {
             Ok(built) => built,
             Err(invalid) => return Checked(Err((Box::new(head), invalid))),
@@ -88,6 +92,11 @@ impl Engine {
         head.account_id.clone_from(&account.account_id);
         head.stored_as =
             account.stored.as_ref().map(|stored| (stored.base_url.clone(), stored.owner.clone()));
+        // A change is bound to the account that its subject was published as.
+        if let Some(bound) = subject.map(|subject| subject.head).filter(|bound| !bound.account_id.is_empty())
+        {
+            (head.account_id, head.stored_as) = (bound.account_id.clone(), bound.stored_as.clone());
+        }
         head.terms = prepared.contract().terms.clone();
         let most = account.policy.budget.with_time_for(prepared.contract().transfer);
         let budget = Budget {
@@ -204,7 +213,11 @@ impl Engine {
         is_awaited: bool,
     ) -> (Write, Option<Command>) {
         let (id, head) = (self.new_id(), admission.head.clone());
-        let start = Start { budget: admission.budget, restore: self.restore_mode(), token, prerequisites };
+        let change = head.intent.change.as_ref().map(|change| change.kind);
+        let start =
+            Start { budget: admission.budget, restore: self.restore_mode(), token, prerequisites, change };
+        // The next in its line waits for it.
+        let is_awaited = is_awaited || change.is_some();
         let decision =
             self.in_situation(id, &head, &admission.preparation, |situation| accept(start, situation));
         let Assignment { place, command } =

@@ -95,8 +95,11 @@ impl Engine {
                 .store
                 .dependents(record, cursors.get(&record.id).copied().unwrap_or(TxId(0)), PAGE)
                 .await?;
-            let dependents =
-                page.records.into_iter().filter(|dependent| dependent.transaction.awaits_prerequisites());
+            let dependents = page
+                .records
+                .into_iter()
+                .chain(self.after_change(record).await?)
+                .filter(|dependent| dependent.transaction.awaits_prerequisites());
             sleepers.extend(dependents.map(|dependent| (dependent.id, dependent)));
             pages.push((record.id, page.more_after));
         }
@@ -124,7 +127,7 @@ impl Engine {
 
     /// False if it was too busy to be woken just now.
     async fn wake(self: Arc<Self>, read: SharedRead, record: Record) -> Result<bool, Unavailable> {
-        if !record.transaction.is_waiting() {
+        if !record.transaction.is_waiting() || record.transaction.awaits_approval() {
             return match self
                 .intervene(record.id, &Observation::Woken { readiness: None, token: None }, None)
                 .await
@@ -133,7 +136,8 @@ impl Engine {
                 outcome => Ok(outcome.is_ok()),
             };
         }
-        let mut readiness = None;
+        let is_time = record.head.schedule.send_after.is_none_or(|time| time <= self.now());
+        let (change, mut readiness) = (record.head.intent.change.as_ref().filter(|_| is_time), None);
         if record.transaction.awaits_prerequisites() {
             let intent = &record.head.intent;
             let Some(found) = read.get_or_try_init(|| self.awaited_by(intent)).await? else {
@@ -142,25 +146,29 @@ impl Engine {
             let by_id: BTreeMap<_, _> =
                 found.iter().map(|earlier| (&*earlier.head.intent.intent_id, &earlier.transaction)).collect();
             readiness = Some(pubtx_machine::readiness(intent, |intent_id| by_id.get(intent_id).copied()));
-            if matches!(readiness, Some(Readiness::Ready(_))) {
+            let subject = change.and_then(|change| {
+                found.iter().find(|earlier| earlier.head.intent.intent_id == change.subject)
+            });
+            if let (Some(subject), Some(Readiness::Ready(inputs))) = (subject, &readiness) {
+                let Some(turn) = self.turn_of(&record, subject, inputs.clone()).await? else {
+                    return Ok(false);
+                };
+                readiness = Some(turn);
+            }
+            if readiness.as_ref().and_then(Readiness::inputs).is_some() {
                 self.observer.unblocked(&record, found);
             }
         }
-        let inputs = match &readiness {
-            None => Some(record.transaction.inputs()),
-            Some(Readiness::Ready(values)) => Some(&values[..]),
-            Some(_) => None,
-        };
+        let inputs = readiness.as_ref().map_or(Some(record.transaction.inputs()), Readiness::inputs);
         let mut preparation = Preparation::default();
         if let Some(inputs) = inputs {
             self.load_account(&LaneId::of(&record.head.intent)).await?;
             let payload = self.store.payload(record.id).await?.unwrap_or_default();
-            preparation = self.prepare(&record.head, payload, inputs).await;
+            preparation = self.prepare(&record.head, payload, inputs).await?;
         }
         if let Some(invalid) = preparation.unusable_input.take() {
             readiness = Some(Readiness::Unusable(invalid.to_string()));
         }
-        let is_time = record.head.schedule.send_after.is_none_or(|time| time <= self.now());
         let permit = (is_time && preparation.request.is_some())
             .then(|| self.permit_for_new_work(&LaneId::of(&record.head.intent)))
             .flatten();

@@ -35,6 +35,8 @@ fn accepted(id: i64) -> Write {
         manual_resend: false,
         closes_unverifiable: false,
         schedule: Default::default(),
+        needs_approval: false,
+        submitter: "caller",
         caller_permitted: true,
         pauses: &[],
         seed: 0,

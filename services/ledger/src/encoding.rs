@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use data_encoding::HEXLOWER;
 use minicbor::bytes::ByteVec;
 use minicbor::{Decode, Encode};
-use pubtx_contract::{Check, CheckKind, File, Input, Intent, Terms, Time};
+use pubtx_contract::{Change, Check, CheckKind, File, Input, Intent, Terms, Time};
 use pubtx_engine::{Head, Snapshot, TraceLink};
 use pubtx_machine::{Event, Schedule};
 use serde::de::DeserializeOwned;
@@ -99,6 +99,8 @@ struct StoredStep {
     send_after: Option<Time>,
     #[n(4)]
     send_before: Option<Time>,
+    #[n(5)]
+    change: Option<Change>,
 }
 
 /// The part of a head that is in columns of `transactions`.
@@ -120,6 +122,7 @@ pub(crate) fn encode_head(head: &Head) -> Vec<u8> {
         files: intent.files,
         send_after,
         send_before,
+        change: intent.change,
     };
     encode(&StoredHead {
         caller: Some(caller).filter(|caller| *caller != intent.scope),
@@ -141,7 +144,8 @@ pub(crate) fn encode_head(head: &Head) -> Vec<u8> {
 pub(crate) fn decode_head(stored: Stored<'_>, names: Names) -> Option<Head> {
     let Names { scope, intent_id, provider, account, trace_id } = names;
     decode(stored, |head: StoredHead| {
-        let StoredStep { after, inputs, files, send_after, send_before } = head.step.unwrap_or_default();
+        let StoredStep { after, inputs, files, send_after, send_before, change } =
+            head.step.unwrap_or_default();
         Head {
             caller: head.caller.unwrap_or_else(|| scope.clone()),
             intent: Intent {
@@ -155,6 +159,7 @@ pub(crate) fn decode_head(stored: Stored<'_>, names: Names) -> Option<Head> {
                 after,
                 inputs,
                 files,
+                change,
             },
             account_id: head.account_id,
             approval_ref: head.approval_ref,

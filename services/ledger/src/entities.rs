@@ -252,6 +252,36 @@ entities! {
         pub used_at: i64,
     }
 
+    /// The changes of one create, in order.
+    line = "lines" {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub scope: String,
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub subject: String,
+        pub length: i64,
+        /// A JSON array of intent ids.
+        pub changes: String,
+    }
+
+    /// What a transaction's latest audit found.
+    finding = "findings" {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub id: i64,
+        pub provider: String,
+        pub verdict: i64,
+        pub detail: String,
+        pub at: i64,
+    }
+
+    /// Work that one replica does for all.
+    chore = "chores" {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub name: String,
+        pub holder: i64,
+        pub expires_at: i64,
+        pub position: i64,
+    }
+
     /// A console session that was ended early.
     sign_out = "sign_outs" {
         #[sea_orm(primary_key, auto_increment = false)]

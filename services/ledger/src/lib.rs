@@ -5,13 +5,16 @@
 
 mod account_ids;
 mod accounts;
+mod chores;
 mod connection;
 mod control;
 mod database;
 mod encoding;
 mod entities;
 mod files;
+mod findings;
 mod format;
+mod lines;
 mod list;
 mod location;
 mod migrate;
@@ -42,9 +45,11 @@ use pubtx_engine::{LaneId, Repertoire, Unavailable};
 use sea_orm::DbErr;
 
 pub use crate::accounts::{AccountFilter, Resealed, SealedIn};
+pub use crate::chores::Chore;
 use crate::database::Database;
 pub use crate::entities::account::Model as AccountRow;
 pub use crate::entities::grant::Model as GrantRow;
+pub use crate::findings::Finding;
 pub use crate::list::{Filter, Order};
 use crate::location::Backend;
 pub use crate::location::{Location, LocationError};

@@ -27,6 +27,9 @@ pub struct Filter {
     pub created_before: Option<Time>,
     pub resource_id: Option<String>,
     pub trace_id: Option<String>,
+    pub intent_id: Option<String>,
+    /// It must be at one of these too.
+    pub providers: Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +44,7 @@ impl Filter {
             |wanted: &Option<String>, value: &str| wanted.as_deref().is_none_or(|wanted| wanted == value);
         is(&self.scope, &tally.scope)
             && is(&self.provider, &tally.lane.provider)
+            && self.providers.as_ref().is_none_or(|providers| providers.contains(&tally.lane.provider))
             && (is(&self.account, &tally.lane.account) || tally.lane.account == ALL_STORED)
             && self.states.as_ref().is_none_or(|states| states.contains(&tally.state))
             && self.reasons.as_ref().is_none_or(|reasons| reasons.contains(&tally.reason))
@@ -49,6 +53,7 @@ impl Filter {
     fn names_groups(&self) -> bool {
         self.scope.is_some()
             || self.provider.is_some()
+            || self.providers.is_some()
             || self.account.is_some()
             || self.states.is_some()
             || self.reasons.is_some()
@@ -81,7 +86,10 @@ impl Ledger {
         }
         let is_selective =
             filter.resource_id.is_some() || filter.trace_id.is_some() || !filter.labels.is_empty();
-        let ids = if is_selective || !filter.names_groups() {
+        let ids = if let Some(intent_id) = &filter.intent_id {
+            let scopes = self.all_groups().await?.into_iter().map(|group| group.scope).collect();
+            self.reader.tuples(&lists::page_by_intent(filter, scopes, intent_id, &window)).await?
+        } else if is_selective || !filter.names_groups() {
             self.reader.tuples(&lists::page_by_value(filter, &window)).await?
         } else {
             self.list_by_group(filter, &window).await?

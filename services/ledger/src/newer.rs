@@ -48,7 +48,14 @@ impl Ledger {
         loop {
             for id in ids {
                 match Surviving::read(&newer, format, TxId(id)).await {
-                    Ok(Some(surviving)) => taken.transactions += usize::from(self.adopt(surviving).await?),
+                    Ok(Some(surviving)) => {
+                        let intent = &surviving.record.head.intent;
+                        if let Some(change) = &intent.change {
+                            taken.is_cut_short |=
+                                self.take_in_line(&newer, &intent.scope, &change.subject).await.is_err();
+                        }
+                        taken.transactions += usize::from(self.adopt(surviving).await?);
+                    }
                     Ok(None) => {}
                     Err(_) => taken.unreadable += 1,
                 }

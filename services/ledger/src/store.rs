@@ -12,7 +12,7 @@ use crate::Ledger;
 use crate::encoding::encode_events;
 use crate::entities::history;
 use crate::queries::records::{self, Bulk};
-use crate::queries::{queue, waits};
+use crate::queries::{changes, queue, waits};
 use crate::write_row::WriteRow;
 
 #[async_trait]
@@ -50,6 +50,28 @@ impl Store for Ledger {
             records: self.load_many(&ids).await?,
             more_after: ids.last().copied().filter(|_| ids.len() == limit),
         })
+    }
+
+    async fn line(&self, scope: &str, subject: &str) -> Result<Vec<String>, Unavailable> {
+        crate::lines::read(&self.reader, scope, subject).await
+    }
+
+    async fn extend_line(
+        &self,
+        scope: &str,
+        subject: &str,
+        from: usize,
+        line: &[String],
+    ) -> Result<(), Unavailable> {
+        self.write_line(scope, subject, from, line).await
+    }
+
+    async fn free_address(&self, scope: &str, intent_id: &str) -> Result<(), Unavailable> {
+        self.control.run(&changes::free_address(scope, intent_id)).await
+    }
+
+    async fn has_withdrawals(&self, provider: &str) -> Result<bool, Unavailable> {
+        Ok(!self.reader.raw_rows(&changes::any_withdrawal(provider)).await?.is_empty())
     }
 
     async fn dismiss(&self, ids: &[TxId]) -> Result<(), Unavailable> {

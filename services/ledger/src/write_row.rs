@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pubtx_contract::fingerprint;
+use pubtx_contract::{ChangeKind, fingerprint};
 use pubtx_engine::{Head, Place, Write};
 use pubtx_machine::Phase;
 
@@ -126,14 +126,25 @@ pub(crate) fn file_digest(scope: &str, digest: &str) -> i64 {
     fingerprint(["file", scope, digest].map(str::as_bytes)).cast_signed()
 }
 
+/// Finds a provider's withdrawals.
+pub(crate) fn withdrawal_digest(provider: &str) -> i64 {
+    fingerprint(["withdrawal", "at", provider].map(str::as_bytes)).cast_signed()
+}
+
 /// All that a transaction is found by in `labels`.
 fn digests_of(head: &Head) -> BTreeSet<i64> {
     let intent = &head.intent;
     let labels = head.labels.iter().map(|(name, value)| label_digest(name, value));
     let prerequisites =
         intent.prerequisites().into_iter().map(|intent_id| prerequisite_digest(&intent.scope, intent_id));
+    let withdrawal = intent
+        .change
+        .iter()
+        .filter(|change| change.kind == ChangeKind::Withdraw)
+        .map(|_| withdrawal_digest(&intent.provider));
     labels
         .chain(prerequisites)
+        .chain(withdrawal)
         .chain(intent.files.values().map(|file| file_digest(&intent.scope, &file.digest)))
         .collect()
 }

@@ -129,6 +129,8 @@ impl Step<'_> {
                 self.doubt(index);
                 self.stop_sends(Hold::StoredError);
             }
+            // The name that an amendment asks for is taken.
+            Class::Exists if self.tx.change.is_some() => self.stop_sends(Hold::Rejected),
             Class::KeyConflict => self.tx.hold(Hold::KeyConflict),
             Class::Exists => self.tx.resource.set_name_exists(true),
         }
@@ -174,7 +176,7 @@ impl Step<'_> {
 
     fn accepted(&mut self, index: usize, answer: &Answer) {
         self.tx.outputs.clone_from(&answer.outputs);
-        if let Some(id) = &answer.resource_id {
+        if let Some(id) = answer.resource_id.as_ref().filter(|_| self.tx.change.is_none()) {
             return self.tx.bind(id);
         }
         self.doubt(index);

@@ -1,7 +1,10 @@
 //! The deciding function and its inputs and outputs.
 
-use pubtx_contract::{Answer, Backoff, Contract, Identified, Polled, ReadBack, Scan, Search, Span, Time};
+use pubtx_contract::{
+    Answer, Backoff, ChangeKind, Contract, Identified, Polled, ReadBack, Scan, Search, Span, Time,
+};
 
+use crate::change::Change;
 use crate::resource::Resource;
 use crate::stage::{Stage, Wait, Work};
 use crate::step::Step;
@@ -31,6 +34,9 @@ pub struct Situation<'a> {
     pub closes_unverifiable: bool,
     pub schedule: Schedule,
     pub caller_permitted: bool,
+    pub needs_approval: bool,
+    /// The caller whose intent it is.
+    pub submitter: &'a str,
     pub pauses: &'a [Pause],
     /// The transaction's id, for jitter.
     pub seed: u64,
@@ -66,6 +72,14 @@ pub enum Observation {
         resource_id: String,
         result: ReadBack,
     },
+    /// A change's read. With a `token`, the change can be sent at once if the read calls for that.
+    Inspected {
+        result: ReadBack,
+        began: Time,
+        token: Option<u64>,
+    },
+    /// Its account works again.
+    AutoRetry,
     /// The ledger refused to verify this resource for a second transaction.
     ResourceTaken {
         resource_id: String,
@@ -79,6 +93,14 @@ pub enum Observation {
         note: String,
     },
     Restored(Restore),
+}
+
+impl Observation {
+    /// The same evidence with no leave to send, if it is evidence that has any.
+    pub fn without_sender(&self) -> Option<Self> {
+        let Self::Inspected { result, began, token: Some(_) } = self else { return None };
+        Some(Self::Inspected { result: result.clone(), began: *began, token: None })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -122,6 +144,8 @@ pub struct Start {
     /// With a sender's token, the first attempt is part of the same decision.
     pub token: Option<u64>,
     pub prerequisites: Prerequisites,
+    /// `None` for a create.
+    pub change: Option<ChangeKind>,
 }
 
 #[derive(Clone, Debug)]
@@ -136,12 +160,12 @@ pub enum Prerequisites {
 impl Start {
     /// With no prerequisite and no sender, on a ledger that has forgotten nothing.
     pub fn plain(budget: Budget) -> Self {
-        Self { budget, restore: None, token: None, prerequisites: Prerequisites::None }
+        Self { budget, restore: None, token: None, prerequisites: Prerequisites::None, change: None }
     }
 }
 
 pub fn accept(start: Start, situation: &Situation<'_>) -> Decision {
-    let Start { budget, restore, token, prerequisites } = start;
+    let Start { budget, restore, token, prerequisites, change } = start;
     let is_early = situation.schedule.send_after.is_some_and(|time| situation.now < time);
     let transaction = Transaction {
         stage: match prerequisites {
@@ -167,6 +191,7 @@ pub fn accept(start: Start, situation: &Situation<'_>) -> Decision {
         last_read: String::new(),
         inputs: Vec::new(),
         outputs: Default::default(),
+        change: change.map(|kind| Change { kind, resource_id: None }),
     };
     let mut step = Step::new(transaction, situation);
     step.events.push(Event::Accepted);
@@ -199,6 +224,11 @@ pub fn decide(
         Observation::LookedUp(scan) => step.looked_up(scan),
         Observation::Polled { handle, result } => step.polled(handle, result),
         Observation::ReadBack { resource_id, result } => step.read_back(resource_id, result),
+        Observation::Inspected { result, began, token } => {
+            step.inspected(result, *began);
+            sender = *token;
+        }
+        Observation::AutoRetry => step.retry_by_itself(),
         Observation::ResourceTaken { resource_id } => step.resource_taken(resource_id),
         Observation::Cancel { by } => step.cancel(by),
         Observation::Resolve { action, by, note } => step.resolve(action, by, note)?,

@@ -68,6 +68,8 @@ pub(crate) struct Suspect {
     /// Names the items.
     #[n(1)]
     pub seen: String,
+    #[n(2)]
+    pub ids: Option<Vec<String>>,
 }
 
 impl Doubt {

@@ -5,7 +5,7 @@ use minicbor::{Decode, Encode};
 use pubtx_contract::{Class, Time};
 use serde::Deserialize;
 
-use crate::{Action, State, Why};
+use crate::{Action, State, Verdict, Why};
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Encode, Decode)]
 #[serde(rename_all = "snake_case")]
@@ -120,6 +120,33 @@ pub enum Event {
     GaveUp {
         #[n(0)]
         detail: String,
+    },
+    /// A change has read its resource.
+    #[n(15)]
+    Inspected {
+        #[n(0)]
+        is_done: bool,
+        #[n(1)]
+        detail: String,
+    },
+    #[n(16)]
+    AutoRetried,
+    #[n(17)]
+    Audited {
+        #[n(0)]
+        verdict: Verdict,
+        #[n(1)]
+        detail: String,
+        #[n(2)]
+        by: String,
+    },
+    /// Someone was shown its payload, or one of its files.
+    #[n(18)]
+    Viewed {
+        #[n(0)]
+        by: String,
+        #[n(1)]
+        file: Option<String>,
     },
 }
 

@@ -4,19 +4,26 @@
 //! A `transaction` is its `stage`, what has been shown of its `resource`, and its `doubt`. A decision has two
 //! halves. First the observation is applied (`attempt`, `account`, `lookup`, `verify`, `operator`). Then `plan`
 //! carries out what `next` chooses, which asks `resend` whether a send is safe. `absence` and `list_doubt` say
-//! when an empty list proves anything. `release` keeps a transaction waiting for its prerequisites and its time.
+//! when an empty list proves anything. `release` keeps a transaction waiting for its prerequisites and its time,
+//! and `approval` for a second person. An amendment or a withdrawal waits in its subject's `line`, and `change` has its
+//! rule of reading first. `audit` judges a later read of what was verified.
 //!
 //! `grant` has the rules for refresh tokens, which belong to an account and not to a transaction.
 
 mod absence;
 mod account;
+mod approval;
 mod attempt;
+mod audit;
+mod auto_retry;
 mod budget;
+mod change;
 mod decide;
 mod doubt;
 mod grant;
 mod history;
 mod invariants;
+mod line;
 mod list_doubt;
 mod lookup;
 mod next;
@@ -34,10 +41,12 @@ mod transaction;
 mod verify;
 mod why;
 
+pub use audit::{Audited, Verdict, audit};
 pub use budget::{Budget, Pause};
 pub use decide::{Command, Decision, Observation, Prerequisites, Situation, Start, accept, decide};
 pub use grant::{Grant, GrantStep};
 pub use history::{Event, LookupVerdict};
+pub use line::{Turn, release_time, turn};
 pub use list_doubt::doubt_about;
 pub use operator::{Action, Refusal, Restore, allowed_actions};
 pub use release::{Readiness, Schedule, readiness};

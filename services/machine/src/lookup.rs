@@ -81,20 +81,31 @@ impl Step<'_> {
         if !scan.ours.is_empty() || self.tx.resource_id().is_some() || self.tx.effect() == Effect::None {
             return None;
         }
-        let is_restored = self.tx.doubt.as_ref().is_some_and(|doubt| doubt.covers_forgotten);
-        let (hold, seen) = if !scan.look_alikes.is_empty() {
-            (Hold::LookAlike, named("listed with our text and no marker", &scan.look_alikes))
+        let is_restored = self.tx.may_be_forgotten();
+        let (hold, seen, ids) = if !scan.look_alikes.is_empty() {
+            (Hold::LookAlike, "listed with our text and no marker", &scan.look_alikes[..])
         } else if is_restored && !scan.unmarked.is_empty() {
             (
                 Hold::UnmarkedItem,
-                named("listed with no marker, and perhaps newer than the backup", &scan.unmarked),
+                "listed with no marker, and perhaps newer than the backup",
+                &scan.unmarked[..],
             )
         } else if is_restored && scan.hides_unmarked {
-            (Hold::UnmarkedItem, "the lookup searches for the marker, so it cannot show such an item".into())
+            (
+                Hold::UnmarkedItem,
+                "the lookup searches for the marker, so it cannot show such an item",
+                &[][..],
+            )
+        } else if is_restored && scan.may_be_withdrawn {
+            (Hold::MaybeWithdrawn, "it is not there, and this provider has had withdrawals", &[][..])
         } else {
             return None;
         };
-        Some(Suspect { hold, seen })
+        Some(Suspect {
+            hold,
+            seen: named(seen, ids),
+            ids: Some(ids.iter().take(MAX_NAMED).cloned().collect()),
+        })
     }
 
     /// The verdict, or what makes the scan inconclusive.
@@ -178,5 +189,9 @@ impl Step<'_> {
 
 fn named(what: &str, ids: &[String]) -> String {
     let more = if ids.len() > MAX_NAMED { " and more" } else { "" };
-    format!("{what}: {}{more}", ids[..ids.len().min(MAX_NAMED)].join(", "))
+    if ids.is_empty() {
+        what.to_owned()
+    } else {
+        format!("{what}: {}{more}", ids[..ids.len().min(MAX_NAMED)].join(", "))
+    }
 }

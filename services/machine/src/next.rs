@@ -27,7 +27,7 @@ pub(crate) struct Next {
 }
 
 /// The next step, or what stands in the way of any.
-type Choice = Result<Next, Hold>;
+pub(crate) type Choice = Result<Next, Hold>;
 
 impl Planner<'_> {
     pub fn next(&self) -> Choice {
@@ -41,7 +41,9 @@ impl Planner<'_> {
 
     fn by_evidence(&self) -> Choice {
         let (tx, has_lookup, due) = (&self.step.tx, self.contract.lookup.is_some(), self.work.reads.next);
-        if self.work.passed_read.is_some() {
+        if let Some(change) = &tx.change {
+            self.next_of_change(change.resource_id.as_deref().ok_or(Hold::NoId)?)
+        } else if self.work.passed_read.is_some() {
             self.contract.lookup.ok_or(Hold::NoRoute)?;
             self.read(due, 0, Activity::Auditing, self.search(Time::EPOCH))
         } else if let Some(id) = tx.resource_id() {
@@ -99,7 +101,9 @@ impl Planner<'_> {
             && match hold {
                 Hold::NeedsApproval => self.work.scans.has_looked,
                 // Ours would have shown by now, if it had kept its marker.
-                Hold::LookAlike | Hold::UnmarkedItem => self.work.scans.useful_from > self.step.listed_by(),
+                Hold::LookAlike | Hold::UnmarkedItem | Hold::MaybeWithdrawn => {
+                    self.work.scans.useful_from > self.step.listed_by()
+                }
                 _ => false,
             }
     }
@@ -129,7 +133,7 @@ impl Planner<'_> {
     }
 
     /// A read, unless it would leave fewer than `kept`.
-    fn read(&self, due: Time, kept: u32, activity: Activity, command: Command) -> Choice {
+    pub fn read(&self, due: Time, kept: u32, activity: Activity, command: Command) -> Choice {
         let Step { tx, at, .. } = self.step;
         if tx.reads_left() <= kept {
             return Err(Hold::ReadsSpent);
@@ -138,7 +142,7 @@ impl Planner<'_> {
     }
 
     /// A wait that would pass the deadline holds at once.
-    fn in_time(&self, at: Time, activity: Activity, read: Option<Command>) -> Choice {
+    pub fn in_time(&self, at: Time, activity: Activity, read: Option<Command>) -> Choice {
         if at < self.expiry() { Ok(Next { at, activity, read }) } else { Err(Hold::DeadlinePassed) }
     }
 

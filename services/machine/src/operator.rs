@@ -1,13 +1,13 @@
 //! What people do to a transaction: cancel it, resolve a hold, or restore its ledger.
 
 use minicbor::{Decode, Encode};
-use pubtx_contract::{Span, Time};
+use pubtx_contract::{ChangeKind, Span, Time};
 use serde::Deserialize;
 
 use crate::doubt::Basis;
 use crate::stage::{Recheck, Stage, Wait, Work};
 use crate::step::Step;
-use crate::{Effect, Event, Hold, Phase, State, Transaction};
+use crate::{Effect, Ending, Event, Hold, Phase, State, Transaction};
 
 /// The most of a Retry-After that outlives a grant, so that an absurd one is not for ever.
 const MAX_QUIET_AFTER_GRANT: Span = Span::minutes(60);
@@ -29,6 +29,10 @@ pub enum Action {
     ConfirmAbsent,
     #[n(4)]
     Close,
+    #[n(5)]
+    Accept,
+    #[n(6)]
+    Approve,
 }
 
 impl Action {
@@ -39,6 +43,8 @@ impl Action {
             Self::Bind { .. } => "BIND",
             Self::ConfirmAbsent => "CONFIRM_ABSENT",
             Self::Close => "CLOSE",
+            Self::Accept => "ACCEPT",
+            Self::Approve => "APPROVE",
         }
     }
 }
@@ -52,6 +58,16 @@ pub enum Refusal {
     NothingToBind,
     #[error("an attempt could still take effect for another {} s", .wait.as_seconds_f64().ceil())]
     NotSettled { wait: Span },
+    #[error("a change has its subject's resource, and can name no other")]
+    BindOfChange,
+    #[error("no read-back has shown a resource that is ours and differs in content alone")]
+    NothingToAccept,
+    #[error("it is not waiting for an approval")]
+    NothingToApprove,
+    #[error("it has to be approved first")]
+    Unapproved,
+    #[error("it has to be approved by someone other than the caller that submitted it")]
+    OwnIntent,
 }
 
 /// The time that a restored ledger has forgotten.
@@ -66,7 +82,15 @@ pub struct Restore {
 /// The actions that would not be refused. The id in `Bind` is left empty.
 pub fn allowed_actions(transaction: &Transaction, now: Time) -> Vec<Action> {
     let bind = Action::Bind { resource_id: String::new() };
-    let all = [Action::Retry, Action::Recheck, bind, Action::ConfirmAbsent, Action::Close];
+    let all = [
+        Action::Retry,
+        Action::Recheck,
+        bind,
+        Action::ConfirmAbsent,
+        Action::Accept,
+        Action::Approve,
+        Action::Close,
+    ];
     all.into_iter().filter(|action| check(transaction, action, now).is_ok()).collect()
 }
 
@@ -76,7 +100,21 @@ fn check(tx: &Transaction, action: &Action, now: Time) -> Result<(), Refusal> {
     if tx.phase() != Phase::Held && !(tx.phase() == Phase::Active && is_correction) {
         return Err(Refusal::NotHeld(tx.state()));
     }
+    let is_acceptable = tx.past.differs_in_content_only
+        && matches!(tx.stage, Stage::Held(Hold::PayloadMismatch | Hold::ChangeNotShown))
+        && !tx.resource.has_unresolved_copies();
     match action {
+        Action::Close => Ok(()),
+        Action::Approve => {
+            if tx.awaits_approval() {
+                Ok(())
+            } else {
+                Err(Refusal::NothingToApprove)
+            }
+        }
+        _ if tx.awaits_approval() => Err(Refusal::Unapproved),
+        Action::Accept if !is_acceptable => Err(Refusal::NothingToAccept),
+        Action::Bind { .. } if tx.change.is_some() => Err(Refusal::BindOfChange),
         Action::Bind { .. } if tx.effect() == Effect::None => Err(Refusal::NothingToBind),
         Action::ConfirmAbsent => match tx.settled_at() {
             Some(settled) if now < settled => Err(Refusal::NotSettled { wait: settled - now }),
@@ -104,10 +142,8 @@ impl Step<'_> {
         });
         match action {
             Action::Retry => {
-                self.grant_reads(None);
+                self.grant_budget();
                 let allowance = &mut self.tx.allowance;
-                allowance.budget.max_sends =
-                    allowance.budget.max_sends.saturating_add(self.at.grant.max_sends);
                 (allowance.sends_stopped, allowance.is_resend_approved) = (None, true);
             }
             Action::Recheck => self.grant_reads(self.recheck()),
@@ -120,6 +156,11 @@ impl Step<'_> {
                 self.tx.hold(Hold::Attested);
             }
             Action::Close => self.tx.stage = Stage::Closed,
+            Action::Accept => {
+                self.tx.bind_read_id();
+                self.tx.stage = Stage::Stopped(Ending::DifferenceAccepted);
+            }
+            Action::Approve => self.approve(by)?,
         }
         Ok(())
     }
@@ -132,6 +173,12 @@ impl Step<'_> {
         }
     }
 
+    pub fn grant_budget(&mut self) {
+        self.grant_reads(None);
+        let budget = &mut self.tx.allowance.budget;
+        budget.max_sends = budget.max_sends.saturating_add(self.at.grant.max_sends);
+    }
+
     /// Makes it active with more reads, and restarts the deadline.
     fn grant_reads(&mut self, recheck: Option<Recheck>) {
         let (allowance, now) = (&mut self.tx.allowance, self.at.now);
@@ -141,6 +188,7 @@ impl Step<'_> {
         self.tx.stage = Stage::Active(Work { recheck, ..Work::new(now) });
         self.tx.forget_suspects();
         self.tx.last_read.clear();
+        self.tx.past.differs_in_content_only = false;
     }
 
     /// What was held may have been retried since the backup, so it is looked for too, but it still
@@ -173,6 +221,9 @@ impl Step<'_> {
         self.tx.add_doubt(restore.since, restore.until + timeout, basis).covers_forgotten = true;
         if let Some(work) = self.tx.work_mut() {
             work.scans.useful_from = self.at.now;
+        }
+        if self.tx.change_kind() == Some(ChangeKind::Amend) {
+            self.tx.allowance.sends_stopped.get_or_insert(Hold::ForgottenChange);
         }
         self.events.push(Event::Restored);
     }

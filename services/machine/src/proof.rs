@@ -4,7 +4,7 @@ use minicbor::{Decode, Encode};
 use pubtx_contract::{CheckKind, Reading};
 use serde::Deserialize;
 
-/// A read-back that passed. Its fields are private to this file, so one is either made by [`Proof::of`] or
+/// A read-back that passed. Its fields are private to this file, so one is either made from a reading or
 /// loaded as part of a stored transaction. No other crate can name it:
 ///
 /// ```compile_fail
@@ -31,6 +31,16 @@ impl Proof {
             Some(kind) => Err(kind),
             None => Ok(Self { method: reading.method.clone(), address: reading.address }),
         }
+    }
+
+    /// For a withdrawal.
+    pub fn of_absence(reading: &Reading) -> Option<Self> {
+        reading.gone.map(|_| Self { method: reading.method.clone(), address: None })
+    }
+
+    /// For an amendment, whose resource is its subject's.
+    pub fn without_address(self) -> Self {
+        Self { address: None, ..self }
     }
 
     pub fn method(&self) -> &str {

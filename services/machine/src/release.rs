@@ -6,7 +6,7 @@ use pubtx_contract::{ID_OUTPUT, Intent, Json, Method, Time};
 use crate::doubt::Basis;
 use crate::stage::{Stage, Wait, Work};
 use crate::step::Step;
-use crate::{Effect, Ending, Event, Phase, Transaction};
+use crate::{Effect, Ending, Event, Phase, Transaction, Turn};
 
 /// When an intent may be sent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -28,6 +28,8 @@ pub enum Readiness {
     Unusable(String),
     /// With each input's value, as canonical JSON.
     Ready(Vec<String>),
+    /// For a change, which needs this as well.
+    Turn(Turn),
 }
 
 /// `prerequisite` gives a transaction by its intent id. One that it cannot give counts as unfinished.
@@ -60,7 +62,10 @@ pub fn readiness<'a>(intent: &Intent, prerequisite: impl Fn(&str) -> Option<&'a 
 impl Transaction {
     /// Whether those that wait for it may go on.
     pub fn is_published(&self) -> bool {
-        matches!(self.stage, Stage::Verified(_) | Stage::Stopped(Ending::NotVerifiable))
+        matches!(
+            self.stage,
+            Stage::Verified(_) | Stage::Stopped(Ending::NotVerifiable | Ending::DifferenceAccepted)
+        )
     }
 
     /// By name, each as canonical JSON. Only a published transaction has any.
@@ -99,6 +104,7 @@ impl Transaction {
         let release = match self.stage {
             Stage::Waiting(Wait::Unchecked) => Some(Time::EPOCH),
             Stage::Waiting(Wait::Time) => schedule.send_after,
+            Stage::Waiting(Wait::Settling(time)) => Some(time).max(schedule.send_after),
             _ => None,
         };
         let is_open = self.phase() != Phase::Final && !self.past.has_window_passed;
@@ -118,6 +124,7 @@ impl Step<'_> {
             Readiness::Ready(values) => {
                 (self.tx.stage, self.tx.inputs) = (Stage::Waiting(Wait::Time), values.clone())
             }
+            Readiness::Turn(turn) => self.take_turn(turn),
             Readiness::Unusable(problem) => self.give_up(Ending::InputUnusable, problem.clone()),
             Readiness::Failed { intent_id, may_exist } => {
                 // The only doubt here is a restored ledger's, and what was never published released nothing.
@@ -127,25 +134,33 @@ impl Step<'_> {
         }
     }
 
-    fn give_up(&mut self, ending: Ending, detail: String) {
+    pub fn give_up(&mut self, ending: Ending, detail: String) {
         (self.tx.stage, self.tx.last_read) = (Stage::Stopped(ending), detail.clone());
         self.events.push(Event::GaveUp { detail });
     }
 
     /// Applies the schedule, and a cancel. It runs before every choice of a next step.
     pub fn keep_time(&mut self) {
+        self.require_approval();
         let (tx, now, schedule) = (&mut self.tx, self.at.now, self.at.schedule);
         if tx.phase() == Phase::Final {
             return;
         }
         tx.past.has_window_passed |= schedule.send_before.is_some_and(|end| now >= end);
+        let is_time = schedule.send_after.is_none_or(|start| now >= start);
+        let may_run = match tx.stage {
+            Stage::Waiting(Wait::Time) => is_time,
+            Stage::Waiting(Wait::Settling(start)) => is_time && now >= start,
+            _ => false,
+        };
         if tx.effect() == Effect::None && tx.cancel_requested() {
             tx.stage = Stage::Cancelled;
         } else if tx.effect() == Effect::None && tx.past.has_window_passed {
             tx.stage = Stage::Stopped(Ending::SendWindowPassed);
-        } else if tx.stage == Stage::Waiting(Wait::Time)
-            && schedule.send_after.is_none_or(|start| now >= start)
-        {
+        } else if may_run && tx.change.is_some() && tx.stage == Stage::Waiting(Wait::Time) {
+            // It has yet to get its turn.
+            tx.stage = Stage::Waiting(Wait::Unchecked);
+        } else if may_run {
             (tx.stage, tx.allowance.granted_at) = (Stage::Active(Work::new(now)), now);
             self.events.push(Event::Released);
             match self.at.contract {

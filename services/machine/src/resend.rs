@@ -64,6 +64,16 @@ impl Planner<'_> {
 
     fn route_in_doubt(&self, doubt: &Doubt, earliest: Time) -> Result<Route, Hold> {
         let (step, contract) = (self.step, self.contract);
+        if step.tx.change.is_some() {
+            let route = Route::At(earliest, Activity::HarmlessRepeat);
+            return if contract.is_current(earliest) { Ok(route) } else { Err(Hold::ContractExpired) };
+        }
+        // A withdrawal frees a name, so the provider would take it again.
+        if contract.unique_name
+            && doubt.suspect.as_ref().is_some_and(|suspect| suspect.hold == Hold::MaybeWithdrawn)
+        {
+            return Err(Hold::MaybeWithdrawn);
+        }
         let is_repeat_safe = contract.key.is_some() || contract.unique_name;
         if doubt.basis.request != contract.request && (doubt.basis.is_guarded || is_repeat_safe) {
             return Err(Hold::ContractChanged);

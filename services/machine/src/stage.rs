@@ -41,6 +41,15 @@ pub(crate) enum Wait {
     /// For `send_after` alone.
     #[n(2)]
     Time,
+    /// For a second person, and then for what it waited for before.
+    #[n(3)]
+    Approval {
+        #[n(0)]
+        awaits_prerequisites: bool,
+    },
+    /// A change has its turn, and may run from this time on.
+    #[n(4)]
+    Settling(#[n(0)] Time),
 }
 
 impl Stage {
@@ -53,6 +62,8 @@ impl Stage {
             Self::Cancelled => Why::Ended(Ending::Cancelled),
             Self::Closed => Why::Ended(Ending::Closed),
             Self::Waiting(Wait::Time) => Why::Active(Activity::Scheduled),
+            Self::Waiting(Wait::Approval { .. }) => Why::Held(Hold::Unapproved),
+            Self::Waiting(Wait::Settling(_)) => Why::Active(Activity::Settling),
             Self::Waiting(_) => Why::Active(Activity::AwaitingPrerequisite),
             Self::Stopped(ending) => Why::Ended(*ending),
         }

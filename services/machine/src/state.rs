@@ -26,6 +26,8 @@ macro_rules! numbered {
     };
 }
 
+pub(crate) use numbered;
+
 numbered! {
     /// Where a transaction stands.
     State {
@@ -95,6 +97,8 @@ numbered! {
         SendWindowPassed = 24 "SEND_WINDOW_PASSED",
         FileUnavailable = 25 "FILE_UNAVAILABLE",
         NotVerifiable = 26 "NOT_VERIFIABLE",
+        NeedsApproval = 27 "NEEDS_APPROVAL",
+        DifferenceAccepted = 28 "DIFFERENCE_ACCEPTED",
     }
 }
 

@@ -11,6 +11,8 @@ pub(crate) struct Step<'a> {
     pub at: &'a Situation<'a>,
     /// The observation has changed what the adapter would promise, so the next step needs a new turn.
     pub is_contract_outdated: bool,
+    /// The observation has shown a change's resource as ours, and not yet changed.
+    pub is_as_before: bool,
 }
 
 impl Retries {
@@ -23,7 +25,7 @@ impl Retries {
 
 impl<'a> Step<'a> {
     pub fn new(tx: Transaction, at: &'a Situation<'a>) -> Self {
-        Self { tx, events: Vec::new(), at, is_contract_outdated: false }
+        Self { tx, events: Vec::new(), at, is_contract_outdated: false, is_as_before: false }
     }
 
     /// Counts a read, and backs off before the next.

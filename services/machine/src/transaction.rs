@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use minicbor::{Decode, Encode};
-use pubtx_contract::{Class, Outputs, Terms, Time};
+use pubtx_contract::{Class, Contract, Outputs, Terms, Time};
 
+use crate::change::Change;
 use crate::doubt::{Basis, Doubt};
 use crate::resource::Resource;
-use crate::stage::{Stage, Work};
-use crate::{Budget, Effect, Hold, Pause, Phase, Reason, State, Why};
+use crate::stage::{Stage, Wait, Work};
+use crate::{Budget, Effect, Ending, Hold, Pause, Phase, Reason, State, Why};
 
 /// Only [`decide`](crate::decide) changes one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -26,6 +27,8 @@ pub struct Transaction {
     pub(crate) inputs: Vec<String>,
     /// Of the latest read-back that passed, or of the acceptance where there is no read-back.
     pub(crate) outputs: Outputs,
+    /// `None` for a create.
+    pub(crate) change: Option<Change>,
 }
 
 /// What a transaction may still do, apart from what the evidence allows.
@@ -66,6 +69,13 @@ pub(crate) struct Past {
     #[n(3)]
     #[cbor(default)]
     pub has_window_passed: bool,
+    #[n(4)]
+    #[cbor(default)]
+    pub is_approved: bool,
+    /// The latest read-back passed in all but content.
+    #[n(5)]
+    #[cbor(default)]
+    pub differs_in_content_only: bool,
 }
 
 /// One create request, recorded before its first byte.
@@ -142,11 +152,12 @@ impl Transaction {
         match self.stage {
             Stage::Active(_) if self.open_attempt().is_some() => State::Sending,
             Stage::Active(_) if self.resource_id().is_some() => State::Verifying,
+            Stage::Active(_) if self.change.is_some() && self.resource.is_reported() => State::Verifying,
             Stage::Active(_) if self.effect() != Effect::None || self.resource.name_exists() => {
                 State::Reconciling
             }
+            Stage::Held(_) | Stage::Waiting(Wait::Approval { .. }) => self.held_state(),
             Stage::Active(_) | Stage::Waiting(_) => State::Pending,
-            Stage::Held(_) => self.held_state(),
             Stage::Verified(_) => State::Verified,
             Stage::Failed => State::Failed,
             Stage::Cancelled => State::Cancelled,
@@ -174,7 +185,7 @@ impl Transaction {
     }
 
     pub fn why(&self) -> Why {
-        self.stage.why()
+        if self.is_verified_withdrawal() { Why::Ended(Ending::ShownGone) } else { self.stage.why() }
     }
 
     pub fn reason(&self) -> Reason {
@@ -257,6 +268,21 @@ impl Transaction {
         if let Stage::Verified(proof) = &self.stage { proof.address() } else { None }
     }
 
+    /// The ids of the first few items that may be ours without their marker.
+    pub fn suspect_ids(&self) -> &[String] {
+        self.doubt.as_ref().and_then(|doubt| doubt.suspect.as_ref()?.ids.as_deref()).unwrap_or_default()
+    }
+
+    /// Whether its doubt covers sends that a restored ledger has forgotten.
+    pub fn may_be_forgotten(&self) -> bool {
+        self.doubt.as_ref().is_some_and(|doubt| doubt.covers_forgotten)
+    }
+
+    /// Whether the latest attempt was this very request. `None` if there was no attempt.
+    pub fn was_sent_under(&self, contract: &Contract) -> Option<bool> {
+        self.attempts.last().map(|attempt| attempt.basis.request == contract.request)
+    }
+
     /// Names the items that may be ours without their marker.
     pub fn suspects(&self) -> Option<&str> {
         self.doubt.as_ref()?.suspect.as_ref().map(|suspect| suspect.seen.as_str())
@@ -270,7 +296,7 @@ impl Transaction {
     /// Drops all that may quote the payload, for retention.
     pub fn forget_quotes(&mut self) {
         // The cause of a stop names intents and outputs, and no content.
-        if !matches!(self.stage, Stage::Stopped(_)) {
+        if !matches!(self.stage, Stage::Stopped(ending) if ending != Ending::DifferenceAccepted) {
             self.last_read.clear();
         }
         self.attempts

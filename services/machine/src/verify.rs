@@ -25,7 +25,7 @@ impl Step<'_> {
         self.spend_read(miss);
         if let ReadBack::Read(reading) = result {
             self.tx.last_read = differences(reading);
-            self.tx.outputs = if verdict.is_ok() { reading.outputs.clone() } else { Default::default() };
+            self.keep_reading(reading);
         }
         if verdict != Err(CheckKind::Id) {
             self.tx.resource.mark_found();
@@ -37,6 +37,15 @@ impl Step<'_> {
             Err(CheckKind::State) => self.tx.hold(Hold::StateMismatch),
             Err(CheckKind::Marker | CheckKind::Content) => self.tx.hold(Hold::PayloadMismatch),
         }
+    }
+
+    /// Outputs are kept for one whose content differs too, which an operator may accept.
+    pub fn keep_reading(&mut self, reading: &Reading) {
+        let fault = Proof::of(reading).err();
+        self.tx.past.differs_in_content_only =
+            fault == Some(CheckKind::Content) && reading.checks.iter().any(|check| !check.passed);
+        let is_usable = fault.is_none() || self.tx.past.differs_in_content_only;
+        self.tx.outputs = if is_usable { reading.outputs.clone() } else { Default::default() };
     }
 
     /// What came back is not that resource, as with a 404. The provider's own id is read again within the
@@ -98,14 +107,14 @@ impl Step<'_> {
     }
 }
 
-fn failed_subjects(reading: &Reading) -> String {
+pub(crate) fn failed_subjects(reading: &Reading) -> String {
     let failed: Vec<_> =
         reading.checks.iter().filter(|check| !check.passed).map(|check| &*check.subject).collect();
     if failed.is_empty() { String::new() } else { format!("mismatch in {}", failed.join(", ")) }
 }
 
 /// Both values of each check that failed.
-fn differences(reading: &Reading) -> String {
+pub(crate) fn differences(reading: &Reading) -> String {
     const MAX_QUOTED: usize = 3;
     let failed = reading.checks.iter().filter(|check| !check.passed).take(MAX_QUOTED);
     let quote =

@@ -35,6 +35,9 @@ conditions! {
         Auditing = 7, Unspecified, "The read-back passed; one more lookup checks for a second copy.";
         Scheduled = 8, Scheduled, "Its time to be sent has not come.";
         AwaitingPrerequisite = 9, WaitingForPrerequisite, "An intent that it waits for is not published yet.";
+        Inspecting = 10, Unspecified, "A change reads the resource before each send, and after it.";
+        HarmlessRepeat = 11, Unspecified, "Making the same change twice does no harm, so a resend is safe.";
+        Settling = 12, WaitingForPrerequisite, "An earlier request for this resource may still land, and would undo this change.";
     }
 }
 
@@ -82,6 +85,14 @@ conditions! {
         AlreadyBound = 38, ResourceAlreadyBound, "Another transaction has already verified this resource.";
         FileUnavailable = 39, FileUnavailable, "A file that it names is missing or damaged in the store.";
         WindowPassed = 40, NoSafeRetry, "Its send_before_time passed after an attempt that may have taken effect.";
+        Unapproved = 41, NeedsApproval, "A second person has to approve its first send.";
+        EarlierMayLand = 42, NoSafeRetry, "An earlier request for this resource got no answer, and with no declared settle it could land after this change.";
+        AlreadyWithdrawn = 43, NoSafeRetry, "The resource was withdrawn before, so what has its id now may not be ours.";
+        ForgottenChange = 44, NoSafeRetry, "The ledger was restored, and may have forgotten a later amendment that this one would undo.";
+        MaybeWithdrawn = 45, NoSafeRetry, "The ledger was restored, and may have forgotten that this was published and then withdrawn.";
+        SubjectGone = 46, ResourceStateMismatch, "The resource that it would amend is gone.";
+        OthersMarker = 47, PayloadMismatch, "The resource lacks its subject's marker, so it may not be ours.";
+        ChangeNotShown = 48, PayloadMismatch, "The provider accepted the change, and no read within the budget showed it.";
     }
 }
 
@@ -96,6 +107,9 @@ conditions! {
         InputUnusable = 5, InputUnusable, "An output that it takes is missing, or does not fit where it has to go.";
         SendWindowPassed = 6, SendWindowPassed, "Its send_before_time passed, and no attempt took effect.";
         NotVerifiable = 7, NotVerifiable, "The provider accepted it, and the operation has no read-back.";
+        DifferenceAccepted = 8, DifferenceAccepted, "It is published, with a difference in content that an operator accepted.";
+        SubjectWithdrawn = 9, PrerequisiteFailed, "The resource that it would amend has been withdrawn.";
+        ShownGone = 10, Unspecified, "A separate read showed that the resource is gone.";
     }
 }
 

@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use pubtx_config::Secret;
 use pubtx_contract::Intent;
+use pubtx_engine::Record;
+use pubtx_proto as pb;
 use ring::digest::{SHA256, digest};
 use secrecy::ExposeSecret;
 use subtle::ConstantTimeEq;
 
+use crate::api::LATEST_READ;
 use crate::config::Quota;
 
 pub(crate) struct Caller {
@@ -15,11 +18,22 @@ pub(crate) struct Caller {
     /// Intent ids and transactions belong to this, so that a caller can be renamed.
     pub scope: String,
     pub is_operator: bool,
+    pub role: Role,
     pub grants: Vec<Grant>,
     /// The providers at which it may put accounts. `*` stands for all.
     pub manages: Vec<String>,
     pub quota: Quota,
     pub tokens: Vec<Secret>,
+}
+
+/// The bounds of an operator.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Role {
+    pub is_read_only: bool,
+    /// `None`: it sees read-backs, as every operator of the first release did, and no payloads.
+    pub sees_payloads: Option<bool>,
+    /// `None` for all.
+    pub providers: Option<Vec<String>>,
 }
 
 /// `provider/account`, where either side may be `*`.
@@ -57,12 +71,40 @@ impl Caller {
     /// Whether a stream that was opened by `self` may go on for `now`.
     pub fn has_lost_nothing_in(&self, now: &Self) -> bool {
         self.scope == now.scope
-            && (now.is_operator || !self.is_operator)
+            && (!self.is_operator || (now.is_operator && now.role == self.role))
             && self.manages.iter().all(|provider| now.manages(provider))
     }
 
     pub fn may_see(&self, intent: &Intent) -> bool {
-        self.is_operator || self.scope == intent.scope
+        self.oversees(&intent.provider) || self.scope == intent.scope
+    }
+
+    pub fn oversees(&self, provider: &str) -> bool {
+        self.is_operator
+            && self.role.providers.as_ref().is_none_or(|own| own.iter().any(|name| name == provider))
+    }
+
+    pub fn may_act_at(&self, provider: &str) -> bool {
+        self.oversees(provider) && !self.role.is_read_only
+    }
+
+    pub fn may_cancel(&self, intent: &Intent) -> bool {
+        self.may_act_at(&intent.provider) || self.scope == intent.scope
+    }
+
+    /// Nobody approves what they cannot see.
+    pub fn may_see_payload(&self, record: &Record) -> bool {
+        let intent = &record.head.intent;
+        self.scope == intent.scope
+            || (self.oversees(&intent.provider) && self.role.sees_payloads == Some(true))
+            || (self.may_act_at(&intent.provider) && record.transaction.awaits_approval())
+    }
+
+    /// Another's content is then seen only as evidence, which is recorded.
+    pub fn veil(&self, transaction: &mut pb::Transaction) {
+        if self.role.sees_payloads.is_some() && transaction.caller != self.name {
+            hide_content(transaction);
+        }
     }
 
     /// Compares digests, so that the time taken shows neither a token's length nor how much matched.
@@ -72,6 +114,19 @@ impl Caller {
             let known = digest(&SHA256, token.expose_secret().as_bytes());
             found | bool::from(known.as_ref().ct_eq(presented.as_ref()))
         })
+    }
+}
+
+/// Takes out what the read-back shows.
+pub(crate) fn hide_content(transaction: &mut pb::Transaction) {
+    let Some(snapshot) = &mut transaction.read_back_snapshot else { return };
+    snapshot.body.clear();
+    for check in &mut snapshot.checks {
+        (check.expected, check.observed) = Default::default();
+    }
+    let quotes_content = snapshot.checks.iter().any(|check| !check.passed);
+    if let Some(start) = transaction.explanation.find(LATEST_READ).filter(|_| quotes_content) {
+        transaction.explanation.truncate(start.saturating_sub(1));
     }
 }
 
@@ -87,6 +142,7 @@ impl Callers {
                 scope: name.clone(),
                 name,
                 is_operator: true,
+                role: Role::default(),
                 grants,
                 manages: vec!["*".into()],
                 quota: Quota::default(),

@@ -4,9 +4,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use prost_types::Timestamp;
 use pubtx_config::ByteCount;
-use pubtx_contract::Time;
+use pubtx_contract::{Span, Time};
+use pubtx_proto::history_entry::Kind;
 use pubtx_proto::resolve_transaction_request::Action;
-use pubtx_proto::{AccountStatus, GetStatusResponse, Phase, Reason, RetryClass, Transaction};
+use pubtx_proto::{
+    AccountStatus, GetEvidenceResponse, GetStatusResponse, HistoryEntry, Phase, Reason, RetryClass,
+    Transaction,
+};
 
 use crate::api::wire;
 
@@ -31,13 +35,31 @@ pub fn purpose(action: Action) -> &'static str {
             "is your word that nothing was created; if that is wrong, a retry duplicates it"
         }
         Action::Close => "ends it for good, unverified",
+        Action::Accept => "takes it as published, although its content differs",
+        Action::Approve => "allows its first send",
     }
 }
 
-/// The time since it was accepted, in the largest unit of which it is at least two, such as `5m`.
+/// The time since it was accepted.
 pub fn age(transaction: &Transaction, now: Time) -> String {
-    let seconds =
-        (now - transaction.create_time.as_ref().map_or(now, wire::time)).bounded().as_millis() / 1000;
+    roughly(now - transaction.create_time.as_ref().map_or(now, wire::time))
+}
+
+/// With its date, its zone, and how far it is from now. Nothing for a field that is not set.
+pub fn moment(time: Option<Timestamp>, now: Time) -> String {
+    time.as_ref().map(wire::time).map_or(String::new(), |time| {
+        let distance = if time > now {
+            format!("in {}", roughly(time - now))
+        } else {
+            format!("{} ago", roughly(now - time))
+        };
+        format!("{} ({distance})", utc(time, "%F %T UTC"))
+    })
+}
+
+/// In the largest unit of which it is at least two, such as `5m`.
+fn roughly(span: Span) -> String {
+    let seconds = span.bounded().as_millis() / 1000;
     let unit = [(86_400, 'd'), (3600, 'h'), (60, 'm')].into_iter().find(|(length, _)| seconds >= 2 * length);
     unit.map_or(format!("{seconds}s"), |(length, letter)| format!("{}{letter}", seconds / length))
 }
@@ -66,6 +88,10 @@ pub fn particulars(transaction: &Transaction) -> Vec<(&'static str, String)> {
     let rows = [
         ("intent", format!("{} from {caller}", transaction.publish_intent_id)),
         ("target", target.trim_end().to_owned()),
+        (
+            if transaction.is_withdrawal() { "withdraws" } else { "amends" },
+            transaction.subject().unwrap_or_default().to_owned(),
+        ),
         ("resource", transaction.provider_resource_id.clone()),
         ("outputs", pairs(&transaction.outputs)),
         (
@@ -77,7 +103,13 @@ pub fn particulars(transaction: &Transaction) -> Vec<(&'static str, String)> {
                 .collect::<Vec<_>>()
                 .join(", "),
         ),
-        ("after", Vec::from_iter(prerequisites(transaction)).join(", ")),
+        (
+            "after",
+            Vec::from_iter(
+                prerequisites(transaction).into_iter().filter(|name| Some(*name) != transaction.subject()),
+            )
+            .join(", "),
+        ),
         ("at", timestamp(transaction.send_after_time, "%F %T UTC")),
         ("not after", timestamp(transaction.send_before_time, "%F %T UTC")),
         ("duplicates", transaction.duplicate_resource_ids.join(", ")),
@@ -99,6 +131,7 @@ pub fn prerequisites(transaction: &Transaction) -> BTreeSet<&str> {
         .iter()
         .chain(transaction.inputs.iter().map(|input| &input.publish_intent_id))
         .map(String::as_str)
+        .chain(transaction.subject())
         .collect()
 }
 
@@ -143,6 +176,9 @@ impl Step<'_> {
             (_, Reason::WaitingForPrerequisite) => {
                 format!("after {}", Vec::from_iter(prerequisites(transaction)).join(", "))
             }
+            _ if transaction.is_withdrawal() => {
+                format!("withdraws {}", transaction.subject().unwrap_or_default())
+            }
             _ => transaction.outputs.get("url").cloned().unwrap_or_default(),
         }
     }
@@ -179,6 +215,49 @@ pub fn obstacle(account: &AccountStatus) -> Option<String> {
         }
         _ => return None,
     })
+}
+
+/// Its obstacle, or else how much it holds: an account whose work ends in holds does not flow.
+pub fn flow(account: &AccountStatus, [_, held, _]: [i64; 3]) -> String {
+    obstacle(account).unwrap_or_else(|| if held == 0 { "flowing".into() } else { format!("holding {held}") })
+}
+
+pub const FRUITLESS_RETRY: &str =
+    "The RETRY sent nothing, since no send would be safe or of use. It is held again.";
+
+/// Says so, if the latest RETRY has ended in a hold again with nothing sent.
+pub fn fruitless_retry(transaction: &Transaction, entries: &[HistoryEntry]) -> Option<&'static str> {
+    let last = entries.iter().rev().find(|entry| {
+        entry.kind() == Kind::Send || (entry.kind() == Kind::Person && !entry.note.is_empty())
+    })?;
+    let is_fruitless = transaction.phase() == Phase::Held && last.text.starts_with(Action::Retry.name());
+    is_fruitless.then_some(FRUITLESS_RETRY)
+}
+
+/// What one has to know to read an evidence's request rightly.
+pub fn request_remarks(evidence: &GetEvidenceResponse) -> Vec<String> {
+    let Some(one) = &evidence.transaction else { return Vec::new() };
+    let is_unreleased = matches!(one.reason(), Reason::NeedsApproval | Reason::WaitingForPrerequisite);
+    let takes = one.inputs.iter().map(|input| format!("the {} of {}", input.output, input.publish_intent_id));
+    let takes =
+        Vec::from_iter(takes.chain(one.subject().map(|subject| format!("the id of {subject}")))).join(", ");
+    let remarks = [
+        (evidence.payload.is_empty(), "Retention has dropped its payload.".to_owned()),
+        (
+            !evidence.payload.is_empty() && evidence.request.is_none(),
+            "The config can no longer build its request.".to_owned(),
+        ),
+        (
+            evidence.request_changed,
+            "The config has changed since its latest attempt, so that was not quite this request.".to_owned(),
+        ),
+        (
+            is_unreleased && !takes.is_empty(),
+            format!("It takes {takes}. Until that is known, 0 stands in for it."),
+        ),
+        (one.send_after_time.is_some(), timestamp(one.send_after_time, "It is not sent before %F %T UTC.")),
+    ];
+    remarks.into_iter().filter_map(|(applies, remark)| applies.then_some(remark)).collect()
 }
 
 /// How the running config differs from its file.

@@ -12,7 +12,6 @@ use tokio::time::sleep;
 
 use crate::api::Api;
 use crate::config::FilesConfig;
-use crate::telemetry::Telemetry;
 
 /// Small, with a rest after each, so that publishing hardly notices.
 const RETENTION_BATCH: usize = 500;
@@ -21,7 +20,7 @@ const RETENTION_REST: Duration = Duration::from_millis(20);
 const ABANDONED_AFTER: Span = Span::minutes(30);
 const GAUGE_INTERVAL: Duration = Duration::from_secs(5);
 
-pub(crate) async fn run(api: Arc<Api>, telemetry: Arc<Telemetry>) {
+pub(crate) async fn run(api: Arc<Api>) {
     let retention = async {
         loop {
             if let Err(error) = retain(&api).await {
@@ -43,7 +42,7 @@ pub(crate) async fn run(api: Arc<Api>, telemetry: Arc<Telemetry>) {
         }
     };
     let gauges = async {
-        while let Some(metrics) = telemetry.metrics.as_ref().filter(|metrics| metrics.is_pushed) {
+        while let Some(metrics) = api.telemetry.metrics.as_ref().filter(|metrics| metrics.is_pushed) {
             metrics.refresh(&api).await;
             sleep(GAUGE_INTERVAL).await;
         }

@@ -1,13 +1,17 @@
 //! The pubtx server. A call comes in through the `grpc` layers, is checked and answered by `api`, and
-//! is carried out by the engine. The `console` calls the same `api`.
+//! is carried out by the engine. The `gateway` hands calls in JSON to the same layers, and the `console` calls the same
+//! `api`.
 
 mod api;
 mod callers;
+mod chores;
 mod config;
 mod console;
 pub mod describe;
+mod gateway;
 mod grpc;
 mod housekeeping;
+mod json;
 mod listener;
 mod reload;
 mod restore;
@@ -19,6 +23,7 @@ mod vault;
 
 pub use api::errors::ErrorReason;
 pub use config::{Address, Config, Listening, ProviderConfig};
+pub use gateway::openapi;
 pub use restore::{RestoreOptions, Restored, begin_restore};
 pub use server::Server;
 pub use telemetry::init_logs;

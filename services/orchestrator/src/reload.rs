@@ -7,7 +7,7 @@ use pubtx_proto as pb;
 use tonic::Status;
 
 use crate::Config;
-use crate::api::{Api, require_operator};
+use crate::api::{Api, require_actor_everywhere};
 use crate::callers::Caller;
 use crate::setup::setup;
 
@@ -31,7 +31,7 @@ impl Api {
         caller: &Caller,
         _: pb::CheckReloadRequest,
     ) -> Result<pb::CheckReloadResponse, Status> {
-        require_operator(caller)?;
+        require_actor_everywhere(caller)?;
         Ok(match self.next_config().await {
             Ok((config, restart_needed_for)) => pb::CheckReloadResponse {
                 problem: String::new(),

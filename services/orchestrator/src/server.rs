@@ -12,7 +12,7 @@ use crate::api::Api;
 use crate::listener::Listener;
 use crate::setup::join;
 use crate::telemetry::Telemetry;
-use crate::{Config, console, grpc, housekeeping};
+use crate::{Config, chores, console, grpc, housekeeping};
 
 /// How long clients get to take their last answers.
 const FAREWELL: Duration = Duration::from_secs(2);
@@ -21,7 +21,6 @@ pub struct Server {
     pub address: SocketAddr,
     pub http_address: Option<SocketAddr>,
     api: Arc<Api>,
-    telemetry: Arc<Telemetry>,
     listeners: TaskTracker,
 }
 
@@ -29,7 +28,9 @@ impl Server {
     /// Returns once calls are being served.
     pub async fn start(config: Config) -> anyhow::Result<Self> {
         let server = Self::start_idle(config).await?;
-        tokio::spawn(housekeeping::run(server.api.clone(), server.telemetry.clone()));
+        chores::enrol_webhooks(&server.api).await?;
+        tokio::spawn(housekeeping::run(server.api.clone()));
+        tokio::spawn(chores::run(server.api.clone()));
         server.api.engine.run();
         warn_of_standing_conditions(&server.api);
         tracing::info!(grpc = %server.address, http = server.http_address.map(tracing::field::display), "serving");
@@ -53,12 +54,13 @@ impl Server {
         let engine = join(&config, ledger.clone(), telemetry.clone()).await?;
         let (address, http_address) =
             (listener.address, http_listener.as_ref().map(|listener| listener.address));
-        let (api, listeners) = (Api::new(config, engine, ledger), TaskTracker::new());
-        listeners.spawn(grpc::serve(api.clone(), telemetry.traces.clone(), listener)?);
+        let (api, listeners) = (Api::new(config, engine, ledger, telemetry), TaskTracker::new());
+        let (calls, health) = grpc::calls(&api)?;
         if let Some(listener) = http_listener {
-            listeners.spawn(console::serve(api.clone(), telemetry.clone(), listener)?);
+            listeners.spawn(console::serve(api.clone(), &calls, listener)?);
         }
-        Ok(Self { address, http_address, api, telemetry, listeners })
+        listeners.spawn(grpc::serve(api.clone(), (calls, health), listener)?);
+        Ok(Self { address, http_address, api, listeners })
     }
 
     /// A config that is unsound changes nothing. The log and the status say how it went.
@@ -83,7 +85,7 @@ impl Server {
         self.listeners.close();
         let _ = tokio::time::timeout(FAREWELL, self.listeners.wait()).await;
         self.api.ledger.close().await;
-        let _ = tokio::task::spawn_blocking(move || self.telemetry.flush()).await;
+        let _ = tokio::task::spawn_blocking(move || self.api.telemetry.flush()).await;
     }
 }
 

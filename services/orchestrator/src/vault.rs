@@ -88,6 +88,7 @@ impl Vault for LedgerVault {
             account_id,
             adapter: Arc::new(adapter.map_err(Unavailable)?),
             policy: provider.policy,
+            approval: provider.approval.clone(),
             limits: provider.limits_of_stored(&id.account),
             stored: Some(Arc::new(Stored {
                 owner,

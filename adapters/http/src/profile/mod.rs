@@ -4,6 +4,7 @@
 //! one that is unsafe or contradicts itself.
 
 pub(crate) mod auth;
+mod change;
 mod compile;
 mod limits;
 mod marker;
@@ -23,6 +24,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub(crate) use self::auth::{Auth, GrantType};
+pub(crate) use self::change::{Change, Removal};
 pub use self::limits::Limits;
 pub(crate) use self::marker::{Marker, MarkerForm};
 pub use self::operation::{Bounds, Example};
@@ -101,6 +103,14 @@ impl Profile {
         let unknown = format!("the profile's operations are {}", self.operation_names());
         let operation = self.operations.get_mut(operation).ok_or(unknown)?;
         Arc::make_mut(operation).set_bounds(bounds).map_err(str::to_owned)
+    }
+
+    /// Has an operation's create go to this path, in which a brace is a brace.
+    pub fn set_path(&mut self, operation: &str, path: &str) {
+        if let Some(operation) = self.operations.get_mut(operation) {
+            Arc::make_mut(&mut Arc::make_mut(operation).create.endpoint).path =
+                crate::template::Template::literal(path);
+        }
     }
 
     /// Has accounts hold refresh tokens for this endpoint, whatever the profile's own `auth` is.

@@ -13,6 +13,7 @@ use super::reads::{Poll, ReadBack};
 use super::rules::Rule;
 use super::search::{Lookup, Search};
 use super::values::{Constant, IdSource, Output, Pointer};
+use super::{Change, Removal};
 use crate::request::Endpoint;
 
 #[derive(Clone, Debug)]
@@ -29,8 +30,9 @@ pub(crate) struct Operation {
     pub lookup: Option<Lookup>,
     pub poll: Option<Poll>,
     pub read_back: Option<ReadBack>,
-    /// Those that describe changes, which pubtx does not make.
-    pub unused_tables: Vec<&'static str>,
+    pub amend: Option<Change>,
+    pub withdraw: Option<Change>,
+    pub removal: Option<Removal>,
     /// The pointers of its `{payload./…}` placeholders, but for those in the create's body.
     pub named_fields: Vec<String>,
     /// Fingerprints of the operation as written: all of it, and its key, marker and lookup.

@@ -11,7 +11,8 @@ pub struct Outline {
     pub params: Vec<String>,
 
     pub files: Vec<String>,
-    pub unused_tables: Vec<&'static str>,
+    pub can_amend: bool,
+    pub can_withdraw: bool,
     pub example: Option<Example>,
     pub method: Method,
     pub timeout: Span,
@@ -34,7 +35,8 @@ impl Profile {
             params: operation.params.iter().map(|(name, _)| name.clone()).collect(),
 
             files: operation.create.files.clone(),
-            unused_tables: operation.unused_tables.clone(),
+            can_amend: operation.amend.is_some(),
+            can_withdraw: operation.withdraw.is_some(),
             example: operation.example.clone(),
             method: operation.method(),
             timeout: operation.create.timeout,

@@ -63,6 +63,8 @@ pub(crate) struct ShownFile {
 pub(crate) struct Compare {
     pub sent: Pointer,
     pub read: Pointer,
+    /// Takes the place of `read` in a resource that has it, where a provider keeps an edit beside the original.
+    pub edited: Option<Pointer>,
     #[serde(default)]
     pub normalize: Vec<Normalizer>,
     #[serde(default)]
@@ -73,6 +75,10 @@ pub(crate) struct Compare {
 }
 
 impl Compare {
+    pub fn read_in<'a>(&self, resource: &'a Json) -> Option<&'a Json> {
+        self.edited.iter().chain([&self.read]).find_map(|pointer| resource.at(pointer))
+    }
+
     /// An optional field that is null counts as left out, which is how typed clients write it.
     pub fn sent_in<'a>(&self, payload: &'a Json) -> Option<&'a Json> {
         payload.at(&self.sent).filter(|value| !(self.optional && **value == Json::Null))

@@ -79,6 +79,12 @@ impl Check {
                 {
                     say!("    {sentence}");
                 }
+                let changes = [(outline.can_amend, "amended"), (outline.can_withdraw, "withdrawn")];
+                let changes: Vec<_> =
+                    changes.into_iter().filter_map(|(can, word)| can.then_some(word)).collect();
+                if !changes.is_empty() {
+                    say!("    It can be {}.", changes.join(" and "));
+                }
                 warnings.extend(
                     mismatch(&outline, &provider.policy, config.skew)
                         .map(|warning| format!("{name} {}: {warning}", outline.name)),
@@ -123,7 +129,10 @@ fn after_a_timeout(outline: &Outline, policy: &Policy, skew: Span) -> Vec<String
         .concat();
     }
     if outline.has_lookup {
-        sentences.push(format!("pubtx looks for its {}, and reads back what it finds.", if outline.has_unique_name { "name" } else { "marker" }));
+        sentences.push(format!(
+            "pubtx looks for its {}, and reads back what it finds.",
+            if outline.has_unique_name { "name" } else { "marker" }
+        ));
     }
     let replay = (outline.method == Method::ProviderKey && !outline.has_unique_name)
         .then(|| replay_window(outline, skew));

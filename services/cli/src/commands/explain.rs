@@ -24,6 +24,9 @@ impl Explain {
         }
         let transaction = history.transaction.clone().unwrap_or_default();
         show::transaction(&transaction, false)?;
+        if let Some(notice) = describe::fruitless_retry(&transaction, &history.entries) {
+            say!("\n{notice}");
+        }
         let request = pb::GetPublicationRequest { publish_transaction_id: self.id.clone() };
         let steps = match client.publish_service().get_publication(request).await {
             // The first release has no publications.
@@ -38,15 +41,7 @@ impl Explain {
         show::timeline(&history.entries)?;
         if let Some(snapshot) = &transaction.read_back_snapshot {
             say!("\nRead-back, by {}:", safe(&transaction.verification_method));
-            let row = |check: &pb::Check| {
-                vec![
-                    check.subject.clone(),
-                    if check.passed { "passed" } else { "DIFFERS" }.into(),
-                    check.expected.clone(),
-                    check.observed.clone(),
-                ]
-            };
-            print_table("  ", &["CHECK", "RESULT", "EXPECTED", "OBSERVED"], snapshot.checks.iter().map(row))?;
+            show::checks(&snapshot.checks)?;
         }
         if !history.trace_url.is_empty() {
             say!("\nTrace: {}", safe(&history.trace_url));
@@ -76,8 +71,9 @@ fn print_commands(heading: &str, actions: &[Action], transaction: &pb::Transacti
             action.name().to_lowercase().replace('_', "-"),
             if *action == Action::Bind { " --resource-id ID" } else { "" },
         );
+        let command = if *action == Action::Approve { name } else { format!("resolve {name}") };
         vec![
-            format!("pubtx resolve {name} {}{extra} --note \"…\"", transaction.publish_transaction_id),
+            format!("pubtx {command} {}{extra} --note \"…\"", transaction.publish_transaction_id),
             format!("# {}", describe::purpose(*action)),
         ]
     };

@@ -90,8 +90,8 @@ impl Init {
         // The plainest operation makes the best first try.
         if let Some(outline) = outlines
             .iter()
-            .filter(|outline| outline.files.is_empty() && outline.example.is_some())
-            .min_by_key(|outline| outline.params.len())
+            .filter(|outline| outline.example.is_some())
+            .min_by_key(|outline| (outline.files.len(), outline.params.len()))
         {
             say!("  {}", example_command(name, outline));
         }
@@ -123,5 +123,13 @@ fn example_command(provider: &str, outline: &Outline) -> String {
         })
         .collect();
     let payload = shell_word(&example.payload.replace("$NAME", "hello").replace("$TEXT", "Hello from pubtx"));
-    format!("pubtx publish {provider}/main {} --intent hello-1{params} --payload {payload}", outline.name)
+    let files: String = outline
+        .files
+        .iter()
+        .map(|name| format!(" --file {}", shell_word(&format!("{name}=hello.txt"))))
+        .collect();
+    format!(
+        "pubtx publish {provider}/main {} --intent hello-1{params}{files} --payload {payload}",
+        outline.name
+    )
 }

@@ -1,12 +1,16 @@
 //! A file per command.
 
 mod accounts;
+mod amend;
 mod apply;
+mod approve;
+mod audit;
 mod bench;
 mod cancel;
 mod check;
 mod completions;
 mod demo;
+mod evidence;
 mod explain;
 mod get;
 mod init;
@@ -23,10 +27,13 @@ mod schema;
 mod serve;
 mod status;
 mod watch;
+mod withdraw;
 
 use clap::Subcommand;
 
 use crate::output::Exit;
+
+pub use self::publish::SUBMIT_PATIENCE;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -42,6 +49,10 @@ pub enum Command {
     Publish(publish::Publish),
     /// Publish the steps of a TOML file, or the rows of a CSV or JSON Lines file
     Apply(apply::Apply),
+    /// Correct what an intent has published
+    Amend(amend::Amend),
+    /// Take down what an intent, or a whole publication, has published
+    Withdraw(withdraw::Withdraw),
     /// Show a transaction
     Get(get::Get),
     /// Stop further sends of a transaction
@@ -54,6 +65,12 @@ pub enum Command {
     Status(status::Status),
     /// Show a transaction's timeline, what stops it, and what is safe next
     Explain(explain::Explain),
+    /// Show a transaction's payload and request, beside what was read
+    Evidence(evidence::Evidence),
+    /// Look at requests that wait for a second person, and allow them
+    Approve(approve::Approve),
+    /// Read verified resources again, and report what has changed or gone
+    Audit(audit::Audit),
     /// Act on one held transaction, or on all that match a filter
     Resolve(resolve::Resolve),
     /// Stop a provider's or account's work, and its deadlines' clock
@@ -68,7 +85,7 @@ pub enum Command {
     Profiles(profiles::Profiles),
     /// Test a profile's promises against a sandbox
     Probe(probe::Probe),
-    /// Print the JSON Schema of a profile, a config or a publication, for editors
+    /// Print the JSON Schema of a profile, a config or a publication, or the OpenAPI file
     Schema(schema::Schema),
     /// Run the fault-injecting mock provider
     Mock(mock::Mock),
@@ -88,6 +105,11 @@ impl Command {
             Self::Serve(command) => command.run().await,
             Self::Publish(command) => command.run().await,
             Self::Apply(command) => command.run().await,
+            Self::Amend(command) => command.run().await,
+            Self::Withdraw(command) => command.run().await,
+            Self::Evidence(command) => command.run().await,
+            Self::Approve(command) => command.run().await,
+            Self::Audit(command) => command.run().await,
             Self::Get(command) => command.run().await,
             Self::Cancel(command) => command.run().await,
             Self::Watch(command) => command.run().await,

@@ -89,8 +89,12 @@ pub fn load(name: &str) -> anyhow::Result<(&'static str, Profile)> {
 pub fn mechanism(outline: &Outline) -> &'static str {
     match outline.method {
         Method::ProviderKey if outline.has_unique_name => "key and unique name",
-Method::ProviderKey if outline.has_lookup => "key and lookup",
-        Method::ProviderKey if outline.window.is_none() || !(outline.concurrent_safe || outline.settle.is_some()) => "key, never replayed",
+        Method::ProviderKey if outline.has_lookup => "key and lookup",
+        Method::ProviderKey
+            if outline.window.is_none() || !(outline.concurrent_safe || outline.settle.is_some()) =>
+        {
+            "key, never replayed"
+        }
         Method::ProviderKey => "idempotency key",
         Method::UniqueName => "unique name",
         Method::ReadBeforeRetry if outline.settle.and(outline.lag).is_none() => "lookup, finds only",

@@ -14,7 +14,7 @@ use crate::output::Exit;
 use crate::{files, show, when};
 
 /// How long `--no-wait` goes on trying to have the intent recorded.
-pub(super) const SUBMIT_PATIENCE: Duration = Duration::from_secs(30);
+pub const SUBMIT_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("content").required(true).multiple(true).args(["payload", "payload_file", "file"])))]
@@ -39,6 +39,13 @@ pub struct Publish {
     /// A file to upload, under the name that the operation gives it; may be repeated
     #[arg(long, value_name = "NAME=PATH", value_parser = parse_pair)]
     file: Vec<(String, String)>,
+    #[command(flatten)]
+    manner: Manner,
+}
+
+/// When and how an intent goes out, whether it is a create or a change.
+#[derive(Args)]
+pub(super) struct Manner {
     /// An intent that must be published first; may be repeated
     #[arg(long, value_name = "INTENT")]
     after: Vec<String>,
@@ -73,7 +80,7 @@ pub struct Publish {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    destination: Destination,
+    pub destination: Destination,
 }
 
 impl Publish {
@@ -82,7 +89,7 @@ impl Publish {
             .payload_file
             .as_deref()
             .map(|path| read_payload(path).with_context(|| format!("cannot read {}", path.display())));
-        let paths = unique_pairs("--file", &self.file)?;
+        let (paths, manner) = (unique_pairs("--file", &self.file)?, &self.manner);
         let mut request = pb::PublishRequest {
             publish_intent_id: self.intent,
             provider: self.target.provider,
@@ -90,8 +97,33 @@ impl Publish {
             operation: self.operation,
             params: unique_pairs("--param", &self.param)?,
             payload: from_file.transpose()?.or(self.payload).unwrap_or_default(),
-            after: self.after,
-            approval_ref: self.approval.unwrap_or_default(),
+            ..manner.request()?
+        };
+        let publish = async |client: &Client| {
+            for (name, path) in paths {
+                let file = if manner.dry_run {
+                    files::describe(path.as_ref())?
+                } else {
+                    files::upload(client, path.as_ref()).await?
+                };
+                request.files.insert(name, file);
+            }
+            request.after.retain(|_| !manner.dry_run || manner.destination.previews_know_the_ledger());
+            manner.send(client, request).await
+        };
+        manner
+            .destination
+            .with_client(if manner.dry_run { Errand::Preview } else { Errand::Publish }, publish)
+            .await
+    }
+}
+
+impl Manner {
+    /// A request with nothing set but what these flags say.
+    pub fn request(&self) -> anyhow::Result<pb::PublishRequest> {
+        Ok(pb::PublishRequest {
+            after: self.after.clone(),
+            approval_ref: self.approval.clone().unwrap_or_default(),
             labels: unique_pairs("--label", &self.label)?,
             execution_budget: Some(pb::ExecutionBudget {
                 max_sends: self.max_sends.unwrap_or(0),
@@ -101,41 +133,40 @@ impl Publish {
             send_after_time: self.at,
             send_before_time: self.not_after,
             ..Default::default()
-        };
+        })
+    }
+
+    /// For a command whose preview needs what is recorded.
+    pub fn errand_on_ledger(&self) -> Errand {
+        if self.dry_run { Errand::Idle } else { Errand::Publish }
+    }
+
+    /// How long to wait for outcomes. `None` in a dry run.
+    pub fn patience(&self) -> Option<Duration> {
+        (!self.dry_run).then(|| if self.no_wait { Duration::ZERO } else { self.wait.to_std() })
+    }
+
+    pub async fn send(&self, client: &Client, request: pb::PublishRequest) -> anyhow::Result<Exit> {
         let as_json = self.destination.connection.json;
-        let publish = async |client: &Client| {
-            for (name, path) in paths {
-                let file = if self.dry_run {
-                    files::describe(path.as_ref())?
-                } else {
-                    files::upload(client, path.as_ref()).await?
-                };
-                request.files.insert(name, file);
-            }
-            if self.dry_run {
-                request.after.retain(|_| self.destination.previews_know_the_ledger());
-                return client
-                    .preview(&[request])
-                    .await?
-                    .iter()
-                    .try_for_each(|preview| show::preview(preview, as_json))
-                    .map(|()| Exit::Done);
-            }
-            let outcome = if self.no_wait {
-                client.submit(request, SUBMIT_PATIENCE).await?
-            } else {
-                client.publish(request, self.wait.to_std()).await?
-            };
-            let exit = show::transaction(outcome.transaction(), as_json)?;
-            Ok(if self.no_wait && exit == Exit::Active { Exit::Done } else { exit })
+        if self.dry_run {
+            return client
+                .preview(&[request])
+                .await?
+                .iter()
+                .try_for_each(|preview| show::preview(preview, as_json))
+                .map(|()| Exit::Done);
+        }
+        let outcome = if self.no_wait {
+            client.submit(request, SUBMIT_PATIENCE).await?
+        } else {
+            client.publish(request, self.wait.to_std()).await?
         };
-        self.destination
-            .with_client(if self.dry_run { Errand::Preview } else { Errand::Publish }, publish)
-            .await
+        let exit = show::transaction(outcome.transaction(), as_json)?;
+        Ok(if self.no_wait && exit == Exit::Active { Exit::Done } else { exit })
     }
 }
 
-fn read_payload(path: &Path) -> anyhow::Result<String> {
+pub(super) fn read_payload(path: &Path) -> anyhow::Result<String> {
     const BYTE_ORDER_MARK: usize = 3;
     let source: Box<dyn Read> =
         if path == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(File::open(path)?) };

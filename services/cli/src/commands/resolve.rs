@@ -22,6 +22,8 @@ enum Action {
     ConfirmAbsent = 4,
     /// End it for good, unverified
     Close = 5,
+    /// Take it as published, although its content differs
+    Accept = 6,
 }
 
 #[derive(Args)]
@@ -115,7 +117,12 @@ impl Resolve {
             expected_version: self.expected_version.unwrap_or(seen.version),
         };
         let resolved = client.operator_service().resolve_transaction(request).await?.into_inner();
-        show::transaction(&resolved.transaction.unwrap_or_default(), self.connection.json).map(drop)
+        let resolved = resolved.transaction.unwrap_or_default();
+        show::transaction(&resolved, self.connection.json)?;
+        if self.action == Action::Retry && resolved.phase() == pb::Phase::Held {
+            eprintln!("{}", describe::FRUITLESS_RETRY);
+        }
+        Ok(())
     }
 
     async fn many(mut self, client: &Client) -> anyhow::Result<()> {

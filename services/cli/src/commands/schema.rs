@@ -16,17 +16,24 @@ enum Kind {
     Config,
     /// The steps of `pubtx apply`
     Apply,
+    /// The API as HTTP and JSON
+    Openapi,
 }
 
 impl Schema {
     pub fn run(self) -> anyhow::Result<Exit> {
         let (mut schema, title) = match self.file {
+            Kind::Openapi => return print(&pubtx_orchestrator::openapi()),
             Kind::Profile => (Profile::json_schema(), "A pubtx profile"),
             Kind::Config => (Config::json_schema(), "A pubtx config"),
             Kind::Apply => (super::apply::json_schema(), "A pubtx publication"),
         };
         schema.insert("title".into(), title.into());
-        say!("{}", serde_json::to_string_pretty(&schema)?);
-        Ok(Exit::Done)
+        print(schema.as_value())
     }
+}
+
+fn print(document: &serde_json::Value) -> anyhow::Result<Exit> {
+    say!("{}", serde_json::to_string_pretty(document)?);
+    Ok(Exit::Done)
 }

@@ -71,11 +71,7 @@ impl Status {
             let expiry = account
                 .evidence_expire_time
                 .map_or("none".into(), |time| describe::timestamp(Some(time), "%F"));
-            row.extend([
-                expiry,
-                account.owner.clone(),
-                describe::obstacle(account).unwrap_or("flowing".into()),
-            ]);
+            row.extend([expiry, account.owner.clone(), describe::flow(account, counts)]);
             row
         };
         print_table(
@@ -98,6 +94,9 @@ impl Status {
         say!("\nHeld:");
         show::counts(held.iter().copied())?;
         say!("\nNext, once the provider is healthy:\n  pubtx list --phase held");
+        if held.iter().any(|count| count.reason() == pb::Reason::NeedsApproval) {
+            say!("  pubtx approve --all --note \"…\"");
+        }
         let is_retryable = |count: &&&pb::TransactionCount| {
             matches!(count.reason(), pb::Reason::BudgetExhausted | pb::Reason::ReadBackUnavailable)
         };

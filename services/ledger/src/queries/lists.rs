@@ -1,5 +1,7 @@
 //! Pages of ids. Each is a short walk along an index, however large the ledger is.
 
+use std::collections::BTreeSet;
+
 use pubtx_engine::ALL_STORED;
 use sea_orm::ColumnTrait;
 use sea_orm::sea_query::{BinOper, Expr, ExprTrait, Query, SelectStatement, UnionType};
@@ -58,6 +60,21 @@ pub(crate) fn page_by_value(filter: &Filter, window: &Window) -> SelectStatement
     window.cut(restrict(&mut query, filter, labels), id)
 }
 
+/// Goes by the index of identities, once for each scope.
+pub(crate) fn page_by_intent(
+    filter: &Filter,
+    scopes: BTreeSet<String>,
+    intent_id: &str,
+    window: &Window,
+) -> SelectStatement {
+    let mut query = ids();
+    query.and_where(Column::Scope.is_in(scopes)).and_where(Column::IntentId.eq(intent_id));
+    window.cut(
+        restrict(&mut query, filter, filter.labels.iter().map(|(name, value)| label_digest(name, value))),
+        unindexed(Column::Id),
+    )
+}
+
 /// Tests these labels, and the filter's texts, states and reasons, on the rows that the query's own index gives.
 pub(super) fn restrict<'a>(
     query: &'a mut SelectStatement,
@@ -81,6 +98,9 @@ pub(super) fn restrict<'a>(
     for (column, wanted) in texts {
         query.and_where_option(wanted.as_deref().map(|wanted| column.eq(wanted)));
     }
+    query.and_where_option(
+        filter.providers.clone().map(|providers| unindexed_text(Column::Provider).is_in(providers)),
+    );
     let states = filter.states.as_ref().map(|states| states.iter().map(|state| constant(*state as i64)));
     let reasons =
         filter.reasons.as_ref().map(|reasons| reasons.iter().map(|reason| constant(*reason as i64)));

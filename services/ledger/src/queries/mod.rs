@@ -2,8 +2,11 @@
 //! decisions is written by hand, in `sqlite` and `postgres`.
 
 pub(crate) mod accounts;
+pub(crate) mod changes;
+pub(crate) mod chores;
 pub(crate) mod controls;
 pub(crate) mod files;
+pub(crate) mod findings;
 pub(crate) mod lists;
 pub(crate) mod queue;
 pub(crate) mod records;

@@ -35,6 +35,7 @@ pub(crate) fn scheduled(filter: &Filter, skip: u64, limit: usize) -> SelectState
     query
         .and_where_option(bounds[0].map(|id| unindexed(Column::Id).gte(id)))
         .and_where_option(bounds[1].map(|id| unindexed(Column::Id).lt(id)));
+    query.and_where_option(filter.intent_id.as_ref().map(|intent_id| Column::IntentId.eq(intent_id)));
     let labels = filter.labels.iter().map(|(name, value)| label_digest(name, value));
     by_wake_time(restrict(&mut query, filter, labels).offset(skip), Column::WakeAt.is_not_null(), limit)
 }

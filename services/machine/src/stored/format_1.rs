@@ -140,13 +140,14 @@ impl Transaction {
                 was_doubt_cleared: self.evidence.audit,
                 has_unkeyed_send: self.evidence.uncovered,
                 first_doubt: self.evidence.first_doubt,
-                has_window_passed: false,
+                ..Past::default()
             },
             attempts: self.attempts.into_iter().map(Attempt::upgrade).collect(),
             terms: self.terms,
             last_read: String::new(),
             inputs: Vec::new(),
             outputs: Default::default(),
+            change: None,
         })
     }
 

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use minicbor::{Decode, Encode};
 use pubtx_contract::{Outputs, Terms};
 
+use crate::change::Change;
 use crate::doubt::Doubt;
 use crate::resource::Resource;
 use crate::stage::Stage;
@@ -44,31 +45,79 @@ struct Stored {
     outputs: Option<Outputs>,
     #[n(9)]
     inputs: Option<Vec<String>>,
+    #[n(10)]
+    change: Option<Change>,
 }
 
 impl Transaction {
     /// `first_terms` are those at acceptance, which the ledger writes once, with the intent.
     pub fn to_stored(&self, first_terms: &Terms) -> Vec<u8> {
-        let Self { stage, resource, doubt, attempts, terms, allowance, past, last_read, inputs, outputs } =
-            self.clone();
+        let Self {
+            stage,
+            resource,
+            doubt,
+            attempts,
+            terms,
+            allowance,
+            past,
+            last_read,
+            inputs,
+            outputs,
+            change,
+        } = self.clone();
         let (inputs, outputs) =
             ((!inputs.is_empty()).then_some(inputs), (!outputs.is_empty()).then_some(outputs));
         let terms = (*terms != *first_terms).then(|| Terms::clone(&terms));
         let mut bytes = Vec::with_capacity(192);
         // Writing to a `Vec` cannot fail.
         let _ = minicbor::encode(
-            Stored { stage, resource, attempts, allowance, past, last_read, doubt, terms, outputs, inputs },
+            Stored {
+                stage,
+                resource,
+                attempts,
+                allowance,
+                past,
+                last_read,
+                doubt,
+                terms,
+                outputs,
+                inputs,
+                change,
+            },
             &mut bytes,
         );
         bytes
     }
 
     pub fn from_stored(bytes: &[u8], first_terms: &Arc<Terms>) -> Result<Self, Unreadable> {
-        let Stored { stage, resource, attempts, allowance, past, last_read, doubt, terms, outputs, inputs } =
-            minicbor::decode(bytes).or(Err(Unreadable))?;
+        let Stored {
+            stage,
+            resource,
+            attempts,
+            allowance,
+            past,
+            last_read,
+            doubt,
+            terms,
+            outputs,
+            inputs,
+            change,
+        } = minicbor::decode(bytes).or(Err(Unreadable))?;
         let terms = terms.map_or_else(|| first_terms.clone(), Arc::new);
         let (inputs, outputs) = (inputs.unwrap_or_default(), outputs.unwrap_or_default());
-        Ok(Self { stage, resource, doubt, attempts, terms, allowance, past, last_read, inputs, outputs })
+        Ok(Self {
+            stage,
+            resource,
+            doubt,
+            attempts,
+            terms,
+            allowance,
+            past,
+            last_read,
+            inputs,
+            outputs,
+            change,
+        })
     }
 
     pub fn from_format_1(json: &str) -> Result<Self, Unreadable> {

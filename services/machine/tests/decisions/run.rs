@@ -92,6 +92,7 @@ pub struct World {
     pub contract: Option<Contract>,
     pub account: Option<&'static str>,
     pub manual_resend: bool,
+    pub needs_approval: bool,
     pub caller_permitted: bool,
     pub pauses: Vec<Pause>,
     pub closes_unverifiable: bool,
@@ -105,6 +106,7 @@ impl World {
             contract: Some(contract),
             account: Some("alice"),
             manual_resend: false,
+            needs_approval: false,
             caller_permitted: true,
             pauses: Vec::new(),
             closes_unverifiable: false,
@@ -127,6 +129,8 @@ impl World {
             seed: 7,
             closes_unverifiable: self.closes_unverifiable,
             must_hand_over: false,
+            needs_approval: self.needs_approval,
+            submitter: "caller",
             schedule: self.schedule,
         }
     }

@@ -55,11 +55,11 @@ impl Api {
     /// The one owner whose accounts the caller sees, or `None` for an operator.
     fn visible_owner(&self, caller: &Caller, provider: &str) -> Result<Option<String>, Status> {
         check::required("provider", provider)?;
-        if !caller.is_operator && !caller.manages(provider) {
+        if !caller.oversees(provider) && !caller.manages(provider) {
             return Err(not_permitted(&caller.name, "manage", provider, "*"));
         }
         self.config().provider(provider)?;
-        Ok((!caller.is_operator).then(|| caller.scope.clone()))
+        Ok((!caller.oversees(provider)).then(|| caller.scope.clone()))
     }
 
     pub async fn get_account(

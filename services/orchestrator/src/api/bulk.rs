@@ -14,7 +14,7 @@ use tonic::Status;
 
 use super::errors::{invalid, unavailable};
 use super::operate::{Counts, action};
-use super::{Api, Sink, Stream, check, require_operator, wire};
+use super::{Api, Sink, Stream, check, require_actor, wire};
 use crate::callers::Caller;
 
 const PAGE: usize = 64;
@@ -43,11 +43,17 @@ impl Api {
         caller: &Caller,
         request: pb::BulkResolveTransactionsRequest,
     ) -> Result<Stream<Progress>, Status> {
-        require_operator(caller)?;
+        require_actor(caller)?;
         if request.action() == WireAction::Bind {
             return Err(invalid(
                 "action",
                 "cannot be BIND, which names one resource; resolve that transaction by its id",
+            ));
+        }
+        if request.action() == WireAction::Approve {
+            return Err(invalid(
+                "action",
+                "cannot be APPROVE, which is for requests that you have seen; use ApproveTransactions",
             ));
         }
         let action = action(request.action, "")?;
@@ -113,7 +119,11 @@ impl Api {
         } else if bulk.action == Action::ConfirmAbsent && transaction.effect() != Effect::Possible {
             "its effect is not merely possible; resolve it by its id"
         } else if !allowed_actions(transaction, bulk.as_of.min(self.engine.now())).contains(&bulk.action) {
-            "an attempt could still take effect"
+            match bulk.action {
+                _ if transaction.awaits_approval() => "it is waiting for an approval",
+                Action::Accept => "no read-back has shown it to differ in content alone",
+                _ => "an attempt could still take effect",
+            }
         } else {
             let Some(observation) = &bulk.observation else { return Ok(None) };
             return match self.engine.intervene(record.id, observation, Some(record.version)).await {

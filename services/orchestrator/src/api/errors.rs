@@ -35,6 +35,7 @@ reasons! {
     TokenRefused = "TOKEN_REFUSED", Unauthenticated;
     AccountNotPermitted = "ACCOUNT_NOT_PERMITTED", PermissionDenied;
     OperatorRequired = "OPERATOR_REQUIRED", PermissionDenied;
+    NotInRole = "NOT_IN_ROLE", PermissionDenied;
     TransactionNotFound = "TRANSACTION_NOT_FOUND", NotFound;
     DuplicateBlocked = "DUPLICATE_BLOCKED", FailedPrecondition;
     ActionNotAllowed = "ACTION_NOT_ALLOWED", FailedPrecondition;

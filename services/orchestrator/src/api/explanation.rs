@@ -7,6 +7,8 @@ use pubtx_machine::{Hold, Phase, State, Transaction, Why};
 use crate::describe;
 
 const MAX_NAMED: usize = 3;
+/// What follows it may quote the payload.
+pub(crate) const LATEST_READ: &str = "The latest read";
 
 /// `current_account` is the id that the account's name stands for now.
 pub(super) fn explain(record: &Record, reading: Option<&Snapshot>, current_account: Option<&str>) -> String {
@@ -40,7 +42,7 @@ pub(super) fn explain(record: &Record, reading: Option<&Snapshot>, current_accou
         let lead = if transaction.attempts().is_empty() && transaction.phase() == Phase::Final {
             "The cause"
         } else {
-            "The latest read"
+            LATEST_READ
         };
         seen.extend(last_read.map(|read| format!("{lead}: {read}")));
     }
@@ -57,7 +59,7 @@ fn last_answer(transaction: &Transaction) -> Option<String> {
         .last()?;
     match (outcome.status, outcome.detail.as_str()) {
         (0, "") => None,
-        (_, "") if outcome.class == Class::Accepted && transaction.resource_id().is_some() => None,
+        (_, "") if outcome.class == Class::Accepted && transaction.read_id().is_some() => None,
         (0, detail) => Some(format!("Attempt {number} got no answer: {detail}")),
         (status, "") => Some(format!("Attempt {number} was answered with HTTP {status}")),
         (status, detail) => Some(format!("Attempt {number} was answered with HTTP {status}: {detail}")),

@@ -55,7 +55,7 @@ impl Api {
             let mut records = self.ledger.load_many(chunk).await.map_err(unavailable)?.into_iter().peekable();
             for id in chunk {
                 if let Some(record) = records.next_if(|record| record.id == *id) {
-                    let transaction = self.view(&record);
+                    let transaction = self.view_for(caller, &record);
                     bytes += transaction.encoded_len() + 8;
                     if bytes > MAX_PAGE_BYTES && passed > 0 {
                         break 'page;
@@ -113,6 +113,8 @@ impl Api {
             provider: text("filter.provider", filter.provider)?,
             account: text("filter.target_account", filter.target_account)?,
             labels: filter.labels,
+            intent_id: text("filter.publish_intent_id", filter.publish_intent_id)?,
+            providers: caller.role.providers.clone(),
             created_from: filter.create_start_time.as_ref().map(wire::time),
             created_before: filter.create_end_time.as_ref().map(wire::time),
             resource_id: text("filter.provider_resource_id", filter.provider_resource_id)?,

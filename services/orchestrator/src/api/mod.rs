@@ -2,9 +2,12 @@
 
 mod account_list;
 mod accounts;
+mod approve;
+mod audit;
 mod bulk;
 mod check;
 pub(crate) mod errors;
+mod evidence;
 mod explanation;
 mod list;
 mod operate;
@@ -17,6 +20,7 @@ mod publish;
 mod quota;
 mod rekey;
 mod status;
+mod subjects;
 mod submission;
 mod summary;
 pub(crate) mod timeline;
@@ -37,6 +41,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
 use self::errors::{ErrorReason, not_found, unavailable};
+pub(crate) use self::explanation::LATEST_READ;
 use self::outcome_feed::OutcomeFeed;
 pub(crate) use self::publish::Arrival;
 use self::quota::Reservations;
@@ -44,6 +49,7 @@ use self::waiting::Waiting;
 use crate::Config;
 use crate::callers::Caller;
 use crate::reload::Reloaded;
+use crate::telemetry::Telemetry;
 
 pub(crate) type Stream<T> = ReceiverStream<Result<T, Status>>;
 pub(crate) type Sink<T> = mpsc::Sender<Result<T, Status>>;
@@ -54,6 +60,7 @@ pub(crate) struct Api {
     pub reloaded: parking_lot::Mutex<Reloaded>,
     pub engine: Arc<Engine>,
     pub ledger: Arc<Ledger>,
+    pub telemetry: Arc<Telemetry>,
     /// Cancelled when waits and streams have to end.
     pub closing: CancellationToken,
     waiting: Waiting,
@@ -64,13 +71,19 @@ pub(crate) struct Api {
 }
 
 impl Api {
-    pub fn new(config: Config, engine: Arc<Engine>, ledger: Arc<Ledger>) -> Arc<Self> {
+    pub fn new(
+        config: Config,
+        engine: Arc<Engine>,
+        ledger: Arc<Ledger>,
+        telemetry: Arc<Telemetry>,
+    ) -> Arc<Self> {
         let streams = Arc::new(Semaphore::new(config.max_calls));
         Arc::new(Self {
             config: watch::Sender::new(config.into()),
             reloaded: Reloaded { loaded_at: engine.now(), ..Reloaded::default() }.into(),
             engine,
             ledger,
+            telemetry,
             closing: CancellationToken::new(),
             waiting: Waiting::default(),
             reservations: Reservations::default(),
@@ -129,4 +142,33 @@ pub(crate) fn require_operator(caller: &Caller) -> Result<(), Status> {
         return Ok(());
     }
     Err(ErrorReason::OperatorRequired.status(format!("the caller {:?} is not an operator", caller.name), []))
+}
+
+/// For an operator who does more than look.
+pub(crate) fn require_actor(caller: &Caller) -> Result<(), Status> {
+    require_operator(caller)?;
+    if caller.role.is_read_only { Err(not_in_role(caller, "is read-only")) } else { Ok(()) }
+}
+
+pub(crate) fn require_actor_at(caller: &Caller, provider: &str) -> Result<(), Status> {
+    require_actor(caller)?;
+    if caller.oversees(provider) {
+        Ok(())
+    } else {
+        Err(not_in_role(caller, &format!("does not oversee {provider:?}")))
+    }
+}
+
+/// For what concerns the whole ledger.
+pub(crate) fn require_actor_everywhere(caller: &Caller) -> Result<(), Status> {
+    require_actor(caller)?;
+    if caller.role.providers.is_some() {
+        Err(not_in_role(caller, "oversees only some providers"))
+    } else {
+        Ok(())
+    }
+}
+
+fn not_in_role(caller: &Caller, bound: &str) -> Status {
+    ErrorReason::NotInRole.status(format!("{:?} {bound}, so nothing was done", caller.name), [])
 }

@@ -10,7 +10,10 @@ use pubtx_proto::resolve_transaction_request::Action as WireAction;
 use tonic::Status;
 
 use super::errors::{ErrorReason, invalid, not_found, unavailable};
-use super::{Api, check, page_token, require_operator, timeline, transaction_id};
+use super::{
+    Api, check, page_token, require_actor, require_actor_at, require_actor_everywhere, require_operator,
+    timeline,
+};
 use crate::callers::Caller;
 
 /// History rows, each of a few entries.
@@ -45,6 +48,8 @@ pub(super) fn action(number: i32, resource_id: &str) -> Result<Action, Status> {
         WireAction::Recheck => Action::Recheck,
         WireAction::ConfirmAbsent => Action::ConfirmAbsent,
         WireAction::Close => Action::Close,
+        WireAction::Accept => Action::Accept,
+        WireAction::Approve => Action::Approve,
         WireAction::Bind => {
             check::required("provider_resource_id", resource_id)?;
             if !is_usable_id(resource_id) {
@@ -65,14 +70,19 @@ impl Api {
         caller: &Caller,
         request: pb::ResolveTransactionRequest,
     ) -> Result<pb::ResolveTransactionResponse, Status> {
-        require_operator(caller)?;
+        require_actor(caller)?;
         let action = action(request.action, &request.provider_resource_id)?;
         check::note(&request.note)?;
+        let (seen, expected) =
+            (self.visible(caller, &request.publish_transaction_id).await?, request.expected_version);
+        require_actor_at(caller, &seen.head.intent.provider)?;
+        if action == Action::Approve {
+            self.require_second_person(caller, &seen)?;
+        }
         let observation = Observation::Resolve { action, by: caller.name.clone(), note: request.note };
-        let (id, expected) = (transaction_id(&request.publish_transaction_id)?, request.expected_version);
-        let record = self.engine.intervene(id, &observation, (expected != 0).then_some(expected)).await;
+        let record = self.engine.intervene(seen.id, &observation, (expected != 0).then_some(expected)).await;
         Ok(pb::ResolveTransactionResponse {
-            transaction: Some(self.view(&*record.map_err(|error| self.not_done(error))?)),
+            transaction: Some(self.view_for(caller, &*record.map_err(|error| self.not_done(error))?)),
         })
     }
 
@@ -127,14 +137,18 @@ impl Api {
             } else {
                 String::new()
             },
-            allowed_actions: self.allowed(&record).map(i32::from).collect(),
+            allowed_actions: self
+                .allowed(&record)
+                .filter(|_| caller.may_act_at(&record.head.intent.provider))
+                .map(i32::from)
+                .collect(),
             trace_url: self
                 .config()
                 .trace_url
                 .as_ref()
                 .map(|url| url.replace("{trace_id}", &record.head.trace.trace_id))
                 .unwrap_or_default(),
-            transaction: Some(self.view(&record)),
+            transaction: Some(self.view_for(caller, &record)),
         })
     }
 
@@ -143,7 +157,7 @@ impl Api {
         caller: &Caller,
         request: pb::EndRestoreModeRequest,
     ) -> Result<pb::EndRestoreModeResponse, Status> {
-        require_operator(caller)?;
+        require_actor_everywhere(caller)?;
         check::note(&request.note)?;
         let was_on = self.ledger.end_restore(&caller.name, &request.note).await.map_err(unavailable)?;
         self.engine.refresh().await.map_err(unavailable)?;

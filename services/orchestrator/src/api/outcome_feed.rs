@@ -19,7 +19,7 @@ const PAGES_KEPT: usize = 8;
 const FRESHNESS: Duration = Duration::from_secs(1);
 
 /// The outcomes after the position `from`, up to and including `to`.
-pub(super) struct Page {
+pub(crate) struct Page {
     from: i64,
     pub to: i64,
     pub outcomes: Vec<(Outcome, pb::Transaction)>,
@@ -40,7 +40,7 @@ pub(super) struct OutcomeFeed {
 
 impl Api {
     /// Waits for a page that goes past `position`. It may hold earlier outcomes, and other scopes' too.
-    pub(super) async fn outcomes_after(
+    pub(crate) async fn outcomes_after(
         &self,
         scope: Option<&str>,
         position: i64,

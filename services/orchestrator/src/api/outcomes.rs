@@ -16,7 +16,7 @@ type Response = pb::WatchOutcomesResponse;
 impl Api {
     pub async fn watch_outcomes(
         self: &Arc<Self>,
-        caller: &Caller,
+        caller: &Arc<Caller>,
         request: pb::WatchOutcomesRequest,
     ) -> Result<Stream<Response>, Status> {
         let horizon = self.ledger.outcome_horizon().await.map_err(unavailable)?;
@@ -38,19 +38,18 @@ impl Api {
         if position < dropped {
             return Err(expired(DROPPED));
         }
-        let scope = (!caller.is_operator).then(|| caller.scope.clone());
-        self.stream(
-            |api, sink| async move { api.send_outcomes(&list, scope.as_deref(), position, &sink).await },
-        )
+        let caller = caller.clone();
+        self.stream(|api, sink| async move { api.send_outcomes(&list, &caller, position, &sink).await })
     }
 
     async fn send_outcomes(
         &self,
         list: &str,
-        scope: Option<&str>,
+        caller: &Caller,
         mut position: i64,
         sink: &Sink<Response>,
     ) -> Result<(), Status> {
+        let scope = (!caller.is_operator).then_some(&*caller.scope);
         let mark = |position| Response { cursor: page_token::encode(position, list), ..Default::default() };
         let mut responses = vec![mark(position)];
         loop {
@@ -64,9 +63,13 @@ impl Api {
                 return Err(expired(DROPPED));
             }
             for (outcome, transaction) in &page.outcomes {
-                if outcome.position > position && scope.is_none_or(|scope| scope == outcome.scope) {
+                if outcome.position > position
+                    && (caller.scope == outcome.scope || caller.oversees(&transaction.provider))
+                {
                     position = outcome.position;
-                    let (time, transaction) = (Some(wire::timestamp(outcome.at)), Some(transaction.clone()));
+                    let (time, mut transaction) =
+                        (Some(wire::timestamp(outcome.at)), Some(transaction.clone()));
+                    transaction.iter_mut().for_each(|transaction| caller.veil(transaction));
                     responses.push(Response {
                         state: outcome.state as i32,
                         time,

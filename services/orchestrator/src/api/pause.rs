@@ -5,7 +5,7 @@ use pubtx_proto as pb;
 use tonic::Status;
 
 use super::errors::{invalid, unavailable};
-use super::{Api, check, require_operator};
+use super::{Api, check, require_actor_at};
 use crate::callers::Caller;
 
 /// For one log line, however many accounts there are.
@@ -23,7 +23,7 @@ impl Api {
         caller: &Caller,
         request: pb::PauseAccountsRequest,
     ) -> Result<pb::PauseAccountsResponse, Status> {
-        require_operator(caller)?;
+        require_actor_at(caller, &request.provider)?;
         check::note(&request.note)?;
         let (provider, accounts) =
             (&request.provider, self.meant(&request.provider, &request.target_account, Vec::new()).await?);
@@ -44,7 +44,7 @@ impl Api {
         caller: &Caller,
         request: pb::ResumeAccountsRequest,
     ) -> Result<pb::ResumeAccountsResponse, Status> {
-        require_operator(caller)?;
+        require_actor_at(caller, &request.provider)?;
         check::text("note", &request.note)?;
         let (provider, pauses) = (&request.provider, self.ledger.open_pauses().await.map_err(unavailable)?);
         // A paused account can be resumed after it was deleted, too.

@@ -8,8 +8,8 @@ use pubtx_machine::{Observation, Phase};
 use pubtx_proto as pb;
 use tonic::Status;
 
-use super::Api;
 use super::errors::{invalid, unavailable};
+use super::{Api, require_actor_at};
 use crate::callers::Caller;
 
 const MAX_SHOWN: usize = 1000;
@@ -25,7 +25,11 @@ impl Api {
         let start = self.visible(caller, &request.publish_transaction_id).await?;
         let (steps, truncated) = self.steps_around(start, MAX_SHOWN).await.map_err(unavailable)?;
         Ok(pb::GetPublicationResponse {
-            steps: steps.iter().map(|step| self.view_in_brief(step)).collect(),
+            steps: steps
+                .iter()
+                .filter(|step| caller.may_see(&step.head.intent))
+                .map(|step| self.view_in_brief(caller, step))
+                .collect(),
             truncated,
         })
     }
@@ -48,6 +52,9 @@ impl Api {
         }
         // The latest go first, so that none is released by an earlier one that ends meanwhile.
         steps.retain(|step| step.transaction.phase() != Phase::Final);
+        let mut others =
+            steps.iter().map(|step| &step.head.intent).filter(|intent| !caller.may_cancel(intent));
+        others.try_for_each(|intent| require_actor_at(caller, &intent.provider))?;
         let cancel = Observation::Cancel { by: caller.name.clone() };
         for group in steps.rchunks(CANCELS_AT_ONCE) {
             let cancels = group.iter().rev().map(|step| self.engine.intervene(step.id, &cancel, None));

@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use tonic::Status;
 
 use super::errors::{invalid, not_submitted, of_member, shutting_down, unavailable};
+use super::subjects::{self, Subjects};
 use super::submission::{is_digest, submission};
 use super::{Api, check};
 use crate::callers::Caller;
@@ -88,12 +89,19 @@ impl Api {
     async fn publish_all(
         &self,
         arrival: Arrival,
-        requests: Vec<pb::PublishRequest>,
+        mut requests: Vec<pb::PublishRequest>,
         manner: Manner,
     ) -> Result<Vec<pb::PublishResponse>, Status> {
         let Arrival { caller, trace, answer_by, allowance } = arrival;
         let wait = manner.wait.map_or(Ok(DEFAULT_WAIT), |wait| check::span("wait", wait))?;
         let wait_until = answer_by.into_iter().fold(Instant::now() + wait.to_std(), Instant::min);
+        let mut subjects = self.subjects_of(&caller, &requests).await?;
+        for place in 0..requests.len() {
+            if let (before, [request, ..]) = requests.split_at_mut(place) {
+                subjects::complete(request, before, &subjects)
+                    .map_err(|status| manner.blame(Some(place), status))?;
+            }
+        }
         let accounts = self.accounts_named(&caller, &requests).await?;
         let first_account = requests.first().and_then(|first| accounts.get(&lane_of(first))).cloned();
         let counted = caller
@@ -114,7 +122,7 @@ impl Api {
         let check = move || {
             let each = requests.into_iter().enumerate().map(|(place, request)| {
                 let account = accounts.get(&lane_of(&request)).cloned();
-                check_one(&engine, &caller, request, account, &trace, &sizes, validate_only)
+                check_one(&engine, &caller, (request, &mut subjects), account, &trace, &sizes, validate_only)
                     .map_err(|status| (place, status))
             });
             (each.collect::<Result<Vec<_>, _>>(), allowance)
@@ -210,7 +218,7 @@ fn lane_of(request: &pb::PublishRequest) -> LaneId {
 fn check_one(
     engine: &Engine,
     caller: &Caller,
-    request: pb::PublishRequest,
+    (request, subjects): (pb::PublishRequest, &mut Subjects),
     account: Option<Arc<Account>>,
     trace: &TraceLink,
     sizes: &BTreeMap<String, u64>,
@@ -228,10 +236,10 @@ fn check_one(
     for file in submission.head.intent.files.values_mut() {
         file.size = sizes.get(&file.digest).copied().unwrap_or(file.size);
     }
+    subjects.meet(&mut submission);
     Ok(unknown.into_iter().fold(engine.check(submission, account), Checked::unless_repeated))
 }
 
-fn preview(Preview { method, url, headers, body }: Preview) -> pb::PublishResponse {
-    let preview = pb::RequestPreview { method, url, headers: headers.into_iter().collect(), body };
-    pb::PublishResponse { request_preview: Some(preview), ..Default::default() }
+fn preview(preview: Preview) -> pb::PublishResponse {
+    pb::PublishResponse { request_preview: Some(super::view::preview(preview)), ..Default::default() }
 }

@@ -6,7 +6,7 @@ use pubtx_proto as pb;
 use tonic::Status;
 
 use super::errors::{invalid, unavailable};
-use super::{Api, check, require_operator};
+use super::{Api, check, require_actor_everywhere};
 use crate::callers::Caller;
 use crate::vault;
 
@@ -26,7 +26,7 @@ impl Api {
         caller: &Caller,
         request: pb::RekeySecretsRequest,
     ) -> Result<pb::RekeySecretsResponse, Status> {
-        require_operator(caller)?;
+        require_actor_everywhere(caller)?;
         check::text("page_token", &request.page_token)?;
         let mut response = pb::RekeySecretsResponse::default();
         // No name has a slash.

@@ -33,7 +33,10 @@ impl Api {
         _: pb::GetStatusRequest,
     ) -> Result<pb::GetStatusResponse, Status> {
         require_operator(caller)?;
-        self.overview().await
+        let mut status = self.overview().await?;
+        status.counts.retain(|count| caller.oversees(&count.provider));
+        status.accounts.retain(|account| caller.oversees(&account.provider));
+        Ok(status)
     }
 
     pub async fn overview(&self) -> Result<pb::GetStatusResponse, Status> {

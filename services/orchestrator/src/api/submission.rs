@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pubtx_contract::{File, ID_OUTPUT, Input, Intent, Json, Span, Target, Time, sha256_label};
+use pubtx_contract::{
+    Change, ChangeKind, File, ID_OUTPUT, Input, Intent, Json, Span, Target, Time, sha256_label,
+};
 use pubtx_engine::{Head, Submission, TraceLink};
 use pubtx_machine::Schedule;
 use pubtx_proto as pb;
@@ -60,7 +62,14 @@ pub(super) fn submission(
     let (after, inputs, files) = (after(request.after)?, inputs(request.inputs)?, files(request.files)?);
     let schedule = schedule(request.send_after_time, request.send_before_time)?;
 
+    let change = request.change.map(|change| match change {
+        pb::publish_request::Change::Amends(subject) => Change { kind: ChangeKind::Amend, subject },
+        pb::publish_request::Change::Withdraws(subject) => Change { kind: ChangeKind::Withdraw, subject },
+    });
+    let is_withdrawal = change.as_ref().is_some_and(|change| change.kind == ChangeKind::Withdraw);
     let payload = match request.payload.len() {
+        0 if is_withdrawal => Json::Object(Default::default()),
+        _ if is_withdrawal => return Err(invalid("payload", "must be left out of a withdrawal")),
         0 if !files.is_empty() => Json::Object(Default::default()),
         0 => return Err(invalid("payload", "is required")),
         size if size > pb::MAX_PAYLOAD_BYTES => return Err(invalid("payload", "is larger than 1 MiB")),
@@ -79,6 +88,7 @@ pub(super) fn submission(
         after,
         inputs,
         files,
+        change,
     };
     if intent.prerequisites().len() > MAX_PREREQUISITES {
         return Err(invalid("after", format!("and inputs name more than {MAX_PREREQUISITES} intents")));
@@ -96,6 +106,7 @@ pub(super) fn submission(
         head,
         payload,
         payload_text,
+        subject: None,
         max_sends,
         max_reads,
         deadline: deadline.filter(|deadline| *deadline > Span::ZERO),

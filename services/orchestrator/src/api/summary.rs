@@ -1,11 +1,18 @@
 //! A transaction in plain words. What could not be confirmed is never called a failure.
 
-use pubtx_contract::Method;
-use pubtx_machine::{Effect, Hold, Phase, Reason, State, Transaction, Why};
+use pubtx_contract::{Method, Time};
+use pubtx_machine::{
+    Action, Activity, Effect, Hold, Phase, Reason, State, Transaction, Why, allowed_actions,
+};
 
 pub(super) fn summary(transaction: &Transaction) -> &'static str {
     let is_untouched = transaction.effect() == Effect::None;
     match transaction.state() {
+        State::Deferred if transaction.awaits_approval() => "Not sent yet; it is waiting for an approval.",
+        State::Closed if transaction.reason() == Reason::DifferenceAccepted => {
+            "Published, with a difference in content that an operator accepted."
+        }
+        _ if transaction.change_kind().is_some() => of_change(transaction),
         State::Pending if transaction.reason() == Reason::Scheduled => {
             "Not published yet; it is scheduled for later."
         }
@@ -56,9 +63,31 @@ pub(super) fn summary(transaction: &Transaction) -> &'static str {
     }
 }
 
+fn of_change(transaction: &Transaction) -> &'static str {
+    match (transaction.state(), transaction.phase(), transaction.effect()) {
+        _ if transaction.is_verified_withdrawal() => {
+            "Withdrawn, and confirmed by a read that showed it gone."
+        }
+        (State::Verified, ..) => "Amended, and confirmed by reading it back.",
+        (State::Failed, ..) => "The provider refused the change, and nothing was changed.",
+        (State::Sending, ..) => "The change is being sent to the provider.",
+        (_, Phase::Final, Effect::None) => "The change has ended, and nothing was changed.",
+        (_, Phase::Final, _) => "The change has ended; it may have been made, but that was not confirmed.",
+        (_, Phase::Active, Effect::None) => "Not changed yet; it is waiting for its turn or its time.",
+        (_, Phase::Held, Effect::None) => "Not changed yet; it is on hold.",
+        (.., Effect::Possible) => "The change could not be confirmed yet, and it may have been made.",
+        (.., Effect::Reported | Effect::Confirmed) => {
+            "The provider accepted the change, and it is not confirmed yet."
+        }
+    }
+}
+
 pub(super) fn next_step(transaction: &Transaction, owner: &str) -> String {
     let step = match transaction.state() {
         State::Pending if transaction.reason() == Reason::Scheduled => "Wait for its time, or cancel it.",
+        State::Pending if transaction.why() == Why::Active(Activity::Settling) => {
+            "Wait: it goes once that request can no longer land."
+        }
         State::Pending if transaction.is_waiting() => {
             "Wait: it goes once its prerequisites are published. If one is held, resolve that one."
         }
@@ -90,6 +119,20 @@ fn remedy(transaction: &Transaction) -> &'static str {
     const BY_HAND: &str = "look at the provider, then BIND the resource or CONFIRM_ABSENT and RETRY.";
     let is_untouched = transaction.effect() == Effect::None;
     match transaction.reason() {
+        _ if let Why::Held(hold) = transaction.why()
+            && let Some(remedy) = remedy_of_change(transaction, hold) =>
+        {
+            remedy
+        }
+        Reason::NeedsApproval => {
+            "look at the request and APPROVE it, or CLOSE it. Its own caller cannot approve it."
+        }
+        _ if transaction.why() == Why::Held(Hold::MaybeWithdrawn) => {
+            "ask its caller whether it was withdrawn; if so CLOSE it, and if not CONFIRM_ABSENT and RETRY."
+        }
+        Reason::PayloadMismatch if allowed_actions(transaction, Time::EPOCH).contains(&Action::Accept) => {
+            "compare expected and observed; ACCEPT the difference, or mend the resource and RECHECK."
+        }
         _ if transaction.why() == Why::Held(Hold::BoundIdNotFound) => "check the id, and BIND the right one.",
         _ if transaction.why() == Why::Held(Hold::OthersSecret) => {
             "give the account its own secret and RETRY; or if its id is misspelled, CLOSE it and correct the id."
@@ -143,8 +186,36 @@ fn remedy(transaction: &Transaction) -> &'static str {
         | Reason::PrerequisiteFailed
         | Reason::InputUnusable
         | Reason::SendWindowPassed
+        | Reason::DifferenceAccepted
         | Reason::NotVerifiable => BY_HAND,
     }
+}
+
+/// Where a create's would be wrong: a change cannot be bound, and repeating it duplicates nothing.
+fn remedy_of_change(transaction: &Transaction, hold: Hold) -> Option<&'static str> {
+    transaction.change_kind()?;
+    Some(match hold {
+        Hold::EarlierMayLand => {
+            "RETRY once you are sure that the earlier request is over; if it lands later, it undoes this one."
+        }
+        Hold::ForgottenChange => {
+            "RETRY if this is still the latest amendment of its resource, or else CLOSE it."
+        }
+        Hold::AlreadyWithdrawn => "look at the resource; RETRY if it is ours and should go, or CLOSE it.",
+        Hold::SubjectGone | Hold::OthersMarker | Hold::AccountMismatch => {
+            "look at the resource; restore it with its marker and RETRY, or CLOSE it."
+        }
+        Hold::ChangeNotShown => {
+            "look at the resource; RECHECK, ACCEPT a difference in content, or CONFIRM_ABSENT and RETRY to send it again."
+        }
+        Hold::Rejected
+        | Hold::StoredError
+        | Hold::ForeignAnswer
+        | Hold::KeyConflict
+        | Hold::CancelRequested
+        | Hold::WindowPassed => "look at the resource; RECHECK or RETRY, or CLOSE it.",
+        _ => return None,
+    })
 }
 
 pub(super) fn limitations(method: Method) -> &'static str {
@@ -159,7 +230,7 @@ pub(super) fn limitations(method: Method) -> &'static str {
             "The provider enforces nothing: a write later than the declared bounds, or a marker removed before a lookup, can still duplicate."
         }
         Method::HarmlessRepeat => {
-            "An unknown outcome is sent again, so the provider may keep copies that nothing refers to. The guarantees speak of the bound resource only."
+            "An unknown outcome is sent again. That makes a change twice, or leaves copies of an upload that nothing refers to. The guarantees speak of the bound resource only."
         }
         Method::UniqueName => "Holds only while the resource exists: deleting it frees its name.",
     }

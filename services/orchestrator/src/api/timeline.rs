@@ -21,7 +21,10 @@ pub(super) fn entries(row: &HistoryEntry) -> Vec<pb::HistoryEntry> {
         let (kind, mut text) = describe(event, row.at);
         let (actor, note) = match event {
             Event::Resolved { by, note, .. } => (by.clone(), note.clone()),
-            Event::CancelRequested { by } | Event::RepeatRefused { by, .. } => (by.clone(), String::new()),
+            Event::CancelRequested { by }
+            | Event::RepeatRefused { by, .. }
+            | Event::Audited { by, .. }
+            | Event::Viewed { by, .. } => (by.clone(), String::new()),
             _ => Default::default(),
         };
         if let Event::Answered { status: 1.., detail, .. } = event {
@@ -75,6 +78,16 @@ pub(crate) fn describe(event: &Event, at: Time) -> (Kind, String) {
                 ),
             )
         }
+        Event::Inspected { is_done: true, .. } => (Kind::Read, "read: it shows the change".into()),
+        Event::Inspected { detail, .. } => {
+            (Kind::Read, with_detail("read: it does not show the change".into(), detail))
+        }
+        Event::AutoRetried => (Kind::Decision, "RETRY by auto_retry".into()),
+        Event::Audited { verdict, detail, by } => {
+            (Kind::Read, with_detail(format!("audit by {by}: {}", verdict.name()), detail))
+        }
+        Event::Viewed { by, file: None } => (Kind::Person, format!("payload shown to {by}")),
+        Event::Viewed { by, file: Some(file) } => (Kind::Person, format!("file {file} shown to {by}")),
         Event::Released => (Kind::Intent, "released: it waits for nothing more".into()),
         Event::GaveUp { detail } => (Kind::Intent, with_detail("it will never be released".into(), detail)),
         Event::Restored => {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pubtx_engine::{Interest, InterventionError, Store};
+use pubtx_engine::{Interest, InterventionError, Record, Store};
 use pubtx_machine::{Effect, Observation, Phase, State};
 use pubtx_proto as pb;
 use pubtx_proto::cancel_transaction_response::Outcome;
@@ -10,7 +10,7 @@ use pubtx_proto::get_transaction_request::Key;
 use tonic::Status;
 
 use super::errors::{invalid, not_found, shutting_down, unavailable};
-use super::{Api, Stream, check};
+use super::{Api, Stream, check, require_actor_at};
 use crate::callers::Caller;
 
 impl Api {
@@ -27,20 +27,23 @@ impl Api {
             }
             None => return Err(invalid("publish_transaction_id", "or publish_intent_id is required")),
         };
-        Ok(pb::GetTransactionResponse { transaction: Some(self.view(&record)) })
+        Ok(pb::GetTransactionResponse { transaction: Some(self.view_for(caller, &record)) })
     }
 
     pub async fn watch(
         self: &Arc<Self>,
-        caller: &Caller,
+        caller: &Arc<Caller>,
         request: pb::WatchTransactionRequest,
     ) -> Result<Stream<pb::WatchTransactionResponse>, Status> {
         let mut record = Arc::new(self.visible(caller, &request.publish_transaction_id).await?);
         let mut watch = self.engine.watch(record.clone(), Interest::EveryVersion);
+        let caller = caller.clone();
         self.stream(|api, sink| async move {
             loop {
                 let sent = sink
-                    .send(Ok(pb::WatchTransactionResponse { transaction: Some(api.view(&record)) }))
+                    .send(Ok(pb::WatchTransactionResponse {
+                        transaction: Some(api.view_for(&caller, &record)),
+                    }))
                     .await;
                 if sent.is_err() || record.transaction.phase() != Phase::Active {
                     return Ok(());
@@ -55,7 +58,10 @@ impl Api {
         caller: &Caller,
         request: pb::CancelTransactionRequest,
     ) -> Result<pb::CancelTransactionResponse, Status> {
-        let id = self.visible(caller, &request.publish_transaction_id).await?.id;
+        let Record { id, head, .. } = self.visible(caller, &request.publish_transaction_id).await?;
+        if !caller.may_cancel(&head.intent) {
+            require_actor_at(caller, &head.intent.provider)?;
+        }
         let cancelled =
             self.engine.intervene(id, &Observation::Cancel { by: caller.name.clone() }, None).await;
         let record = cancelled.map_err(|error: InterventionError| self.not_done(error))?;
@@ -65,6 +71,9 @@ impl Api {
             (state, Effect::Possible) if state.phase() != Phase::Final => Outcome::Requested,
             _ => Outcome::TooLate,
         };
-        Ok(pb::CancelTransactionResponse { outcome: outcome.into(), transaction: Some(self.view(&record)) })
+        Ok(pb::CancelTransactionResponse {
+            outcome: outcome.into(),
+            transaction: Some(self.view_for(caller, &record)),
+        })
     }
 }

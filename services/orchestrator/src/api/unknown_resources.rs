@@ -12,7 +12,7 @@ use pubtx_proto as pb;
 use tonic::Status;
 
 use super::errors::unavailable;
-use super::{Api, require_operator};
+use super::{Api, require_actor_everywhere};
 use crate::callers::Caller;
 
 const PAGE: usize = 500;
@@ -47,7 +47,7 @@ impl Api {
         caller: &Caller,
         _: pb::ListUnknownResourcesRequest,
     ) -> Result<pb::ListUnknownResourcesResponse, Status> {
-        require_operator(caller)?;
+        require_actor_everywhere(caller)?;
         let Some(restore) = self.engine.restore_mode() else { return Ok(Default::default()) };
         let survey = self.survey().await.map_err(unavailable)?;
         let lists: Vec<_> = survey

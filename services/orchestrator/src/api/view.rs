@@ -1,13 +1,14 @@
 //! A record as the wire contract shows it.
 
-use pubtx_contract::{Class, File, Input, Json, Method, Target};
+use pubtx_contract::{Change, ChangeKind, Check, Class, File, Input, Json, Method, Preview, Target};
 use pubtx_engine::{Place, Record, Snapshot};
-use pubtx_machine::{Attempt, Effect, Phase, Reason};
+use pubtx_machine::{Activity, Attempt, Effect, Phase, Reason, Why};
 use pubtx_proto as pb;
 use pubtx_proto::duplicate_detection::Method as WireMethod;
 
 use super::explanation::explain;
 use super::{Api, summary, wire};
+use crate::callers::Caller;
 
 impl Api {
     pub(super) fn view(&self, record: &Record) -> pb::Transaction {
@@ -22,11 +23,12 @@ impl Api {
         let next_action = match record.place {
             Place::Leased(_) => Some(record.updated_at),
             Place::Queued { due, .. } => Some(due),
+            Place::Resting if transaction.why() == Why::Active(Activity::Settling) => record.wake_time(),
             Place::Resting => head.schedule.send_after.filter(|_| transaction.reason() == Reason::Scheduled),
         };
         // An operator may have unbound the resource that was read.
         let reading =
-            record.snapshot.as_deref().filter(|read| transaction.resource_id() == Some(&read.resource_id));
+            record.snapshot.as_deref().filter(|read| transaction.read_id() == Some(&read.resource_id));
         let verification_method = transaction.verified_by().or(reading.map(|read| &*read.method));
         let account = self.engine.account_of(intent);
         pb::Transaction {
@@ -74,7 +76,7 @@ impl Api {
                 .map(|(number, one)| attempt(one, number.cast_signed(), &intent.payload_hash))
                 .collect(),
             reads_used: transaction.reads_used().cast_signed(),
-            provider_resource_id: transaction.resource_id().unwrap_or_default().to_owned(),
+            provider_resource_id: transaction.read_id().unwrap_or_default().to_owned(),
             duplicate_resource_ids: transaction.duplicates().to_vec(),
             verification_method: verification_method.unwrap_or_default().to_owned(),
             read_back_snapshot: reading.map(snapshot),
@@ -87,14 +89,24 @@ impl Api {
             after: intent.after.iter().cloned().collect(),
             inputs: intent.inputs.iter().cloned().map(input).collect(),
             files: intent.files.iter().map(|(name, one)| (name.clone(), file(one.clone()))).collect(),
+            change: intent.change.clone().map(|Change { kind, subject }| match kind {
+                ChangeKind::Amend => pb::transaction::Change::Amends(subject),
+                ChangeKind::Withdraw => pb::transaction::Change::Withdraws(subject),
+            }),
             send_after_time: head.schedule.send_after.map(wire::timestamp),
             send_before_time: head.schedule.send_before.map(wire::timestamp),
         }
     }
 
-    /// Without the snapshot's body.
-    pub(super) fn view_in_brief(&self, record: &Record) -> pb::Transaction {
+    pub(super) fn view_for(&self, caller: &Caller, record: &Record) -> pb::Transaction {
         let mut transaction = self.view(record);
+        caller.veil(&mut transaction);
+        transaction
+    }
+
+    /// Without the snapshot's body.
+    pub(super) fn view_in_brief(&self, caller: &Caller, record: &Record) -> pb::Transaction {
+        let mut transaction = self.view_for(caller, record);
         transaction.read_back_snapshot.iter_mut().for_each(|snapshot| snapshot.body.clear());
         transaction
     }
@@ -153,20 +165,20 @@ fn attempt(attempt: &Attempt, attempt_no: i32, payload_hash: &str) -> pb::Attemp
 }
 
 fn snapshot(snapshot: &Snapshot) -> pb::ReadBackSnapshot {
-    let checks = snapshot.checks.iter().cloned();
     pb::ReadBackSnapshot {
         read_time: Some(wire::timestamp(snapshot.read_at)),
         body: snapshot.body.clone(),
         body_hash: snapshot.body_hash.clone(),
-        checks: checks
-            .map(|check| pb::Check {
-                subject: check.subject,
-                expected: check.expected,
-                observed: check.observed,
-                passed: check.passed,
-            })
-            .collect(),
+        checks: snapshot.checks.iter().cloned().map(check).collect(),
         truncated: snapshot.truncated,
         uncompared_fields: snapshot.uncompared.clone(),
     }
+}
+
+pub(super) fn check(Check { subject, expected, observed, passed, .. }: Check) -> pb::Check {
+    pb::Check { subject, expected, observed, passed }
+}
+
+pub(super) fn preview(Preview { method, url, headers, body }: Preview) -> pb::RequestPreview {
+    pb::RequestPreview { method, url, headers: headers.into_iter().collect(), body }
 }

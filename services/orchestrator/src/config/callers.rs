@@ -6,7 +6,7 @@ use pubtx_config::FileError;
 use secrecy::ExposeSecret;
 
 use super::{Source, file};
-use crate::callers::{Caller, Callers, Grant};
+use crate::callers::{Caller, Callers, Grant, Role};
 
 pub(super) fn load(
     source: &Source<'_>,
@@ -46,10 +46,17 @@ pub(super) fn load(
             })
         });
         let grants = grants.collect::<Result<_, _>>()?;
+        let role = role(caller.read_only, caller.payloads, caller.providers.as_deref());
+        source.require(
+            caller.operator || role == Role::default(),
+            &keys("")[..2],
+            "read_only, payloads and providers are for an operator; add operator = true",
+        )?;
         callers.push(Caller {
             name: name.clone(),
             scope: scope.clone(),
             is_operator: caller.operator,
+            role,
             grants,
             manages: caller.manages.iter().map(|provider| provider.trim().to_owned()).collect(),
             quota: caller.quota,
@@ -57,4 +64,14 @@ pub(super) fn load(
         });
     }
     Ok(Callers::new(callers))
+}
+
+pub(super) fn role(is_read_only: bool, payloads: Option<bool>, providers: Option<&[String]>) -> Role {
+    let providers =
+        providers.map(|names| names.iter().map(|name| name.trim().to_owned()).collect::<Vec<_>>());
+    Role {
+        is_read_only,
+        sees_payloads: payloads.or(is_read_only.then_some(false)),
+        providers: providers.filter(|names| !names.iter().any(|name| name == "*")),
+    }
 }

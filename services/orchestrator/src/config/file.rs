@@ -24,6 +24,65 @@ pub(super) struct File {
     pub callers: BTreeMap<String, Caller>,
     #[serde(default)]
     pub providers: BTreeMap<String, Provider>,
+    #[serde(default)]
+    pub webhooks: BTreeMap<String, Webhook>,
+    pub sign_in: Option<SignIn>,
+}
+
+/// People sign in to the console through OpenID Connect.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SignIn {
+    pub issuer: String,
+    pub client_id: String,
+    pub client_secret: SecretSource,
+    /// The console's address, as browsers reach it.
+    pub console_url: String,
+    pub ca_file: Option<PathBuf>,
+    pub scopes: Option<Vec<String>>,
+    /// The claim that names a person in histories.
+    pub name_claim: Option<String>,
+    pub groups_claim: Option<String>,
+    /// Whether an operator's token still signs in.
+    #[serde(default)]
+    pub tokens: bool,
+    /// The first that has the person, or one of their groups, applies.
+    pub roles: Vec<PeoplesRole>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct PeoplesRole {
+    #[serde(default)]
+    pub people: Vec<String>,
+    #[serde(default)]
+    pub groups: Vec<String>,
+    #[serde(default)]
+    pub read_only: bool,
+    #[serde(default)]
+    pub payloads: bool,
+    pub providers: Option<Vec<String>>,
+}
+
+/// Where each held or final state is posted.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Webhook {
+    pub url: String,
+    /// As Standard Webhooks has it: `whsec_` and a key in base64.
+    pub secret: SecretSource,
+    pub only: Option<Only>,
+    pub providers: Option<Vec<String>>,
+    pub callers: Option<Vec<String>>,
+    pub ca_file: Option<PathBuf>,
+    pub proxy: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Only {
+    Held,
+    Final,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -97,6 +156,13 @@ pub(super) struct Caller {
     pub accounts: Vec<String>,
     #[serde(default)]
     pub operator: bool,
+    /// Of an operator: it looks, and does nothing.
+    #[serde(default)]
+    pub read_only: bool,
+    /// Of an operator: whether it may see other callers' payloads.
+    pub payloads: Option<bool>,
+    /// Of an operator: the only providers that it oversees.
+    pub providers: Option<Vec<String>>,
     pub intent_scope: Option<String>,
     #[serde(default)]
     pub manages: Vec<String>,
@@ -155,6 +221,26 @@ pub(super) struct Provider {
     #[serde(default)]
     pub account_urls: Vec<String>,
     pub oauth_client: Option<OAuthClient>,
+    pub approval: Option<Approval>,
+    /// Until a held transaction is this old, it gets a RETRY once its account works again.
+    pub auto_retry: Option<Span>,
+    pub audit: Option<AuditSchedule>,
+}
+
+/// Whether a second person has to approve a first send, or for which operations.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "true, false, or a list of operations")]
+pub(super) enum Approval {
+    All(bool),
+    Operations(Vec<String>),
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct AuditSchedule {
+    pub every: Span,
+    /// What was accepted longer ago is left out.
+    pub max_age: Option<Span>,
 }
 
 /// A program that serves `AdapterService`.
@@ -223,6 +309,8 @@ pub(super) struct Account {
     pub secrets: BTreeMap<String, SecretSource>,
     #[serde(default)]
     pub limits: Limits,
+    /// In place of the provider's.
+    pub approval: Option<Approval>,
 }
 
 /// Numeric ids are often typed without quotes.

@@ -5,7 +5,9 @@ mod file;
 mod files;
 mod profile;
 mod provider;
+mod sign_in;
 mod successor;
+mod webhooks;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -22,9 +24,11 @@ use secrecy::ExposeSecret;
 use tonic::transport::{Identity, Server, ServerTlsConfig};
 
 pub use self::file::Address;
-pub(crate) use self::file::Quota;
+pub(crate) use self::file::{AuditSchedule, Quota};
 pub(crate) use self::files::FilesConfig;
 pub use self::provider::ProviderConfig;
+pub(crate) use self::sign_in::SignIn;
+pub(crate) use self::webhooks::Webhook;
 use crate::callers::Callers;
 use crate::sealing::{self, Keys};
 
@@ -61,6 +65,8 @@ pub struct Config {
     pub(crate) trace_url: Option<String>,
     pub(crate) retention: Option<Span>,
     pub(crate) callers: Callers,
+    pub(crate) sign_in: Option<SignIn>,
+    pub(crate) webhooks: BTreeMap<String, Webhook>,
 }
 
 /// Addresses that take the place of the config's.
@@ -142,7 +148,8 @@ impl Config {
     pub fn load_with(path: &Path, listening: Listening) -> Result<Self, FileError> {
         let (file, folder) = (TomlFile::read(path)?, path.parent().unwrap_or(Path::new("")));
         let source = Source { file, folder, missing_secrets: RefCell::default() };
-        let file::File { server, ledger, files, secrets, callers, providers } = source.file.parse()?;
+        let file::File { server, ledger, files, secrets, callers, providers, webhooks, sign_in } =
+            source.file.parse()?;
         let keys = secrets.map(|secrets| source.keys(&secrets)).transpose()?;
         let providers = providers.iter().map(|(name, provider)| {
             Ok((name.clone(), provider::load(&source, name, provider, keys.is_some())?))
@@ -160,6 +167,28 @@ impl Config {
                 is_guarded,
                 &["server", key],
                 "with no callers pubtx serves loopback only; add a [callers.NAME] with a token",
+            )?;
+        }
+        for (name, provider) in providers.iter().filter(|_| callers.is_empty()) {
+            let mut approvals =
+                provider.accounts.iter().map(|account| &account.approval).chain([&provider.approval]);
+            let is_free = approvals.all(|approval| !approval.is_for_all && approval.operations.is_empty());
+            source.require(
+                is_free,
+                &["providers", name],
+                "approval needs a second person, and with no [callers] everyone is the same one",
+            )?;
+        }
+        for (name, caller) in &callers {
+            let is_known = caller
+                .providers
+                .iter()
+                .flatten()
+                .all(|provider| provider.trim() == "*" || providers.contains_key(provider.trim()));
+            source.require(
+                is_known,
+                &["callers", name, "providers"],
+                "names a provider that is not configured",
             )?;
         }
         let is_trace_url = |url: &String| url.starts_with("http") && url.contains("{trace_id}");
@@ -192,8 +221,7 @@ impl Config {
             .any(|provider| provider.provider.uses_refresh_tokens())
             .then_some(REFRESH_TIMEOUT);
         let longest_send = outlines.map(|outline| outline.timeout).chain(refresh).max().unwrap_or_default();
-        let mut warnings =
-            Vec::from_iter(providers.iter().flat_map(|(name, provider)| provider.unused_tables(name)));
+        let mut warnings = Vec::new();
         let location = ledger_location(&source, ledger.url, &mut warnings)?;
         Ok(Self {
             listen,
@@ -209,6 +237,17 @@ impl Config {
             trace_url: server.trace_url,
             retention: ledger.retention,
             callers: callers::load(&source, &callers)?,
+            sign_in: sign_in
+                .map(|written| {
+                    sign_in::load(&source, written, !callers.is_empty(), &Vec::from_iter(providers.keys()))
+                })
+                .transpose()?,
+            webhooks: webhooks::load(
+                &source,
+                webhooks,
+                &Vec::from_iter(providers.keys()),
+                &Vec::from_iter(callers.keys()),
+            )?,
             providers,
             keys,
             origin: (path.to_owned(), listening),

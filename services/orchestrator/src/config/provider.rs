@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use pubtx_config::{FileError, PerSecond, Secret};
 use pubtx_contract::{Backoff, Span, Time};
-use pubtx_engine::{Account, BreakerPolicy, LaneId, Limits, Policy, Rate};
+use pubtx_engine::{Account, Approval, BreakerPolicy, LaneId, Limits, Policy, Rate};
 use pubtx_grpc::Remote;
 use pubtx_http::{Connection, HttpAdapter, OAuthClient, Provider, SetupError};
 use pubtx_machine::Budget;
@@ -31,6 +31,10 @@ pub struct ProviderConfig {
     pub policy: Policy,
     pub accounts: Vec<Account>,
     pub(crate) total_limits: Option<Limits>,
+    /// Of an account that says nothing of its own.
+    pub(crate) approval: Approval,
+    pub(crate) auto_retry: Option<Span>,
+    pub(crate) audit: Option<file::AuditSchedule>,
     /// Of an account that has none of its own.
     usual_limits: Limits,
     stored_limits: BTreeMap<String, Limits>,
@@ -39,23 +43,6 @@ pub struct ProviderConfig {
 impl ProviderConfig {
     pub(crate) fn limits_of_stored(&self, account: &str) -> Limits {
         *self.stored_limits.get(account).unwrap_or(&self.usual_limits)
-    }
-
-    /// A warning for each.
-    pub(super) fn unused_tables(&self, name: &str) -> impl Iterator<Item = String> {
-        let outlines = self
-            .provider
-            .profile()
-            .outlines()
-            .into_iter()
-            .filter(|outline| !outline.unused_tables.is_empty());
-        outlines.map(move |outline| {
-            format!(
-                "{name} {}: {} is not used, since pubtx only creates",
-                outline.name,
-                outline.unused_tables.join(" or ")
-            )
-        })
     }
 
     /// What is wrong with the provider's provenance, or soon will be.
@@ -163,6 +150,14 @@ pub(super) fn load(
         )
     };
 
+    let operations: Vec<_> = provider.profile().outlines().into_iter().map(|outline| outline.name).collect();
+    let usual_approval =
+        approval(source, &keys("approval"), written.approval.as_ref(), &operations)?.unwrap_or_default();
+    source.require(
+        written.audit.is_none_or(|audit| audit.every >= Span::seconds(1)),
+        &keys("audit"),
+        "every must be at least 1s",
+    )?;
     let mut accounts = Vec::new();
     for (account_name, account) in &written.accounts {
         let keys = |key| ["providers", name, "accounts", account_name, key];
@@ -192,6 +187,8 @@ pub(super) fn load(
             adapter: Arc::new(adapter),
             policy,
             limits: limits_over(account.limits),
+            approval: approval(source, &keys("approval"), account.approval.as_ref(), &operations)?
+                .unwrap_or_else(|| usual_approval.clone()),
             stored: None,
         });
     }
@@ -201,6 +198,9 @@ pub(super) fn load(
         owner: written.owner.clone(),
         total_limits: written.total_limits.map(|total| limits(total, u32::MAX, &written.breaker)),
         usual_limits: limits_over(Default::default()),
+        approval: usual_approval,
+        auto_retry: written.auto_retry,
+        audit: written.audit,
         stored_limits: written
             .stored_limits
             .iter()
@@ -210,6 +210,24 @@ pub(super) fn load(
         policy,
         accounts,
     })
+}
+
+fn approval(
+    source: &Source<'_>,
+    keys: &[&str],
+    written: Option<&file::Approval>,
+    operations: &[String],
+) -> Result<Option<Approval>, FileError> {
+    let approval = written.map(|written| match written {
+        file::Approval::All(is_for_all) => Approval { is_for_all: *is_for_all, operations: Vec::new() },
+        file::Approval::Operations(names) => Approval { is_for_all: false, operations: names.clone() },
+    });
+    // A misspelled one would go out unapproved.
+    let is_known =
+        approval.iter().flat_map(|approval| &approval.operations).all(|name| operations.contains(name));
+    source
+        .require(is_known, keys, &format!("the profile's operations are {}", operations.join(", ")))
+        .map(|()| approval)
 }
 
 fn policy(written: &file::Provider) -> Policy {

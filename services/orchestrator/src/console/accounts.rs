@@ -7,7 +7,6 @@ use pubtx_proto as pb;
 use pubtx_proto::account::Health;
 use serde::Deserialize;
 use tonic::Status;
-use url::form_urlencoded::Serializer;
 
 use super::session::Session;
 use super::{Console, Shared, layout};
@@ -24,25 +23,21 @@ pub(super) struct Asked {
 }
 
 pub(super) async fn show(State(console): Shared, session: Session, Query(asked): Query<Asked>) -> Response {
-    layout::outcome("Accounts", &session.caller, content(&console, &session, asked).await)
-}
-
-fn link(path: &str, pairs: &[(&str, &str)]) -> String {
-    format!("{path}?{}", Serializer::new(String::new()).extend_pairs(pairs).finish())
+    layout::live("Accounts", &session, content(&console, &session, asked).await)
 }
 
 async fn content(console: &Console, session: &Session, asked: Asked) -> Result<Markup, Status> {
     let (api, is_all) = (&console.api, asked.show == "all");
-    let mut providers = api.overview().await?.accounts;
+    let mut providers = api.status(&session.caller, pb::GetStatusRequest {}).await?.accounts;
     providers.retain(|all| all.stored_count > 0);
     let neediest =
         providers.iter().rev().max_by_key(|all| all.needs_credential_count).map(|all| all.provider.clone());
     let Some(provider) = Some(asked.provider).filter(|name| !name.is_empty()).or(neediest) else {
         return Ok(
-            html! { section.card { h2 { "Stored accounts" } p { "None. Those of the config are on the overview." } } },
+            html! { section #none .card { h2 { "Stored accounts" } p { "None. Those of the config are on the overview." } } },
         );
     };
-    let page = match asked.name.trim() {
+    let page = match asked.name.trim().trim_start_matches(&format!("{provider}/")) {
         "" => {
             let health = if is_all { Health::Unspecified } else { Health::NeedsCredential }.into();
             let request = pb::ListAccountsRequest {
@@ -61,7 +56,7 @@ async fn content(console: &Console, session: &Session, asked: Asked) -> Result<M
         }
     };
     Ok(html! {
-        form.card.filters action="/accounts" {
+        form #filter .card.filters action="/accounts" {
             label { "provider" select name="provider" {
                 @for all in &providers {
                     option value=(all.provider) selected[all.provider == provider] {
@@ -73,31 +68,22 @@ async fn content(console: &Console, session: &Session, asked: Asked) -> Result<M
             label { "name" input name="name" value=(asked.name) size="14"; }
             button { "Filter" }
         }
-        section.card {
-            (table(&page.accounts))
-            @if !page.next_page_token.is_empty() {
-                p { a rel="next" href=(link("/accounts", &[("provider", &provider), ("show", &asked.show), ("page", &page.next_page_token)])) { "Next" } }
-            }
+        section #results .card {
+            (layout::table(["Account", "Health", "Id", "Server", "Changed", ""], page.accounts.iter().map(|account| row(session, account)), "None."))
+            (layout::next_page("/accounts", &[("provider", &provider), ("show", &asked.show)], &page.next_page_token, "Next"))
         }
     })
 }
 
-fn table(accounts: &[pb::Account]) -> Markup {
-    html! {
-        table {
-            thead { tr { th { "Account" } th { "Id" } th { "Server" } th { "Health" } th { "Changed" } } }
-            tbody {
-                @for account in accounts {
-                    tr {
-                        td.text { a href=(link("/transactions", &[("provider", &account.provider), ("account", &account.target_account)])) { (account.target_account) } }
-                        td.text { (account.id) }
-                        td.text { (account.base_url) }
-                        td.text { span.badge.(if account.health() == Health::Ok { "verified" } else { "held" }) { (account.health().name()) } " " (account.explanation) }
-                        td.small { (layout::time(account.update_time)) }
-                    }
-                }
-                @if accounts.is_empty() { tr { td.empty colspan="5" { "None." } } }
-            }
-        }
-    }
+fn row(session: &Session, account: &pb::Account) -> [Markup; 6] {
+    let pairs = [("provider", &*account.provider), ("account", &account.target_account)];
+    let tone = if account.health() == Health::Ok { "verified" } else { "held" };
+    [
+        html! { a.text href=(layout::link("/transactions", &pairs)) { (account.target_account) } },
+        html! { span.badge.(tone) { (account.health().name()) } " " (layout::text(&account.explanation)) },
+        layout::text(&account.id),
+        layout::text(&account.base_url),
+        html! { span.small { (layout::time(account.update_time)) } },
+        html! { @if session.caller.may_act_at(&account.provider) { a href=(layout::link("/pause", &pairs)) { "Pause or resume" } } },
+    ]
 }

@@ -1,161 +1,84 @@
-//! One transaction: its timeline, and the actions on it.
+//! One transaction: how it stands, and its timeline.
 
-use axum::Form;
-use axum::extract::{Path, Query, State};
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::extract::{Path, State};
+use axum::response::Response;
 use maud::{Markup, html};
 use pubtx_proto as pb;
-use pubtx_proto::resolve_transaction_request::Action;
-use serde::Deserialize;
 use tonic::Status;
 
-use super::session::{Session, forged};
-use super::{Console, Shared, layout, steps};
-use crate::api::errors::invalid;
+use super::form::Fields;
+use super::session::Session;
+use super::{Console, Shared, actions, evidence, layout, steps};
 use crate::describe;
 
-#[derive(Deserialize)]
-pub(super) struct Paging {
-    #[serde(default)]
-    pub page: String,
-}
+pub(super) const TITLE: &str = "Transaction";
 
 pub(super) async fn show(
     State(console): Shared,
     session: Session,
     Path(id): Path<String>,
-    Query(paging): Query<Paging>,
+    fields: Fields,
 ) -> Response {
-    layout::outcome("Transaction", &session.caller, content(&console, &session, id, paging.page).await)
+    layout::live(TITLE, &session, content(&console, &session, id, &fields).await)
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Resolution {
-    form_token: String,
-    action: String,
-    note: String,
-    resource_id: String,
-    version: i64,
-    attested: Option<String>,
-}
-
-pub(super) async fn resolve(
-    State(console): Shared,
-    session: Session,
-    Path(id): Path<String>,
-    Form(form): Form<Resolution>,
-) -> Response {
-    if !session.signed(&form.form_token) {
-        return forged();
-    }
-    let action = Action::from_name(&form.action).unwrap_or_default();
-    let request = pb::ResolveTransactionRequest {
-        publish_transaction_id: id.clone(),
-        action: action.into(),
-        provider_resource_id: if action == Action::Bind {
-            form.resource_id.trim().to_owned()
-        } else {
-            String::new()
-        },
-        note: form.note,
-        expected_version: form.version,
-    };
-    let outcome = if action == Action::ConfirmAbsent && form.attested.is_none() {
-        Err(invalid("CONFIRM_ABSENT", "needs the box ticked, to say that you have looked at the provider"))
-    } else {
-        console.api.resolve(&session.caller, request).await
-    };
-    let Err(refusal) = outcome else { return Redirect::to(&format!("/transactions/{id}")).into_response() };
-    let current = content(&console, &session, id, String::new()).await.unwrap_or_default();
-    layout::respond(
-        layout::http_status(&refusal),
-        layout::page("Transaction", Some(&session.caller), html! { (layout::problem(&refusal)) (current) }),
-    )
-}
-
-async fn content(
+/// `fields` is the query, or what a refused form had.
+pub(super) async fn content(
     console: &Console,
     session: &Session,
     id: String,
-    page_token: String,
+    fields: &Fields,
 ) -> Result<Markup, Status> {
-    let mut history = console
-        .api
-        .history(&session.caller, pb::GetHistoryRequest { publish_transaction_id: id, page_token })
-        .await?;
-    let transaction = history.transaction.take().unwrap_or_default();
-    let publication = steps::graph(console, session, &transaction.publish_transaction_id).await?;
+    let request =
+        pb::GetHistoryRequest { publish_transaction_id: id, page_token: fields.get("page").to_owned() };
+    let (mut history, now, caller) =
+        (console.api.history(&session.caller, request).await?, console.api.engine.now(), &session.caller);
+    let one = history.transaction.take().unwrap_or_default();
+    let publication = steps::graph(console, session, &one.publish_transaction_id).await?;
+    let times =
+        [("accepted", one.create_time), ("changed", one.update_time), ("next step", one.next_action_time)];
+    let entry = |entry: &pb::HistoryEntry| {
+        [
+            html! { span.mono { (describe::timestamp(entry.time, "%F %T%.3f")) } },
+            html! { span.text { (entry.text) @if !entry.note.is_empty() { ": " q { (entry.note) } } } },
+        ]
+    };
     Ok(html! {
-        section.card {
-            h1 { span.mono { (transaction.publish_transaction_id) } " " (layout::badge(transaction.state())) " " span.small { (transaction.reason().label()) } }
-            p { strong { (transaction.summary) } " " (transaction.explanation) }
-            p { (transaction.next_step) }
+        @if let Some(notice) = describe::fruitless_retry(&one, &history.entries) { p #retry .problem role="status" { (notice) } }
+        section #summary .card {
+            h1 { span.mono { (one.publish_transaction_id) } " " (layout::standing(one.state(), one.reason())) }
+            p.text { strong { (one.summary) } " " (one.explanation) }
+            p { (one.next_step) }
             dl {
-                @for (label, text) in describe::particulars(&transaction) {
+                @for (label, time) in times.into_iter().filter(|(_, time)| time.is_some()) { dt { (label) } dd { (describe::moment(time, now)) } }
+                @for (label, text) in describe::particulars(&one) {
                     dt { (label) }
-                    dd.text { @if label == "trace" && !history.trace_url.is_empty() { a href=(history.trace_url) rel="noreferrer" { (text) } } @else { (text) } }
+                    dd.text {
+                        @match label {
+                            "trace" => (layout::outside_link(&history.trace_url, &text)),
+                            "resource" => (layout::outside_link(one.outputs.get("url").map_or("", String::as_str), &text)),
+                            _ => (text),
+                        }
+                    }
                 }
             }
+            @if caller.role.sees_payloads == Some(true) || caller.name == one.caller {
+                p { a href={ (layout::path_of(&one)) "/evidence" } { "See the payload and the request" } span.small { " (recorded with your name)" } }
+            }
         }
+        (actions::forms(session, &one, &history, fields))
         (publication)
-        section.card { h2 { "Timeline" } (timeline(&history)) }
-        @if let Some(snapshot) = &transaction.read_back_snapshot { section.card { h2 { "Read-back" } (read_back(snapshot)) } }
-        @if !history.allowed_actions.is_empty() { (actions(&history, transaction.version, session)) }
+        @if let Some(snapshot) = &one.read_back_snapshot {
+            section #read-back .card {
+                h2 { "Read-back at " (describe::moment(snapshot.read_time, now)) }
+                (evidence::checks(snapshot))
+                @if !snapshot.body.is_empty() { details { summary { "The resource as read" } pre.text { (snapshot.body) } } }
+            }
+        }
+        section #timeline .card.timeline {
+            h2 { "Timeline" }
+            (layout::table(["Time (UTC)", ""], history.entries.iter().map(entry), ""))
+            (layout::next_page(&layout::path_of(&one), &[], &history.next_page_token, "Later entries"))
+        }
     })
-}
-
-fn timeline(history: &pb::GetHistoryResponse) -> Markup {
-    html! {
-        table.timeline { tbody {
-            @for entry in &history.entries {
-                @let time = describe::timestamp(entry.time, "%T%.3f");
-                tr {
-                    td.mono title=(layout::time(entry.time)) { (time) }
-                    td.small { (entry.kind().name()) }
-                    td.text { (entry.text) @if !entry.note.is_empty() { ": " q { (entry.note) } } }
-                }
-            }
-        } }
-        @if !history.next_page_token.is_empty() { p { a href={ "?page=" (history.next_page_token) } { "Later entries" } } }
-    }
-}
-
-fn read_back(snapshot: &pb::ReadBackSnapshot) -> Markup {
-    html! {
-        table {
-            thead { tr { th { "Check" } th { "Expected" } th { "Observed" } th {} } }
-            tbody {
-                @for check in &snapshot.checks {
-                    tr {
-                        td.mono { (check.subject) } td.text { (check.expected) } td.text { (check.observed) }
-                        td { @if check.passed { span.badge.verified { "passed" } } @else { span.badge.failed { "differs" } } }
-                    }
-                }
-            }
-        }
-        @if !snapshot.uncompared_fields.is_empty() { p.text { "Not compared: " (snapshot.uncompared_fields.join(", ")) } }
-        details { summary { "The resource as read at " (layout::time(snapshot.read_time)) } pre.text { (snapshot.body) } }
-    }
-}
-
-fn actions(history: &pb::GetHistoryResponse, version: i64, session: &Session) -> Markup {
-    html! {
-        form.card.actions method="post" {
-            h2 { "Resolve" }
-            input type="hidden" name="form_token" value=(session.form_token);
-            input type="hidden" name="version" value=(version);
-            @for action in history.allowed_actions() {
-                p {
-                    label { input type="radio" name="action" value=(action.name()) required; " " strong { (action.name()) } " " (describe::purpose(action)) }
-                    @match action {
-                        Action::Bind => { input name="resource_id" placeholder="resource id" aria-label="Resource id"; }
-                        Action::ConfirmAbsent => { label { input type="checkbox" name="attested"; " I have looked at the provider" } }
-                        _ => {}
-                    }
-                }
-            }
-            p { input.note name="note" required maxlength="256" placeholder="Why? This is kept with your name." aria-label="Note"; button { "Resolve" } }
-        }
-    }
 }

@@ -1,26 +1,28 @@
-//! The filtered list.
+//! The filtered list, and the filter that bulk actions and audits share with it.
 
-use std::collections::BTreeMap;
-
-use axum::extract::{Query, State};
+use axum::extract::State;
 use axum::response::Response;
 use maud::{Markup, html};
+use pubtx_contract::Span;
 use pubtx_proto as pb;
 use tonic::Status;
 
+use super::form::Fields;
 use super::session::Session;
 use super::{Console, Shared, layout};
-use crate::api::errors::invalid;
+use crate::api::wire;
 
-type Fields = BTreeMap<String, String>;
+pub(super) const FILTERS: [&str; 11] = [
+    "phase", "state", "reason", "provider", "account", "caller", "intent", "resource", "trace", "label",
+    "since",
+];
 
-pub(super) async fn show(
-    State(console): Shared,
-    session: Session,
-    Query(mut fields): Query<Fields>,
-) -> Response {
-    fields.retain(|_, value| !value.trim().is_empty());
-    layout::outcome("Transactions", &session.caller, content(&console, &session, fields).await)
+pub(super) async fn show(State(console): Shared, session: Session, fields: Fields) -> Response {
+    let form = filter_form(&console, &session, &fields);
+    match results(&console, &session, &fields).await {
+        Ok(results) => layout::live("Transactions", &session, Ok(html! { (form) (results) })),
+        Err(refusal) => layout::refused("Transactions", &session, &refusal, form),
+    }
 }
 
 fn choice<T: Into<i32>>(
@@ -28,54 +30,104 @@ fn choice<T: Into<i32>>(
     name: &str,
     parse: fn(&str) -> Option<T>,
 ) -> Result<Vec<i32>, Status> {
-    fields
-        .get(name)
-        .map(|value| parse(value).map(T::into).ok_or_else(|| invalid(name, "is not one of the choices")))
-        .into_iter()
-        .collect()
+    let unknown = || Status::invalid_argument(format!("the {name} is not one of the choices"));
+    fields.all(name).map(|value| parse(value).map(T::into).ok_or_else(unknown)).collect()
 }
 
-async fn content(console: &Console, session: &Session, mut fields: Fields) -> Result<Markup, Status> {
-    let page_token = fields.remove("page").unwrap_or_default();
-    let text = |name: &str| fields.get(name).map(|value| value.trim().to_owned()).unwrap_or_default();
-    let filter = pb::TransactionFilter {
-        phases: choice(&fields, "phase", pb::Phase::from_name)?,
-        states: choice(&fields, "state", pb::State::from_name)?,
-        reasons: choice(&fields, "reason", pb::Reason::from_name)?,
-        provider: text("provider"),
-        target_account: text("account"),
-        caller: text("caller"),
-        provider_resource_id: text("resource"),
-        trace_id: text("trace"),
-        ..Default::default()
-    };
-    let request = pb::ListTransactionsRequest { page_token, filter: Some(filter), ..Default::default() };
-    let page = console.api.list(&session.caller, request).await?;
-    let older = url::form_urlencoded::Serializer::new(String::new())
-        .extend_pairs(&fields)
-        .append_pair("page", &page.next_page_token)
-        .finish();
-    let config = console.api.config();
-    let menus: [(&str, Vec<&str>); 4] = [
-        ("phase", pb::Phase::all().map(pb::Phase::name).collect()),
-        ("state", pb::State::all().map(pb::State::name).collect()),
-        ("reason", pb::Reason::all().map(pb::Reason::name).collect()),
-        ("provider", config.providers.keys().map(String::as_str).collect()),
-    ];
-    Ok(html! {
-        form.card.filters action="/transactions" {
-            @for (name, options) in menus {
-                label { (name) select name=(name) {
-                    option value="" { "any" }
-                    @for option in options { option selected[option.eq_ignore_ascii_case(&text(name))] { (option) } }
-                } }
-            }
-            @for name in ["account", "caller", "resource", "trace"] { label { (name) input name=(name) value=(text(name)) size="9"; } }
+pub(super) fn filter(console: &Console, fields: &Fields) -> Result<pb::TransactionFilter, Status> {
+    // An account is shown as provider/account, so that is how people type it.
+    let (provider, account) =
+        fields.get("account").split_once('/').unwrap_or((fields.get("provider"), fields.get("account")));
+    if fields.has("provider") && provider != fields.get("provider") {
+        return Err(Status::invalid_argument(
+            "the account is of another provider than the one that is chosen",
+        ));
+    }
+    let label = |label: &str| label.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()));
+    let labels = fields
+        .all("label")
+        .map(|text| label(text).ok_or_else(|| Status::invalid_argument("write the label as name=value")));
+    let age = fields.all("since").next().map(str::parse::<Span>).transpose();
+    let age = age.map_err(|_| Status::invalid_argument("write how far back to go like 2h or 7d"))?;
+    Ok(pb::TransactionFilter {
+        phases: choice(fields, "phase", pb::Phase::from_name)?,
+        states: choice(fields, "state", pb::State::from_name)?,
+        reasons: choice(fields, "reason", pb::Reason::from_name)?,
+        provider: provider.trim().to_owned(),
+        target_account: account.trim().to_owned(),
+        caller: fields.get("caller").to_owned(),
+        publish_intent_id: fields.get("intent").to_owned(),
+        provider_resource_id: fields.get("resource").to_owned(),
+        trace_id: fields.get("trace").to_owned(),
+        labels: labels.collect::<Result<_, _>>()?,
+        create_start_time: age.map(|age| wire::timestamp(console.api.engine.now() - age)),
+        create_end_time: None,
+    })
+}
+
+pub(super) fn menu<'a>(fields: &Fields, name: &str, options: impl Iterator<Item = &'a str>) -> Markup {
+    html! {
+        label { (name) select name=(name) {
+            option value="" { "any" }
+            @for option in options { option selected[option.eq_ignore_ascii_case(fields.get(name))] { (option) } }
+        } }
+    }
+}
+
+pub(super) fn provider_menu(console: &Console, session: &Session, fields: &Fields) -> Markup {
+    menu(
+        fields,
+        "provider",
+        console
+            .api
+            .config()
+            .providers
+            .keys()
+            .map(String::as_str)
+            .filter(|name| session.caller.oversees(name)),
+    )
+}
+
+pub(super) fn field(fields: &Fields, name: &str, example: &str) -> Markup {
+    html! { label { (name) input name=(name) value=(fields.get(name)) placeholder=(example) size="11"; } }
+}
+
+fn filter_form(console: &Console, session: &Session, fields: &Fields) -> Markup {
+    html! {
+        form #filter .card.filters action="/transactions" {
+            (menu(fields, "phase", pb::Phase::all().map(pb::Phase::name)))
+            (menu(fields, "state", pb::State::all().map(pb::State::name)))
+            (menu(fields, "reason", pb::Reason::all().map(pb::Reason::name)))
+            (provider_menu(console, session, fields))
+            @for name in ["account", "caller", "intent", "resource", "trace"] { (field(fields, name, "")) }
+            (field(fields, "label", "name=value"))
+            (field(fields, "since", "2h"))
             button { "Filter" }
         }
-        section.card {
+    }
+}
+
+async fn results(console: &Console, session: &Session, fields: &Fields) -> Result<Markup, Status> {
+    let mut filter = filter(console, fields)?;
+    // A page's token is tied to its filter, so later pages keep the first one's moment.
+    let from = fields.get("from").parse().ok().or(filter.create_start_time.as_ref().map(pb::epoch_millis));
+    filter.create_start_time = from.map(pb::timestamp);
+    let request = pb::ListTransactionsRequest {
+        page_token: fields.get("page").to_owned(),
+        filter: Some(filter),
+        ..Default::default()
+    };
+    let (page, pairs, from) = (
+        console.api.list(&session.caller, request).await?,
+        fields.among(&FILTERS),
+        from.map(|millis| millis.to_string()).unwrap_or_default(),
+    );
+    let has_holds = page.transactions.iter().any(|one| one.phase() == pb::Phase::Held);
+    Ok(html! {
+        section #results .card {
+            @if has_holds && !session.caller.role.is_read_only { p { a href=(layout::link("/bulk", &pairs)) { "Resolve all held ones that match" } } }
             (layout::transactions(&page.transactions, console.api.engine.now()))
-            @if !page.next_page_token.is_empty() { p { a rel="next" href={ "/transactions?" (older) } { "Older" } } }
+            (layout::next_page("/transactions", &[&pairs[..], &[("from", &from)]].concat(), &page.next_page_token, "Older"))
         }
     })
 }

@@ -1,31 +1,44 @@
-//! The HTTP side: metrics, and a console of plain pages with no script. `maud` escapes all text.
+//! The HTTP side: the gateway, metrics, and a console of plain pages. `maud` escapes all text. Every page works
+//! without the one script, which only keeps it up to date.
 
 mod accounts;
+mod actions;
+mod approvals;
+mod audit;
+mod bulk;
 mod chart;
 mod detail;
+mod evidence;
+mod form;
+mod guards;
 mod layout;
 mod list;
+mod oidc;
 mod overview;
+mod pause;
+mod search;
 mod session;
+mod sign_in;
 mod steps;
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::extract::{DefaultBodyLimit, State};
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 
+pub(crate) use self::guards::may_reach;
 use crate::api::Api;
+use crate::gateway;
+use crate::grpc::Calls;
 use crate::listener::Listener;
-use crate::telemetry::Telemetry;
 
-const MAX_FORM_BYTES: usize = 16 << 10;
+/// Room for an approval of a whole batch.
+const MAX_FORM_BYTES: usize = 256 << 10;
 
 struct Console {
     api: Arc<Api>,
-    telemetry: Arc<Telemetry>,
     /// Signs the forms when the config has no callers, and so no token to sign them with.
     local_key: String,
 }
@@ -35,26 +48,40 @@ type Shared = State<Arc<Console>>;
 /// Returns a future that serves until the API closes.
 pub(crate) fn serve(
     api: Arc<Api>,
-    telemetry: Arc<Telemetry>,
+    calls: &Calls,
     listener: Listener,
-) -> anyhow::Result<impl Future<Output = ()>> {
+) -> anyhow::Result<impl Future<Output = ()> + use<>> {
     let closing = api.closing.clone();
-    let router = Router::new()
+    let router = gateway::router(&api, calls)
         .route("/", get(overview::show))
+        .route("/search", get(search::show))
         .route("/transactions", get(list::show))
-        .route("/transactions/{id}", get(detail::show).post(detail::resolve))
+        .route("/transactions/{id}", get(detail::show).post(actions::resolve))
+        .route("/transactions/{id}/cancel", post(actions::cancel))
         .route("/transactions/{id}/cancel-publication", post(steps::cancel))
+        .route("/transactions/{id}/evidence", get(evidence::show))
+        .route("/transactions/{id}/file", get(evidence::file))
+        .route("/bulk", get(bulk::preview).post(bulk::run))
+        .route("/pause", get(pause::show).post(pause::submit))
+        .route("/approvals", get(approvals::show))
+        .route("/approvals/review", get(approvals::review).post(approvals::approve))
+        .route("/audit", get(audit::show).post(audit::start))
         .route("/accounts", get(accounts::show))
         .route("/scheduled", get(steps::scheduled))
-        .route("/sign-in", get(session::show_sign_in).post(session::sign_in))
-        .route("/sign-out", post(session::sign_out))
+        .route("/sign-in", get(sign_in::show).post(sign_in::with_token))
+        .route("/sign-in/start", get(oidc::start))
+        .route("/sign-in/callback", get(oidc::finish))
+        .route("/sign-out", post(sign_in::sign_out))
         .route("/console.css", get(([(header::CONTENT_TYPE, "text/css")], include_str!("console.css"))))
+        .route("/console.js", get(([(header::CONTENT_TYPE, "text/javascript")], include_str!("console.js"))))
         .route("/favicon.ico", get(StatusCode::NO_CONTENT))
         .route("/metrics", get(metrics))
-        .layer(axum::middleware::from_fn(session::refuse_cross_site))
-        .layer(axum::middleware::map_response(harden))
+        .fallback(no_such_page)
+        .method_not_allowed_fallback(no_such_page)
+        .layer(axum::middleware::from_fn(guards::refuse_cross_site))
+        .layer(axum::middleware::map_response(guards::harden))
         .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
-        .with_state(Arc::new(Console { api, telemetry, local_key: crate::random_token()? }));
+        .with_state(Arc::new(Console { api, local_key: crate::random_token()? }));
     Ok(async move {
         if let Err(error) =
             axum::serve(listener, router).with_graceful_shutdown(closing.cancelled_owned()).await
@@ -65,19 +92,14 @@ pub(crate) fn serve(
 }
 
 async fn metrics(State(console): Shared) -> Response {
-    let Some(metrics) = &console.telemetry.metrics else { return StatusCode::NOT_FOUND.into_response() };
+    let Some(metrics) = &console.api.telemetry.metrics else { return StatusCode::NOT_FOUND.into_response() };
     metrics.refresh(&console.api).await;
     ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], metrics.prometheus_text()).into_response()
 }
 
-async fn harden(mut response: Response) -> Response {
-    let policy = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'";
-    let headers = [
-        (header::CONTENT_SECURITY_POLICY, policy),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::REFERRER_POLICY, "same-origin"),
-        (header::CACHE_CONTROL, "no-store"),
-    ];
-    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
-    response
+async fn no_such_page(uri: Uri) -> Response {
+    if uri.path().starts_with("/pubtx.") {
+        return gateway::unknown_method();
+    }
+    layout::dead_end(StatusCode::NOT_FOUND, "No such page", "There is no page at this address.")
 }

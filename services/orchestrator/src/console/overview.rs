@@ -1,33 +1,29 @@
-//! The first page: how things stand, and what has waited longest.
+//! The first page: how things stand, and why what is held is held.
 
-use axum::extract::{Query, State};
+use axum::extract::State;
 use axum::response::Response;
 use maud::{Markup, html};
 use pubtx_contract::Span;
+use pubtx_engine::ALL_STORED;
 use pubtx_proto as pb;
-use serde::Deserialize;
 use tonic::Status;
 
+use super::form::Fields;
+use super::layout::{self, link};
 use super::session::Session;
-use super::{Console, Shared, chart, layout};
+use super::{Console, Shared, chart};
 use crate::api::errors::unavailable;
 use crate::describe;
 
 const OLDEST_SHOWN: i32 = 8;
 
-#[derive(Deserialize)]
-pub(super) struct Range {
-    /// Present for the last day, rather than the last half hour.
-    day: Option<String>,
-}
-
-pub(super) async fn show(State(console): Shared, session: Session, Query(range): Query<Range>) -> Response {
-    layout::outcome("Overview", &session.caller, content(&console, &session, range.day.is_some()).await)
+pub(super) async fn show(State(console): Shared, session: Session, asked: Fields) -> Response {
+    layout::live("Overview", &session, content(&console, &session, asked.has("day")).await)
 }
 
 async fn content(console: &Console, session: &Session, is_day: bool) -> Result<Markup, Status> {
     let (api, now) = (&console.api, console.api.engine.now());
-    let status = api.overview().await?;
+    let status = api.status(&session.caller, pb::GetStatusRequest {}).await?;
     let bar = Span::minutes(if is_day { 48 } else { 1 });
     let start = chart::start(now, bar);
     let minutes = api.ledger.outcomes_per_minute(start).await.map_err(unavailable)?;
@@ -48,40 +44,85 @@ async fn content(console: &Console, session: &Session, is_day: bool) -> Result<M
         ("verified", "state=VERIFIED", total(&|count| count.state() == pb::State::Verified)),
         ("failed", "state=FAILED", total(&|count| count.state() == pb::State::Failed)),
     ];
+    let restore = status
+        .restore_mode
+        .then(|| "Restore mode is on: every new intent is reconciled before it is sent.".to_owned());
+    let notices: Vec<_> = restore.into_iter().chain(describe::config_notices(&status)).collect();
     Ok(html! {
-        @if status.restore_mode { p.problem { "Restore mode is on: every new intent is reconciled before it is sent." } }
-        @for notice in describe::config_notices(&status) { p.problem { (notice) } }
-        section.tiles {
-            @for (name, query, count) in tiles { a.card.tile.(name) href={ "/transactions?" (query) } { strong { (count) } (name) } }
-        }
-        section.card {
-            h2 {
-                @if is_day { "Outcomes in the last day " a href="/" { "half hour" } } @else { "Outcomes per minute " a href="/?day" { "last day" } }
+        @if !notices.is_empty() { div #notices { @for notice in notices { p.problem { (notice) } } } }
+        section #tiles .tiles { @for (name, query, count) in tiles { a.card.tile.(name) href={ "/transactions?" (query) } { strong { (count) } (name) } } }
+        section #holds .card { h2 { "Held" } (holds(&status, session)) }
+        // Its counts are not kept by provider.
+        @if session.caller.role.providers.is_none() {
+            section #chart .card {
+                h2 {
+                    @if is_day { "Outcomes in the last day " a href="/" { "half hour" } }
+                    @else { "Outcomes per minute " a href="/?day=1" { "last day" } }
+                }
+                (chart::draw(&minutes, start, bar))
             }
-            (chart::draw(&minutes, start, bar))
         }
-        section.card { h2 { "Oldest holds" } (layout::transactions(&oldest, now)) }
-        section.card { h2 { "Accounts" } (accounts(&status)) }
+        section #accounts .card { h2 { "Accounts" } (accounts(&status, session)) }
+        @if !oldest.is_empty() { section #oldest .card { h2 { "Oldest holds" } (layout::transactions(&oldest, now)) } }
     })
 }
 
-fn accounts(status: &pb::GetStatusResponse) -> Markup {
-    html! {
-        table {
-            thead { tr { th { "Account" } th { "Flow" } th { "Owner" } th.number { "Active" } th.number { "Held" } th.number { "Final" } } }
-            tbody {
-                @for (account, counts) in describe::accounts_with_counts(status) {
-                    @let pairs = [("provider", &account.provider), ("account", &account.target_account)];
-                    @let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
-                    tr {
-                        @let page = if account.target_account == pubtx_engine::ALL_STORED { "/accounts?" } else { "/transactions?" };
-                        td { a href={ (page) (query) } { (account.provider) "/" (account.target_account) } }
-                        td.text { @if let Some(obstacle) = describe::obstacle(account) { span.badge.held { (obstacle) } } @else { "flowing" } }
-                        td { (account.owner) }
-                        @for count in counts { td.number { (count) } }
-                    }
-                }
+/// A filter names one account, and so cannot name all stored ones.
+fn named(account: &str) -> &str {
+    if account == ALL_STORED { "" } else { account }
+}
+
+fn holds(status: &pb::GetStatusResponse, session: &Session) -> Markup {
+    let row = |count: &pb::TransactionCount| {
+        let filter = [
+            ("provider", &*count.provider),
+            ("account", named(&count.target_account)),
+            ("state", count.state().name()),
+            ("reason", count.reason().label()),
+        ];
+        let step = match count.reason() {
+            pb::Reason::NeedsApproval => html! { a href="/approvals" { "Review" } },
+            _ if session.caller.may_act_at(&count.provider) => {
+                html! { a href=(link("/bulk", &filter)) { "Resolve these" } }
             }
-        }
-    }
+            _ => html! {},
+        };
+        [
+            layout::account(&count.provider, &count.target_account),
+            layout::standing(count.state(), count.reason()),
+            html! { a href=(link("/transactions", &filter)) { (count.count) } },
+            step,
+        ]
+    };
+    let held = status.counts.iter().filter(|count| count.phase() == pb::Phase::Held);
+    layout::table(["Account", "State", "Count", ""], held.map(row), "Nothing is held.")
+}
+
+fn accounts(status: &pb::GetStatusResponse, session: &Session) -> Markup {
+    let row = |(account, counts): (&pb::AccountStatus, [i64; 3])| {
+        let (pairs, flow) = (
+            [("provider", &*account.provider), ("account", &account.target_account)],
+            describe::flow(account, counts),
+        );
+        let page = if account.target_account == ALL_STORED { "/accounts" } else { "/transactions" };
+        let [active, held, ended] = counts.map(|count| html! { (count) });
+        [
+            html! { a href=(link(page, &pairs)) { (layout::account(&account.provider, &account.target_account)) } },
+            html! { span.text.(if counts[1] == 0 && describe::obstacle(account).is_none() { "" } else { "badge held" }) { (flow) } },
+            layout::text(&account.owner),
+            active,
+            held,
+            ended,
+            html! {
+                @if session.caller.may_act_at(&account.provider) {
+                    a href=(link("/pause", &pairs)) { @if account.pause_time.is_some() { "Resume" } @else { "Pause" } }
+                }
+            },
+        ]
+    };
+    layout::table(
+        ["Account", "Flow", "Owner", "Active", "Held", "Final", ""],
+        describe::accounts_with_counts(status).map(row),
+        "None.",
+    )
 }

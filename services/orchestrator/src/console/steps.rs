@@ -1,52 +1,47 @@
 //! A publication's steps, and the list of what is scheduled.
 
-use axum::Form;
-use axum::extract::{Path, Query, State};
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::extract::{Path, State};
+use axum::response::Response;
 use maud::{Markup, html};
 use pubtx_proto as pb;
-use serde::Deserialize;
 use tonic::Status;
 
-use super::detail::Paging;
-use super::session::{Session, forged};
-use super::{Console, Shared, layout};
+use super::form::{self, Fields, Submitted};
+use super::session::Session;
+use super::{Console, Shared, actions, layout};
 use crate::describe;
 
 const DEEPEST_INDENT: usize = 8;
 
-/// Nothing for a transaction that stands alone and has ended.
+/// Nothing for a transaction that stands alone.
 pub(super) async fn graph(console: &Console, session: &Session, id: &str) -> Result<Markup, Status> {
     let request = pb::GetPublicationRequest { publish_transaction_id: id.to_owned() };
     let pb::GetPublicationResponse { steps, truncated } =
         console.api.publication(&session.caller, request).await?;
-    let is_unfinished = steps.iter().any(|step| step.phase() != pb::Phase::Final);
+    let can_cancel =
+        steps.iter().any(|step| step.phase() != pb::Phase::Final) && !session.caller.role.is_read_only;
+    let row = |step: describe::Step<'_>| {
+        let one = step.transaction;
+        [
+            html! {
+                span.mono { ("\u{a0}\u{a0}".repeat(step.depth.min(DEEPEST_INDENT))) @if step.depth > 0 { "└ " } }
+                @if one.publish_transaction_id == id { strong.text { (one.publish_intent_id) } } @else { (layout::intent(one)) }
+            },
+            layout::standing(one.state(), one.reason()),
+            layout::account(&one.provider, &one.target_account),
+            html! { span.text.(if step.blocks > 0 { "badge held" } else { "" }) { (step.remark()) } },
+        ]
+    };
     Ok(html! {
-        @if steps.len() > 1 || steps.iter().any(|step| step.reason() == pb::Reason::Scheduled) {
-            section.card {
+        @if steps.len() > 1 {
+            section #publication .card {
                 h2 { "Publication" }
-                table {
-                    thead { tr { th { "Step" } th { "Account" } th { "State" } th { "Reason" } th {} } }
-                    tbody { @for step in describe::graph(&steps) {
-                        @let one = step.transaction;
-                        tr {
-                            td.text {
-                                span.mono { ("\u{a0}\u{a0}".repeat(step.depth.min(DEEPEST_INDENT))) @if step.depth > 0 { "└ " } }
-                                @if one.publish_transaction_id == id { strong { (one.publish_intent_id) } }
-                                @else { a href={ "/transactions/" (one.publish_transaction_id) } { (one.publish_intent_id) } }
-                            }
-                            td { (one.provider) "/" (one.target_account) }
-                            td { (layout::badge(one.state())) }
-                            td.small { (one.reason().label()) }
-                            td.text { @if step.blocks > 0 { span.badge.held { (step.remark()) } } @else { (step.remark()) } }
-                        }
-                    } }
-                }
+                (layout::table(["Step", "State", "Account", ""], describe::graph(&steps).into_iter().map(row), ""))
                 @if truncated { p { "It has more steps than these." } }
-                @if is_unfinished {
-                    form method="post" action={ "/transactions/" (id) "/cancel-publication" } {
-                        input type="hidden" name="form_token" value=(session.form_token);
-                        p { label { input type="checkbox" required; " Nothing that is still unsent should go out" } " " button { "Cancel the publication" } }
+                @if can_cancel {
+                    form.actions method="post" action={ "/transactions/" (id) "/cancel-publication" } {
+                        (form::token(session))
+                        p { label { input type="checkbox" required; " Nothing that is still unsent should go out" } button.quiet { "Cancel the publication" } }
                     }
                 }
             }
@@ -54,56 +49,39 @@ pub(super) async fn graph(console: &Console, session: &Session, id: &str) -> Res
     })
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Signed {
-    form_token: String,
-}
-
-pub(super) async fn cancel(
-    State(console): Shared,
-    session: Session,
-    Path(id): Path<String>,
-    Form(form): Form<Signed>,
-) -> Response {
-    if !session.signed(&form.form_token) {
-        return forged();
-    }
+pub(super) async fn cancel(State(console): Shared, Path(id): Path<String>, submitted: Submitted) -> Response {
     let request = pb::CancelPublicationRequest { publish_transaction_id: id.clone() };
-    match console.api.cancel_publication(&session.caller, request).await {
-        Ok(_) => Redirect::to(&format!("/transactions/{id}")).into_response(),
-        Err(status) => layout::outcome("Transaction", &session.caller, Err(status)),
-    }
+    actions::conclude(
+        &console,
+        &submitted,
+        id,
+        console.api.cancel_publication(&submitted.0.caller, request).await,
+    )
+    .await
 }
 
-pub(super) async fn scheduled(
-    State(console): Shared,
-    session: Session,
-    Query(paging): Query<Paging>,
-) -> Response {
-    let request =
-        pb::ListTransactionsRequest { scheduled: true, page_token: paging.page, ..Default::default() };
+pub(super) async fn scheduled(State(console): Shared, session: Session, fields: Fields) -> Response {
+    let request = pb::ListTransactionsRequest {
+        scheduled: true,
+        page_token: fields.get("page").to_owned(),
+        ..Default::default()
+    };
+    let row = |one: &pb::Transaction| {
+        [
+            layout::intent(one),
+            html! { (describe::moment(one.send_after_time, console.api.engine.now())) },
+            layout::account(&one.provider, &one.target_account),
+            layout::text(&one.operation),
+            html! { (layout::time(one.send_before_time)) },
+        ]
+    };
     let content = console.api.list(&session.caller, request).await.map(|page| {
         html! {
-            section.card {
-                table {
-                    thead { tr { th { "Goes out" } th { "Intent" } th { "Account" } th { "Operation" } th { "Not after" } } }
-                    tbody {
-                        @for one in &page.transactions {
-                            tr {
-                                td.mono { (layout::time(one.send_after_time)) }
-                                td.text { a href={ "/transactions/" (one.publish_transaction_id) } { (one.publish_intent_id) } }
-                                td { (one.provider) "/" (one.target_account) }
-                                td { (one.operation) }
-                                td.mono { (layout::time(one.send_before_time)) }
-                            }
-                        }
-                        @if page.transactions.is_empty() { tr { td.empty colspan="5" { "Nothing is scheduled." } } }
-                    }
-                }
-                @if !page.next_page_token.is_empty() { p { a rel="next" href={ "?page=" (page.next_page_token) } { "Later" } } }
+            section #scheduled .card {
+                (layout::table(["Intent", "Goes out", "Account", "Operation", "Not after"], page.transactions.iter().map(row), "Nothing is scheduled."))
+                (layout::next_page("/scheduled", &[], &page.next_page_token, "Later"))
             }
         }
     });
-    layout::outcome("Scheduled", &session.caller, content)
+    layout::live("Scheduled", &session, content)
 }

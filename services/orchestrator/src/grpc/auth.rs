@@ -36,7 +36,8 @@ impl Middleware for Auth {
         let caller = self.0.borrow().callers.authenticate(token).ok_or_else(refused)?;
         let (token, config, path) = (token.map(str::to_owned), &self.0, request.uri().path());
         let watch = || revoked(config.clone(), token.clone(), caller.clone()).boxed();
-        let revocation = (path.contains("/Watch") || path.contains("/Bulk")).then(watch);
+        let revocation =
+            ["/Watch", "/Bulk", "/Audit", "/Download"].iter().any(|start| path.contains(start)).then(watch);
         if path.ends_with("/UploadFile") {
             make_revocable(request.body_mut(), watch(), false);
         }

@@ -8,8 +8,8 @@ use futures_util::future::{BoxFuture, FutureExt, ready};
 use tonic::Status;
 use tower::{Layer, Service};
 
-pub(super) type Request = http::Request<tonic::body::Body>;
-pub(super) type Response = http::Response<tonic::body::Body>;
+pub(crate) type Request = http::Request<tonic::body::Body>;
+pub(crate) type Response = http::Response<tonic::body::Body>;
 
 pub(super) trait Middleware: Send + Sync + 'static {
     /// Kept until the response begins.

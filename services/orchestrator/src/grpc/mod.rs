@@ -1,4 +1,4 @@
-//! The way in. Outermost first, a call passes `trace`, `error_info`, `auth` and `shed`.
+//! The way in. Outermost first, a call passes `trace`, `error_info`, `auth`, `shed` and `transcode`.
 
 mod auth;
 mod error_info;
@@ -6,29 +6,68 @@ mod middleware;
 mod services;
 mod shed;
 mod trace;
+mod transcode;
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use pubtx_proto::account_service_server::{self, AccountServiceServer};
 use pubtx_proto::operator_service_server::{self, OperatorServiceServer};
 use pubtx_proto::publish_service_server::{self, PublishServiceServer};
+use tonic::service::Routes;
 use tonic::transport::{Server, ServerTlsConfig};
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
+use tower::ServiceBuilder;
+use tower::util::BoxCloneSyncService;
 
 use self::middleware::MiddlewareLayer;
 use self::services::Services;
 use crate::api::Api;
 use crate::listener::Listener;
-use crate::telemetry::Traces;
 
 const HEALTH_INTERVAL: Duration = Duration::from_millis(250);
+
+pub(crate) use self::transcode::Transcoded;
+
+/// Every service, behind the layers. The HTTP side hands its calls to the same one, so they share its limits.
+pub(crate) type Calls = BoxCloneSyncService<middleware::Request, middleware::Response, Infallible>;
+
+pub(crate) fn calls(api: &Arc<Api>) -> anyhow::Result<(Calls, HealthReporter)> {
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(pubtx_proto::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let (reporter, health) = tonic_health::server::health_reporter();
+    let routes = Routes::new(
+        PublishServiceServer::new(Services(api.clone()))
+            .max_decoding_message_size(pubtx_proto::MAX_BATCH_BYTES),
+    )
+    .add_service(
+        OperatorServiceServer::new(Services(api.clone())).max_decoding_message_size(shed::MAX_REQUEST_BYTES),
+    )
+    .add_service(
+        AccountServiceServer::new(Services(api.clone())).max_decoding_message_size(shed::MAX_REQUEST_BYTES),
+    )
+    .add_service(health)
+    .add_service(reflection().build_v1()?)
+    .add_service(reflection().build_v1alpha()?);
+    let calls = ServiceBuilder::new()
+        .layer(MiddlewareLayer::new(trace::Trace(api.telemetry.traces.clone())))
+        .layer(MiddlewareLayer::new(error_info::ErrorInfo))
+        .layer(MiddlewareLayer::new(auth::Auth(api.config.subscribe())))
+        .layer(MiddlewareLayer::new(shed::Shed::new(api.config().max_calls)))
+        .layer(MiddlewareLayer::new(transcode::Transcode(api.engine.clone())))
+        .service(routes.prepare());
+    Ok((BoxCloneSyncService::new(calls), reporter))
+}
 
 /// Returns a future that serves until the API closes.
 pub(crate) fn serve(
     api: Arc<Api>,
-    traces: Arc<Traces>,
+    (calls, reporter): (Calls, HealthReporter),
     listener: Listener,
 ) -> anyhow::Result<impl Future<Output = ()>> {
     let mut server = Server::builder().http2_keepalive_interval(Some(Duration::from_secs(60)));
@@ -36,32 +75,6 @@ pub(crate) fn serve(
         let tls = ServerTlsConfig::new().identity(identity.clone()).timeout(Duration::from_secs(10));
         server = server.tls_config(tls)?;
     }
-    let reflection = || {
-        tonic_reflection::server::Builder::configure()
-            .register_encoded_file_descriptor_set(pubtx_proto::DESCRIPTORS)
-            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-    };
-    let (reporter, health) = tonic_health::server::health_reporter();
-    let router = server
-        .layer(MiddlewareLayer::new(trace::Trace(traces)))
-        .layer(MiddlewareLayer::new(error_info::ErrorInfo))
-        .layer(MiddlewareLayer::new(auth::Auth(api.config.subscribe())))
-        .layer(MiddlewareLayer::new(shed::Shed::new(api.config().max_calls)))
-        .add_service(
-            PublishServiceServer::new(Services(api.clone()))
-                .max_decoding_message_size(pubtx_proto::MAX_BATCH_BYTES),
-        )
-        .add_service(
-            OperatorServiceServer::new(Services(api.clone()))
-                .max_decoding_message_size(shed::MAX_REQUEST_BYTES),
-        )
-        .add_service(
-            AccountServiceServer::new(Services(api.clone()))
-                .max_decoding_message_size(shed::MAX_REQUEST_BYTES),
-        )
-        .add_service(health)
-        .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?);
     Ok(async move {
         let incoming = futures_util::stream::unfold(listener, |mut listener| async move {
             let (stream, _) = axum::serve::Listener::accept(&mut listener).await;
@@ -70,7 +83,7 @@ pub(crate) fn serve(
         tokio::select! {
             biased;
             () = report_health(&api, reporter) => {}
-            served = router.serve_with_incoming_shutdown(incoming, api.closing.cancelled()) => {
+            served = server.serve_with_incoming_shutdown(calls, incoming, api.closing.cancelled()) => {
                 if let Err(error) = served {
                     tracing::error!(%error, "the gRPC server stopped");
                 }

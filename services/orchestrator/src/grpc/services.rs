@@ -51,6 +51,7 @@ service! {
     PublishService {
         type WatchTransactionStream = Stream<pb::WatchTransactionResponse>;
         type WatchOutcomesStream = Stream<pb::WatchOutcomesResponse>;
+        type DownloadFileStream = Stream<pb::DownloadFileResponse>;
 
         async fn publish(&self, request: Request<pb::PublishRequest>) -> Result<Response<pb::PublishResponse>, Status> {
             let (arrival, message) = arrival(request)?;
@@ -70,11 +71,14 @@ service! {
     list_transactions(pb::ListTransactionsRequest) -> pb::ListTransactionsResponse = list;
     cancel_transaction(pb::CancelTransactionRequest) -> pb::CancelTransactionResponse = cancel;
     watch_outcomes(pb::WatchOutcomesRequest) -> Self::WatchOutcomesStream = watch_outcomes;
+    get_evidence(pb::GetEvidenceRequest) -> pb::GetEvidenceResponse = evidence;
+    download_file(pb::DownloadFileRequest) -> Self::DownloadFileStream = download;
 }
 
 service! {
     OperatorService {
         type BulkResolveTransactionsStream = Stream<pb::BulkResolveTransactionsResponse>;
+        type AuditTransactionsStream = Stream<pb::AuditTransactionsResponse>;
     }
     resolve_transaction(pb::ResolveTransactionRequest) -> pb::ResolveTransactionResponse = resolve;
     bulk_resolve_transactions(pb::BulkResolveTransactionsRequest) -> Self::BulkResolveTransactionsStream = bulk_resolve;
@@ -86,6 +90,9 @@ service! {
     end_restore_mode(pb::EndRestoreModeRequest) -> pb::EndRestoreModeResponse = end_restore_mode;
     check_reload(pb::CheckReloadRequest) -> pb::CheckReloadResponse = check_reload;
     rekey_secrets(pb::RekeySecretsRequest) -> pb::RekeySecretsResponse = rekey;
+    approve_transactions(pb::ApproveTransactionsRequest) -> pb::ApproveTransactionsResponse = approve;
+    audit_transactions(pb::AuditTransactionsRequest) -> Self::AuditTransactionsStream = audit;
+    list_audit_findings(pb::ListAuditFindingsRequest) -> pb::ListAuditFindingsResponse = findings;
 }
 
 service! {

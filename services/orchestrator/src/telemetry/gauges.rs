@@ -15,10 +15,13 @@ use pubtx_proto as pb;
 use crate::api::Api;
 use crate::describe;
 
-const GAUGES: [(&str, &str); 14] = [
+const GAUGES: [(&str, &str); 17] = [
     ("pubtx.held", "Held transactions"),
     ("pubtx.oldest_held_age_seconds", "Since the oldest held transaction was accepted"),
     ("pubtx.backlog", "Active transactions"),
+    ("pubtx.open_audit_findings", "Resources whose latest audit found something"),
+    ("pubtx.webhook_lag_seconds", "Since the oldest outcome that a webhook has not been given"),
+    ("pubtx.webhook_backlog", "Outcomes that a webhook has not been given"),
     ("pubtx.open_lanes", "Accounts that have work on this replica, or have just had some"),
     ("pubtx.breaker_open", "1 while this replica's circuit breaker is open"),
     ("pubtx.paused", "1 while the account is paused"),
@@ -157,6 +160,26 @@ async fn read_ledger(api: &Api, readings: &mut Vec<Reading>) -> Result<(), Unava
         let oldest = api.ledger.list(&filter, Order::OldestFirst, None, 1).await?.pop();
         let age = oldest.map_or(0.0, |id| (api.engine.now() - id.created_at()).as_seconds_f64());
         readings.push(("pubtx.oldest_held_age_seconds", age, vec![KeyValue::new("provider", name.clone())]));
+    }
+    for (provider, verdict, count) in api.ledger.finding_counts().await? {
+        readings.push((
+            "pubtx.open_audit_findings",
+            count as f64,
+            vec![KeyValue::new("provider", provider), KeyValue::new("verdict", verdict.name())],
+        ));
+    }
+    for name in config.webhooks.keys() {
+        let (backlog, lag) = crate::chores::webhook_lag(api, name).await?;
+        readings.push((
+            "pubtx.webhook_backlog",
+            backlog as f64,
+            vec![KeyValue::new("webhook", name.clone())],
+        ));
+        readings.push((
+            "pubtx.webhook_lag_seconds",
+            lag.as_seconds_f64(),
+            vec![KeyValue::new("webhook", name.clone())],
+        ));
     }
     readings.push(("pubtx.ledger_size_bytes", api.ledger.size_in_bytes().await? as f64, vec![]));
     Ok(())

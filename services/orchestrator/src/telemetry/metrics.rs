@@ -10,7 +10,7 @@ use opentelemetry_sdk::metrics::SdkMeterProvider;
 use prometheus::{Registry, TextEncoder};
 use pubtx_contract::{Class, Exchange};
 use pubtx_engine::Record;
-use pubtx_machine::{Event, Phase, State};
+use pubtx_machine::{Event, Phase, State, Verdict};
 
 use super::gauges::Gauges;
 use crate::api::Api;
@@ -24,6 +24,7 @@ pub(crate) struct Metrics {
     attempts: Counter<u64>,
     requests: Counter<u64>,
     late_acceptances: Counter<u64>,
+    audit_findings: Counter<u64>,
     time_to_verify: Histogram<f64>,
     commit_latency: Histogram<f64>,
 }
@@ -55,6 +56,10 @@ impl Metrics {
             attempts: counter("pubtx.attempts", "Create requests, by what their outcome says"),
             requests: counter("pubtx.provider_requests", "Requests to providers, by purpose"),
             late_acceptances: counter("pubtx.late_acceptances", "Acceptances that came after a final state"),
+            audit_findings: counter(
+                "pubtx.audit_findings",
+                "What audits have found that the one before had not",
+            ),
             time_to_verify: seconds(
                 "pubtx.time_to_verify",
                 "From acceptance to VERIFIED",
@@ -117,10 +122,23 @@ impl Metrics {
         self.late_acceptances.add(count, &labels);
     }
 
+    pub fn audit_finding(&self, provider: &str, verdict: Verdict, count: u64) {
+        self.audit_findings.add(
+            count,
+            &[KeyValue::new("provider", provider.to_owned()), KeyValue::new("verdict", verdict.name())],
+        );
+    }
+
     /// Reads the gauges from the ledger.
     pub async fn refresh(&self, api: &Api) {
         // An alert sees a counter rise only if it was there before.
-        api.config().providers.keys().for_each(|provider| self.late_acceptance(provider, false, 0));
+        for provider in api.config().providers.keys() {
+            self.late_acceptance(provider, false, 0);
+            Verdict::ALL
+                .iter()
+                .filter(|verdict| verdict.is_finding())
+                .for_each(|verdict| self.audit_finding(provider, *verdict, 0));
+        }
         self.gauges.refresh(api).await;
     }
 

@@ -106,7 +106,7 @@ impl Traces {
                     .ok()
                     .map(|status| KeyValue::new("http.response.status_code", i64::from(status))),
             );
-            if exchange.purpose == Purpose::Create {
+            if matches!(exchange.purpose, Purpose::Create | Purpose::Amend | Purpose::Withdraw) {
                 let resends = i64::from(record.transaction.attempts_made()) - 1;
                 attributes.extend((resends > 0).then(|| KeyValue::new("http.request.resend_count", resends)));
                 attributes.push(KeyValue::new("pubtx.key", record.transaction.terms().key.clone()));

@@ -222,6 +222,8 @@ pub(super) fn situation(now: Time, contract: &Contract) -> Situation<'_> {
         manual_resend: false,
         closes_unverifiable: false,
         must_hand_over: false,
+        needs_approval: false,
+        submitter: "caller",
         schedule: Schedule::default(),
         caller_permitted: true,
         pauses: &[],

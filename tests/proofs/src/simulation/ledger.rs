@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use pubtx_contract::Time;
+use pubtx_contract::{ChangeKind, Time};
 use pubtx_engine::{
     Claim, ClaimKind, Claimed, Dependents, Due, Heartbeat, LaneId, Member, Place, Pulse, Queue, Record,
     ReplicaId, Store, TxId, Unavailable, Write, WriteError,
@@ -23,6 +23,7 @@ pub(super) struct Tables {
     pub active: BTreeSet<TxId>,
     pub wake_times: BTreeMap<TxId, Time>,
     pub down_until: Time,
+    pub lines: BTreeMap<String, Vec<String>>,
     /// When each joined, and when its lease ends.
     replicas: BTreeMap<ReplicaId, (Time, Time)>,
     throttles: BTreeMap<LaneId, Time>,
@@ -242,6 +243,40 @@ impl Store for Process {
 
     async fn dependents(&self, record: &Record, after: TxId, _: usize) -> Result<Dependents, Unavailable> {
         self.call(|tables, _| tables.dependents(&record.head.intent.intent_id, after)).await
+    }
+
+    async fn line(&self, _: &str, subject: &str) -> Result<Vec<String>, Unavailable> {
+        self.call(|tables, _| tables.lines.get(subject).cloned().unwrap_or_default()).await
+    }
+
+    async fn extend_line(
+        &self,
+        _: &str,
+        subject: &str,
+        from: usize,
+        line: &[String],
+    ) -> Result<(), Unavailable> {
+        self.call(|tables, _| {
+            let stored = tables.lines.entry(subject.to_owned()).or_default();
+            if stored.len() == from {
+                *stored = line.to_vec();
+            }
+        })
+        .await
+    }
+
+    async fn free_address(&self, _: &str, _: &str) -> Result<(), Unavailable> {
+        self.call(|_, _| ()).await
+    }
+
+    async fn has_withdrawals(&self, _: &str) -> Result<bool, Unavailable> {
+        self.call(|tables, _| {
+            tables
+                .records
+                .values()
+                .any(|record| record.transaction.change_kind() == Some(ChangeKind::Withdraw))
+        })
+        .await
     }
 
     async fn dismiss(&self, ids: &[TxId]) -> Result<(), Unavailable> {

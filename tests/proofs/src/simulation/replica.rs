@@ -66,6 +66,7 @@ impl Process {
         Account {
             id: lane(index),
             stored: None,
+            approval: Default::default(),
             account_id: id.into(),
             adapter: Arc::new(SimulatedAdapter { process: self.clone(), account: index, id }),
             policy: Policy {

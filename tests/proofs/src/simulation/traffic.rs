@@ -136,6 +136,7 @@ impl Cluster {
                         head: head.clone(),
                         payload: Json::Null,
                         payload_text: "null".into(),
+                        subject: None,
                         max_sends: None,
                         max_reads: None,
                         deadline: None,

@@ -1,50 +1,122 @@
-//! Checks an operation's `amend` and `withdraw`. The profile format has them, and pubtx makes neither request.
+//! Compiles an operation's `amend` and `withdraw`.
+
+use std::sync::Arc;
+
+use pubtx_contract::Purpose;
 
 use super::operation::rule;
 use super::place::{Compiled, Place};
-use crate::codec::Codec;
-use crate::profile::operation::Bounds;
-use crate::profile::written;
+use super::{placeholders, request};
+use crate::profile::operation::Create;
+use crate::profile::{Bounds, Change, Removal, written};
+use crate::request::{Common, Endpoint};
 use crate::template::Variable;
 
-/// Gives the names of those that it has.
-pub(super) fn check(at: &Place<'_>, operation: &written::Operation) -> Compiled<Vec<&'static str>> {
-    let tables = [("amend", &operation.amend), ("withdraw", &operation.withdraw)];
-    let tables = tables.into_iter().filter_map(|(name, change)| Some((name, change.as_ref()?)));
-    tables
-        .map(|(name, change)| check_one(&at.key(name), change, name == "withdraw", operation).map(|()| name))
-        .collect()
+pub(super) struct Changes<'a> {
+    pub at: &'a Place<'a>,
+    pub written: &'a written::Operation,
+    pub create: &'a Create,
+    pub common: &'a Common,
 }
 
-fn check_one(
-    at: &Place<'_>,
-    change: &written::Change,
-    removes: bool,
-    operation: &written::Operation,
-) -> Compiled {
-    at.require(operation.read_back.is_some(), "add a [read_back], which is what shows a change")?;
-    let is_method =
-        matches!(&*change.method, "POST" | "PUT" | "PATCH") || (removes && change.method == "DELETE");
-    at.key("method")
-        .require(is_method, "use \"POST\", \"PUT\" or \"PATCH\", or in a withdrawal \"DELETE\"")?;
-    for (key, path) in [("path", Some(&change.path)), ("witness", change.witness.as_ref())] {
-        let Some(path) = path else { continue };
-        at.key(key).path(path)?;
-        at.key(key).require(!path.variables().any(Variable::is_secret), "a secret belongs under [auth]")?;
+impl Changes<'_> {
+    pub fn amend(&self) -> Compiled<Option<Change>> {
+        let (Some(written), at) = (&self.written.amend, self.at.key("amend")) else { return Ok(None) };
+        at.require(
+            written.gone.is_empty() && written.witness.is_none(),
+            "only a withdrawal can have `gone` or `witness`",
+        )?;
+        self.change(&at, Purpose::Amend, written).map(Some)
     }
-    let bounds = Bounds { timeout: change.timeout, settle: change.settle, ..Bounds::default() };
-    bounds.check().map_err(|problem| at.error(problem))?;
-    at.key("encoding").require(
-        !matches!(change.encoding, Some(Codec::Raw | Codec::Multipart)),
-        "a change carries no file",
-    )?;
-    for (index, written) in change.rules.iter().enumerate() {
-        rule(&at.key("rules").key(index), written, operation)?;
+
+    pub fn withdraw(&self) -> Compiled<Option<Change>> {
+        let (Some(written), at) = (&self.written.withdraw, self.at.key("withdraw")) else { return Ok(None) };
+        let has_payload = !written.fields.is_empty()
+            || written.refuse.is_some()
+            || written.replaces.is_some()
+            || written.compare.is_some();
+        at.require(!has_payload, "a withdrawal has no payload; remove fields, refuse, replaces and compare")?;
+        at.require(!written.gone.is_empty(), "a withdrawal needs `gone`, as in gone = [{ status = [404] }]")?;
+        self.change(&at, Purpose::Withdraw, written).map(Some)
     }
-    for (index, gone) in change.gone.iter().enumerate() {
-        at.key("gone").key(index).condition(gone)?;
+
+    pub fn removal(&self) -> Compiled<Option<Removal>> {
+        let (Some(written), at) = (&self.written.withdraw, self.at.key("withdraw")) else { return Ok(None) };
+        let gone = written.gone.iter().enumerate().map(|(index, gone)| {
+            let (at, condition) = (at.key("gone").key(index), at.key("gone").key(index).condition(gone)?);
+            let is_telling = condition.looks_past_status()
+                || condition.status.iter().all(|status| matches!(status, 404 | 410));
+            at.require(is_telling, "only 404 and 410 say so by themselves; match a header or body too")
+                .map(|()| condition)
+        });
+        let witness = written.witness.as_ref().map(|witness| {
+            let endpoint = request::compile(
+                &at.key("witness"),
+                Purpose::ReadBack,
+                &witness.request(),
+                self.common,
+                &[],
+            )?;
+            check_placeholders(&at.key("witness"), &endpoint).map(|()| Arc::new(endpoint))
+        });
+        Ok(Some(Removal { gone: gone.collect::<Compiled<_>>()?, witness: witness.transpose()? }))
     }
-    let fits =
-        if removes { !change.gone.is_empty() } else { change.gone.is_empty() && change.witness.is_none() };
-    at.require(fits, "a withdrawal needs `gone`, and only it can have `gone` or `witness`")
+
+    fn change(&self, at: &Place<'_>, purpose: Purpose, written: &written::Change) -> Compiled<Change> {
+        at.require(self.written.read_back.is_some(), "add a [read_back], which is what shows a change")?;
+        let (timeout, settle, request) =
+            (written.timeout, written.settle, written.request(self.written.create.encoding));
+        Bounds { timeout, ..Bounds::default() }.check().map_err(|problem| at.error(problem))?;
+        let endpoint = request::compile(at, purpose, &request, self.common, &[])?;
+        check_placeholders(at, &endpoint)?;
+        let fields = at.key("fields").constants(&written.fields)?;
+        let in_fields =
+            fields.iter().flat_map(|(_, value)| value.templates()).flat_map(|template| template.variables());
+        let variables: Vec<_> = endpoint.variables().chain(in_fields).collect();
+        at.require(!variables.iter().any(|variable| variable.is_secret()), "a secret belongs under [auth]")?;
+        at.key("path").require(
+            variables.iter().any(|variable| matches!(variable, Variable::Id(_))),
+            "write {id} where the resource's id goes",
+        )?;
+        let own_rules = written.rules.as_ref().map(|rules| {
+            rules
+                .iter()
+                .enumerate()
+                .map(|(index, written)| rule(&at.key("rules").key(index), written, self.written))
+                .collect::<Compiled<_>>()
+        });
+        let marker = self.written.marker.as_ref().and_then(|marker| marker.field.as_ref());
+        let carried = if purpose == Purpose::Amend { placeholders::carried_by(&request) } else { None };
+        let replaces = written.replaces.unwrap_or(endpoint.method == http::Method::PUT);
+        placeholders::require_carried(
+            at,
+            carried.as_deref(),
+            written.fields.keys().chain(marker.filter(|_| replaces)),
+        )?;
+        let write = Create {
+            endpoint: endpoint.into(),
+            id: None,
+            rules: own_rules.transpose()?.unwrap_or_else(|| self.create.rules.clone()),
+            fields,
+            carried,
+            refuse: written.refuse.clone().unwrap_or_else(|| self.create.refuse.clone()),
+            files: Vec::new(),
+            has_harmless_orphans: false,
+            ..self.create.clone()
+        };
+        Ok(Change { write, timeout, settle, replaces, compare: written.compare.clone() })
+    }
+}
+
+fn check_placeholders(at: &Place<'_>, endpoint: &Endpoint) -> Compiled {
+    at.key("path").path(&endpoint.path)?;
+    at.require(!endpoint.variables().any(Variable::is_secret), "a secret belongs under [auth]")?;
+    // A witness is read when there is no resource.
+    let is_unknown = |variable: &Variable| {
+        *variable == Variable::Handle || (matches!(variable, Variable::Read(_)) && !endpoint.purpose.writes())
+    };
+    at.require(
+        !endpoint.variables().any(is_unknown),
+        "it has a placeholder whose value is not known at this step; remove it",
+    )
 }

@@ -6,6 +6,7 @@ use http::header::CONTENT_TYPE;
 
 use pubtx_contract::{Class, Json, KeyPromise, Purpose, fingerprint};
 
+use super::changes::Changes;
 use super::place::{Compiled, Place};
 use super::reads::Reads;
 use super::{placeholders, request};
@@ -42,6 +43,8 @@ pub(super) fn compile(
         .map(|written_marker| marker(&at.key("marker"), written_marker, written))
         .transpose()?;
     let reads = Reads { at, written, common };
+    let changes = Changes { at, written, create: &create, common };
+    let (amend, withdraw, removal) = (changes.amend()?, changes.withdraw()?, changes.removal()?);
     Ok(Operation {
         description: written.description.clone(),
         example: written.example.clone(),
@@ -54,7 +57,9 @@ pub(super) fn compile(
         poll: reads.poll()?,
         lookup: reads.lookup()?,
         marker,
-        unused_tables: super::changes::check(at, written)?,
+        amend,
+        withdraw,
+        removal,
         named_fields: placeholders::payload_pointers(written),
         written: fingerprint([as_json.canonical().as_bytes()]),
         mechanism: mechanism_fingerprint(as_json),

@@ -4,7 +4,7 @@ use super::place::{Compiled, Place};
 use crate::codec::Codec;
 use crate::payload::is_within;
 use crate::profile::operation::ParamKind;
-use crate::profile::values::{Constant, IdSource, Literal, Output};
+use crate::profile::values::{Constant, IdSource, Literal, Output, Pointer};
 use crate::profile::written::{Operation, Request};
 use crate::template::{Template, Variable};
 
@@ -88,23 +88,34 @@ pub(super) fn carried(at: &Place<'_>, operation: &Operation) -> Compiled<Option<
     if operation.create.encoding == Codec::Raw {
         return Ok(Some(payload_pointers(operation)));
     }
-    let templates = request.path.iter().chain(request.headers.values()).chain(request.body_templates());
-    let pointers = Vec::from_iter(templates.flat_map(Template::payload_pointers).map(str::to_owned));
-    if (request.body.is_none() && request.graphql.is_none()) || pointers.iter().any(String::is_empty) {
-        return Ok(None);
-    }
-    let marker = operation.marker.as_ref().and_then(|marker| marker.field.as_ref());
+    let (marker, carried) =
+        (operation.marker.as_ref().and_then(|marker| marker.field.as_ref()), carried_by(&request));
     let added = operation
         .create
         .fields
         .keys()
         .chain(marker)
         .chain(operation.key.as_ref().and_then(|key| key.body.as_ref()));
-    for pointer in added {
-        let is_carried = pointers.iter().any(|carried| is_within(pointer, carried));
-        at.key("body").require(is_carried, format!("it leaves out {0}, which pubtx adds to the payload; write {{payload}} or {{payload.{0}}} in it", &**pointer))?;
-    }
-    Ok(Some(pointers))
+    require_carried(at, carried.as_deref(), added).map(|()| carried)
+}
+
+pub(super) fn carried_by(request: &Request) -> Option<Vec<String>> {
+    let templates = request.path.iter().chain(request.headers.values()).chain(request.body_templates());
+    let pointers = Vec::from_iter(templates.flat_map(Template::payload_pointers).map(str::to_owned));
+    let is_whole =
+        (request.body.is_none() && request.graphql.is_none()) || pointers.iter().any(String::is_empty);
+    (!is_whole).then_some(pointers)
+}
+
+pub(super) fn require_carried<'a>(
+    at: &Place<'_>,
+    carried: Option<&[String]>,
+    mut added: impl Iterator<Item = &'a Pointer>,
+) -> Compiled {
+    added.try_for_each(|pointer| {
+let is_carried = carried.is_none_or(|carried| carried.iter().any(|carried| is_within(pointer, carried)));
+at.key("body").require(is_carried, format!("it leaves out {0}, which pubtx adds to the payload; write {{payload}} or {{payload.{0}}} in it", &**pointer))
+})
 }
 
 /// The pointers of its `{payload./…}` placeholders, but for those in the create's body.

@@ -35,7 +35,7 @@ pub(super) fn compile(
         .require(purpose == Purpose::Create || !codec.carries_files(), "only a create carries files")?;
     at.key("body")
         .require(codec != Codec::Raw || body.is_none(), "a raw body is the file alone; remove it")?;
-    let codec = (body.is_some() || purpose == Purpose::Create).then_some(codec);
+    let codec = (body.is_some() || matches!(purpose, Purpose::Create | Purpose::Amend)).then_some(codec);
     Ok(Endpoint {
         body,
         is_graphql: written.graphql.is_some(),
@@ -71,6 +71,10 @@ fn method(at: &Place<'_>, purpose: Purpose, written: &written::Request, has_body
     let among = |methods: &[Method], name: &str, fix| {
         methods.iter().find(|method| *method == name).cloned().ok_or_else(|| at.key("method").error(fix))
     };
+    if purpose == Purpose::Withdraw {
+        let methods = [Method::DELETE, Method::POST, Method::PUT, Method::PATCH];
+        return among(&methods, named.unwrap_or_default(), "use \"DELETE\", \"POST\", \"PUT\" or \"PATCH\"");
+    }
     if purpose.writes() {
         return among(
             &[Method::POST, Method::PUT, Method::PATCH],

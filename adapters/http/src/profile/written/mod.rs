@@ -75,17 +75,33 @@ pub(in crate::profile) struct Operation {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(in crate::profile) struct Change {
-    pub method: String,
+    /// With `graphql` it can be left out.
+    pub method: Option<String>,
     pub path: Template,
     pub timeout: Option<Span>,
     pub settle: Option<Span>,
-    #[serde(default)]
-    pub rules: Vec<Rule>,
+    pub rules: Option<Vec<Rule>>,
     pub encoding: Option<Codec>,
+    #[serde(default)]
+    pub headers: BTreeMap<String, Template>,
+    /// Sent in place of an amendment's bare payload, which is `{payload}` in it.
+    pub body: Option<Body>,
+    pub graphql: Option<String>,
+    pub variables: Option<Body>,
+    pub answers: Option<Answers>,
+    /// Added to an amendment's payload.
+    #[serde(default)]
+    pub fields: BTreeMap<Pointer, Literal>,
+    /// Fields that an amendment may not have.
+    pub refuse: Option<Vec<Pointer>>,
+    /// The provider clears what an amendment leaves out. It is true of a PUT unless it is set.
+    pub replaces: Option<bool>,
+    /// In place of the read-back's, for an amendment.
+    pub compare: Option<Vec<super::Compare>>,
     /// Of a withdrawal: what a read-back shows once it is gone, and what answers 2xx only while its place can be seen.
     #[serde(default)]
     pub gone: Vec<Rule>,
-    pub witness: Option<Template>,
+    pub witness: Option<Witness>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -228,6 +244,26 @@ impl Create {
             graphql,
             variables,
             encoding: Some(encoding),
+            answers,
+        }
+    }
+}
+
+impl Change {
+    /// `encoding` is the create's.
+    pub fn request(&self, encoding: Codec) -> Request {
+        let Self { method, path, headers, body, graphql, variables, answers, .. } = self.clone();
+        let usual = if encoding.carries_files() || graphql.is_some() { Codec::Json } else { encoding };
+        let encoding = self.encoding.or(Some(usual).filter(|usual| *usual != Codec::Xml || body.is_some()));
+        Request {
+            method,
+            path: Some(path),
+            reads_only: false,
+            headers,
+            body,
+            graphql,
+            variables,
+            encoding,
             answers,
         }
     }

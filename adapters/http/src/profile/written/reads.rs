@@ -212,3 +212,27 @@ pub(in crate::profile) struct ShownFile {
     pub download: Option<Template>,
     pub origin: Option<String>,
 }
+
+read! {
+    /// A witness that is more than a path.
+    WitnessRequest {
+        path: Template,
+    }
+}
+
+/// Answers with a success only while the credential can see the resource's place.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "a path, or a table with the keys of a read")]
+pub(in crate::profile) enum Witness {
+    Path(Template),
+    Request(Box<WitnessRequest>),
+}
+
+impl Witness {
+    pub fn request(&self) -> Request {
+        match self {
+            Self::Path(path) => Request { path: Some(path.clone()), ..Request::default() },
+            Self::Request(table) => table.request(),
+        }
+    }
+}

@@ -27,7 +27,7 @@ pub async fn all(client: &Client, plan: &Plan, as_json: bool) -> anyhow::Result<
 
 /// `None` if it was never recorded.
 async fn cancel(client: &Client, intent_id: &str) -> Result<Option<pb::Transaction>, tonic::Status> {
-    let Some(found) = super::recorded::find(client, intent_id).await? else { return Ok(None) };
+    let Some(found) = crate::changes::find(client, intent_id).await? else { return Ok(None) };
     let request = pb::CancelTransactionRequest { publish_transaction_id: found.publish_transaction_id };
     Ok(client.publish_service().cancel_transaction(request).await?.into_inner().transaction)
 }

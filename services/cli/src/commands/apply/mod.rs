@@ -1,6 +1,7 @@
 //! Publishes a whole file. Each step's intent id follows from the file, so running it again publishes nothing twice.
 
 mod cancel;
+mod edits;
 mod plan;
 mod recorded;
 mod references;
@@ -23,8 +24,8 @@ use self::plan::Plan;
 use self::report::Report;
 use super::publish::SUBMIT_PATIENCE;
 use crate::connection::{Destination, Errand};
-use crate::files;
 use crate::output::Exit;
+use crate::{changes, files};
 
 #[derive(Args)]
 pub struct Apply {
@@ -42,6 +43,12 @@ pub struct Apply {
     /// Instead of publishing, cancel every intent of the file that is unfinished
     #[arg(long, conflicts_with_all = ["wait", "dry_run", "no_wait", "results"])]
     cancel: bool,
+    /// Correct what is published where the file has changed since
+    #[arg(long, conflicts_with = "cancel")]
+    amend: bool,
+    /// Instead of publishing, cancel what is unfinished and take down the rest, the last first
+    #[arg(long, conflicts_with_all = ["cancel", "amend", "results"])]
+    withdraw: bool,
     /// Write each outcome to this CSV file [default for rows: beside the file, as NAME.results.csv]
     #[arg(long, value_name = "FILE")]
     results: Option<PathBuf>,
@@ -53,11 +60,18 @@ pub struct Apply {
 
 impl Apply {
     pub async fn run(self) -> anyhow::Result<Exit> {
-        let plan = Plan::read(&self.file, &self.defaults)?;
+        let mut plan = Plan::read(&self.file, &self.defaults)?;
         if self.cancel {
             let cancel =
                 async |client: &Client| cancel::all(client, &plan, self.destination.connection.json).await;
-            return self.destination.with_client(Errand::Cancel, cancel).await;
+            return self.destination.with_client(Errand::Idle, cancel).await;
+        }
+        if self.withdraw {
+            let errand = if self.dry_run { Errand::Idle } else { Errand::Publish };
+            return self
+                .destination
+                .with_client(errand, async |client: &Client| self.withdraw(client, &plan).await)
+                .await;
         }
         let results =
             self.results.clone().or_else(|| plan.has_rows().then(|| self.file.with_extension("results.csv")));
@@ -71,27 +85,44 @@ impl Apply {
             "--results names the file that is applied"
         );
         let mut report = Report::new(&plan, self.destination.connection.json);
+        let errand = match (self.dry_run, self.amend) {
+            (false, _) => Errand::Publish,
+            (true, true) => Errand::Idle,
+            (true, false) => Errand::Preview,
+        };
         self.destination
-            .with_client(
-                if self.dry_run { Errand::Preview } else { Errand::Publish },
-                async |client: &Client| {
-                    recorded::refuse_respelled(client, &plan).await?;
-                    // Every batch is checked before a file is uploaded or the first batch recorded.
-                    if self.dry_run || plan.batches().len() > 1 || !plan.paths.is_empty() {
-                        let knows_ledger = !self.dry_run || self.destination.previews_know_the_ledger();
-                        check(client, &plan, knows_ledger, self.dry_run.then_some(&report)).await?;
-                    }
-                    if self.dry_run {
-                        return Ok(Exit::Done);
-                    }
-                    upload(client, &plan).await?;
-                    let transactions = self.publish(client, &plan, &mut report).await?;
-                    report.finish(&transactions, results.as_deref())?;
-                    let exit = Exit::of_all(&transactions);
-                    Ok(if self.no_wait && exit == Exit::Active { Exit::Done } else { exit })
-                },
-            )
+            .with_client(errand, async |client: &Client| {
+                recorded::refuse_respelled(client, &plan).await?;
+                let settled = edits::reconcile(client, &mut plan, self.amend).await?;
+                // Every batch is checked before a file is uploaded or the first batch recorded.
+                if self.dry_run || plan.batches().len() > 1 || !plan.paths.is_empty() {
+                    let knows_ledger =
+                        errand != Errand::Preview || self.destination.previews_know_the_ledger();
+                    check(client, &plan, knows_ledger, self.dry_run.then_some(&report)).await?;
+                }
+                if self.dry_run {
+                    return Ok(Exit::Done);
+                }
+                upload(client, &plan).await?;
+                let mut transactions = self.publish(client, &plan, &mut report).await?;
+                settled.into_iter().for_each(|(place, transaction)| transactions.insert(place, transaction));
+                report.finish(&transactions, results.as_deref())?;
+                let exit = Exit::of_all(&transactions);
+                Ok(if self.no_wait && exit == Exit::Active { Exit::Done } else { exit })
+            })
             .await
+    }
+
+    async fn withdraw(&self, client: &Client, plan: &Plan) -> anyhow::Result<Exit> {
+        let steps = edits::recorded(client, plan).await?.into_iter().flatten().collect::<Vec<_>>();
+        anyhow::ensure!(
+            !steps.is_empty(),
+            "none of the file's intents is recorded, so nothing was withdrawn"
+        );
+        let patience =
+            (!self.dry_run).then(|| if self.no_wait { Default::default() } else { self.wait.to_std() });
+        let like = pb::PublishRequest { labels: steps[0].labels.clone(), ..Default::default() };
+        changes::withdraw_all(client, steps, &like, patience, self.destination.connection.json).await
     }
 
     async fn publish(
@@ -179,7 +210,7 @@ async fn upload(client: &Client, plan: &Plan) -> anyhow::Result<()> {
 }
 
 async fn has_ended(client: &Client, request: &pb::PublishRequest) -> bool {
-    let found = recorded::find(client, &request.publish_intent_id).await;
+    let found = changes::find(client, &request.publish_intent_id).await;
     let digests = |files: &std::collections::BTreeMap<String, pb::File>| {
         files.values().map(|file| file.digest.clone()).collect::<Vec<_>>()
     };

@@ -77,6 +77,14 @@ impl Plan {
         Ok(file)
     }
 
+    pub fn remove(&mut self, place: usize) {
+        self.requests.remove(place);
+        match &mut self.origin {
+            Origin::Steps { names, .. } => drop(names.remove(place)),
+            Origin::Rows { lines, .. } => _ = lines.remove(place),
+        }
+    }
+
     /// The requests in as few batches as the limits allow.
     pub fn batches(&self) -> Vec<Range<usize>> {
         let (mut batches, mut start, mut bytes) = (Vec::new(), 0, 0);
@@ -87,7 +95,7 @@ impl Plan {
                 (start, bytes) = (place, request.encoded_len());
             }
         }
-        batches.push(start..self.requests.len());
+        batches.extend((start < self.requests.len()).then_some(start..self.requests.len()));
         batches
     }
 
@@ -115,8 +123,10 @@ impl Plan {
             "provider" | "target_account" => Some("to"),
             "send_after_time" => Some("at"),
             "send_before_time" => Some("not_after"),
-            key => Some(key)
-                .filter(|key| ["operation", "params", "payload", "files", "after", "labels"].contains(key)),
+            key => Some(key).filter(|key| {
+                ["operation", "params", "payload", "files", "after", "labels", "amends", "withdraws"]
+                    .contains(key)
+            }),
         };
         self.error_at(place, key, cause)
     }

@@ -5,19 +5,9 @@ use pubtx_client::Client;
 use pubtx_proto as pb;
 
 use super::plan::Plan;
+use crate::changes::find;
 
 const AT_ONCE: usize = 32;
-
-pub async fn find(client: &Client, intent_id: &str) -> Result<Option<pb::Transaction>, tonic::Status> {
-    let key = Some(pb::get_transaction_request::Key::PublishIntentId(intent_id.to_owned()));
-    match client.publish_service().get_transaction(pb::GetTransactionRequest { key }).await {
-        // An id that is too long was never recorded either.
-        Err(status) if matches!(status.code(), tonic::Code::NotFound | tonic::Code::InvalidArgument) => {
-            Ok(None)
-        }
-        found => Ok(found?.into_inner().transaction),
-    }
-}
 
 /// Turning a step's one account or file into a list changes its intent id, which would publish it again.
 pub async fn refuse_respelled(client: &Client, plan: &Plan) -> anyhow::Result<()> {

@@ -13,9 +13,6 @@ use super::plan::Plan;
 use crate::output::{Exit, print_json, print_table, safe, say};
 use crate::{show, terminal};
 
-/// Of rows that need a person.
-const MAX_NAMED: usize = 10;
-
 pub struct Report {
     as_json: bool,
     /// Rows are counted, and steps are shown one by one.
@@ -43,12 +40,13 @@ impl Report {
         preview: &pb::RequestPreview,
     ) -> anyhow::Result<()> {
         if !self.as_json {
-            say!(
-                "== {}: {} at {}",
-                safe(&request.publish_intent_id),
-                safe(&request.operation),
-                safe(&format!("{}/{}", request.provider, request.target_account))
-            );
+            let deed = match request.subject() {
+                Some(subject) => {
+                    format!("{} {subject}", if request.is_withdrawal() { "withdraws" } else { "amends" })
+                }
+                None => format!("{} at {}/{}", request.operation, request.provider, request.target_account),
+            };
+            say!("== {}: {}", safe(&request.publish_intent_id), safe(&deed));
             let taken =
                 request.inputs.iter().map(|input| format!("{} of {}", input.output, input.publish_intent_id));
             let rows = [
@@ -109,20 +107,7 @@ impl Report {
         } else {
             show::steps(transactions)?;
         }
-        // One that was cancelled for another's sake has nothing of its own to say.
-        let troubled = transactions.iter().filter(|one| {
-            !matches!(Exit::of(one), Exit::Done | Exit::Active)
-                && one.reason() != pb::Reason::PrerequisiteFailed
-        });
-        for one in troubled.take(MAX_NAMED) {
-            say!(
-                "\n{}: {}\n  {}\n  {}",
-                safe(&one.publish_intent_id),
-                show::headline(one),
-                safe(&one.explanation),
-                safe(&one.next_step)
-            );
-        }
+        show::troubles(transactions)?;
         let published = transactions.iter().filter(|one| Exit::of(one) == Exit::Done).count();
         say!("\n{published} of {} published.", transactions.len());
         if let Some(path) = written.transpose()?.and(results) {

@@ -13,7 +13,7 @@ use super::plan::{Origin, Plan};
 use crate::connection::{Target, parse_pair};
 use crate::when;
 
-const COLUMNS: &str = "intent, to, operation, payload, payload.NAME, params.NAME, files.NAME, labels.NAME, after, at, not_after and approval";
+const COLUMNS: &str = "intent, to, operation, payload, payload.NAME, params.NAME, files.NAME, labels.NAME, amends, withdraws, after, at, not_after and approval";
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
 #[derive(Args, Default, PartialEq)]
@@ -174,6 +174,11 @@ fn request(cells: Cells, defaults: &Defaults, plan: &mut Plan) -> Result<pb::Pub
             ("to", "") => to = Some(value),
             ("operation", "") => request.operation = value,
             ("approval", "") => request.approval_ref = value,
+            ("amends" | "withdraws", "") if request.change.is_some() => {
+                return Err("a row amends or withdraws, not both".into());
+            }
+            ("amends", "") => request.change = Some(pb::publish_request::Change::Amends(value)),
+            ("withdraws", "") => request.change = Some(pb::publish_request::Change::Withdraws(value)),
             ("after", "") => request.after.push(value),
             ("at", "") => request.send_after_time = Some(when::parse(&value)?),
             ("not_after", "") => request.send_before_time = Some(when::parse(&value)?),
@@ -202,13 +207,14 @@ fn request(cells: Cells, defaults: &Defaults, plan: &mut Plan) -> Result<pb::Pub
     if request.publish_intent_id.is_empty() {
         return Err("the row has no `intent`: an id that stays with it when rows are added or sorted".into());
     }
+    request.payload = whole.map(|payload| payload.canonical()).unwrap_or_default();
+    // The flags for rows that leave things out are not meant for it.
+    if request.change.is_some() {
+        request.params.retain(|name, _| seen.contains(&("params".into(), name.clone())));
+        return Ok(pb::PublishRequest { operation: String::new(), ..request });
+    }
     let Target { provider, account } =
         Target::parse_account(&to.ok_or("the row has no `to`; add the column, or pass --to")?)
             .map_err(|cause| format!("`to`: {cause}"))?;
-    Ok(pb::PublishRequest {
-        provider,
-        target_account: account,
-        payload: whole.map(|payload| payload.canonical()).unwrap_or_default(),
-        ..request
-    })
+    Ok(pb::PublishRequest { provider, target_account: account, ..request })
 }

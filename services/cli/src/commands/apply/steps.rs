@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use pubtx_config::{FileError, TomlFile};
 use pubtx_proto as pb;
+use pubtx_proto::publish_request::Change;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -31,8 +32,12 @@ struct Publication {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Step {
-    to: Names,
+    to: Option<Names>,
+    #[serde(default)]
     operation: String,
+    /// In place of `to` and `operation`: the step whose resource it corrects, or removes.
+    amends: Option<String>,
+    withdraws: Option<String>,
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, serde_json::Value>")]
     params: toml::Table,
@@ -90,7 +95,7 @@ impl Step {
             .values()
             .chain(&self.payload)
             .flat_map(steps_in)
-            .chain(self.after().iter().map(String::as_str))
+            .chain(self.after().iter().chain(&self.amends).chain(&self.withdraws).map(String::as_str))
     }
 }
 
@@ -153,11 +158,20 @@ impl Reader<'_> {
         plan: &mut Plan,
     ) -> Result<Vec<pb::PublishRequest>, FileError> {
         let (with_files, mut requests) = (self.with_files(self.request(earlier)?, plan)?, Vec::new());
-        for to in self.step.to.all() {
+        let accounts = match (&self.step.to, &self.step.amends, &self.step.withdraws) {
+            (Some(accounts), None, None) => accounts,
+            (None, Some(subject), None) => {
+                return self.changes(&with_files, ("amends", subject, Change::Amends), earlier);
+            }
+            (None, None, Some(subject)) => {
+                return self.changes(&with_files, ("withdraws", subject, Change::Withdraws), earlier);
+            }
+            _ => return Err(self.error("to", "a step has exactly one of `to`, `amends` and `withdraws`")),
+        };
+        for to in accounts.all() {
             let Target { provider, account } =
                 Target::parse_account(to).map_err(|cause| self.error("to", cause))?;
-            let suffix =
-                if matches!(self.step.to, Names::Several(_)) { format!("/{to}") } else { String::new() };
+            let suffix = if matches!(accounts, Names::Several(_)) { format!("/{to}") } else { String::new() };
             requests.extend(with_files.iter().cloned().map(|request| pb::PublishRequest {
                 publish_intent_id: format!("{}{suffix}", request.publish_intent_id),
                 provider: provider.clone(),
@@ -177,6 +191,30 @@ impl Reader<'_> {
             );
         }
         if requests.is_empty() { Err(self.error("to", "name at least one account")) } else { Ok(requests) }
+    }
+
+    /// One for each of the subject's intents.
+    fn changes(
+        &self,
+        like: &[pb::PublishRequest],
+        (key, subject, change): (&str, &str, fn(String) -> Change),
+        earlier: &BTreeMap<String, Vec<String>>,
+    ) -> Result<Vec<pb::PublishRequest>, FileError> {
+        let subjects =
+            earlier.get(subject).ok_or_else(|| self.error(key, format!("there is no step {subject:?}")))?;
+        let step_id = format!("{}/{subject}", self.publication.name);
+        let each = subjects.iter().flat_map(|intent_id| like.iter().map(move |request| (intent_id, request)));
+        Ok(each
+            .map(|(intent_id, request)| pb::PublishRequest {
+                publish_intent_id: [
+                    &request.publish_intent_id,
+                    intent_id.strip_prefix(&step_id).unwrap_or_default(),
+                ]
+                .concat(),
+                change: Some(change(intent_id.clone())),
+                ..request.clone()
+            })
+            .collect())
     }
 
     fn request(&self, earlier: &BTreeMap<String, Vec<String>>) -> Result<pb::PublishRequest, FileError> {

@@ -99,6 +99,8 @@ fn verified_as(model: &Record, resource_id: String) -> Option<Transaction> {
         manual_resend: false,
         closes_unverifiable: false,
         must_hand_over: false,
+        needs_approval: false,
+        submitter: "caller",
         schedule: Default::default(),
         caller_permitted: true,
         pauses: &[],

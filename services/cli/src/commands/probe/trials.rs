@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::bail;
 use futures_util::future::join_all;
-use pubtx_contract::{Answer, Backoff, Call, Class, Method, ReadBack, Span, Time, Unmetered};
+use pubtx_contract::{Answer, Backoff, Call, Class, Method, ReadBack, Scan, Span, Time, Unmetered};
 use serde::Serialize;
 use tokio::time::sleep;
 
@@ -56,8 +56,7 @@ fn bound(name: &str, span: Option<Span>) -> String {
 }
 
 pub fn told(answer: &Answer) -> String {
-    let what =
-        answer.resource_id.as_ref().map_or(answer.detail.chars().take(80).collect(), |id| format!("id {id}"));
+    let what = answer.resource_id.as_ref().map_or(answer.detail.clone(), |id| format!("id {id}"));
     format!("{}, HTTP {}, {what}", answer.class.name(), answer.status)
 }
 
@@ -82,26 +81,26 @@ pub async fn run(session: &Session, fill: u16, watch: Span) -> anyhow::Result<Ve
     if answer.class != Class::Accepted {
         bail!("the first create was not accepted ({}), so nothing else was tried", told(&answer));
     }
-    let mut id = answer.resource_id;
+    let (mut id, mut is_lookup_blind) = (answer.resource_id, false);
     if outline.has_lookup {
         let (found, last_miss) =
             await_listing(session, &first, answered_at, watch + outline.lag.unwrap_or_default()).await;
         let is_ours = found.is_some() && (id.is_none() || found == id);
-        findings.push(finding(
-            "Does the marker survive?",
-            "the lookup finds it",
-            found.as_ref().map_or("never found".into(), |id| format!("found as {id}")),
-            Some(is_ours),
-        ));
-        let observed = last_miss.map_or("found by the first look".into(), |miss| {
-            format!("still missing after {} ms", miss.as_millis())
-        });
-        findings.push(finding(
-            "How far does the lookup lag?",
-            bound("lag", outline.lag),
-            observed,
-            outline.lag.map(|lag| last_miss.is_none_or(|miss| miss <= lag)),
-        ));
+        let question =
+            if outline.has_unique_name { "Is it found by its name?" } else { "Does the marker survive?" };
+        let observed = match &found {
+            Some(id) => format!("found as {id}"),
+            None => format!("never found: {}", why_not_found(&session.look_up(&first).await)),
+        };
+        findings.push(finding(question, "the lookup finds it", observed, Some(is_ours)));
+        let observed = match (&found, last_miss) {
+            (None, _) => "not measured, as it was never found".into(),
+            (_, Some(miss)) => format!("still missing after {} ms", miss.as_millis()),
+            (_, None) => "found by the first look".into(),
+        };
+        let is_kept = found.as_ref().and(outline.lag).map(|lag| last_miss.is_none_or(|miss| miss <= lag));
+        findings.push(finding("How far does the lookup lag?", bound("lag", outline.lag), observed, is_kept));
+        is_lookup_blind = found.is_none();
         id = id.or(found);
     }
     findings.push(reads_back("Does plain text read back?", session, &first, id.as_deref()).await);
@@ -121,8 +120,21 @@ pub async fn run(session: &Session, fill: u16, watch: Span) -> anyhow::Result<Ve
     if matches!(outline.method, Method::ProviderKey | Method::UniqueName) {
         findings.extend(repeats(session, &first, id).await?);
     }
-    findings.push(hang_ups(session, usual_time, watch).await?);
+    let mut late_writes = hang_ups(session, usual_time, watch).await?;
+    if is_lookup_blind {
+        (late_writes.observed, late_writes.verdict) =
+            ("not measured, as the lookup finds nothing".into(), Verdict::Noted);
+    }
+    findings.push(late_writes);
     Ok(findings)
+}
+
+fn why_not_found(scan: &Scan) -> String {
+    match (&scan.foreign_marker, &scan.incomplete) {
+        (Some(account), _) => format!("its marker is listed under the account {account:?}"),
+        (_, Some(miss)) => [&*miss.detail, &miss.quote].join(": ").trim_end_matches(": ").to_owned(),
+        _ => "no listed item has its marker".into(),
+    }
 }
 
 /// The id once it is listed, and how long after `since` the last complete scan missed it.
@@ -153,7 +165,9 @@ async fn reads_back(question: &'static str, session: &Session, sample: &Sample, 
     let problem = match id {
         None => "the provider gave no id".into(),
         Some(id) => match session.read_back(sample, id).await {
-            ReadBack::Unavailable(miss) => miss.detail,
+            ReadBack::Unavailable(miss) => {
+                [miss.detail, miss.quote].join(": ").trim_end_matches(": ").to_owned()
+            }
             ReadBack::Read(reading) => {
                 let failed = reading.checks.iter().filter(|check| !check.passed);
                 failed

@@ -1,0 +1,203 @@
+//! Going back to a published resource, to change it or to audit it. The operation is narrowed to the errand, and
+//! then sent, read and compared by the same code as a create.
+
+use std::sync::Arc;
+
+use pubtx_contract::{ChangeKind, Contract, Invalid, Json, Key, Method, Revisit, Subject, Terms};
+
+use crate::adapter::contract;
+use crate::payload;
+use crate::profile::{Change, Operation, ReadBack};
+use crate::requester::Requester;
+use crate::revisited::{Revisited, Write};
+use crate::template::{Template, Values, Variable};
+
+pub(crate) fn prepare(
+    mut requester: Requester,
+    subject: &Subject,
+    revisit: Revisit,
+) -> Result<Revisited, Invalid> {
+    let operation = requester.operation.clone();
+    requester.files = subject.intent.files.clone();
+    requester.chosen_id = subject.resource_id.clone().unwrap_or_else(|| stand_in_id(&operation));
+    let mut first = subject.payload.clone().unwrap_or(Json::Null);
+    if let Revisit::Audit { amendments } = &revisit {
+        let replaces = operation.amend.as_ref().is_some_and(|amend| amend.replaces);
+        for amendment in amendments.iter().filter(|_| subject.payload.is_some()) {
+            if replaces { first = amendment.clone() } else { first.merge(amendment) }
+        }
+    }
+    if subject.payload.is_some() {
+        payload::add_fields(&operation, &mut first, &requester.values())?;
+        payload::add_key(&operation, &mut first, &requester.key)?;
+    }
+    let read_back =
+        operation.read_back.as_ref().ok_or_else(|| Invalid::new("operation", "has no read-back"))?;
+    let named =
+        requester.remember(&first).and_then(|()| requester.request(&read_back.endpoint, &requester.values()));
+    named.map_err(|invalid| match subject.payload {
+        Some(_) => invalid,
+        None => Invalid::new("payload", "of the subject names its resource, and retention has dropped it"),
+    })?;
+    match revisit {
+        Revisit::Audit { .. } => Ok(audit(requester, first)),
+        Revisit::Change { kind, key, payload } => {
+            let table = if kind == ChangeKind::Amend { &operation.amend } else { &operation.withdraw };
+            let unfit = || {
+                Invalid::new(
+                    kind.field(),
+                    format!(
+                        "names an intent of the operation {:?}, whose profile has no such change",
+                        subject.intent.operation
+                    ),
+                )
+            };
+            let table = table.as_ref().ok_or_else(unfit)?;
+            if kind == ChangeKind::Amend {
+                require_whole(table, subject, &payload)?;
+            }
+            change(
+                requester,
+                table,
+                key,
+                if kind == ChangeKind::Amend { Aim::Amend(payload) } else { Aim::Withdraw(first) },
+            )
+        }
+    }
+}
+
+enum Aim {
+    Amend(Json),
+    /// With the subject's payload, for placeholders.
+    Withdraw(Json),
+}
+
+/// It has as many parts as any of the operation's requests takes.
+fn stand_in_id(operation: &Operation) -> String {
+    let writes = operation.amend.iter().chain(&operation.withdraw).map(|change| &change.write.endpoint);
+    let variables = writes
+        .chain(operation.read_back.iter().map(|read_back| &read_back.endpoint))
+        .flat_map(|endpoint| endpoint.variables());
+    let last =
+        variables.filter_map(|variable| if let Variable::Id(part) = variable { *part } else { None }).max();
+    vec!["0"; last.unwrap_or(0).min(16) + 1].join(":")
+}
+
+fn require_whole(amend: &Change, subject: &Subject, payload: &Json) -> Result<(), Invalid> {
+    let Some(Json::Object(members)) = subject.payload.as_ref().filter(|_| amend.replaces) else {
+        return Ok(());
+    };
+    let lost = members.keys().map(|name| Json::pointer_to(name)).find(|pointer| {
+        payload.at(pointer).is_none() && !amend.write.refuse.iter().any(|refused| **refused == **pointer)
+    });
+    lost.map_or(Ok(()), |pointer| {
+        Err(Invalid::new(
+            "payload",
+            format!("lacks {pointer}, which the provider would clear; repeat it, or give it as null"),
+        ))
+    })
+}
+
+/// Keeps the checks that `payload` has something to say about.
+fn narrow(read_back: &mut ReadBack, payload: &Json) {
+    let has = |pointer: &str| payload.at(pointer).is_some_and(|value| *value != Json::Null);
+    read_back.compare.retain(|compare| has(&compare.sent));
+    read_back
+        .require
+        .retain(|(_, wanted)| wanted.templates().into_iter().flat_map(Template::payload_pointers).all(has));
+}
+
+fn audit(mut requester: Requester, wanted: Json) -> Revisited {
+    let operation = Arc::make_mut(&mut requester.operation);
+    operation.read_back.iter_mut().for_each(|read_back| narrow(read_back, &wanted));
+    // A name that is unique has no second copy.
+    operation.lookup.take_if(|lookup| lookup.list().is_none());
+    let contract = Contract {
+        timeout: operation.create.timeout,
+        lookup: operation.lookup.as_ref().map(|lookup| lookup.promise),
+        read_back: operation.read_back.is_some(),
+        secret_owner: requester.secret_owner(),
+        ..Contract::default()
+    };
+    Revisited { requester, contract, wanted, write: None, latest: Json::Null.into() }
+}
+
+fn change(mut requester: Requester, table: &Change, key: Key, aim: Aim) -> Result<Revisited, Invalid> {
+    let mut operation = Operation::clone(&requester.operation);
+    let (timeout, settle) =
+        (table.timeout.unwrap_or(operation.create.timeout), table.settle.or(operation.create.settle));
+    operation.create = table.write.clone();
+    (operation.create.timeout, operation.create.settle) = (timeout, settle);
+    (operation.key, operation.lookup, operation.poll) = (None, None, None);
+    if let Some(read_back) = &mut operation.read_back {
+        read_back.files.clear();
+        table.compare.iter().for_each(|compare| read_back.compare.clone_from(compare));
+    }
+    let (wanted, payload) = match aim {
+        Aim::Amend(payload) => {
+            amendment(&mut operation, table, payload, &requester.values()).map(|sent| (sent.clone(), sent))?
+        }
+        Aim::Withdraw(payload) => {
+            operation.read_back.iter_mut().for_each(|read_back| narrow(read_back, &Json::Null));
+            (Json::Null, payload)
+        }
+    };
+    let (key, endpoint) = (operation.spell(key), operation.create.endpoint.clone());
+    requester.operation = operation.into();
+    let mut stand_ins = Json::Null;
+    for variable in endpoint.variables() {
+        if let Variable::Read(pointer) = variable {
+            stand_ins.slot(pointer).into_iter().for_each(|slot| *slot = Json::String("0".into()));
+        }
+    }
+    let shown = requester.request(
+        &endpoint,
+        &Values { key: &key, payload: &payload, read: &stand_ins, ..requester.values() },
+    )?;
+    requester.credential.check(&shown).map_err(|problem| Invalid::new("target_account", problem))?;
+    let of_create = contract(&requester, &shown);
+    let terms = Terms { method: Method::HarmlessRepeat, key: key.clone(), ..Terms::clone(&of_create.terms) };
+    // The subject's files are not sent again.
+    let contract = Contract { terms: terms.into(), timeout, transfer: Default::default(), ..of_create };
+    Ok(Revisited {
+        requester,
+        contract,
+        wanted,
+        write: Some(Write { key, payload, shown }),
+        latest: Json::Null.into(),
+    })
+}
+
+/// The payload as it is sent. `values.key` is the subject's.
+fn amendment(
+    operation: &mut Operation,
+    table: &Change,
+    mut payload: Json,
+    values: &Values<'_>,
+) -> Result<Json, Invalid> {
+    payload::check(operation, &payload)?;
+    if let Some(read_back) = &mut operation.read_back {
+        let all = Vec::from_iter(read_back.compare.iter().map(|compare| compare.sent.to_string()));
+        narrow(read_back, &payload);
+        let mut required = read_back
+            .require
+            .iter()
+            .flat_map(|(_, wanted)| wanted.templates())
+            .flat_map(Template::payload_pointers);
+        if read_back.compare.is_empty() && required.next().is_none() {
+            return Err(Invalid::new(
+                "payload",
+                format!("has none of the fields that the read-back compares: {}", all.join(", ")),
+            ));
+        }
+    }
+    payload::add_fields(operation, &mut payload, values)?;
+    // A provider may replace a member whole, so giving any part of it could wipe a marker inside.
+    let field = operation.marker.as_ref().and_then(|marker| marker.field.as_ref());
+    let member =
+        field.map(|field| field.match_indices('/').nth(1).map_or(&**field, |(end, _)| &field[..end]));
+    if member.is_some_and(|member| table.replaces || payload.at(member).is_some()) {
+        payload::add_key(operation, &mut payload, values.key)?;
+    }
+    Ok(payload)
+}

@@ -1,0 +1,129 @@
+//! A change or an audit, ready for each of its requests.
+
+use std::time::Instant;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use pubtx_contract::{
+    Answer, Call, Check, CheckKind, Class, Contract, Format, Gone, Identified, Json, Miss, Prepared, Preview,
+    ReadBack, Reading, Scan, Search, sha256_label,
+};
+
+use crate::request::Request;
+use crate::requester::{Reply, Requester};
+use crate::template::Values;
+
+pub(crate) struct Revisited {
+    pub requester: Requester,
+    pub contract: Contract,
+    /// What a read is held against.
+    pub wanted: Json,
+    /// `None` in an audit.
+    pub write: Option<Write>,
+    /// The resource as it was last read, for a change that has to name its revision.
+    pub latest: Mutex<Json>,
+}
+
+pub(crate) struct Write {
+    /// The change's own.
+    pub key: String,
+    pub payload: Json,
+    /// With stand-ins for what it takes from the read.
+    pub shown: Request,
+}
+
+impl Revisited {
+    async fn read(&self, id: &str, call: &dyn Call) -> Result<Reading, Miss> {
+        let requester = &self.requester;
+        let reply = requester.fetch(id, call).await?;
+        if let Some(gone) = self.gone(&reply, call).await? {
+            let body = reply.response.quote(&reply.credential.scrubber);
+            let observed = format!("answered {}", reply.response.status);
+            let check = Check {
+                kind: CheckKind::State,
+                subject: "gone".into(),
+                expected: "gone".into(),
+                observed,
+                passed: true,
+            };
+            return Ok(Reading {
+                method: requester.read_back_method(),
+                checks: vec![check],
+                body_hash: sha256_label(body.as_bytes()),
+                body,
+                gone: Some(gone),
+                age: reply.response.age(),
+                ..Reading::default()
+            });
+        }
+        let root = requester.operation.read_back.as_ref().map_or("", |read_back| &read_back.root);
+        *self.latest.lock() = reply.response.at(root).cloned().unwrap_or(Json::Null);
+        requester.compare(id, reply, || self.wanted.clone(), call).await
+    }
+
+    async fn gone(&self, reply: &Reply<'_>, call: &dyn Call) -> Result<Option<Gone>, Miss> {
+        let (requester, response) = (&self.requester, &reply.response);
+        let says_so = |removal: &&crate::profile::Removal| {
+            removal.gone.iter().any(|gone| response.is_providers_own(gone))
+        };
+        let Some(removal) = requester.operation.removal.as_ref().filter(says_so) else { return Ok(None) };
+        // Some providers put their errors in a success.
+        let is_error = !response.is_whole()
+            || requester.meaning_of(response).is_some_and(|class| class != Class::Accepted);
+        let Some(witness) = removal.witness.as_ref().filter(|_| is_error) else {
+            return Ok(Some(if is_error { Gone::Unwitnessed } else { Gone::Tombstone }));
+        };
+        let seen = requester.read(requester.request(witness, &requester.values())?, call).await?;
+        let is_refused = requester.meaning_of(&seen.response).is_some_and(|class| class != Class::Accepted);
+        if seen.response.is_whole() && seen.response.json.is_some() && !is_refused {
+            return Ok(Some(Gone::Witnessed));
+        }
+        let miss = seen.miss("it is an error");
+        Err(Miss {
+            detail: format!("it reads as gone, but the credential may have lost its access: {}", miss.detail),
+            ..miss
+        })
+    }
+}
+
+#[async_trait]
+impl Prepared for Revisited {
+    fn contract(&self) -> &Contract {
+        &self.contract
+    }
+
+    fn preview(&self) -> Preview {
+        self.write.as_ref().map(|write| self.requester.credential.show(&write.shown)).unwrap_or_default()
+    }
+
+    async fn create(&self, deadline: Instant, call: &dyn Call) -> Answer {
+        let Some(Write { key, payload, shown }) = &self.write else {
+            return Answer::silent(Class::NotSent, "an audit only reads");
+        };
+        let read = self.latest.lock().clone();
+        let request = match self
+            .requester
+            .request(&shown.endpoint, &Values { key, payload, read: &read, ..self.requester.values() })
+        {
+            Ok(request) => request,
+            Err(invalid) => return Answer::silent(Class::NotSent, invalid.to_string()),
+        };
+        let mut answer = self.requester.create(&request, deadline, call).await;
+        if answer.class == Class::Accepted && answer.format == Format::Providers {
+            answer.detail.clear();
+        }
+        answer
+    }
+
+    async fn read_back(&self, resource_id: &str, call: &dyn Call) -> ReadBack {
+        self.read(resource_id, call).await.map_or_else(ReadBack::Unavailable, ReadBack::Read)
+    }
+
+    async fn look_up(&self, search: Search, call: &dyn Call) -> Scan {
+        self.requester.look_up(search, || self.wanted.clone(), call).await
+    }
+
+    async fn identify(&self, call: &dyn Call) -> Identified {
+        self.requester.identify(call).await
+    }
+}

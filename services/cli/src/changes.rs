@@ -1,0 +1,178 @@
+//! The changes that the command line makes up itself. Their ids follow from their subjects', so a command that is
+//! run again repeats them.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use pubtx_client::{Client, Error};
+use pubtx_proto as pb;
+use pubtx_proto::get_transaction_request::Key;
+
+use crate::commands::SUBMIT_PATIENCE;
+use crate::output::{Exit, print_json, safe, say};
+use crate::show;
+
+async fn get(client: &Client, key: Key) -> Result<Option<pb::Transaction>, tonic::Status> {
+    match client.publish_service().get_transaction(pb::GetTransactionRequest { key: Some(key) }).await {
+        // An id that is too long was never recorded either.
+        Err(status) if matches!(status.code(), tonic::Code::NotFound | tonic::Code::InvalidArgument) => {
+            Ok(None)
+        }
+        found => Ok(found?.into_inner().transaction),
+    }
+}
+
+/// One of the caller's own intents.
+pub async fn find(client: &Client, intent_id: &str) -> Result<Option<pb::Transaction>, tonic::Status> {
+    get(client, Key::PublishIntentId(intent_id.to_owned())).await
+}
+
+/// By its intent id or its transaction id.
+pub async fn subject(client: &Client, name: &str) -> anyhow::Result<pb::Transaction> {
+    if let Some(own) = find(client, name).await? {
+        return Ok(own);
+    }
+    let found = get(client, Key::PublishTransactionId(name.to_owned()))
+        .await?
+        .with_context(|| format!("you have no intent or transaction {name:?}"))?;
+    // An operator sees others' too, and may have an intent of the same id.
+    let own = find(client, &found.publish_intent_id)
+        .await?
+        .filter(|own| own.publish_transaction_id == found.publish_transaction_id);
+    own.with_context(|| format!("{name} is {}'s, and only its own caller can change it", found.caller))
+}
+
+pub fn numbered(intent_id: &str, word: &str, number: usize) -> String {
+    format!("{intent_id}#{word}-{number}")
+}
+
+/// Those of `INTENT#WORD-1`, `-2` and so on that are recorded.
+pub async fn series(
+    client: &Client,
+    intent_id: &str,
+    word: &str,
+) -> Result<Vec<pb::Transaction>, tonic::Status> {
+    let mut found = Vec::new();
+    while let Some(next) = find(client, &numbered(intent_id, word, found.len() + 1)).await? {
+        found.push(next);
+    }
+    Ok(found)
+}
+
+/// Repeats the latest withdrawal, unless that has ended unverified. Says whether it is a repeat.
+pub async fn withdrawal(
+    client: &Client,
+    subject: &str,
+    like: &pb::PublishRequest,
+) -> Result<(pb::PublishRequest, bool), tonic::Status> {
+    let earlier = series(client, subject, "withdrawal").await?;
+    let standing =
+        earlier.last().filter(|last| last.phase() != pb::Phase::Final || last.state() == pb::State::Verified);
+    let request = pb::PublishRequest {
+        publish_intent_id: numbered(subject, "withdrawal", earlier.len() + usize::from(standing.is_none())),
+        change: Some(pb::publish_request::Change::Withdraws(subject.to_owned())),
+        after: standing.map_or(&like.after, |standing| &standing.after).clone(),
+        ..like.clone()
+    };
+    Ok((request, standing.is_some()))
+}
+
+/// Cancels what is unfinished of `steps`, and withdraws the rest in reverse order, each after the one before. With no
+/// `patience` it only shows the requests.
+pub async fn withdraw_all(
+    client: &Client,
+    mut steps: Vec<pb::Transaction>,
+    like: &pb::PublishRequest,
+    patience: Option<Duration>,
+    as_json: bool,
+) -> anyhow::Result<Exit> {
+    steps.retain(|step| !step.is_withdrawal());
+    if let Some(patience) = patience {
+        stop(client, &mut steps, patience).await?;
+    }
+    let (mut requests, mut exit) = (Vec::<pb::PublishRequest>::new(), Exit::Done);
+    for step in
+        steps.iter().rev().filter(|step| step.subject().is_none() && step.effect() != pb::Effect::None)
+    {
+        let (mut request, is_repeat) = withdrawal(client, &step.publish_intent_id, like).await?;
+        let cause = match client.preview(std::slice::from_ref(&request)).await {
+            Err(Error::Refused(status))
+                if pubtx_client::error_field(&status).is_some_and(|field| field.ends_with("withdraws")) =>
+            {
+                "its operation has no withdrawal"
+            }
+            _ if Exit::of(step) != Exit::Done => {
+                exit = Exit::Held;
+                "it may be published, but is not confirmed; resolve it, and run this again"
+            }
+            previews => {
+                previews?
+                    .iter()
+                    .filter(|_| patience.is_none())
+                    .try_for_each(|preview| show::preview(preview, as_json))?;
+                request.after.extend(
+                    requests.last().filter(|_| !is_repeat).map(|before| before.publish_intent_id.clone()),
+                );
+                requests.push(request);
+                continue;
+            }
+        };
+        eprintln!("{} stays: {cause}.", safe(&step.publish_intent_id));
+    }
+    let Some(patience) = patience else { return Ok(Exit::Done) };
+    let mut done = Vec::new();
+    for batch in requests.chunks(pb::MAX_BATCH_REQUESTS) {
+        done.push((batch, client.submit_batch(batch, SUBMIT_PATIENCE).await?));
+    }
+    let mut withdrawals = Vec::new();
+    for (batch, submitted) in done {
+        let outcomes = if patience.is_zero() {
+            submitted
+        } else {
+            client.follow_batch(batch, patience, |_| {}).await.unwrap_or(submitted)
+        };
+        withdrawals.extend(outcomes.iter().map(|outcome| outcome.transaction().clone()));
+    }
+    if as_json {
+        withdrawals.iter().try_for_each(|withdrawal| print_json("Transaction", withdrawal))?;
+    } else {
+        show::steps(&withdrawals)?;
+        show::troubles(&withdrawals)?;
+        say!(
+            "\n{} of {} withdrawn.",
+            withdrawals.iter().filter(|one| Exit::of(one) == Exit::Done).count(),
+            withdrawals.len()
+        );
+    }
+    Ok(Some(Exit::of_all(&withdrawals))
+        .filter(|of_all| *of_all != Exit::Done && !(patience.is_zero() && *of_all == Exit::Active))
+        .unwrap_or(exit))
+}
+
+/// The latest go first, so that none is released by an earlier one that ends meanwhile. One that was under way is
+/// then waited for.
+async fn stop(client: &Client, steps: &mut [pb::Transaction], patience: Duration) -> anyhow::Result<()> {
+    for step in steps.iter_mut().rev().filter(|step| step.phase() != pb::Phase::Final) {
+        let request =
+            pb::CancelTransactionRequest { publish_transaction_id: step.publish_transaction_id.clone() };
+        *step = client
+            .publish_service()
+            .cancel_transaction(request)
+            .await?
+            .into_inner()
+            .transaction
+            .unwrap_or_default();
+    }
+    let follow = async {
+        for step in steps.iter_mut().filter(|step| step.phase() == pb::Phase::Active) {
+            let request =
+                pb::WatchTransactionRequest { publish_transaction_id: step.publish_transaction_id.clone() };
+            let mut versions = client.publish_service().watch_transaction(request).await?.into_inner();
+            while let Some(version) = versions.message().await?.and_then(|response| response.transaction) {
+                *step = version;
+            }
+        }
+        anyhow::Ok(())
+    };
+    tokio::time::timeout(patience, follow).await.unwrap_or(Ok(()))
+}

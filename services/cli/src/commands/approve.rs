@@ -1,0 +1,117 @@
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use clap::Args;
+use pubtx_client::Client;
+use pubtx_proto as pb;
+
+use super::evidence;
+use crate::connection::Connection;
+use crate::filter::Filter;
+use crate::output::{Exit, print_json, say};
+use crate::{show, terminal};
+
+#[derive(Args)]
+pub struct Approve {
+    /// Transaction ids [default: every one that waits and matches the filter]
+    ids: Vec<String>,
+    /// Also the other steps of their publications
+    #[arg(long, requires = "ids")]
+    publication: bool,
+    /// With no id and no filter: every one that waits
+    #[arg(long, conflicts_with = "ids")]
+    all: bool,
+    /// Why; kept in each history with your name
+    #[arg(long, required_unless_present = "dry_run")]
+    note: Option<String>,
+    /// Save their files in this folder first, to look at
+    #[arg(long, value_name = "FOLDER")]
+    save_files: Option<PathBuf>,
+    /// Show the requests, and stop
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+    #[command(flatten)]
+    filter: Filter,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Approve {
+    pub async fn run(mut self) -> anyhow::Result<Exit> {
+        let has_filter = self.filter != Filter::default();
+        ensure!(!has_filter || self.ids.is_empty(), "give transaction ids or a filter, not both");
+        ensure!(
+            has_filter || self.all || !self.ids.is_empty(),
+            "give transaction ids, a filter such as --provider, or --all"
+        );
+        let (client, mut approvals) = (self.connection.open().await?, Vec::new());
+        for id in self.named(&client).await? {
+            let evidence = evidence::fetch(&client, &id).await?;
+            let one = evidence.transaction.clone().unwrap_or_default();
+            if !self.connection.json {
+                evidence::show_request(&evidence)?;
+                say!();
+            } else if self.dry_run {
+                print_json("GetEvidenceResponse", &evidence)?;
+            }
+            if let Some(folder) = &self.save_files {
+                evidence::save_files(&client, &one, folder).await?;
+            }
+            approvals.push(pb::Approval { publish_transaction_id: id, payload_hash: one.payload_hash });
+        }
+        if approvals.is_empty() {
+            eprintln!("Nothing of that is waiting for an approval.");
+        }
+        if self.dry_run || approvals.is_empty() {
+            return Ok(Exit::Done);
+        }
+        if !self.yes {
+            terminal::confirm(&format!("Allow these {} to be sent?", approvals.len()), "yes")?;
+        }
+        let request = pb::ApproveTransactionsRequest { approvals, note: self.note.unwrap_or_default() };
+        let approved = client.operator_service().approve_transactions(request).await?.into_inner();
+        if self.connection.json {
+            print_json("ApproveTransactionsResponse", &approved)?;
+        } else {
+            show::steps(&approved.transactions)?;
+            say!("\n{} approved.", approved.transactions.len());
+        }
+        Ok(Exit::Done)
+    }
+
+    async fn named(&mut self, client: &Client) -> anyhow::Result<Vec<String>> {
+        if !self.ids.is_empty() && !self.publication {
+            return Ok(self.ids.clone());
+        }
+        let mut found = Vec::new();
+        for id in &self.ids {
+            let request = pb::GetPublicationRequest { publish_transaction_id: id.clone() };
+            found.extend(client.publish_service().get_publication(request).await?.into_inner().steps);
+        }
+        if self.ids.is_empty() {
+            let filter = pb::TransactionFilter {
+                reasons: vec![pb::Reason::NeedsApproval.into()],
+                ..std::mem::take(&mut self.filter).into_request()?
+            };
+            let request = pb::ListTransactionsRequest {
+                filter: Some(filter),
+                oldest_first: true,
+                page_size: 1000,
+                ..Default::default()
+            };
+            let page = client.publish_service().list_transactions(request).await?.into_inner();
+            if !page.next_page_token.is_empty() {
+                eprintln!("These are the oldest {}; run this again for the rest.", page.transactions.len());
+            }
+            found = page.transactions;
+        }
+        let waiting = found
+            .into_iter()
+            .filter(|one| one.reason() == pb::Reason::NeedsApproval)
+            .map(|one| one.publish_transaction_id);
+        Ok(waiting.collect::<std::collections::BTreeSet<_>>().into_iter().collect())
+    }
+}

@@ -1,0 +1,149 @@
+//! Reads a resource again for a person, through its account's limits and behind its backlog.
+
+use std::time::Duration;
+
+use pubtx_contract::{
+    ChangeKind, Check, Json, Miss, ReadBack, Reading, Revisit, Search, SecretOwner, Subject, Time,
+};
+use pubtx_machine::{Audited, Command, Observation, Phase, audit};
+
+use crate::decision::Preparation;
+use crate::{Engine, LaneId, Record, Unavailable};
+
+const BETWEEN_TRIES_FOR_CAPACITY: Duration = Duration::from_millis(20);
+
+pub struct AuditReport {
+    pub audited: Audited,
+    /// Those that failed. They quote the payload.
+    pub differences: Vec<Check>,
+}
+
+impl Engine {
+    /// For a verified create. A list that was read since `began` will do. Says why, if it is not audited now.
+    pub async fn audit(
+        &self,
+        record: &Record,
+        began: Time,
+    ) -> Result<Result<AuditReport, &'static str>, Unavailable> {
+        const BEING_CHANGED: &str = "it is being changed";
+        let (intent, resource_id) =
+            (&record.head.intent, record.transaction.resource_id().unwrap_or_default());
+        let line = self.changes_of(&intent.scope, &intent.intent_id).await?;
+        let ended = line
+            .iter()
+            .map(|change| change.as_ref().filter(|change| change.transaction.phase() == Phase::Final));
+        let Some(changes) = ended.collect::<Option<Vec<_>>>() else { return Ok(Err(BEING_CHANGED)) };
+        let mut amendments = Vec::new();
+        for change in changes.iter().filter(|change| {
+            change.transaction.change_kind() == Some(ChangeKind::Amend) && change.transaction.is_published()
+        }) {
+            amendments.extend(
+                self.as_earlier(change).await?.subject().ok().and_then(|amendment| amendment.payload),
+            );
+        }
+        let (read, scan) = match self.prepare_visit(record, resource_id, amendments).await? {
+            Err(miss) => (ReadBack::Unavailable(miss), None),
+            Ok(preparation) => {
+                let command = Command::ReadBack { resource_id: resource_id.to_owned() };
+                let Some(Observation::ReadBack { result, .. }) =
+                    self.visit(record, &preparation, command).await
+                else {
+                    return Ok(Err("its account is paused, or this replica is stopping"));
+                };
+                let first_attempt =
+                    record.transaction.attempts().first().map_or(Time::EPOCH, |attempt| attempt.start);
+                let search =
+                    Search { since: first_attempt - self.skew, not_before: began, ..Search::default() };
+                let has_list =
+                    preparation.request.as_ref().is_some_and(|request| request.contract().lookup.is_some());
+                let looked = if has_list {
+                    self.visit(record, &preparation, Command::LookUp(search)).await
+                } else {
+                    None
+                };
+                (result, if let Some(Observation::LookedUp(scan)) = looked { Some(scan) } else { None })
+            }
+        };
+        if self.store.line(&intent.scope, &intent.intent_id).await?.len() != line.len() {
+            return Ok(Err(BEING_CHANGED));
+        }
+        let is_withdrawn = changes.iter().any(|change| change.transaction.is_verified_withdrawal());
+        let audited = audit(resource_id, is_withdrawn, &read, scan.as_ref());
+        let checks = if let ReadBack::Read(reading) = read { reading.checks } else { Vec::new() };
+        Ok(Ok(AuditReport {
+            audited,
+            differences: checks.into_iter().filter(|check| !check.passed).collect(),
+        }))
+    }
+
+    /// Reads any resource as if it were this create's.
+    pub async fn read_resource(&self, record: &Record, resource_id: &str) -> Option<Reading> {
+        let preparation = self.prepare_visit(record, resource_id, Vec::new()).await.ok()?.ok()?;
+        match self
+            .visit(record, &preparation, Command::ReadBack { resource_id: resource_id.to_owned() })
+            .await?
+        {
+            Observation::ReadBack { result: ReadBack::Read(reading), .. } => Some(reading),
+            _ => None,
+        }
+    }
+
+    /// What is read as another account would seem changed, or gone.
+    async fn prepare_visit(
+        &self,
+        record: &Record,
+        resource_id: &str,
+        amendments: Vec<Json>,
+    ) -> Result<Result<Preparation, Miss>, Unavailable> {
+        let (head, earlier) = (&record.head, self.as_earlier(record).await?);
+        let account = self.load_account(&LaneId::of(&head.intent)).await?;
+        let Some(account) =
+            account.filter(|account| account.is_as_accepted(head) && account.account_id == head.account_id)
+        else {
+            return Ok(Err(Miss::new("its account's name no longer stands for the same account")));
+        };
+        let request = earlier.subject().and_then(|subject| {
+            account.adapter.revisit(
+                &Subject { resource_id: Some(resource_id.to_owned()), ..subject },
+                Revisit::Audit { amendments },
+            )
+        });
+        let (mut owner, request) = match request {
+            Ok(request) => (request.contract().secret_owner.clone(), request),
+            Err(invalid) => return Ok(Err(invalid.into())),
+        };
+        let preparation =
+            Preparation { account: Some(account), request: Some(request), unusable_input: None };
+        if owner == SecretOwner::Unchecked {
+            match self.visit(record, &preparation, Command::Identify).await {
+                Some(Observation::Identified(Ok(id))) => owner = SecretOwner::Account(id),
+                Some(Observation::Identified(Err(miss))) => return Ok(Err(miss)),
+                _ if self.is_paused(&LaneId::of(&head.intent)) => {}
+                _ => return Ok(Err(Miss::new("nobody could be asked whose the account's secret is"))),
+            }
+        }
+        Ok(match owner {
+            SecretOwner::Account(id) if id != head.account_id => {
+                Err(Miss::new("the account's secret belongs to another account"))
+            }
+            _ => Ok(preparation),
+        })
+    }
+
+    /// `None` if the account is paused, or the replica is stopping.
+    async fn visit(
+        &self,
+        record: &Record,
+        preparation: &Preparation,
+        command: Command,
+    ) -> Option<Observation> {
+        let lane = LaneId::of(&record.head.intent);
+        while !self.is_paused(&lane) && !self.draining.is_cancelled() {
+            if let Some(mut permit) = self.permit_for_new_work(&lane) {
+                return self.perform(record, preparation, &mut permit, &command).await;
+            }
+            tokio::time::sleep(BETWEEN_TRIES_FOR_CAPACITY).await;
+        }
+        None
+    }
+}

@@ -1,0 +1,73 @@
+//! The transactions whose latest audit found something.
+
+use pubtx_contract::Time;
+use pubtx_engine::{Record, TxId, Unavailable};
+use pubtx_machine::{Audited, Verdict};
+
+use crate::Ledger;
+use crate::entities::finding::Model;
+use crate::queries::findings;
+
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub id: TxId,
+    pub audited: Audited,
+    pub at: Time,
+}
+
+fn verdict(number: i64) -> Option<Verdict> {
+    Verdict::from_number(number.try_into().ok()?)
+}
+
+impl Ledger {
+    /// Says whether that is news: another verdict than the last, or the end of a finding.
+    pub async fn record_audit(
+        &self,
+        record: &Record,
+        audited: &Audited,
+        at: Time,
+    ) -> Result<bool, Unavailable> {
+        let before =
+            self.reader.find(findings::of(record.id)).await?.pop().and_then(|row| verdict(row.verdict));
+        let now = Some(audited.verdict).filter(|verdict| verdict.is_finding());
+        if let Some(verdict) = now {
+            // PostgreSQL cannot store a NUL, and a provider's words may have one.
+            let (provider, detail) = (record.head.intent.provider.clone(), audited.detail.replace('\0', ""));
+            let row =
+                Model { id: record.id.0, provider, verdict: verdict as i64, detail, at: at.as_millis() };
+            self.control.run(&findings::put(row)).await?;
+        } else if before.is_some() {
+            self.control.run(&findings::clear(record.id)).await?;
+        }
+        Ok(before != now)
+    }
+
+    /// Newest transaction first, at these providers or at all.
+    pub async fn findings(
+        &self,
+        providers: Option<&[String]>,
+        before: TxId,
+        limit: usize,
+    ) -> Result<Vec<Finding>, Unavailable> {
+        let finding = |row: Model| {
+            Some(Finding {
+                id: TxId(row.id),
+                audited: Audited { verdict: verdict(row.verdict)?, detail: row.detail },
+                at: Time::from_millis(row.at),
+            })
+        };
+        Ok(self
+            .reader
+            .find(findings::page(providers, before, limit))
+            .await?
+            .into_iter()
+            .filter_map(finding)
+            .collect())
+    }
+
+    /// By provider and verdict.
+    pub async fn finding_counts(&self) -> Result<Vec<(String, Verdict, i64)>, Unavailable> {
+        let rows = self.reader.tuples(&findings::counts()).await?.into_iter();
+        Ok(rows.filter_map(|(provider, number, count)| Some((provider, verdict(number)?, count))).collect())
+    }
+}

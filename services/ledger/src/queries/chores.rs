@@ -1,0 +1,58 @@
+//! Leases on work that one replica does for all.
+
+use pubtx_contract::{Span, Time};
+use sea_orm::sea_query::{
+    DeleteStatement, ExprTrait, Func, InsertStatement, OnConflict, Query, SelectStatement,
+};
+use sea_orm::{ColumnTrait, EntityTrait, Select};
+
+use super::Dialect;
+use crate::chores::READS_OUTCOMES;
+use crate::entities::chore::{Column, Entity};
+
+/// Returns its position, unless another's lease lasts. `progress` is written along with a lease that is renewed.
+pub(crate) fn claim(
+    dialect: Dialect,
+    name: &str,
+    holder: i64,
+    lease: Span,
+    first: i64,
+    progress: Option<i64>,
+) -> InsertStatement {
+    let is_free = Column::Holder.eq(holder).or(Column::ExpiresAt.into_expr().lt(dialect.now()));
+    let mut or_renew = OnConflict::column(Column::Name);
+    or_renew
+        .update_columns([Column::Holder, Column::ExpiresAt])
+        .values(progress.map(|position| (Column::Position, position.into())));
+    // Progress of a lease that has changed hands is out of date.
+    or_renew.action_and_where(if progress.is_some() { Column::Holder.eq(holder) } else { is_free });
+    Query::insert()
+        .into_table(Entity)
+        .columns([Column::Name, Column::Holder, Column::ExpiresAt, Column::Position])
+        .values_panic([name.into(), holder.into(), dialect.now().add(lease.as_millis()), first.into()])
+        .on_conflict(or_renew)
+        .returning_col(Column::Position)
+        .to_owned()
+}
+
+pub(crate) fn named(name: &str) -> Select<Entity> {
+    Entity::find_by_id(name)
+}
+
+/// The position of the reader of outcomes that is furthest behind.
+pub(crate) fn slowest_reader() -> SelectStatement {
+    Query::select()
+        .expr(Func::min(Column::Position.into_expr()))
+        .from(Entity)
+        .and_where(Column::Name.starts_with(READS_OUTCOMES))
+        .take()
+}
+
+pub(crate) fn forget(kept: &[String], idle_since: Time) -> DeleteStatement {
+    Query::delete()
+        .from_table(Entity)
+        .and_where(
+            Column::Name.is_not_in(kept.iter().cloned()).and(Column::ExpiresAt.lt(idle_since.as_millis())),
+        )
+        .to_owned()
+}

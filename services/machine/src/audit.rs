@@ -1,0 +1,78 @@
+//! What a later read says of a verified resource. It changes no state.
+
+use minicbor::{Decode, Encode};
+use pubtx_contract::{CheckKind, Gone, ReadBack, Scan};
+use serde::Deserialize;
+
+use crate::state::numbered;
+use crate::verify::failed_subjects;
+
+numbered! {
+    /// What an audit found.
+    Verdict {
+        Unchanged = 1 "UNCHANGED",
+        Changed = 2 "CHANGED",
+        Gone = 3 "GONE",
+        Unreadable = 4 "UNREADABLE",
+        Duplicated = 5 "DUPLICATED",
+        Present = 6 "PRESENT",
+    }
+}
+
+impl Verdict {
+    /// Whether a person should look.
+    pub fn is_finding(self) -> bool {
+        !matches!(self, Self::Unchanged | Self::Present)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Audited {
+    pub verdict: Verdict,
+    /// It quotes no content.
+    pub detail: String,
+}
+
+/// `scan` is `None` where there is no list to look in.
+pub fn audit(resource_id: &str, is_withdrawn: bool, read: &ReadBack, scan: Option<&Scan>) -> Audited {
+    let (verdict, mut detail) = judge(is_withdrawn, read);
+    let copies: Vec<_> =
+        scan.iter().flat_map(|scan| &scan.ours).filter(|id| *id != resource_id).map(String::as_str).collect();
+    let remark = match scan.and_then(|scan| scan.incomplete.as_ref()) {
+        _ if !copies.is_empty() => format!("its marker is also on {}", copies.join(", ")),
+        Some(miss) => format!("the look for a second copy did not finish: {}", miss.detail),
+        None => return Audited { verdict, detail },
+    };
+    detail = if detail.is_empty() { remark } else { format!("{detail}; {remark}") };
+    Audited { verdict: if copies.is_empty() { verdict } else { Verdict::Duplicated }, detail }
+}
+
+fn judge(is_withdrawn: bool, read: &ReadBack) -> (Verdict, String) {
+    let reading = match read {
+        ReadBack::Read(reading) => reading,
+        ReadBack::Unavailable(miss) => return (Verdict::Unreadable, miss.detail.clone()),
+    };
+    let failed = || reading.checks.iter().filter(|check| !check.passed).map(|check| check.kind);
+    let (verdict, detail) = match reading.gone {
+        Some(_) if is_withdrawn => (Verdict::Unchanged, "it was withdrawn, and is gone"),
+        Some(Gone::Unwitnessed) => {
+            (Verdict::Unreadable, "it reads as gone, as it also would if the credential had lost its access")
+        }
+        Some(_) => (Verdict::Gone, ""),
+        None if failed().any(|kind| kind == CheckKind::Id) => {
+            (Verdict::Unreadable, "the answer is of another resource")
+        }
+        None if is_withdrawn
+            && failed().any(|kind| matches!(kind, CheckKind::Account | CheckKind::Marker)) =>
+        {
+            (Verdict::Unchanged, "it was withdrawn, and its id is now another resource's")
+        }
+        None if is_withdrawn => (Verdict::Changed, "it was withdrawn, and is there again"),
+        None if failed().next().is_some() => return (Verdict::Changed, failed_subjects(reading)),
+        None if reading.checks.iter().any(|check| check.kind == CheckKind::Content) => {
+            (Verdict::Unchanged, "")
+        }
+        None => (Verdict::Present, "there is no content to compare, as after retention"),
+    };
+    (verdict, detail.to_owned())
+}

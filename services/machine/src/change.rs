@@ -1,0 +1,158 @@
+//! An amendment or a withdrawal reads first. It is sent only by the decision that has just seen the resource as ours
+//! and unchanged, so no wait can come between that read and the send.
+
+use minicbor::{Decode, Encode};
+use pubtx_contract::{ChangeKind, CheckKind, Gone, Miss, ReadBack, Reading, Span, Time};
+
+use crate::next::{Choice, Planner};
+use crate::proof::Proof;
+use crate::resend::Route;
+use crate::step::Step;
+use crate::verify::{differences, failed_subjects};
+use crate::{Activity, Command, Effect, Event, Hold, Transaction};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub(crate) struct Change {
+    #[n(0)]
+    pub kind: ChangeKind,
+    /// The subject's, once this has had its turn.
+    #[n(1)]
+    pub resource_id: Option<String>,
+}
+
+/// What a read means for a change.
+enum Sight {
+    Nothing(Miss),
+    InTheWay(Hold),
+    AsBefore,
+    Done(Proof),
+}
+
+impl Transaction {
+    /// `None` for a create.
+    pub fn change_kind(&self) -> Option<ChangeKind> {
+        self.change.as_ref().map(|change| change.kind)
+    }
+
+    /// The resource that its reads are of. A change has one before it has had any effect.
+    pub fn read_id(&self) -> Option<&str> {
+        self.resource_id().or_else(|| self.change.as_ref()?.resource_id.as_deref())
+    }
+
+    /// Makes the subject's resource the change's own.
+    pub(crate) fn bind_read_id(&mut self) {
+        if let Some(id) = self.read_id().filter(|_| self.resource_id().is_none()).map(str::to_owned) {
+            self.resource.bind(&id);
+        }
+    }
+}
+
+impl Step<'_> {
+    /// The read `began` at this time.
+    pub fn inspected(&mut self, result: &ReadBack, began: Time) {
+        let (sight, reading) = match result {
+            ReadBack::Read(reading) => (self.sight_of(reading, began), Some(reading)),
+            ReadBack::Unavailable(miss) => (Sight::Nothing(miss.clone()), None),
+        };
+        let detail = match (&sight, reading) {
+            (Sight::Nothing(miss), _) => miss.detail.clone(),
+            (_, Some(Reading { gone: Some(_), .. })) => "it is gone".into(),
+            (_, reading) => {
+                reading.map(failed_subjects).filter(|text| !text.is_empty()).unwrap_or("it is there".into())
+            }
+        };
+        self.events
+            .push(Event::Inspected { is_done: matches!(sight, Sight::Done(_)), detail: detail.clone() });
+        // One that a replaced worker reports late may have begun before the latest attempt.
+        let is_current = self.tx.work().is_some_and(|work| began >= work.scans.useful_from);
+        if !is_current || self.tx.open_attempt().is_some() {
+            return;
+        }
+        let (Sight::InTheWay(_) | Sight::AsBefore | Sight::Done(_), Some(reading)) = (&sight, reading) else {
+            return self.spend_read(if let Sight::Nothing(miss) = &sight { Some(miss) } else { None });
+        };
+        self.spend_read(None);
+        self.keep_reading(reading);
+        self.tx.last_read = Some(differences(reading)).filter(|text| !text.is_empty()).unwrap_or(detail);
+        match sight {
+            Sight::InTheWay(hold) => self.tx.hold(hold),
+            Sight::Done(proof) => {
+                self.tx.bind_read_id();
+                self.verify(proof);
+            }
+            // It may have waited long for the ledger, or in a frozen process.
+            _ => {
+                self.is_as_before =
+                    self.at.contract.is_some_and(|contract| self.at.now - began <= contract.timeout * 2)
+            }
+        }
+    }
+
+    fn sight_of(&self, reading: &Reading, began: Time) -> Sight {
+        let is_accepted = self.tx.resource.is_reported();
+        let is_withdrawal = self.tx.change_kind() == Some(ChangeKind::Withdraw);
+        let useful_from = self.tx.work().map_or(Time::EPOCH, |work| work.scans.useful_from);
+        let has_failed = |kind| reading.checks.iter().any(|check| check.kind == kind && !check.passed);
+        let has_passed = |kind| !has_failed(kind) && reading.checks.iter().any(|check| check.kind == kind);
+        match reading.gone {
+            _ if reading.age > Span::ZERO && began - reading.age < useful_from => {
+                Sight::Nothing(Miss::new("a cache gave an answer that is too old to count"))
+            }
+            Some(Gone::Unwitnessed) if !(is_withdrawal && is_accepted) => Sight::Nothing(Miss::new(
+                "it reads as gone, as it also would if the credential had lost its access",
+            )),
+            Some(_) if is_withdrawal => Proof::of_absence(reading).map_or(Sight::AsBefore, Sight::Done),
+            Some(_) => Sight::InTheWay(Hold::SubjectGone),
+            None if !has_passed(CheckKind::Id) => {
+                Sight::Nothing(Miss::new("the answer is of another resource"))
+            }
+            None if !has_passed(CheckKind::Account) => Sight::InTheWay(Hold::AccountMismatch),
+            None if has_failed(CheckKind::Marker) => Sight::InTheWay(Hold::OthersMarker),
+            // Only an acceptance can speak for what no read compares.
+            None if is_withdrawal || !(reading.uncompared.is_empty() || is_accepted) => Sight::AsBefore,
+            None => Proof::of(reading).map_or(Sight::AsBefore, |proof| Sight::Done(proof.without_address())),
+        }
+    }
+}
+
+impl Planner<'_> {
+    pub fn next_of_change(&self, resource_id: &str) -> Choice {
+        let (Step { tx, at, is_as_before, .. }, due) = (self.step, self.work.reads.next);
+        let read = |due: Time| {
+            self.read(
+                due.max(self.work.scans.useful_from),
+                0,
+                Activity::Inspecting,
+                Command::ReadBack { resource_id: resource_id.to_owned() },
+            )
+        };
+        // Not even a read counts while an earlier change may land after it.
+        if tx.allowance.sends_stopped == Some(Hold::EarlierMayLand) {
+            return Err(Hold::EarlierMayLand);
+        }
+        if tx.effect() == Effect::Reported {
+            return read(due).or(Err(if *is_as_before || tx.past.differs_in_content_only {
+                Hold::ChangeNotShown
+            } else {
+                Hold::ReadBackUnavailable
+            }));
+        }
+        match self.route() {
+            Ok(Route::At(time, activity)) if *is_as_before && time <= at.now && tx.reads_left() > 0 => {
+                self.in_time(time, activity, None)
+            }
+            Ok(Route::At(time, _)) => read(time.max(due)),
+            Ok(Route::OnceAbsent) => Err(Hold::NoRoute),
+            Err(hold) if *is_as_before && tx.settled_at().is_none_or(|time| at.now > time + at.skew) => {
+                Err(hold)
+            }
+            Err(hold)
+                if tx.effect() == Effect::None
+                    && !matches!(hold, Hold::ReadsOnly | Hold::AlreadyWithdrawn) =>
+            {
+                Err(hold)
+            }
+            Err(hold) => read(due).or(Err(hold)),
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Reading verified resources again, when asked or on a schedule, and listing what that found.
+
+use std::sync::Arc;
+
+use futures_util::{Stream as Results, StreamExt, TryStreamExt, stream};
+use pubtx_contract::Time;
+use pubtx_engine::{AuditReport, Record, Store, TxId, Unavailable};
+use pubtx_ledger::{Filter, Order};
+use pubtx_machine::{Audited, Event, State};
+use pubtx_proto as pb;
+use tonic::Status;
+
+use super::errors::{invalid, unavailable};
+use super::{Api, Stream, page_token, require_actor, require_operator, view, wire};
+use crate::callers::Caller;
+
+const PAGE: usize = 50;
+/// It leaves most of an account's capacity to publishing.
+const AT_ONCE: usize = 4;
+const FINDINGS: &str = "findings";
+
+type Report = Result<AuditReport, &'static str>;
+
+impl Api {
+    pub async fn audit(
+        self: &Arc<Self>,
+        caller: &Arc<Caller>,
+        request: pb::AuditTransactionsRequest,
+    ) -> Result<Stream<pb::AuditTransactionsResponse>, Status> {
+        require_actor(caller)?;
+        let (filter, caller) = (self.filter(caller, request.filter.unwrap_or_default())?, caller.clone());
+        self.stream(|api, sink| async move {
+            let mut reports = api.audits(filter, Some(&caller.name)).map_err(unavailable).boxed();
+            while let Some((record, report)) = reports.try_next().await? {
+                let result = Some(api.result_for(&caller, &record, report).await?);
+                let _ = sink.send(Ok(pb::AuditTransactionsResponse { result })).await;
+            }
+            Ok(())
+        })
+    }
+
+    /// Audits the verified creates that match, as the stream is read. `by` is `None` on a schedule.
+    pub(crate) fn audits<'a>(
+        &'a self,
+        mut filter: Filter,
+        by: Option<&'a str>,
+    ) -> impl Results<Item = Result<(Record, Report), Unavailable>> + 'a {
+        let began = self.engine.now();
+        filter.states.get_or_insert(vec![State::Verified]).retain(|state| *state == State::Verified);
+        // Or it would never end while there is publishing.
+        filter.created_before =
+            Some(filter.created_before.map_or(began + pubtx_contract::Span::TICK, |time| time.min(began)));
+        let pages = stream::try_unfold((filter, None), move |(filter, cursor)| async move {
+            let ids = self.ledger.list(&filter, Order::OldestFirst, cursor, PAGE).await?;
+            let mut records = self.ledger.load_many(&ids).await?;
+            records.retain(|record| record.head.intent.change.is_none());
+            Ok(ids.last().map(|last| (stream::iter(records).map(Ok), (filter, Some(*last)))))
+        });
+        pages.try_flatten().map_ok(move |record| self.audit_one(record, began, by)).try_buffered(AT_ONCE)
+    }
+
+    async fn audit_one(
+        &self,
+        record: Record,
+        began: Time,
+        by: Option<&str>,
+    ) -> Result<(Record, Report), Unavailable> {
+        let report = self.engine.audit(&record, began).await?;
+        let Ok(AuditReport { audited, .. }) = &report else { return Ok((record, report)) };
+        let is_news = self.ledger.record_audit(&record, audited, self.engine.now()).await?;
+        // A schedule would fill a history with the same line.
+        if is_news || by.is_some() {
+            let Audited { verdict, detail } = audited.clone();
+            let event = Event::Audited { verdict, detail, by: by.unwrap_or("the schedule").to_owned() };
+            self.ledger.note(&record, self.engine.now(), &[event]).await?;
+        }
+        if is_news && audited.verdict.is_finding() {
+            let (provider, verdict) = (&record.head.intent.provider, audited.verdict.name());
+            tracing::warn!(transaction_id = %record.id, provider, verdict, "an audit has found something");
+            self.telemetry
+                .metrics
+                .iter()
+                .for_each(|metrics| metrics.audit_finding(provider, audited.verdict, 1));
+        }
+        Ok((record, report))
+    }
+
+    async fn result_for(
+        &self,
+        caller: &Caller,
+        record: &Record,
+        report: Report,
+    ) -> Result<pb::AuditResult, Status> {
+        let (verdict, detail, mut differences) = match report {
+            Ok(AuditReport { audited, differences }) => (audited.verdict as i32, audited.detail, differences),
+            Err(cause) => (pb::audit_result::Verdict::Skipped.into(), cause.to_owned(), Vec::new()),
+        };
+        differences.retain(|_| caller.may_see_payload(record));
+        if !differences.is_empty() {
+            self.record_viewing(caller, record, None).await?;
+        }
+        Ok(pb::AuditResult {
+            transaction: Some(self.view_in_brief(caller, record)),
+            verdict,
+            detail,
+            audit_time: Some(wire::timestamp(self.engine.now())),
+            differences: differences.into_iter().map(view::check).collect(),
+        })
+    }
+
+    pub async fn findings(
+        &self,
+        caller: &Caller,
+        request: pb::ListAuditFindingsRequest,
+    ) -> Result<pb::ListAuditFindingsResponse, Status> {
+        require_operator(caller)?;
+        let before = match &*request.page_token {
+            "" => i64::MAX,
+            token => page_token::decode(token, FINDINGS)
+                .ok_or_else(|| invalid("page_token", "is not from this list"))?,
+        };
+        let page = self
+            .ledger
+            .findings(caller.role.providers.as_deref(), TxId(before), PAGE)
+            .await
+            .map_err(unavailable)?;
+        let records = self
+            .ledger
+            .load_many(&Vec::from_iter(page.iter().map(|finding| finding.id)))
+            .await
+            .map_err(unavailable)?;
+        let next =
+            page.last().filter(|_| page.len() == PAGE).map(|last| page_token::encode(last.id.0, FINDINGS));
+        let findings = page.into_iter().filter_map(|finding| {
+            Some(pb::AuditResult {
+                transaction: Some(
+                    self.view_in_brief(caller, records.iter().find(|record| record.id == finding.id)?),
+                ),
+                verdict: finding.audited.verdict as i32,
+                detail: finding.audited.detail,
+                audit_time: Some(wire::timestamp(finding.at)),
+                differences: Vec::new(),
+            })
+        });
+        Ok(pb::ListAuditFindingsResponse {
+            findings: findings.collect(),
+            next_page_token: next.unwrap_or_default(),
+        })
+    }
+}

@@ -1,0 +1,78 @@
+//! What audits have found, and starting one.
+
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::response::{IntoResponse, Redirect, Response};
+use futures_util::TryStreamExt;
+use maud::{Markup, html};
+use pubtx_proto as pb;
+use tonic::Status;
+
+use super::form::{self, Fields, Submitted};
+use super::session::Session;
+use super::{Console, Shared, layout, list};
+use crate::describe;
+
+const TITLE: &str = "Audit";
+/// One that takes longer goes on, and its findings appear as it does.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub(super) async fn show(State(console): Shared, session: Session, fields: Fields) -> Response {
+    layout::live(TITLE, &session, content(&console, &session, &fields).await)
+}
+
+async fn content(console: &Console, session: &Session, fields: &Fields) -> Result<Markup, Status> {
+    let page = console
+        .api
+        .findings(&session.caller, pb::ListAuditFindingsRequest { page_token: fields.get("page").to_owned() })
+        .await?;
+    let row = |finding: &pb::AuditResult| {
+        let one = finding.transaction.clone().unwrap_or_default();
+        [
+            layout::intent(&one),
+            html! { span.badge.failed { (finding.verdict().name()) } " " (layout::text(&finding.detail)) },
+            layout::account(&one.provider, &one.target_account),
+            html! { span.text { (layout::outside_link(one.outputs.get("url").map_or("", String::as_str), &one.provider_resource_id)) } },
+            html! { (describe::moment(finding.audit_time, console.api.engine.now())) },
+        ]
+    };
+    Ok(html! {
+        @if let Ok(count) = fields.get("read").parse::<u64>() { p #outcome .notice role="status" { "The audit has ended. It went over " (count) "." } }
+        @if fields.has("running") { p #outcome .notice role="status" { "The audit goes on. What it finds appears here." } }
+        section #findings .card {
+            h1 { "What the latest audits found" }
+            (layout::table(["Intent", "Finding", "Account", "Resource", "Audited"], page.findings.iter().map(row), "Nothing."))
+            (layout::next_page("/audit", &[], &page.next_page_token, "Older"))
+        }
+        @if !session.caller.role.is_read_only {
+            form #start .card.filters method="post" action="/audit" {
+                (form::token(session))
+                (list::provider_menu(console, session, fields))
+                (list::field(fields, "account", ""))
+                (list::field(fields, "intent", ""))
+                (list::field(fields, "since", "7d"))
+                button { "Read them again" }
+            }
+        }
+    })
+}
+
+pub(super) async fn start(State(console): Shared, Submitted(session, fields): Submitted) -> Response {
+    let audit = async {
+        let request = pb::AuditTransactionsRequest { filter: Some(list::filter(&console, &fields)?) };
+        let results = console.api.audit(&session.caller, request).await?;
+        let counting = tokio::spawn(results.try_fold(0_u64, async |count, _| Ok(count + 1)));
+        tokio::time::timeout(PATIENCE, counting).await.ok().and_then(Result::ok).transpose()
+    };
+    match audit.await {
+        Ok(Some(count)) => Redirect::to(&format!("/audit?read={count}")).into_response(),
+        Ok(None) => Redirect::to("/audit?running=1").into_response(),
+        Err(refusal) => layout::refused(
+            TITLE,
+            &session,
+            &refusal,
+            content(&console, &session, &fields).await.unwrap_or_default(),
+        ),
+    }
+}

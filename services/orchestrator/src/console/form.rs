@@ -1,0 +1,111 @@
+//! What a form or a query sends, and the parts that every form has.
+
+use std::sync::Arc;
+
+use axum::Form;
+use axum::extract::{FromRequest, FromRequestParts, Query, Request};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::response::Response;
+use maud::{Markup, html};
+
+use super::guards::forged;
+use super::session::{Session, is_same};
+use super::{Console, layout};
+
+/// A field that is empty is left out.
+#[derive(Clone, Default)]
+pub(super) struct Fields(Vec<(String, String)>);
+
+impl Fields {
+    fn of(pairs: Vec<(String, String)>) -> Self {
+        Self(
+            pairs
+                .into_iter()
+                .map(|(name, value)| (name, value.trim().to_owned()))
+                .filter(|(_, value)| !value.is_empty())
+                .collect(),
+        )
+    }
+
+    pub fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |(own, _)| own == name).map(|(_, value)| value.as_str())
+    }
+
+    /// Empty if it is not there.
+    pub fn get(&self, name: &str) -> &str {
+        self.all(name).next().unwrap_or_default()
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        !self.get(name).is_empty()
+    }
+
+    pub fn among<'a>(&'a self, names: &[&'a str]) -> Vec<(&'a str, &'a str)> {
+        names.iter().map(|name| (*name, self.get(name))).filter(|(_, value)| !value.is_empty()).collect()
+    }
+}
+
+fn unreadable() -> Response {
+    layout::dead_end(
+        StatusCode::BAD_REQUEST,
+        "Not done",
+        "Nothing was done, since the request could not be read.",
+    )
+}
+
+impl<S: Sync> FromRequestParts<S> for Fields {
+    type Rejection = Response;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Response> {
+        Query::try_from_uri(&parts.uri).map(|Query(pairs)| Self::of(pairs)).map_err(|_| unreadable())
+    }
+}
+
+/// A form that this session's own page has sent.
+pub(super) struct Submitted(pub Session, pub Fields);
+
+impl FromRequest<Arc<Console>> for Submitted {
+    type Rejection = Response;
+
+    async fn from_request(request: Request, console: &Arc<Console>) -> Result<Self, Response> {
+        let (mut parts, body) = request.into_parts();
+        let session = Session::from_request_parts(&mut parts, console).await?;
+        let Form(pairs) =
+            Form::from_request(Request::from_parts(parts, body), console).await.map_err(|_| unreadable())?;
+        let fields = Fields::of(pairs);
+        if is_same(fields.get("form_token"), &session.form_token) {
+            Ok(Self(session, fields))
+        } else {
+            Err(forged())
+        }
+    }
+}
+
+pub(super) fn hidden(pairs: &[(&str, &str)]) -> Markup {
+    html! { @for (name, value) in pairs { input type="hidden" name=(name) value=(value); } }
+}
+
+pub(super) fn token(session: &Session) -> Markup {
+    hidden(&[("form_token", &session.form_token)])
+}
+
+/// `typed` is what a refused form had.
+pub(super) fn note_and_button(typed: &Fields, deed: &str) -> Markup {
+    html! {
+        p.submit {
+            label.note { "Note: why? It is kept with your name." input name="note" required maxlength="256" value=(typed.get("note")); }
+            button { (deed) }
+        }
+    }
+}
+
+pub(super) fn attestation(typed: &Fields) -> Markup {
+    html! { label { input type="checkbox" name="attested" checked[typed.has("attested")]; " I have looked at the provider" } }
+}
+
+pub(super) fn unattested() -> tonic::Status {
+    tonic::Status::invalid_argument(
+        "CONFIRM_ABSENT needs the box ticked, to say that you have looked at the provider",
+    )
+}

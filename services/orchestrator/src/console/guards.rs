@@ -1,0 +1,58 @@
+//! What keeps other sites from using the console, or the gateway, through a visitor's browser.
+
+use std::net::IpAddr;
+
+use axum::extract::Request;
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::Response;
+
+use super::layout;
+use crate::api::Api;
+
+const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; script-src 'self'; connect-src 'self'; \
+    form-action 'self'; frame-ancestors 'none'; base-uri 'none'";
+
+pub(super) fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+/// With no callers, another site could reach the server by pointing its own name at loopback.
+pub(crate) fn may_reach(api: &Api, headers: &HeaderMap) -> bool {
+    let is_loopback = |host: &str| {
+        host == "localhost"
+            || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
+    };
+    api.config().callers.local().is_none()
+        || text(headers, "host")
+            .and_then(|host| host.parse::<Authority>().ok())
+            .is_some_and(|authority| is_loopback(authority.host()))
+}
+
+/// Browsers say where a request comes from. This covers the sign-in form, which has no session yet.
+pub(super) async fn refuse_cross_site(request: Request, next: Next) -> Response {
+    let headers = request.headers();
+    let is_own = match (text(headers, "sec-fetch-site"), text(headers, "origin")) {
+        (Some(site), _) => site == "same-origin",
+        (None, Some(origin)) => origin.split_once("://").map(|(_, host)| host) == text(headers, "host"),
+        (None, None) => true,
+    };
+    if is_own || request.method() == Method::GET { next.run(request).await } else { forged() }
+}
+
+pub(super) fn forged() -> Response {
+    let problem = "Nothing was done: this form is of another session, or did not come from the console. Open the page again.";
+    layout::dead_end(StatusCode::FORBIDDEN, "Not done", problem)
+}
+
+pub(super) async fn harden(mut response: Response) -> Response {
+    let headers = [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+}

@@ -1,0 +1,149 @@
+//! The API as HTTP and JSON. A call is handed to the gRPC services as it is, and their answer is translated back.
+
+mod openapi;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Query, Request};
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use bytes::{Buf, Bytes};
+use futures_util::StreamExt;
+use prost_reflect::MethodDescriptor;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tonic::codec::{DecodeBuf, Decoder};
+use tonic::{Code, Status, Streaming};
+use tonic_types::StatusExt;
+use tower::ServiceExt;
+
+pub use self::openapi::openapi;
+use crate::api::Api;
+use crate::api::errors::{ErrorReason, invalid};
+use crate::grpc::{Calls, Transcoded};
+use crate::json;
+
+const SERVICES: [&str; 3] =
+    ["pubtx.v1.PublishService", "pubtx.v1.OperatorService", "pubtx.v1.AccountService"];
+
+fn methods() -> Vec<MethodDescriptor> {
+    SERVICES
+        .iter()
+        .filter_map(|name| json::API.get_service_by_name(name))
+        .flat_map(|service| Vec::from_iter(service.methods()))
+        .collect()
+}
+
+fn path_of(method: &MethodDescriptor) -> String {
+    format!("/{}/{}", method.parent_service().full_name(), method.name())
+}
+
+pub(crate) fn router<S: Clone + Send + Sync + 'static>(api: &Arc<Api>, calls: &Calls) -> Router<S> {
+    let mut router = Router::new().route("/openapi.json", get(async || axum::Json(openapi())));
+    for method in methods() {
+        let (api, calls) = (api.clone(), calls.clone());
+        router = router.route(
+            &path_of(&method),
+            post(async move |request| call(&api, calls, method, request).await.unwrap_or_else(refusal))
+                .fallback(async || unknown_method()),
+        );
+    }
+    router
+}
+
+pub(crate) fn unknown_method() -> Response {
+    refusal(
+        ErrorReason::UnknownMethod
+            .status("this server has no such method; each is a POST, and /openapi.json lists them", []),
+    )
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Upload {
+    #[serde(default)]
+    digest: String,
+}
+
+async fn call(
+    api: &Api,
+    calls: Calls,
+    method: MethodDescriptor,
+    mut request: Request,
+) -> Result<Response, Status> {
+    if !crate::console::may_reach(api, request.headers()) {
+        return Err(
+            ErrorReason::TokenRefused.status("with no callers configured, call this server as localhost", [])
+        );
+    }
+    let form = if method.is_client_streaming() {
+        Transcoded::File(
+            Query::<Upload>::try_from_uri(request.uri())
+                .map_err(|_| invalid("digest", "is all that the query may have"))?
+                .0
+                .digest,
+        )
+    } else {
+        Transcoded::Json(method.input())
+    };
+    request.extensions_mut().insert(form);
+    request.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+    let Ok(response) = calls.oneshot(request.map(tonic::body::Body::new)).await;
+    if let Some(status) =
+        Status::from_header_map(response.headers()).filter(|status| status.code() != Code::Ok)
+    {
+        return Err(status);
+    }
+    let (output, is_stream) = (method.output(), method.is_server_streaming());
+    let messages =
+        Streaming::new_response(Undecoded, response.into_body(), StatusCode::OK, None, Some(usize::MAX));
+    let mut messages =
+        messages.map(move |message| Ok(json::of(output.full_name(), &message?).unwrap_or_default()));
+    if !is_stream {
+        return Ok(answer(StatusCode::OK, &messages.next().await.unwrap_or(Ok::<_, Status>(Value::Null))?));
+    }
+    let lines = messages.map(|message| {
+        Ok::<_, std::convert::Infallible>(format!("{}\n", message.unwrap_or_else(|status| error(&status))))
+    });
+    Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response())
+}
+
+struct Undecoded;
+
+impl Decoder for Undecoded {
+    type Item = Bytes;
+    type Error = Status;
+
+    fn decode(&mut self, message: &mut DecodeBuf<'_>) -> Result<Option<Bytes>, Status> {
+        Ok(Some(message.copy_to_bytes(message.remaining())))
+    }
+}
+
+fn answer(status: StatusCode, body: &Value) -> Response {
+    (status, [(header::CONTENT_TYPE, "application/json")], format!("{body}\n")).into_response()
+}
+
+fn error(status: &Status) -> Value {
+    let (reason, metadata) =
+        status.get_details_error_info().map(|info| (info.reason, info.metadata)).unwrap_or_default();
+    json!({ "error": { "code": status.code() as i32, "reason": reason, "message": status.message(), "metadata": metadata } })
+}
+
+fn refusal(status: Status) -> Response {
+    answer(http_status(&status), &error(&status))
+}
+
+pub(crate) fn http_status(status: &Status) -> StatusCode {
+    match status.code() {
+        Code::InvalidArgument | Code::OutOfRange => StatusCode::BAD_REQUEST,
+        Code::Unauthenticated => StatusCode::UNAUTHORIZED,
+        Code::PermissionDenied => StatusCode::FORBIDDEN,
+        Code::NotFound | Code::Unimplemented => StatusCode::NOT_FOUND,
+        Code::FailedPrecondition | Code::Aborted => StatusCode::CONFLICT,
+        Code::ResourceExhausted => StatusCode::TOO_MANY_REQUESTS,
+        _ => StatusCode::SERVICE_UNAVAILABLE,
+    }
+}
