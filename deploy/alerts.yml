@@ -16,6 +16,20 @@ groups:
         annotations:
           summary: "{{ $labels.provider }} accepted a create after its transaction had ended"
 
+      - alert: PubtxAuditFindings
+        expr: max by (provider, verdict) (pubtx_open_audit_findings) > 0
+        for: 15m
+        labels: { severity: ticket }
+        annotations:
+          summary: "An audit found {{ $value }} resources at {{ $labels.provider }} {{ $labels.verdict }}"
+
+      - alert: PubtxWebhookLagging
+        expr: max by (webhook) (pubtx_webhook_lag_seconds) > 300
+        for: 5m
+        labels: { severity: ticket }
+        annotations:
+          summary: "The webhook {{ $labels.webhook }} is over five minutes behind"
+
       - alert: PubtxSecretUnusable
         expr: max by (provider, account) (pubtx_secret_problem) == 1
         for: 5m

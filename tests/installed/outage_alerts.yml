@@ -39,3 +39,23 @@ tests:
           - exp_labels: { severity: ticket, instance: a }
             exp_annotations: { summary: "a refused a reload, and runs its earlier config" }
       - { eval_time: 60m, alertname: PubtxReloadRefused, exp_alerts: [] }
+  - interval: 1m
+    input_series:
+      - { series: 'pubtx_open_audit_findings{instance="a",provider="blog",verdict="CHANGED"}', values: 2x30 0x30 }
+      - { series: 'pubtx_open_audit_findings{instance="b",provider="blog",verdict="CHANGED"}', values: 2x30 0x30 }
+      - { series: 'pubtx_webhook_lag_seconds{instance="a",webhook="chat"}', values: 0+60x30 0x30 }
+      - { series: 'pubtx_webhook_lag_seconds{instance="b",webhook="chat"}', values: 0+60x30 0x30 }
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: PubtxAuditFindings
+        exp_alerts:
+          - exp_labels: { severity: ticket, provider: blog, verdict: CHANGED }
+            exp_annotations: { summary: An audit found 2 resources at blog CHANGED }
+      - { eval_time: 40m, alertname: PubtxAuditFindings, exp_alerts: [] }
+      - { eval_time: 9m, alertname: PubtxWebhookLagging, exp_alerts: [] }
+      - eval_time: 20m
+        alertname: PubtxWebhookLagging
+        exp_alerts:
+          - exp_labels: { severity: ticket, webhook: chat }
+            exp_annotations: { summary: The webhook chat is over five minutes behind }
+      - { eval_time: 40m, alertname: PubtxWebhookLagging, exp_alerts: [] }
