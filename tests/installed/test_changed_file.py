@@ -1,0 +1,118 @@
+"""`pubtx apply` of a file that was edited after it was published."""
+
+import json
+
+import pytest
+from board import LOSE_RESPONSE, unstarted_pubtx
+
+pubtx = pytest.fixture(unstarted_pubtx)
+STEPS = """
+name = "launch"
+
+[steps.post]
+to = "news/alice"
+operation = "post"
+payload = { title = "Title", text = "TEXT" }
+
+[steps.link]
+to = "blog/alice"
+operation = "post"
+payload = { text = "See ${post.url}" }
+"""
+
+
+def apply(pubtx, text, *flags, code=0, steps=STEPS):
+    (pubtx.folder / "launch.toml").write_text(steps.replace("TEXT", text))
+    return pubtx.cli("apply", "launch.toml", *flags, caller="author", code=code)
+
+
+def methods(board):
+    return [method for method, _, _ in board.writes]
+
+
+def test_it_is_refused_then_amended_once(pubtx):
+    apply(pubtx.start(), "frist")
+    for flags, code in ([], 1), (["--dry-run"], 1), (["--amend", "--dry-run"], 0):
+        shown = apply(pubtx, "first", *flags, code=code)
+        assert '- text: "frist"' in shown and '+ text: "first"' in shown and "- title" not in shown
+    assert methods(pubtx.news) == ["POST"]
+    pubtx.news.fault = lambda method, path: LOSE_RESPONSE if method == "PATCH" else None
+    for flags in ["--amend"], ["--amend"], []:
+        apply(pubtx, "first", *flags)
+        assert (pubtx.news.texts(), methods(pubtx.news)) == (["first"], ["POST", "PATCH"])
+    apply(pubtx, "frist", code=1)
+    apply(pubtx, "frist", "--amend")
+    assert (pubtx.news.texts(), methods(pubtx.blog)) == (["frist"], ["POST"])
+
+
+def test_an_amendment_keeps_its_references(pubtx):
+    apply(pubtx.start(), "first")
+    for flags in ["--amend"], []:
+        apply(pubtx, "first", *flags, steps=STEPS.replace("See", "Read"))
+        assert pubtx.blog.texts() == [f"Read {pubtx.news.posts['1']['url']}"]
+
+
+def test_what_an_amendment_cannot_do_is_refused(pubtx):
+    apply(pubtx.start(), "first")
+    for old, new in ("news/alice", "news/bob"), ('title = "Title", ', ""):
+        assert "DUPLICATE_BLOCKED" in apply(pubtx, "second", "--amend", steps=STEPS.replace(old, new), code=1)
+    assert methods(pubtx.news) == ["POST"]
+
+
+def test_a_held_amendment_is_not_repeated(pubtx):
+    apply(pubtx.start(), "first")
+    pubtx.start(news="approval = true")
+    for _ in range(2):
+        apply(pubtx, "second", "--amend", code=3)
+    assert "1 approved" in pubtx.cli("approve", "--all", "--note", "x", "--yes")
+    apply(pubtx, "second")
+    assert (pubtx.news.texts(), methods(pubtx.news)) == (["second"], ["POST", "PATCH"])
+
+
+def test_an_edit_that_was_taken_back_is_not_left_to_be_sent(pubtx):
+    apply(pubtx.start(), "first")
+    apply(pubtx.start(news="approval = true"), "second", "--amend", code=3)
+    apply(pubtx, "first", "--amend", code=3)
+    pubtx.cli("approve", "--all", "--note", "x", "--yes")
+    apply(pubtx, "first")
+    assert pubtx.news.texts() == ["first"]
+
+
+def test_withdrawing_takes_the_last_step_down_first(pubtx):
+    apply(pubtx.start(), "first")
+    apply(pubtx, "second", "--amend")
+    links_left = []
+    pubtx.news.fault = lambda method, path: links_left.extend(
+        pubtx.blog.texts() if method == "DELETE" else []
+    )
+    apply(pubtx, "second", "--withdraw", "--dry-run")
+    assert pubtx.news.posts and pubtx.blog.posts
+    for _ in range(2):
+        apply(pubtx, "second", "--withdraw")
+    assert not (pubtx.news.posts or pubtx.blog.posts or links_left)
+    apply(pubtx, "third", "--amend", code=4)
+    assert methods(pubtx.news) == ["POST", "PATCH", "DELETE"]
+
+
+def test_a_withdrawn_file_is_not_reported_as_published(pubtx):
+    apply(pubtx.start(), "first")
+    apply(pubtx, "first", "--withdraw")
+    assert "withdrawn" in apply(pubtx, "first")
+    assert methods(pubtx.news) == ["POST", "DELETE"]
+
+
+def test_only_the_edited_row_is_amended(pubtx):
+    def rows(*texts, flags=(), code=0):
+        lines = [json.dumps({"intent": f"row{n}", "payload": {"text": text}}) for n, text in enumerate(texts)]
+        (pubtx.folder / "rows.jsonl").write_text("\n".join(lines))
+        pubtx.cli("apply", "rows.jsonl", "--to", "news/alice", "--operation", "post", *flags, code=code)
+
+    pubtx.start()
+    rows("a", "b")
+    rows("a", "c", "d", code=1)
+    assert pubtx.news.texts() == ["a", "b"]
+    for _ in range(2):
+        rows("a", "c", "d", flags=["--amend"])
+    assert (pubtx.news.texts(), len(pubtx.news.writes)) == (["a", "c", "d"], 4)
+    results = (pubtx.folder / "rows.results.csv").read_text().splitlines()
+    assert len(results) == 4 and all(f"row{n}" in line for n, line in enumerate(results[1:]))
