@@ -1,84 +1,85 @@
-"""The console in headless Chromium."""
+"""Finding and reading transactions in the console."""
 
-import json
-import os
-import shutil
-from urllib.request import urlopen
+import re
 
-import pytest
-from conftest import run, until
-from selenium import webdriver
-from selenium.webdriver.common.by import By
-from selenium.webdriver.support.select import Select
+from console_site import page_of
+from selenium.webdriver.common.keys import Keys
 
-HOSTILE = "<img src=x onerror=\"document.title='run'\">"
-OPERATOR = """
-[callers.oncall]
-token.env = "PUBTX_TOKEN"
-accounts = ["*/*"]
-operator = true
-"""
+pytest_plugins = ["console_fixtures"]
+
+MARKUP = "<img src=x onerror=\"document.title='run'\">"
 
 
-@pytest.fixture
-def browser():
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    for flag in flags.split() + ["no-sandbox"] * (os.geteuid() == 0):
-        options.add_argument(f"--{flag}")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
-        yield driver
+def search(console, words):
+    with console.leaving():
+        console.type("[name=q]", words + Keys.ENTER)
+    return console.text()
 
 
-def test_an_operator_signs_in_finds_a_hold_and_resolves_it(browser, mock, serve, tmp_path):
-    config = tmp_path / "pubtx.toml"
-    config.write_text('server.http_listen = "127.0.0.1:0"\n' + config.read_text() + OPERATOR)
-    server = serve(PUBTX_TOKEN="operator-token")
-    variables = os.environ | {"PUBTX_TOKEN": "operator-token", "PUBTX_SERVER": server["grpc"]}
-    run("curl", "-fX", "PUT", f"{mock}/_mock/boards/news", "-d", '{"creates": [{"status": {"status": 401}}]}')
-    publish = [
-        "pubtx",
-        "publish",
-        "keyed/alice",
-        "post",
-        "--param",
-        "board=news",
-        "--payload",
-        '{"text": "Hello"}',
-    ]
-    run(*publish, "--intent", HOSTILE, code=3, env=variables)
-    run(*publish, "--intent", "untroubled", env=variables)
+def test_one_box_finds_any_id(site, console):
+    site.publish("keyed", "other")
+    one = site.publish("media", "launch / día 1 & 2")
+    console.sign_in("oncall")
+    for name in ("publish_intent_id", "publish_transaction_id", "provider_resource_id", "trace_id"):
+        console.open("/")
+        search(console, f" {one[name]} ")
+        assert console.path == page_of(one), name
 
-    def find(selector):
-        return browser.find_element(By.CSS_SELECTOR, selector)
+    site.publish("keyed", "other", caller="author")
+    search(console, "other")
+    assert console.intents() == ["other", "other"]
+    assert "No intent, transaction, resource or trace has this id" in search(console, "launch")
 
-    def go(selector):
-        page = find("html")
-        find(selector).click()
-        until(lambda: browser.find_elements(By.TAG_NAME, "html") not in ([], [page]))
-        assert browser.title != "run" and not browser.find_elements(By.TAG_NAME, "img")
-        return find("body").text
 
-    browser.get(f"http://{server['http']}")
-    find("[name=token]").send_keys("operator-token")
-    assert HOSTILE in go("main button")
-    assert find("svg rect").size["height"] > 0
+def test_the_account_filter_takes_an_account_as_the_list_shows_it(site, console):
+    site.publish("keyed", "first")
+    site.publish("media", "second")
+    console.sign_in("oncall", "/transactions")
+    shown = console.texts("td[data-heading=Account] span")
+    for account, intents in [(shown[0], ["second"]), (shown[1], ["first"]), ("alice", ["first", "second"])]:
+        console.open("/transactions")
+        console.type("[name=account]", account)
+        console.press("#filter button")
+        assert console.intents() == intents
 
-    assert "untroubled" in go("a[href='/transactions']")
-    Select(find("[name=phase]")).select_by_visible_text("HELD")
-    assert "untroubled" not in go(".filters button")
-    assert "CREDENTIALS_REFUSED" in go("tbody a")
 
-    find("[value=RETRY]").click()
-    find("[name=note]").send_keys(HOSTILE)
-    assert "RETRY" in go(".actions button")
-    until(lambda: browser.refresh() or "VERIFIED" in find("h1").text)
-    assert find(".timeline q").text == HOSTILE
-    assert len(json.load(urlopen(f"{mock}/_mock/posts"))["posts"]) == 2
-    assert browser.get_log("browser") == []
+def test_times_have_a_date_a_zone_and_an_age(site, console):
+    one = site.publish("keyed", "sent")
+    site.publish("keyed", "later", "--at", "in 3h", "--no-wait")
+    moment = r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d UTC"
+    page = console.sign_in("oncall", page_of(one))
+    for label in ("accepted\n", "changed\n", "Read-back at "):
+        assert re.search(rf"{label}{moment} \(\d+[sm] ago\)", page)
+    assert one["create_time"][:19].replace("T", " ") in page
+    assert "Time (UTC)" in console.text("#timeline")
+    assert all(re.match(r"\d{4}-\d\d-\d\d ", time) for time in console.texts("#timeline .mono"))
+    assert re.search(rf"{moment} \(in 2h\)", console.follow("Scheduled"))
 
-    go("form[action='/sign-out'] button")
-    browser.get(f"http://{server['http']}/transactions")
-    assert find("h1").text == "Sign in"
+
+def test_an_unknown_address_is_a_page_that_leads_on(site, console):
+    console.sign_in("oncall")
+    for path in ("/nowhere", "/transactions/", "/transactions/nothing", "/transactions/nothing/evidence"):
+        console.open(path)
+        assert console.status == 404, path
+        assert console.text("[role=alert]").endswith("."), path
+        assert "Nothing is held" in console.follow("pubtx")
+
+
+def test_peoples_text_stays_text(site, console):
+    held = site.hold("keyed", MARKUP, text=MARKUP)
+    site.publish("press", f"{MARKUP} 2", "--approval", MARKUP, "--label", f"note={MARKUP}", text=MARKUP)
+
+    def check(page):
+        assert "<img src=x" in page, console.path
+        assert not console.texts("img"), console.path
+
+    check(console.sign_in("oncall"))
+    check(search(console, MARKUP))
+    check(console.resolve("RETRY", MARKUP))
+    assert console.texts("#timeline q") == [MARKUP]
+    check(search(console, f"{MARKUP} 3"))
+    for path in ("/transactions", "/approvals", "/approvals/review", f"{page_of(held)}/evidence"):
+        check(console.open(path))
+    console.open("/pause?provider=media&account=alice")
+    check(console.submit(MARKUP))
+    console.until(lambda: site.published() == [MARKUP])

@@ -8,15 +8,14 @@ const served = new WeakMap([...main.children].map((part) => [part, part.outerHTM
 const touched = new WeakSet();
 let updatedAt = new Date();
 
-for (const kind of ["input", "toggle"]) {
-  main.addEventListener(kind, (event) => touched.add(event.target.closest("main > *")), true);
-}
+main.addEventListener("input", (event) => touched.add(event.target.closest("main > *")));
 
 // What a person has typed, opened or selected is never taken from under them.
 function isInUse(part) {
   const selection = getSelection();
   const isTypedIn = part.contains(document.activeElement) && document.activeElement.matches("input, select");
-  return touched.has(part) || isTypedIn || (!selection.isCollapsed && selection.containsNode(part, true));
+  const isSelected = !selection.isCollapsed && selection.containsNode(part, true);
+  return touched.has(part) || isTypedIn || isSelected || part.querySelector("details[open]") !== null;
 }
 
 function swap(part, fresh) {

@@ -1,0 +1,136 @@
+"""Clearing holds, pausing and cancelling, from the console alone."""
+
+from console_site import FAILING, REFUSED, page_of
+
+pytest_plugins = ["console_fixtures"]
+
+
+def numbered(name, count):
+    return [f"{name}-{number}" for number in range(count)]
+
+
+def test_seventy_holds_at_three_accounts_are_explained_and_cleared(site, console):
+    refused, lost, edited = numbered("refused", 60), numbered("lost", 6), numbered("edited", 4)
+    site.script(creates=[REFUSED] * 60)
+    site.publish_all("keyed", refused)
+    site.script(creates=["lose_response"] * 6, lookups=[FAILING] * 100)
+    site.publish_all("listed", lost)
+    site.script(creates=[{"rewrite": {"text": "cut short"}}] * 4)
+    site.publish_all("media", edited)
+
+    console.sign_in("oncall")
+    assert sorted(console.texts("#holds td:not([data-heading='']) > div")) == sorted(
+        ["keyed/alice", "DEFERRED CREDENTIALS_REFUSED", "60"]
+        + ["listed/alice", "AMBIGUOUS BUDGET_EXHAUSTED", "6"]
+        + ["media/alice", "UNVERIFIED PAYLOAD_MISMATCH", "4"]
+    )
+    assert [row[0] for row in console.rows("#accounts") if row[1] == "flowing"] == ["press/alice"]
+
+    assert "RETRY would be applied to 60" in console.follow("Resolve these", row="keyed/alice")
+    assert console.rows() == [["keyed/alice", "DEFERRED CREDENTIALS_REFUSED", "60"]]
+    assert site.published() == ["cut short"] * 4 + lost
+    site.hold("keyed", "after the preview", text="late")
+    assert "RETRY was applied to 60" in console.submit("The token is renewed")
+
+    console.follow("Follow them on the overview")
+    console.follow("Resolve these", row="listed/alice")
+    console.follow("RECHECK")
+    assert "RECHECK was applied to 6" in console.submit("Their list is back")
+
+    console.follow("Held")
+    console.follow("Resolve all held ones that match")
+    assert "ACCEPT would be applied to 4" in console.follow("ACCEPT")
+    assert "ACCEPT was applied to 4" in console.submit("The shorter text will do")
+
+    console.follow("Overview")
+    console.reload_until(lambda: console.texts(".tile strong")[:2] == ["0", "1"])
+    assert site.published() == sorted(refused + lost + ["cut short"] * 4)
+    assert console.intents() == ["after the preview"]
+
+
+def test_a_pause_stops_sends_until_it_is_resumed(site, console):
+    console.sign_in("oncall")
+    console.follow("Pause", row="keyed/alice")
+    assert "paused by oncall: Maintenance" in console.submit("Maintenance")
+    waiting = numbered("waits", len(site.servers))  # one at each replica
+    for text in waiting:
+        site.publish("keyed", text, "--no-wait", text=text)
+    site.publish("media", "goes", text="goes")
+    assert site.published() == ["goes"]
+
+    assert "Paused by oncall" in console.follow("Resume", row="keyed/alice")
+    assert "paused" not in console.submit("It is over")
+    console.until(lambda: site.published() == ["goes", *waiting])
+
+
+def test_a_cancel_ends_a_transaction_or_a_whole_publication(site, console):
+    alone = site.publish("keyed", "alone", "--at", "in 3h", "--no-wait")
+    first = site.hold("keyed", "first")
+    site.publish("media", "second", "--after", "first", "--no-wait")
+
+    console.sign_in("oncall", page_of(alone))
+    console.click("#cancel [type=checkbox]")
+    console.press("#cancel button")
+    assert "CANCELLED" in console.text("h1") and not console.texts("#cancel")
+    assert "oncall" in console.text("#timeline")
+
+    console.open(page_of(first))
+    console.click("#publication [type=checkbox]")
+    console.press("#publication button")
+    assert console.texts("#publication .badge") == ["CANCELLED"] * 2
+    assert site.published() == []
+
+
+def test_a_cancel_is_not_offered_once_it_is_too_late(site, console):
+    site.script(creates=[{"rewrite": {"text": "Hi"}}])
+    console.sign_in("oncall", page_of(site.publish("media", "reported")))
+    assert console.texts("#resolve") and not console.texts("#cancel")
+
+
+def test_a_retry_that_sends_nothing_says_so(site, console):
+    assert "sent nothing" not in console.sign_in("oncall", page_of(site.doubt("doubtful")))
+    console.resolve("RETRY", "Once more")
+    console.reload_until(lambda: "The RETRY sent nothing" in console.text("#retry"))
+    assert site.published() == ["Hello"]
+
+
+def test_a_refused_form_keeps_what_was_typed_and_speaks_plainly(site, console):
+    one, note = site.doubt("doubtful"), 'I looked at "news" & found <nothing>'
+
+    def refusal():
+        assert console.properties("[name=note]", "value") == [note]
+        return console.text("[role=alert]")
+
+    console.sign_in("oncall", page_of(one))
+    console.resolve("BIND", note)
+    assert refusal().startswith("The resource id ") and "_" not in refusal()
+    assert console.properties("[name=action]:checked", "value") == ["BIND"]
+
+    console.click("[value=CONFIRM_ABSENT]")
+    console.press("#resolve button")
+    assert "needs the box ticked" in refusal()
+
+    site.hold("media", "unsent")
+    console.open("/bulk?provider=media")
+    console.submit("   ")
+    assert console.text("[role=alert]").startswith("The note ")
+    assert "RETRY would be applied to 1" in console.text()
+
+    console.open("/pause?provider=keyed&account=alice")
+    console.submit("   ")
+    assert console.text("[role=alert]").startswith("The note ")
+    assert site.published() == ["Hello"]
+
+
+def test_a_form_is_refused_if_someone_else_has_acted_meanwhile(site, console):
+    one = site.hold("keyed", "contested")
+    console.sign_in("oncall", page_of(one))
+    console.click("[value=RETRY]")
+    site.pubtx(
+        "resolve", "close", one["publish_transaction_id"], "--note", "Not wanted", "--yes", caller="author"
+    )
+    console.submit("It is wanted")
+    assert "CLOSED" in console.text("h1")
+    assert "It is wanted" in [*console.properties("[name=note]", "value"), *console.texts("main q")]
+    assert "_" not in console.text("[role=alert]") and "version" not in console.text("[role=alert]")
+    assert site.published() == []
