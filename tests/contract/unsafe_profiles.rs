@@ -25,7 +25,10 @@ fn each_is_refused_with_its_fix() {
         ("create.rules = [{ means = 'rejected' }]", "would match every response"),
         ("create.rules = [{ status = [409], means = 'exists' }]", "add [unique]"),
         ("key = { header = 'Key', query = 'key' }", "exactly one of"),
-        ("amend = { method = 'DELETE', path = '/posts/{id}' }", "in a withdrawal"),
+        (
+            "amend = { method = 'DELETE', path = '/posts/{id}' }",
+            "amend.method: use \"POST\", \"PUT\" or \"PATCH\"",
+        ),
         ("amend = { method = 'PUT', path = '/posts/{id}?token={secret}' }", "belongs under [auth]"),
         ("withdraw = { method = 'DELETE', path = '/posts/{id}' }", "needs `gone`"),
         ("key.path = true", "write {key} in create.path"),

@@ -3,6 +3,7 @@
 mod accounts;
 mod apply;
 mod bad_input;
+pub mod changes;
 mod client;
 mod commands;
 mod console;

@@ -70,7 +70,8 @@ async fn each_broken_promise_is_named() {
     site.script("sandbox", [Fault::None, Fault::rewrite("text", "mangled")]);
     assert_eq!(broken(&probe(&site, "keyed", &["--yes", "--json"]).await), ["Does awkward text read back?"]);
     site.provider.set_conditions(Conditions { lag_ms: 3_600_000, ..Default::default() });
-    assert_has(&broken(&probe(&site, "listed", &["--yes", "--json"]).await).concat(), "lookup lag");
+    // What is never listed cannot be told from a lost marker.
+    assert_has(&broken(&probe(&site, "listed", &["--yes", "--json"]).await).concat(), "marker survive");
 }
 
 #[tokio::test]

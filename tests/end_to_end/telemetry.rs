@@ -73,7 +73,13 @@ async fn a_trace_that_the_caller_does_not_sample_is_not_exported() {
 
 #[tokio::test]
 async fn metrics_are_scraped_and_pushed_and_cover_the_alerts_and_the_dashboard() {
-    let (site, (collector, endpoint)) = (Site::with_tenants().await, Collector::start("http/protobuf").await);
+    let (mut site, (collector, endpoint)) =
+        (Site::with_tenants().await, Collector::start("http/protobuf").await);
+    site.write("hook.secret", data_encoding::BASE64.encode(&[1; 32]));
+    site.set(&format!(
+        "webhooks.pager = {{ url = '{}/hook', secret.file = 'hook.secret', only = 'held' }}",
+        site.provider.url()
+    ));
     site.script("lost", [Fault::LoseResponse]);
     let server = site.start_with(&[("OTEL_EXPORTER_OTLP_ENDPOINT", &endpoint)]).await;
     server.publish_all([post("keyed", "a"), post("keyed", "b"), post("blind", "lost")]).await;

@@ -4,6 +4,7 @@ mod commit;
 mod guards;
 mod queue;
 mod reports;
+mod shared_work;
 
 use std::sync::Arc;
 

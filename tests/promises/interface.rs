@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pubtx_machine::{Effect, Phase, Reason, State};
+use pubtx_machine::{Effect, Phase, Reason, State, Verdict};
 use pubtx_orchestrator::ErrorReason;
 use pubtx_proto as pb;
 
@@ -68,4 +68,8 @@ fn the_machines_numbers_are_those_of_the_wire() {
         )*};
     }
     assert_twins!(State, Phase, Effect, Reason);
+    for verdict in Verdict::ALL {
+        let twin = pb::audit_result::Verdict::try_from(*verdict as i32).unwrap();
+        assert_eq!(twin.as_str_name(), format!("VERDICT_{}", verdict.name()));
+    }
 }

@@ -10,6 +10,7 @@ use pubtx_mock::{Fault, KEYED_PROFILE, Script};
 use pubtx_proto::resolve_transaction_request::Action;
 use pubtx_proto::{self as pb, State};
 
+use crate::end_to_end::changes::{amendment, withdrawal};
 use crate::end_to_end::uploads::image;
 use crate::support::{
     Server, Site, assert_has, post, post_as, project, project_text, reply_to, run, tenant, until,
@@ -46,11 +47,13 @@ async fn with_files_and_accounts() -> Site {
     site.add_mock("refreshing", KEYED_PROFILE);
     // The mock has no such route, so a refresh fails.
     site.set("providers.refreshing.oauth_client = { id = 'app', token_url = '/token' }");
+    site.add_mock("guarded", KEYED_PROFILE);
+    site.set("providers.guarded.approval = true");
     site
 }
 
 /// The format that this release writes.
-const FORMAT: u32 = 4;
+const FORMAT: u32 = 5;
 
 fn fixture(site: &Site, format: u32) -> String {
     format!(
@@ -108,10 +111,24 @@ fn of_a_stored_account() -> pb::PublishRequest {
     pb::PublishRequest { provider: "paused".into(), ..post_as("carol", "stored") }
 }
 
+/// From format 5 on: a subject that an audit found edited, its changes, and one intent that awaits approval.
+fn after_the_publish() -> [pb::PublishRequest; 5] {
+    let later = Some(pb::timestamp(4_102_444_800_000));
+    [
+        post("media", "subject"),
+        amendment("subject", "corrected"),
+        pb::PublishRequest { send_after_time: later, ..withdrawal("subject") },
+        post("keyed", "cut"),
+        post("guarded", "unapproved"),
+    ]
+}
+
 #[test]
 fn the_migrations_are_as_released() {
     for (name, format) in
-        ["m0001_ledger", "m0002_compact", "m0003_publications", "m0004_accounts"].into_iter().zip(1..)
+        ["m0001_ledger", "m0002_compact", "m0003_publications", "m0004_accounts", "m0005_changes"]
+            .into_iter()
+            .zip(1..)
     {
         let digest = sha256_label(project_text(&format!("migrations/src/{name}.sql")).as_bytes());
         assert_eq!(digest, project_text(&format!("tests/fixtures/ledger-{format}/migration.sha256")).trim());
@@ -152,6 +169,20 @@ async fn format_4_opens_whole_with_its_stored_accounts_and_tokens() {
     let authors =
         ["stored", "refreshed"].map(|board| site.provider.posts_on(board)[0].field("author").unwrap());
     assert_eq!(authors, ["carol", "alice"]);
+}
+
+#[tokio::test]
+async fn format_5_opens_whole_with_its_changes_findings_and_approvals() {
+    let (site, server) = opens_whole(holding(5).await).await;
+    let found = server.publish_batch(&after_the_publish()).await;
+    assert_eq!([found[0].state(), found[1].state()], [State::Verified; 2]);
+    let reasons: Vec<_> = found[2..].iter().map(pb::Transaction::reason).collect();
+    assert_eq!(reasons, [pb::Reason::Scheduled, pb::Reason::DifferenceAccepted, pb::Reason::NeedsApproval]);
+    assert_has(&server.pubtx(&["audit", "--findings"]).await.stdout, &found[0].publish_transaction_id);
+    assert_eq!(site.tally("unapproved"), (0, 0));
+    server.resolve(&found[4].publish_transaction_id, Action::Approve, "").await.unwrap();
+    assert_eq!(server.outcome(&found[4].publish_transaction_id).await.state(), State::Verified);
+    assert_eq!(site.tally("unapproved"), (1, 1));
 }
 
 #[tokio::test]
@@ -257,6 +288,15 @@ async fn write_fixture() {
     server.newsroom().await.account_service().put_account(carol).await.unwrap();
     server.submit(of_a_stored_account()).await;
     server.publish(post("refreshing", "first")).await;
+    let [subject, corrected, withdrawal, cut, unapproved] = after_the_publish();
+    site.script("cut", [Fault::rewrite("text", "c")]);
+    for request in [subject, corrected, unapproved] {
+        server.publish(request).await;
+    }
+    server.submit(withdrawal).await;
+    server.resolve(&server.publish(cut).await.publish_transaction_id, Action::Accept, "").await.unwrap();
+    site.provider.edit("subject", &site.provider.posts_on("subject")[0].id.to_string(), "text", "edited");
+    server.pubtx(&["audit", "--provider", "media"]).await.ends(4);
     drop(server);
     // Its lease would have run out long before any later release opens the ledger.
     site.database.execute("UPDATE replicas SET expires_at = 0").await;

@@ -234,7 +234,7 @@ pub struct Reading {
 }
 
 /// How a read showed that a resource is gone.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Gone {
     /// By a success that says so.
     Tombstone,

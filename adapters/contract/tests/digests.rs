@@ -3,7 +3,7 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use pubtx_contract::{Intent, Json, JsonError, Key, MAX_DEPTH, Object, sha256_label};
+use pubtx_contract::{Change, ChangeKind, Intent, Json, JsonError, Key, MAX_DEPTH, Object, sha256_label};
 
 const HASH: &str = "sha256:8a26a86ed7e61272e0afb03c13f8fea4da5cd605fd18304e72bd18f17f6684ac";
 
@@ -30,6 +30,17 @@ fn the_hash_and_the_key_are_pinned() {
     assert_eq!(text, r#"{"amount":1.0,"tags":["é","\u0001\n"],"text":"Hello"}"#);
     assert_eq!(sha256_label(text.as_bytes()), HASH);
     assert_eq!(intent().key().base32(Key::DEFAULT_LENGTH), "dnbhery3r5v56mlglcyqtdmje");
+}
+
+#[test]
+fn the_key_of_a_change_is_pinned() {
+    for (kind, key) in [
+        (ChangeKind::Amend, "viryyu6nmi4et3f6ef57npegg"),
+        (ChangeKind::Withdraw, "jucudy4ya4cqzntlwkx3pe744"),
+    ] {
+        let change = Intent { change: Some(Change { kind, subject: "first".into() }), ..intent() };
+        assert_eq!(change.key().base32(Key::DEFAULT_LENGTH), key);
+    }
 }
 
 #[test]

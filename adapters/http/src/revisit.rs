@@ -40,7 +40,7 @@ pub(crate) fn prepare(
         None => Invalid::new("payload", "of the subject names its resource, and retention has dropped it"),
     })?;
     match revisit {
-        Revisit::Audit { .. } => Ok(audit(requester, first)),
+        Revisit::Audit { amendments } => Ok(audit(requester, first, &amendments)),
         Revisit::Change { kind, key, payload } => {
             let table = if kind == ChangeKind::Amend { &operation.amend } else { &operation.withdraw };
             let unfit = || {
@@ -56,20 +56,9 @@ pub(crate) fn prepare(
             if kind == ChangeKind::Amend {
                 require_whole(table, subject, &payload)?;
             }
-            change(
-                requester,
-                table,
-                key,
-                if kind == ChangeKind::Amend { Aim::Amend(payload) } else { Aim::Withdraw(first) },
-            )
+            change(requester, table, key, (kind == ChangeKind::Amend).then_some(payload), first)
         }
     }
-}
-
-enum Aim {
-    Amend(Json),
-    /// With the subject's payload, for placeholders.
-    Withdraw(Json),
 }
 
 /// It has as many parts as any of the operation's requests takes.
@@ -107,9 +96,18 @@ fn narrow(read_back: &mut ReadBack, payload: &Json) {
         .retain(|(_, wanted)| wanted.templates().into_iter().flat_map(Template::payload_pointers).all(has));
 }
 
-fn audit(mut requester: Requester, wanted: Json) -> Revisited {
+fn audit(mut requester: Requester, wanted: Json, amendments: &[Json]) -> Revisited {
     let operation = Arc::make_mut(&mut requester.operation);
-    operation.read_back.iter_mut().for_each(|read_back| narrow(read_back, &wanted));
+    if let Some(read_back) = &mut operation.read_back {
+        // Some fields can be set only by an amendment.
+        for compare in operation.amend.iter().flat_map(|amend| amend.compare.iter().flatten()) {
+            let is_new = read_back.compare.iter().all(|known| known.sent != compare.sent);
+            if is_new && amendments.iter().any(|amendment| amendment.at(&compare.sent).is_some()) {
+                read_back.compare.push(compare.clone());
+            }
+        }
+        narrow(read_back, &wanted);
+    }
     // A name that is unique has no second copy.
     operation.lookup.take_if(|lookup| lookup.list().is_none());
     let contract = Contract {
@@ -119,10 +117,17 @@ fn audit(mut requester: Requester, wanted: Json) -> Revisited {
         secret_owner: requester.secret_owner(),
         ..Contract::default()
     };
-    Revisited { requester, contract, wanted, write: None, latest: Json::Null.into() }
+    Revisited { requester, contract, first: wanted.clone(), wanted, write: None, latest: Json::Null.into() }
 }
 
-fn change(mut requester: Requester, table: &Change, key: Key, aim: Aim) -> Result<Revisited, Invalid> {
+/// `amended` is `None` in a withdrawal. `first` is the subject's payload.
+fn change(
+    mut requester: Requester,
+    table: &Change,
+    key: Key,
+    amended: Option<Json>,
+    first: Json,
+) -> Result<Revisited, Invalid> {
     let mut operation = Operation::clone(&requester.operation);
     let (timeout, settle) =
         (table.timeout.unwrap_or(operation.create.timeout), table.settle.or(operation.create.settle));
@@ -133,13 +138,13 @@ fn change(mut requester: Requester, table: &Change, key: Key, aim: Aim) -> Resul
         read_back.files.clear();
         table.compare.iter().for_each(|compare| read_back.compare.clone_from(compare));
     }
-    let (wanted, payload) = match aim {
-        Aim::Amend(payload) => {
+    let (wanted, payload) = match amended {
+        Some(payload) => {
             amendment(&mut operation, table, payload, &requester.values()).map(|sent| (sent.clone(), sent))?
         }
-        Aim::Withdraw(payload) => {
+        None => {
             operation.read_back.iter_mut().for_each(|read_back| narrow(read_back, &Json::Null));
-            (Json::Null, payload)
+            (Json::Null, first.clone())
         }
     };
     let (key, endpoint) = (operation.spell(key), operation.create.endpoint.clone());
@@ -163,6 +168,7 @@ fn change(mut requester: Requester, table: &Change, key: Key, aim: Aim) -> Resul
         requester,
         contract,
         wanted,
+        first,
         write: Some(Write { key, payload, shown }),
         latest: Json::Null.into(),
     })
@@ -176,9 +182,9 @@ fn amendment(
     values: &Values<'_>,
 ) -> Result<Json, Invalid> {
     payload::check(operation, &payload)?;
-    if let Some(read_back) = &mut operation.read_back {
+    if let Some(mut read_back) = operation.read_back.clone() {
         let all = Vec::from_iter(read_back.compare.iter().map(|compare| compare.sent.to_string()));
-        narrow(read_back, &payload);
+        narrow(&mut read_back, &payload);
         let mut required = read_back
             .require
             .iter()
@@ -199,5 +205,7 @@ fn amendment(
     if member.is_some_and(|member| table.replaces || payload.at(member).is_some()) {
         payload::add_key(operation, &mut payload, values.key)?;
     }
+    // Only now, since a text that is cleared still has its marker to be compared.
+    operation.read_back.iter_mut().for_each(|read_back| narrow(read_back, &payload));
     Ok(payload)
 }

@@ -18,6 +18,8 @@ pub(crate) struct Revisited {
     pub contract: Contract,
     /// What a read is held against.
     pub wanted: Json,
+    /// The subject's payload, for a witness's placeholders.
+    pub first: Json,
     /// `None` in an audit.
     pub write: Option<Write>,
     /// The resource as it was last read, for a change that has to name its revision.
@@ -73,12 +75,15 @@ impl Revisited {
         let Some(witness) = removal.witness.as_ref().filter(|_| is_error) else {
             return Ok(Some(if is_error { Gone::Unwitnessed } else { Gone::Tombstone }));
         };
-        let seen = requester.read(requester.request(witness, &requester.values())?, call).await?;
+        let seen = requester
+            .read(requester.request(witness, &Values { payload: &self.first, ..requester.values() })?, call)
+            .await?;
         let is_refused = requester.meaning_of(&seen.response).is_some_and(|class| class != Class::Accepted);
-        if seen.response.is_whole() && seen.response.json.is_some() && !is_refused {
+        let shows_access = removal.witness_shows.as_ref().is_none_or(|shows| seen.response.matches(shows));
+        if seen.response.is_whole() && seen.response.json.is_some() && !is_refused && shows_access {
             return Ok(Some(Gone::Witnessed));
         }
-        let miss = seen.miss("it is an error");
+        let miss = seen.miss(if shows_access { "it is an error" } else { "it does not match witness_shows" });
         Err(Miss {
             detail: format!("it reads as gone, but the credential may have lost its access: {}", miss.detail),
             ..miss

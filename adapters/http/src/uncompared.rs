@@ -1,8 +1,8 @@
 //! The fields of a payload that a read-back says nothing about.
 
-use pubtx_contract::Json;
+use pubtx_contract::{Json, Purpose};
 
-use crate::profile::{Operation, ReadBack};
+use crate::profile::{MarkerForm, Operation, ReadBack};
 use crate::response::cut;
 use crate::template::Template;
 
@@ -16,7 +16,11 @@ pub(crate) fn uncompared(operation: &Operation, read_back: &ReadBack, sent: &Jso
         .iter()
         .flat_map(|(_, wanted)| wanted.templates())
         .flat_map(Template::payload_pointers);
-    let marker = operation.marker.as_ref().filter(|marker| marker.is_all_of_field(sent));
+    // An amendment can take something away: by a field that holds only the marker, or by a list that ends sooner.
+    let is_amendment = operation.create.endpoint.purpose == Purpose::Amend;
+    let marker = operation.marker.as_ref().filter(|marker| {
+        marker.is_all_of_field(sent) && (!is_amendment || matches!(marker.form, MarkerForm::WholeField))
+    });
     let added = operation.create.fields.iter().map(|(pointer, _)| pointer).chain(operation.key_field());
     let covered = read_back
         .compare
@@ -27,23 +31,23 @@ pub(crate) fn uncompared(operation: &Operation, read_back: &ReadBack, sent: &Jso
     let covered: Vec<&str> = covered.map(|pointer| &**pointer).chain(required).collect();
     let mut found = Vec::new();
     if *sent != Json::Object(Default::default()) {
-        walk(sent, "", &covered, &mut found);
+        walk(sent, "", &covered, !is_amendment, &mut found);
     }
     found
 }
 
-fn walk(value: &Json, pointer: &str, covered: &[&str], found: &mut Vec<String>) {
+fn walk(value: &Json, pointer: &str, covered: &[&str], enters_lists: bool, found: &mut Vec<String>) {
     let is_below = |other: &&str| other.strip_prefix(pointer).is_some_and(|rest| rest.starts_with('/'));
     match value {
         _ if covered.contains(&pointer) || found.len() >= MAX_FIELDS => {}
         Json::Object(members) if covered.iter().any(is_below) => {
             for (name, member) in members.iter() {
-                walk(member, &[pointer, &Json::pointer_to(name)].concat(), covered, found);
+                walk(member, &[pointer, &Json::pointer_to(name)].concat(), covered, enters_lists, found);
             }
         }
-        Json::Array(items) if covered.iter().any(is_below) => {
+        Json::Array(items) if enters_lists && covered.iter().any(is_below) => {
             for (index, item) in items.iter().enumerate().take(MAX_FIELDS + covered.len()) {
-                walk(item, &format!("{pointer}/{index}"), covered, found);
+                walk(item, &format!("{pointer}/{index}"), covered, enters_lists, found);
             }
         }
         _ => found.push(cut(pointer, MAX_POINTER_BYTES).to_owned()),

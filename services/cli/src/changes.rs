@@ -12,6 +12,8 @@ use crate::commands::SUBMIT_PATIENCE;
 use crate::output::{Exit, print_json, safe, say};
 use crate::show;
 
+pub const WITHDRAWAL: &str = "withdrawal";
+
 async fn get(client: &Client, key: Key) -> Result<Option<pb::Transaction>, tonic::Status> {
     match client.publish_service().get_transaction(pb::GetTransactionRequest { key: Some(key) }).await {
         // An id that is too long was never recorded either.
@@ -65,11 +67,11 @@ pub async fn withdrawal(
     subject: &str,
     like: &pb::PublishRequest,
 ) -> Result<(pb::PublishRequest, bool), tonic::Status> {
-    let earlier = series(client, subject, "withdrawal").await?;
+    let earlier = series(client, subject, WITHDRAWAL).await?;
     let standing =
         earlier.last().filter(|last| last.phase() != pb::Phase::Final || last.state() == pb::State::Verified);
     let request = pb::PublishRequest {
-        publish_intent_id: numbered(subject, "withdrawal", earlier.len() + usize::from(standing.is_none())),
+        publish_intent_id: numbered(subject, WITHDRAWAL, earlier.len() + usize::from(standing.is_none())),
         change: Some(pb::publish_request::Change::Withdraws(subject.to_owned())),
         after: standing.map_or(&like.after, |standing| &standing.after).clone(),
         ..like.clone()

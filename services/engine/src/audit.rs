@@ -5,7 +5,7 @@ use std::time::Duration;
 use pubtx_contract::{
     ChangeKind, Check, Json, Miss, ReadBack, Reading, Revisit, Search, SecretOwner, Subject, Time,
 };
-use pubtx_machine::{Audited, Command, Observation, Phase, audit};
+use pubtx_machine::{Audited, Command, Observation, Phase, Reason, audit, excuse};
 
 use crate::decision::Preparation;
 use crate::{Engine, LaneId, Record, Unavailable};
@@ -19,13 +19,13 @@ pub struct AuditReport {
 }
 
 impl Engine {
-    /// For a verified create. A list that was read since `began` will do. Says why, if it is not audited now.
+    /// For a published create. A list that was read since `began` will do. Says why, if it is not audited now.
     pub async fn audit(
         &self,
         record: &Record,
         began: Time,
     ) -> Result<Result<AuditReport, &'static str>, Unavailable> {
-        const BEING_CHANGED: &str = "it is being changed";
+        const BEING_CHANGED: &str = "one of its changes is under way or held";
         let (intent, resource_id) =
             (&record.head.intent, record.transaction.resource_id().unwrap_or_default());
         let line = self.changes_of(&intent.scope, &intent.intent_id).await?;
@@ -41,7 +41,7 @@ impl Engine {
                 self.as_earlier(change).await?.subject().ok().and_then(|amendment| amendment.payload),
             );
         }
-        let (read, scan) = match self.prepare_visit(record, resource_id, amendments).await? {
+        let (mut read, scan) = match self.prepare_visit(record, resource_id, amendments).await? {
             Err(miss) => (ReadBack::Unavailable(miss), None),
             Ok(preparation) => {
                 let command = Command::ReadBack { resource_id: resource_id.to_owned() };
@@ -68,6 +68,12 @@ impl Engine {
             return Ok(Err(BEING_CHANGED));
         }
         let is_withdrawn = changes.iter().any(|change| change.transaction.is_verified_withdrawal());
+        let accepted = changes
+            .iter()
+            .copied()
+            .chain([record])
+            .filter(|one| one.transaction.reason() == Reason::DifferenceAccepted);
+        excuse(&mut read, accepted.flat_map(|one| &one.snapshot).flat_map(|snapshot| &snapshot.checks));
         let audited = audit(resource_id, is_withdrawn, &read, scan.as_ref());
         let checks = if let ReadBack::Read(reading) = read { reading.checks } else { Vec::new() };
         Ok(Ok(AuditReport {

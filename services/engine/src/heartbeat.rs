@@ -108,6 +108,14 @@ impl Engine {
         Ok(pulse)
     }
 
+    /// The same, and then waits until every other replica that is working has had a heartbeat too.
+    pub async fn refresh_all(self: &Arc<Self>) -> Result<(), Unavailable> {
+        if self.refresh().await?.members.len() > 1 {
+            sleep((self.beat_interval() * 2).to_std()).await;
+        }
+        Ok(())
+    }
+
     fn take_in(self: &Arc<Self>, pulse: &Pulse) {
         *self.restore.lock() = pulse.restore;
         self.set_controls(Peers::of(pulse, self.replica, self.beat_interval()), pulse.pauses.as_ref());

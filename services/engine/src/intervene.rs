@@ -14,7 +14,7 @@ pub(crate) const MAX_CONFLICTS: usize = 32;
 pub enum InterventionError {
     #[error("there is no such transaction")]
     NotFound,
-    #[error("the transaction has changed: it is now at version {}", .0.version)]
+    #[error("the transaction has changed since you looked")]
     Changed(Box<Record>),
     #[error("{0}")]
     Refused(Refusal, Box<Record>),

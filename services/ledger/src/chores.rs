@@ -46,6 +46,10 @@ impl Ledger {
         Ok(!self.control.raw_rows(&advance).await?.is_empty())
     }
 
+    pub async fn release_chores(&self, holder: i64, now: Time) -> Result<(), Unavailable> {
+        self.control.run(&chores::release(holder, now)).await
+    }
+
     pub async fn chore_position(&self, chore: &Chore) -> Result<Option<i64>, Unavailable> {
         Ok(self.reader.find(chores::named(&chore.name)).await?.pop().map(|row| row.position))
     }

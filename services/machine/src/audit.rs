@@ -1,7 +1,7 @@
 //! What a later read says of a verified resource. It changes no state.
 
 use minicbor::{Decode, Encode};
-use pubtx_contract::{CheckKind, Gone, ReadBack, Scan};
+use pubtx_contract::{Check, CheckKind, Gone, ReadBack, Scan};
 use serde::Deserialize;
 
 use crate::state::numbered;
@@ -31,6 +31,14 @@ pub struct Audited {
     pub verdict: Verdict,
     /// It quotes no content.
     pub detail: String,
+}
+
+/// Passes each check that fails just as it did when an operator accepted the difference.
+pub fn excuse<'a>(read: &mut ReadBack, accepted: impl Iterator<Item = &'a Check> + Clone) {
+    let ReadBack::Read(reading) = read else { return };
+    for check in reading.checks.iter_mut().filter(|check| check.kind == CheckKind::Content) {
+        check.passed |= accepted.clone().any(|accepted| accepted == check);
+    }
 }
 
 /// `scan` is `None` where there is no list to look in.

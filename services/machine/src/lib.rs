@@ -41,7 +41,7 @@ mod transaction;
 mod verify;
 mod why;
 
-pub use audit::{Audited, Verdict, audit};
+pub use audit::{Audited, Verdict, audit, excuse};
 pub use budget::{Budget, Pause};
 pub use decide::{Command, Decision, Observation, Prerequisites, Situation, Start, accept, decide};
 pub use grant::{Grant, GrantStep};

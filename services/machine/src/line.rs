@@ -1,7 +1,7 @@
 //! The changes of one resource take effect one at a time (G9). They stand in a line, and each waits until nothing
 //! before it can still land.
 
-use pubtx_contract::{ChangeKind, Class, Time};
+use pubtx_contract::{ChangeKind, Class, Span, Time};
 
 use crate::stage::{Stage, Wait};
 use crate::step::Step;
@@ -14,6 +14,8 @@ pub struct Turn {
     resource_id: String,
     /// From when no earlier request can land. [`Time::NEVER`] if one has no bound.
     settled_at: Time,
+    /// The end of the subject's last open attempt that has no bound of its own. The change's bound stands in.
+    unbounded_end: Option<Time>,
     is_withdrawn: bool,
 }
 
@@ -32,20 +34,27 @@ pub fn turn<'a>(
     subject: &'a Transaction,
     earlier: impl IntoIterator<Item = (&'a str, Option<&'a Transaction>)>,
 ) -> Readiness {
-    let (mut settled_at, mut is_withdrawn, mut blocker) = (subject.may_land_until(), false, None);
+    let bounded = subject.open_ends().filter_map(|(end, settle)| Some(end + settle?));
+    let unbounded_end = subject.open_ends().filter(|(_, settle)| settle.is_none()).map(|(end, _)| end).max();
+    let (mut settled_at, mut is_withdrawn, mut blocker) = (bounded.fold(Time::EPOCH, Time::max), false, None);
     for (intent_id, change) in earlier {
         let Some(change) = change.filter(|change| change.phase() == Phase::Final) else {
             blocker = Some(intent_id);
             continue;
         };
-        settled_at = settled_at.max(change.may_land_until());
+        settled_at =
+            change.open_ends().map(|(end, settle)| lands_by(end, settle)).fold(settled_at, Time::max);
         is_withdrawn |= change.is_verified_withdrawal();
     }
     match (blocker, subject.resource_id()) {
         (Some(intent_id), _) => Readiness::Blocked(intent_id.to_owned()),
-        (None, Some(id)) => {
-            Readiness::Turn(Turn { inputs, resource_id: id.to_owned(), settled_at, is_withdrawn })
-        }
+        (None, Some(id)) => Readiness::Turn(Turn {
+            inputs,
+            resource_id: id.to_owned(),
+            settled_at,
+            unbounded_end,
+            is_withdrawn,
+        }),
         (None, None) => Readiness::Unusable("its subject has no resource id".into()),
     }
 }
@@ -65,22 +74,26 @@ impl Transaction {
         self.change_kind() == Some(ChangeKind::Withdraw) && matches!(self.stage, Stage::Verified(_))
     }
 
-    /// The end of the time in which a request of a final transaction may take effect.
-    fn may_land_until(&self) -> Time {
-        let is_open = |class| match class {
-            Class::InFlight | Class::ReplayedError | Class::Unknown => true,
-            // What was accepted and never seen may be under way.
-            Class::Accepted => !self.is_published(),
-            _ => false,
+    /// For each request of a final transaction that may still take effect: its end, and its `settle`.
+    fn open_ends(&self) -> impl Iterator<Item = (Time, Option<Span>)> {
+        let may_act = |class| {
+            matches!(class, Class::InFlight | Class::ReplayedError | Class::Unknown | Class::Accepted)
         };
-        let open = self.attempts.iter().filter(|attempt| attempt.class().is_none_or(is_open));
+        let acting = self.attempts.iter().filter(|attempt| attempt.class().is_none_or(may_act)).count();
+        // What was accepted may be under way, unless it was seen and no other request could have been what was seen.
+        let has_landed = self.is_published() && (self.change.is_none() || acting == 1);
+        let is_open = move |class| may_act(class) && !(class == Class::Accepted && has_landed);
+
+        let open = self.attempts.iter().filter(move |attempt| attempt.class().is_none_or(is_open));
         let forgotten =
             self.doubt.iter().filter(|doubt| doubt.covers_forgotten).map(|doubt| (doubt.until, doubt.basis));
         let ends = open.map(|attempt| (attempt.end(), attempt.basis)).chain(forgotten);
-        ends.map(|(end, basis)| basis.settle.map_or(Time::NEVER, |settle| end + settle))
-            .max()
-            .unwrap_or(Time::EPOCH)
+        ends.map(|(end, basis)| (end, basis.settle))
     }
+}
+
+fn lands_by(end: Time, settle: Option<Span>) -> Time {
+    settle.map_or(Time::NEVER, |settle| end + settle)
 }
 
 impl Step<'_> {
@@ -92,8 +105,11 @@ impl Step<'_> {
                 .give_up(Ending::SubjectWithdrawn, "an earlier withdrawal has removed its resource".into());
         }
         self.tx.inputs.clone_from(&turn.inputs);
+        let settle = self.at.contract.and_then(|contract| contract.settle);
+        let settled_at =
+            turn.unbounded_end.map_or(Time::EPOCH, |end| lands_by(end, settle)).max(turn.settled_at);
         // Whatever has the id now was made since, and with no marker nothing could tell it from ours.
-        let (start, stop) = match turn.settled_at {
+        let (start, stop) = match settled_at {
             Time::NEVER => (Time::EPOCH, Some(Hold::EarlierMayLand)),
             Time::EPOCH => (Time::EPOCH, turn.is_withdrawn.then_some(Hold::AlreadyWithdrawn)),
             time => (time + self.at.skew, turn.is_withdrawn.then_some(Hold::AlreadyWithdrawn)),

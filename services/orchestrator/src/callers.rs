@@ -101,8 +101,12 @@ impl Caller {
     }
 
     /// Another's content is then seen only as evidence, which is recorded.
+    pub fn is_veiled_from(&self, submitter: &str) -> bool {
+        self.role.sees_payloads.is_some() && submitter != self.name
+    }
+
     pub fn veil(&self, transaction: &mut pb::Transaction) {
-        if self.role.sees_payloads.is_some() && transaction.caller != self.name {
+        if self.is_veiled_from(&transaction.caller) {
             hide_content(transaction);
         }
     }
@@ -117,8 +121,23 @@ impl Caller {
     }
 }
 
-/// Takes out what the read-back shows.
+/// A provider's answer often repeats the payload, unless it has refused to look at it.
+pub(crate) fn may_quote_content(http_status: i64) -> bool {
+    !matches!(http_status, 0 | 401 | 429)
+}
+
+/// Takes out what the read-back and the provider's answers show.
 pub(crate) fn hide_content(transaction: &mut pb::Transaction) {
+    for attempt in
+        transaction.attempts.iter_mut().filter(|attempt| may_quote_content(attempt.http_status.into()))
+    {
+        let quote = std::mem::take(&mut attempt.detail);
+        let lead = format!("HTTP {}", attempt.http_status);
+        if !quote.is_empty() {
+            transaction.explanation =
+                transaction.explanation.replace(&format!("{lead}: {}", quote.trim_end_matches('.')), &lead);
+        }
+    }
     let Some(snapshot) = &mut transaction.read_back_snapshot else { return };
     snapshot.body.clear();
     for check in &mut snapshot.checks {

@@ -8,8 +8,8 @@ use pubtx_contract::{Span, Time};
 use pubtx_proto::history_entry::Kind;
 use pubtx_proto::resolve_transaction_request::Action;
 use pubtx_proto::{
-    AccountStatus, GetEvidenceResponse, GetStatusResponse, HistoryEntry, Phase, Reason, RetryClass,
-    Transaction,
+    self as pb, AccountStatus, GetEvidenceResponse, GetStatusResponse, HistoryEntry, Phase, Reason,
+    RetryClass, Transaction,
 };
 
 use crate::api::wire;
@@ -234,6 +234,16 @@ pub fn fruitless_retry(transaction: &Transaction, entries: &[HistoryEntry]) -> O
     is_fruitless.then_some(FRUITLESS_RETRY)
 }
 
+/// What the provider said to each attempt.
+pub fn answers(one: &pb::Transaction) -> impl Iterator<Item = String> {
+    let quoted = (1..)
+        .zip(&one.attempts)
+        .filter(|(_, attempt)| attempt.http_status != 0 && !attempt.detail.is_empty());
+    quoted.map(|(number, attempt)| {
+        format!("Attempt {number}, HTTP {}: {}", attempt.http_status, attempt.detail)
+    })
+}
+
 /// What one has to know to read an evidence's request rightly.
 pub fn request_remarks(evidence: &GetEvidenceResponse) -> Vec<String> {
     let Some(one) = &evidence.transaction else { return Vec::new() };
@@ -253,7 +263,7 @@ pub fn request_remarks(evidence: &GetEvidenceResponse) -> Vec<String> {
         ),
         (
             is_unreleased && !takes.is_empty(),
-            format!("It takes {takes}. Until that is known, 0 stands in for it."),
+            format!("It takes {takes}. That is filled in when its turn comes, and may show here as 0."),
         ),
         (one.send_after_time.is_some(), timestamp(one.send_after_time, "It is not sent before %F %T UTC.")),
     ];

@@ -47,6 +47,9 @@ impl Api {
             let (config, restart_needed_for) = self.next_config().await?;
             let setup =
                 setup(&config, &self.ledger).await.map_err(|_| "the ledger is unavailable".to_owned())?;
+            crate::chores::enrol_webhooks(self, &config)
+                .await
+                .map_err(|_| "the ledger is unavailable".to_owned())?;
             Ok::<_, String>((config, restart_needed_for, setup))
         };
         match prepared.await {

@@ -28,9 +28,9 @@ impl Server {
     /// Returns once calls are being served.
     pub async fn start(config: Config) -> anyhow::Result<Self> {
         let server = Self::start_idle(config).await?;
-        chores::enrol_webhooks(&server.api).await?;
+        chores::enrol_webhooks(&server.api, &server.api.config()).await?;
         tokio::spawn(housekeeping::run(server.api.clone()));
-        tokio::spawn(chores::run(server.api.clone()));
+        server.listeners.spawn(chores::run(server.api.clone()));
         server.api.engine.run();
         warn_of_standing_conditions(&server.api);
         tracing::info!(grpc = %server.address, http = server.http_address.map(tracing::field::display), "serving");

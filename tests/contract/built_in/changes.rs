@@ -202,6 +202,7 @@ async fn github_keeps_the_marker_and_does_not_take_a_bare_404_for_gone() {
             "/repos/o/r/releases/9",
             json!({ "id": 9, "author": { "login": "7" }, "tag_name": "v1", "draft": false, "body": MARKED }),
         ),
+        beside: vec![("/repos/o/r", json!({ "permissions": { "push": true } }))],
         refused: vec![json!({ "body": "new", "tag_name": "v2" }), json!({ "draft": true })],
         amendment: json!({ "body": "new" }),
         amend: Some((
@@ -210,10 +211,31 @@ async fn github_keeps_the_marker_and_does_not_take_a_bare_404_for_gone() {
         )),
         withdraw: Some(("DELETE /repos/o/r/releases/9", (204, Value::Null))),
         gone: (404, json!({ "message": "Not Found" })),
-        lost: vec![(404, json!({ "message": "Not Found" }))],
+        lost: vec![
+            (404, json!({ "message": "Not Found" })),
+            (200, json!({ "permissions": { "push": false } })),
+        ],
         ..Row::default()
     })
     .await;
+}
+
+#[tokio::test]
+async fn an_amendment_that_only_takes_something_away_is_sent() {
+    let issue =
+        json!({ "iid": 3, "author": { "id": 7 }, "title": "t", "description": "old\n\n<!-- pubtx:KEY -->" });
+    let row = Row {
+        target: "gitlab issue",
+        params: vec![("project", "5")],
+        payload: json!({ "title": "t", "description": "old" }),
+        read: ("/api/v4/projects/5/issues/3", issue),
+        amend: Some(("", (200, json!(SHOWN)))),
+        ..Row::default()
+    };
+    let (case, stub) = published(&row).await;
+    // The stub goes on showing the old text.
+    ends(&case, amendment(&json!({ "title": "t", "description": null })), State::Unverified).await;
+    assert_eq!(stub.changes().len(), 1);
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! Each built-in profile's traps, through the real server. The answers follow each provider's docs.
 
+mod changes;
 mod chat;
 mod forges;
 mod ietf;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pubtx_contract::{
-    Check, CheckKind, Contract, KeyPromise, LookupPromise, ReadBack, Reading, Span, Terms, Time,
+    Check, CheckKind, Contract, Gone, KeyPromise, LookupPromise, Method, ReadBack, Reading, Span, Terms, Time,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,6 +41,15 @@ impl Kind {
 
     pub(crate) fn has_name(self) -> bool {
         matches!(self, Self::UniqueName | Self::CallersName)
+    }
+
+    /// A change has no key and no lookup, since it does no harm twice.
+    pub(crate) fn change_contract(bounds: Bounds, key: &str) -> Contract {
+        let contract = Self::Nothing.contract(bounds, key, 0, None);
+        Contract {
+            terms: Terms { method: Method::HarmlessRepeat, ..Terms::clone(&contract.terms) }.into(),
+            ..contract
+        }
     }
 
     pub(crate) fn has_key(self) -> bool {
@@ -88,19 +97,47 @@ impl Kind {
     }
 }
 
-/// What reading an existing resource shows.
-pub(crate) fn reading(is_intact: bool) -> ReadBack {
-    let check = |kind, passed| Check {
+fn reading_with(checks: &[(CheckKind, bool)]) -> Reading {
+    let check = |&(kind, passed)| Check {
         kind,
         passed,
         subject: String::new(),
         expected: String::new(),
         observed: String::new(),
     };
-    let checks = vec![
-        check(CheckKind::Id, true),
-        check(CheckKind::Account, true),
-        check(CheckKind::Content, is_intact),
-    ];
-    ReadBack::Read(Reading { checks, ..Reading::default() })
+    Reading { checks: checks.iter().map(check).collect(), ..Reading::default() }
+}
+
+/// What reading an existing resource shows.
+pub(crate) fn reading(is_intact: bool) -> ReadBack {
+    ReadBack::Read(reading_with(&[
+        (CheckKind::Id, true),
+        (CheckKind::Account, true),
+        (CheckKind::Content, is_intact),
+    ]))
+}
+
+/// What a change finds under its subject's id.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) enum Shown {
+    Ours { is_as_wanted: bool },
+    Anothers,
+    Gone(Gone),
+}
+
+pub(crate) fn reading_of_change(shown: Shown, age: Span) -> ReadBack {
+    let present = |is_ours, is_as_wanted| {
+        reading_with(&[
+            (CheckKind::Id, true),
+            (CheckKind::Account, true),
+            (CheckKind::Marker, is_ours),
+            (CheckKind::Content, is_as_wanted),
+        ])
+    };
+    let reading = match shown {
+        Shown::Ours { is_as_wanted } => present(true, is_as_wanted),
+        Shown::Anothers => present(false, false),
+        Shown::Gone(gone) => Reading { gone: Some(gone), ..reading_with(&[(CheckKind::State, true)]) },
+    };
+    ReadBack::Read(Reading { age, ..reading })
 }

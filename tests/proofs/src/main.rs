@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
-use pubtx_proofs::search::{Allowance, Role, explore};
+use pubtx_proofs::search::{Allowance, Role, explore, explore_changes};
 use pubtx_proofs::simulation::{self, INTENTS, Summary};
 use pubtx_proofs::{Kind, grants};
 
@@ -32,12 +32,14 @@ fn search(allowance: Allowance) -> Result<(), String> {
         [Role::Alone, Role::Step].into_iter().flat_map(|role| Kind::ALL.map(|kind| (role, kind)))
     {
         let began = Instant::now();
-        let states = explore(kind, role, allowance).map_err(|counterexample| counterexample.to_string())?;
+        let states = explore(kind, role, allowance)?;
         println!(
             "{kind:?}, {role:?}: {states} states in {:.1} s, no guarantee broken",
             began.elapsed().as_secs_f64()
         );
     }
+    let (began, states) = (Instant::now(), explore_changes(allowance)?);
+    println!("Changes: {states} states in {:.1} s, no guarantee broken", began.elapsed().as_secs_f64());
     Ok(())
 }
 

@@ -1,5 +1,5 @@
 use pubtx_machine::State;
-use pubtx_proofs::search::{Allowance, Role, explore};
+use pubtx_proofs::search::{Allowance, Role, explore, explore_changes};
 use pubtx_proofs::{Kind, grants, simulation};
 
 #[test]
@@ -26,6 +26,17 @@ fn no_interleaving_sends_a_step_early_or_late() {
                 .unwrap_or_else(|counterexample| panic!("{counterexample}"));
             assert!(states > 500, "the search of {kind:?} has stopped reaching anything: {states}");
         }
+    }
+}
+
+#[test]
+fn no_interleaving_lets_an_earlier_change_undo_a_later_one() {
+    for allowance in
+        [Allowance { faults: 2, delays: 0, actions: 0 }, Allowance { faults: 0, delays: 1, actions: 1 }]
+    {
+        let states = explore_changes(allowance).unwrap_or_else(|counterexample| panic!("{counterexample}"));
+        println!("changes, {allowance:?}: {states} states");
+        assert!(states > 5000, "the search has stopped reaching anything: {states}");
     }
 }
 
@@ -60,6 +71,9 @@ fn no_simulated_world_breaks_a_guarantee() {
         "steps sent",
         "steps cancelled by a prerequisite",
         "send windows passed",
+        "amendments landed",
+        "withdrawals landed",
+        "late changes",
     ] {
         assert!(total.events.contains_key(event), "there were no {event}");
     }

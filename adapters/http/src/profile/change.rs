@@ -26,4 +26,5 @@ pub(crate) struct Removal {
     pub gone: Vec<Condition>,
     /// It answers with a success only while the credential can see the resource's place.
     pub witness: Option<Arc<Endpoint>>,
+    pub witness_shows: Option<Condition>,
 }

@@ -160,6 +160,10 @@ impl Operation {
         bounds.check()?;
         self.create.timeout = bounds.timeout.unwrap_or(self.create.timeout);
         self.create.settle = bounds.settle.or(self.create.settle);
+        for change in self.amend.iter_mut().chain(&mut self.withdraw) {
+            (change.timeout, change.settle) =
+                (bounds.timeout.or(change.timeout), bounds.settle.or(change.settle));
+        }
         if bounds.window.is_some() {
             self.key.as_mut().ok_or("the operation has no key, so it has no window")?.promise.window =
                 bounds.window;

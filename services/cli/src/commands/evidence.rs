@@ -82,6 +82,9 @@ pub(super) fn show_request(evidence: &pb::GetEvidenceResponse) -> anyhow::Result
 }
 
 fn show_readings(evidence: &pb::GetEvidenceResponse) -> anyhow::Result<()> {
+    for answer in evidence.transaction.iter().flat_map(pubtx_orchestrator::describe::answers) {
+        say!("\n{}", safe(&answer));
+    }
     if let Some(snapshot) = evidence.transaction.as_ref().and_then(|one| one.read_back_snapshot.as_ref()) {
         say!("\nRead-back:\n{}\n", safe(snapshot.body.trim()));
         show::checks(&snapshot.checks)?;

@@ -42,6 +42,16 @@ impl Explain {
         if let Some(snapshot) = &transaction.read_back_snapshot {
             say!("\nRead-back, by {}:", safe(&transaction.verification_method));
             show::checks(&snapshot.checks)?;
+            if snapshot
+                .checks
+                .iter()
+                .any(|check| !check.passed && check.expected.is_empty() && check.observed.is_empty())
+            {
+                say!(
+                    "\nThe values are shown by: pubtx evidence {}",
+                    safe(&transaction.publish_transaction_id)
+                );
+            }
         }
         if !history.trace_url.is_empty() {
             say!("\nTrace: {}", safe(&history.trace_url));

@@ -70,6 +70,9 @@ pub enum Command {
     /// Look at requests that wait for a second person, and allow them
     Approve(approve::Approve),
     /// Read verified resources again, and report what has changed or gone
+    ///
+    /// It needs an operator's token. It exits with 4 if something has changed, gone or been doubled, and with 3 if
+    /// something could not be read.
     Audit(audit::Audit),
     /// Act on one held transaction, or on all that match a filter
     Resolve(resolve::Resolve),

@@ -2,7 +2,7 @@
 
 use pubtx_contract::{Span, Time};
 use sea_orm::sea_query::{
-    DeleteStatement, ExprTrait, Func, InsertStatement, OnConflict, Query, SelectStatement,
+    DeleteStatement, ExprTrait, Func, InsertStatement, OnConflict, Query, SelectStatement, UpdateStatement,
 };
 use sea_orm::{ColumnTrait, EntityTrait, Select};
 
@@ -46,6 +46,14 @@ pub(crate) fn slowest_reader() -> SelectStatement {
         .from(Entity)
         .and_where(Column::Name.starts_with(READS_OUTCOMES))
         .take()
+}
+
+pub(crate) fn release(holder: i64, now: Time) -> UpdateStatement {
+    Query::update()
+        .table(Entity)
+        .value(Column::ExpiresAt, now.as_millis())
+        .and_where(Column::Holder.eq(holder))
+        .to_owned()
 }
 
 pub(crate) fn forget(kept: &[String], idle_since: Time) -> DeleteStatement {

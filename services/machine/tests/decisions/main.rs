@@ -3,11 +3,13 @@
 
 mod accounts;
 mod budget;
+mod changes;
 mod classes;
 mod diagram;
 mod doubt;
 mod edges;
 mod lookups;
+mod night;
 mod people;
 mod replays;
 mod run;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::future::try_join_all;
 use futures_util::{Stream as Results, StreamExt, TryStreamExt, stream};
 use pubtx_contract::Time;
 use pubtx_engine::{AuditReport, Record, Store, TxId, Unavailable};
@@ -17,6 +18,8 @@ use crate::callers::Caller;
 const PAGE: usize = 50;
 /// It leaves most of an account's capacity to publishing.
 const AT_ONCE: usize = 4;
+/// One whose difference was accepted is closed.
+const PUBLISHED: [State; 2] = [State::Verified, State::Closed];
 const FINDINGS: &str = "findings";
 
 type Report = Result<AuditReport, &'static str>;
@@ -39,24 +42,33 @@ impl Api {
         })
     }
 
-    /// Audits the verified creates that match, as the stream is read. `by` is `None` on a schedule.
+    /// Audits the published creates that match, as the stream is read. `by` is `None` on a schedule.
     pub(crate) fn audits<'a>(
         &'a self,
         mut filter: Filter,
         by: Option<&'a str>,
     ) -> impl Results<Item = Result<(Record, Report), Unavailable>> + 'a {
         let began = self.engine.now();
-        filter.states.get_or_insert(vec![State::Verified]).retain(|state| *state == State::Verified);
+        filter.states.get_or_insert(PUBLISHED.into()).retain(|state| PUBLISHED.contains(state));
         // Or it would never end while there is publishing.
         filter.created_before =
             Some(filter.created_before.map_or(began + pubtx_contract::Span::TICK, |time| time.min(began)));
         let pages = stream::try_unfold((filter, None), move |(filter, cursor)| async move {
             let ids = self.ledger.list(&filter, Order::OldestFirst, cursor, PAGE).await?;
             let mut records = self.ledger.load_many(&ids).await?;
-            records.retain(|record| record.head.intent.change.is_none());
-            Ok(ids.last().map(|last| (stream::iter(records).map(Ok), (filter, Some(*last)))))
+            records.retain(|record| record.head.intent.change.is_none() && record.transaction.is_published());
+            let groups = Vec::from_iter(records.chunks(AT_ONCE).map(<[Record]>::to_vec));
+            Ok(ids.last().map(|last| (stream::iter(groups).map(Ok), (filter, Some(*last)))))
         });
-        pages.try_flatten().map_ok(move |record| self.audit_one(record, began, by)).try_buffered(AT_ONCE)
+        // Nothing is under way while a report waits for its reader, or it would keep the ledger's writer meanwhile.
+        let audit_group = move |group: Vec<Record>| {
+            try_join_all(group.into_iter().map(move |record| self.audit_one(record, began, by)))
+        };
+        pages
+            .try_flatten()
+            .and_then(audit_group)
+            .map_ok(|reports| stream::iter(reports).map(Ok))
+            .try_flatten()
     }
 
     async fn audit_one(

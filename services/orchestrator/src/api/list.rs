@@ -35,7 +35,9 @@ impl Api {
             if request.scheduled { "scheduled/" } else { "" },
             fingerprint([written.encode_to_vec().as_slice()])
         );
-        let filter = self.filter(caller, written)?;
+        let mut filter = self.filter(caller, written)?;
+        // A role limits what is seen of others.
+        filter.providers.take_if(|_| filter.scope.as_ref() == Some(&caller.scope));
         let cursor = Some(&request.page_token).filter(|token| !token.is_empty()).map(|token| {
             page_token::decode(token, &list).ok_or_else(|| {
                 invalid("page_token", "is not from this list; keep the filter and order as they were")

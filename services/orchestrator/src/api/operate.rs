@@ -131,7 +131,10 @@ impl Api {
         let rows = self.ledger.history(record.id, skip, HISTORY_PAGE).await.map_err(unavailable)?;
         let is_full = rows.len() as i64 == HISTORY_PAGE;
         Ok(pb::GetHistoryResponse {
-            entries: rows.iter().flat_map(timeline::entries).collect(),
+            entries: rows
+                .iter()
+                .flat_map(|row| timeline::entries(row, caller.is_veiled_from(&record.head.caller)))
+                .collect(),
             next_page_token: if is_full {
                 page_token::encode(skip + HISTORY_PAGE, &list)
             } else {
@@ -140,6 +143,9 @@ impl Api {
             allowed_actions: self
                 .allowed(&record)
                 .filter(|_| caller.may_act_at(&record.head.intent.provider))
+                .filter(|action| {
+                    *action != WireAction::Approve || self.require_second_person(caller, &record).is_ok()
+                })
                 .map(i32::from)
                 .collect(),
             trace_url: self

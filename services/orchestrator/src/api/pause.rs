@@ -35,7 +35,7 @@ impl Api {
         if let Some(account) = named(&target_accounts) {
             tracing::warn!(provider, account, accounts = target_accounts.len(), by = caller.name, "paused");
         }
-        self.engine.refresh().await.map_err(unavailable)?;
+        self.engine.refresh_all().await.map_err(unavailable)?;
         Ok(pb::PauseAccountsResponse { target_accounts })
     }
 

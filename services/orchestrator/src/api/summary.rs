@@ -106,10 +106,12 @@ pub(super) fn next_step(transaction: &Transaction, owner: &str) -> String {
         }
         _ => {
             let owner = if owner.is_empty() { "an operator" } else { owner };
-            return format!(
-                "Do not publish it under another intent id. For {owner}: {}",
-                remedy(transaction)
-            );
+            let warning = if transaction.change_kind().is_some() {
+                "Later changes of its subject wait for it"
+            } else {
+                "Do not publish it under another intent id"
+            };
+            return format!("{warning}. For {owner}: {}", remedy(transaction));
         }
     };
     step.to_owned()

@@ -8,7 +8,7 @@ use pubtx_proto::history_entry::Kind;
 
 use super::wire;
 
-pub(super) fn entries(row: &HistoryEntry) -> Vec<pb::HistoryEntry> {
+pub(super) fn entries(row: &HistoryEntry, is_veiled: bool) -> Vec<pb::HistoryEntry> {
     let blank = || pb::HistoryEntry {
         time: Some(wire::timestamp(row.at)),
         version: row.version,
@@ -27,7 +27,9 @@ pub(super) fn entries(row: &HistoryEntry) -> Vec<pb::HistoryEntry> {
             | Event::Viewed { by, .. } => (by.clone(), String::new()),
             _ => Default::default(),
         };
-        if let Event::Answered { status: 1.., detail, .. } = event {
+        if let Event::Answered { status: status @ 1.., detail, .. } = event
+            && !(is_veiled && crate::callers::may_quote_content((*status).into()))
+        {
             text = with_detail(text, detail);
         }
         pb::HistoryEntry { kind: kind.into(), text, actor, note, ..blank() }

@@ -28,6 +28,8 @@ pub(crate) async fn run(api: Arc<Api>) {
             _ = join_all(all(&api, &config, holder)) => {}
         }
     }
+    // If this fails, a successor waits out the leases.
+    let _ = api.ledger.release_chores(holder, api.engine.now()).await;
 }
 
 fn all<'a>(api: &'a Api, config: &'a Config, holder: i64) -> Vec<BoxFuture<'a, ()>> {

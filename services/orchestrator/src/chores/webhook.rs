@@ -10,7 +10,7 @@ use pubtx_proto as pb;
 
 use super::while_holding;
 use crate::api::Api;
-use crate::config::Webhook;
+use crate::config::{Config, Webhook};
 use crate::{describe, json};
 
 const BACKOFF: Backoff = Backoff { first: Span::millis(200), longest: Span::minutes(1) };
@@ -31,8 +31,8 @@ pub(crate) async fn lag(api: &Api, name: &str) -> Result<(i64, Span), Unavailabl
 }
 
 /// A new webhook starts with the outcomes to come.
-pub(crate) async fn enrol(api: &Api) -> Result<(), Unavailable> {
-    for name in api.config().webhooks.keys() {
+pub(crate) async fn enrol(api: &Api, config: &Config) -> Result<(), Unavailable> {
+    for name in config.webhooks.keys() {
         let unheld = chore(api, name, 0).unleased();
         if api.ledger.chore_position(&unheld).await?.is_none() {
             api.ledger.claim_chore(&unheld, api.ledger.outcome_horizon().await?).await?;
@@ -56,6 +56,9 @@ pub(super) async fn run(api: &Api, name: &str, webhook: &Webhook, holder: i64) -
                 // So that the lag is that of this outcome, and a successor repeats little.
                 let before_waiting = || api.ledger.advance_chore(&chore, outcome.position - 1);
                 deliver(name, webhook, outcome, transaction, before_waiting).await?;
+                if !api.ledger.advance_chore(&chore, outcome.position).await? {
+                    return Ok(());
+                }
             }
             position = page.to;
             if !api.ledger.advance_chore(&chore, position).await? {

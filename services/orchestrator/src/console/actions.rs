@@ -22,8 +22,10 @@ pub(super) fn forms(
     // An approval is given on the page that shows the request.
     let (approval, actions): (Vec<_>, Vec<_>) =
         history.allowed_actions().partition(|action| *action == Action::Approve);
-    let can_cancel =
-        one.phase() != pb::Phase::Final && !one.cancel_requested && session.caller.may_act_at(&one.provider);
+    let can_cancel = one.phase() != pb::Phase::Final
+        && !one.cancel_requested
+        && one.effect() != pb::Effect::Reported
+        && session.caller.may_act_at(&one.provider);
     html! {
         @if !approval.is_empty() {
             p #approve { a.button href=(layout::link("/approvals/review", &[("caller", &one.caller), ("intent", &one.publish_intent_id)])) { "Review and approve" } }
@@ -70,6 +72,7 @@ pub(super) async fn conclude<T>(
         detail::TITLE,
         session,
         &refusal,
+        typed,
         detail::content(console, session, id, typed).await.unwrap_or_default(),
     )
 }

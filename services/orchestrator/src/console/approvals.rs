@@ -46,7 +46,9 @@ pub(super) async fn show(State(console): Shared, session: Session) -> Response {
                 section.card id=(first.publish_transaction_id) {
                     h2 { (batch.len()) " from " (layout::text(&first.caller)) }
                     (layout::transactions(batch, console.api.engine.now()))
-                    @if !session.caller.role.is_read_only {
+                    @if first.caller == session.caller.name {
+                        p { "You submitted this, so someone else has to approve it." }
+                    } @else if !session.caller.role.is_read_only {
                         p { a.button href=(layout::link("/approvals/review", &[("caller", &first.caller), ("trace", &first.trace_id)])) { "Review" } }
                     }
                 }
@@ -110,6 +112,7 @@ pub(super) async fn approve(State(console): Shared, Submitted(session, fields): 
             TITLE,
             &session,
             &refusal,
+            &fields,
             requests(&console, &session, &fields).await.unwrap_or_default(),
         ),
     }

@@ -72,6 +72,7 @@ pub(super) async fn start(State(console): Shared, Submitted(session, fields): Su
             TITLE,
             &session,
             &refusal,
+            &fields,
             content(&console, &session, &fields).await.unwrap_or_default(),
         ),
     }

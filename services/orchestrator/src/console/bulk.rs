@@ -53,7 +53,7 @@ pub(super) async fn preview(State(console): Shared, session: Session, fields: Fi
             &session,
             Ok(html! { (choices(&fields)) (confirmation(&session, &fields, &totals)) }),
         ),
-        Err(refusal) => layout::refused(TITLE, &session, &refusal, choices(&fields)),
+        Err(refusal) => layout::refused(TITLE, &session, &refusal, &fields, choices(&fields)),
     }
 }
 
@@ -74,6 +74,7 @@ pub(super) async fn run(State(console): Shared, Submitted(session, fields): Subm
                 TITLE,
                 &session,
                 &refusal,
+                &fields,
                 html! { (choices(&fields)) (again.unwrap_or_default()) },
             );
         }
@@ -118,7 +119,7 @@ fn confirmation(session: &Session, fields: &Fields, totals: &Totals) -> Markup {
                 (form::hidden(&fields.among(&FILTERS)))
                 (form::hidden(&[("action", action.name()), ("previewed", &previewed)]))
                 @if action == Action::ConfirmAbsent { p { (form::attestation(fields)) } }
-                (form::note_and_button(fields, &format!("{} these {}", action.name(), totals.resolved_count)))
+                (form::note_and_button(fields, &format!("Apply {} to {}", action.name(), totals.resolved_count)))
             }
         }
     }

@@ -41,7 +41,8 @@ fn content(evidence: &pb::GetEvidenceResponse) -> Markup {
             div.pair {
                 div { (payload(evidence)) (request(evidence)) }
                 div {
-                    h3 { "Read back" }
+                    @for answer in describe::answers(&one) { p.text { (answer) } }
+                    h3 { "Read back" @if one.state() == pb::State::Verified { ", when it was verified" } }
                     @match &one.read_back_snapshot {
                         Some(snapshot) => {
                             p.small { (layout::time(snapshot.read_time)) @if snapshot.truncated { ", cut short" } }
@@ -125,7 +126,12 @@ pub(super) fn checks(snapshot: &pb::ReadBackSnapshot) -> Markup {
         ]
     };
     html! {
-        (layout::table(["Check", "Result", "Expected", "Observed"], snapshot.checks.iter().map(row), ""))
+        @if snapshot.checks.iter().all(|check| check.expected.is_empty() && check.observed.is_empty()) {
+            (layout::table(["Check", "Result"], snapshot.checks.iter().map(row).map(|[check, result, ..]| [check, result]), ""))
+            p.small { "The values are shown with the payload." }
+        } @else {
+            (layout::table(["Check", "Result", "Expected", "Observed"], snapshot.checks.iter().map(row), ""))
+        }
         @if !snapshot.uncompared_fields.is_empty() { p.text { "Not compared: " (snapshot.uncompared_fields.join(", ")) } }
     }
 }

@@ -9,6 +9,7 @@ use pubtx_proto as pb;
 use tonic::Status;
 use tonic_types::StatusExt;
 
+use super::form::Fields;
 use super::session::Session;
 use crate::describe;
 use crate::gateway::http_status;
@@ -78,7 +79,7 @@ pub(super) fn respond(status: StatusCode, page: Markup) -> Response {
 fn outcome(title: &str, session: &Session, is_live: bool, content: Result<Markup, Status>) -> Response {
     match content {
         Ok(content) => respond(StatusCode::OK, page(title, Some(session), is_live, content)),
-        Err(status) => refused(title, session, &status, Markup::default()),
+        Err(status) => refused(title, session, &status, &Fields::default(), Markup::default()),
     }
 }
 
@@ -93,9 +94,25 @@ pub(super) fn still(title: &str, session: &Session, content: Result<Markup, Stat
 }
 
 /// The refusal, above the page with its form as it was typed.
-pub(super) fn refused(title: &str, session: &Session, status: &Status, content: Markup) -> Response {
+pub(super) fn refused(
+    title: &str,
+    session: &Session,
+    status: &Status,
+    typed: &Fields,
+    content: Markup,
+) -> Response {
+    // The form that held it may be gone.
+    let is_note_lost = typed.has("note") && !content.0.contains(r#"name="note""#);
     let problem = html! { p.problem role="alert" tabindex="-1" autofocus { (in_plain_words(status)) } };
-    respond(http_status(status), page(title, Some(session), false, html! { (problem) (content) }))
+    respond(
+        http_status(status),
+        page(
+            title,
+            Some(session),
+            false,
+            html! { (problem) @if is_note_lost { p { "Your note was: " q.text { (typed.get("note")) } } } (content) },
+        ),
+    )
 }
 
 fn in_plain_words(status: &Status) -> String {

@@ -21,7 +21,7 @@ pub(super) async fn show(State(console): Shared, session: Session, fields: Field
     let form = filter_form(&console, &session, &fields);
     match results(&console, &session, &fields).await {
         Ok(results) => layout::live("Transactions", &session, Ok(html! { (form) (results) })),
-        Err(refusal) => layout::refused("Transactions", &session, &refusal, form),
+        Err(refusal) => layout::refused("Transactions", &session, &refusal, &fields, form),
     }
 }
 

@@ -56,8 +56,8 @@ async fn content(console: &Console, session: &Session, is_day: bool) -> Result<M
         @if session.caller.role.providers.is_none() {
             section #chart .card {
                 h2 {
-                    @if is_day { "Outcomes in the last day " a href="/" { "half hour" } }
-                    @else { "Outcomes per minute " a href="/?day=1" { "last day" } }
+                    @if is_day { "Outcomes in the last day (UTC) " a href="/" { "half hour" } }
+                    @else { "Outcomes per minute (UTC) " a href="/?day=1" { "last day" } }
                 }
                 (chart::draw(&minutes, start, bar))
             }

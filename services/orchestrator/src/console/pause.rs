@@ -64,6 +64,7 @@ pub(super) async fn submit(State(console): Shared, Submitted(session, fields): S
             TITLE,
             &session,
             &refusal,
+            &fields,
             content(&console, &session, &fields).await.unwrap_or_default(),
         ),
     }

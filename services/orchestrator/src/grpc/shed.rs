@@ -53,6 +53,8 @@ impl Middleware for Shed {
             // An upload keeps only a few chunks in memory, and has limits of its own.
             Some("UploadFile") => return Ok(call),
             Some("BatchPublish") => usize::MAX,
+            // JSON may spell each letter as an escape.
+            _ if request.extensions().get::<super::Transcoded>().is_some() => 3 * MAX_REQUEST_BYTES,
             _ => MAX_REQUEST_BYTES,
         };
         let inner = std::mem::take(request.body_mut());

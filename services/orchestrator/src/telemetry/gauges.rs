@@ -1,6 +1,6 @@
 //! The metrics that are read off the ledger and the engine, rather than counted.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use opentelemetry::metrics::{AsyncInstrument, Meter};
 use parking_lot::Mutex;
 use pubtx_engine::{ALL_STORED, Unavailable};
 use pubtx_ledger::{Filter, Order};
-use pubtx_machine::{Phase, State};
+use pubtx_machine::{Phase, State, Verdict};
 use pubtx_proto as pb;
 
 use crate::api::Api;
@@ -161,7 +161,21 @@ async fn read_ledger(api: &Api, readings: &mut Vec<Reading>) -> Result<(), Unava
         let age = oldest.map_or(0.0, |id| (api.engine.now() - id.created_at()).as_seconds_f64());
         readings.push(("pubtx.oldest_held_age_seconds", age, vec![KeyValue::new("provider", name.clone())]));
     }
-    for (provider, verdict, count) in api.ledger.finding_counts().await? {
+    // A zero lets an alert end, and shows that the series exists.
+    let kinds = || Verdict::ALL.iter().filter(|verdict| verdict.is_finding());
+    let mut findings: BTreeMap<_, _> = config
+        .providers
+        .keys()
+        .flat_map(|name| kinds().map(move |verdict| ((name.clone(), *verdict), 0)))
+        .collect();
+    findings.extend(
+        api.ledger
+            .finding_counts()
+            .await?
+            .into_iter()
+            .map(|(provider, verdict, count)| ((provider, verdict), count)),
+    );
+    for ((provider, verdict), count) in findings {
         readings.push((
             "pubtx.open_audit_findings",
             count as f64,

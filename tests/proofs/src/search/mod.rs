@@ -1,7 +1,8 @@
 //! Exhaustive search of the deciding function: every order in which faults, takeovers, delays and
-//! people can meet one transaction, within small bounds. Breadth first, so a counterexample is a
+//! people can meet one transaction, or two changes of one resource, within small bounds. Breadth first, so a counterexample is a
 //! shortest one.
 
+mod changes;
 mod gate;
 mod moves;
 mod provider;
@@ -11,7 +12,7 @@ use std::collections::{HashSet, VecDeque};
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use self::moves::Move;
+use self::changes::{Line, PLANS, Plan};
 use self::world::World;
 use crate::Kind;
 
@@ -35,37 +36,38 @@ pub enum Role {
     Step,
 }
 
-#[derive(Debug)]
-pub struct Counterexample {
-    kind: Kind,
-    role: Role,
-    broken: &'static str,
-    moves: Vec<Move>,
+/// A world that can be searched.
+trait Model: Clone + Hash + fmt::Display {
+    type Move: Copy + fmt::Debug;
+
+    /// Candidates, some of which `after` finds impossible.
+    fn moves(&self) -> Vec<Self::Move>;
+
+    fn after(&self, step: &Self::Move) -> Option<Self>;
+
+    /// The guarantee that the step from `before` broke.
+    fn broken_since(&self, before: &Self) -> Option<&'static str>;
 }
 
-impl fmt::Display for Counterexample {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(formatter, "{:?} breaks {}", self.kind, self.broken)?;
-        let mut world = World::new(
-            self.kind,
-            self.role,
-            Allowance { faults: u8::MAX, delays: u8::MAX, actions: u8::MAX },
-        );
-        for step in &self.moves {
-            world = world.after(step).unwrap_or(world);
-            writeln!(formatter, "  {:<44} {world}", format!("{step:?}"))?;
-        }
-        Ok(())
-    }
+/// Returns the number of distinct states explored, or the moves that break a guarantee.
+pub fn explore(kind: Kind, role: Role, allowance: Allowance) -> Result<usize, String> {
+    search(&World::new(kind, role, allowance)).map_err(|story| format!("{kind:?} {story}"))
 }
 
-/// Returns the number of distinct states explored.
-pub fn explore(kind: Kind, role: Role, allowance: Allowance) -> Result<usize, Counterexample> {
-    let start = World::new(kind, role, allowance);
-    let mut seen = HashSet::from([digest(&start)]);
+/// The same for each pair of changes, with and without a declared `settle`.
+pub fn explore_changes(allowance: Allowance) -> Result<usize, String> {
+    let settings = [(true, false), (true, true), (false, false), (false, true)];
+    let plans = PLANS.into_iter().flat_map(|wanted| {
+        settings.map(|(declares_settle, is_subject_late)| Plan { wanted, declares_settle, is_subject_late })
+    });
+    plans.map(|plan| search(&Line::new(plan, allowance)).map_err(|story| format!("{plan:?} {story}"))).sum()
+}
+
+fn search<W: Model>(start: &W) -> Result<usize, String> {
+    let mut seen = HashSet::from([digest(start)]);
     // For each state but the first: its parent, and the move from there.
-    let mut trail: Vec<(Option<u32>, Move)> = Vec::new();
-    let mut frontier = VecDeque::from([(start, None)]);
+    let mut trail: Vec<(Option<u32>, W::Move)> = Vec::new();
+    let mut frontier = VecDeque::from([(start.clone(), None)]);
     while let Some((world, parent)) = frontier.pop_front() {
         for step in world.moves() {
             let Some(next) = world.after(&step).filter(|next| seen.insert(digest(next))) else { continue };
@@ -73,9 +75,8 @@ pub fn explore(kind: Kind, role: Role, allowance: Allowance) -> Result<usize, Co
             let place = Some(trail.len() as u32 - 1);
             if let Some(broken) = next.broken_since(&world) {
                 let places = std::iter::successors(place, |place| trail[*place as usize].0);
-                let mut moves: Vec<_> = places.map(|place| trail[place as usize].1).collect();
-                moves.reverse();
-                return Err(Counterexample { kind, role, broken, moves });
+                let moves: Vec<_> = places.map(|place| trail[place as usize].1).collect();
+                return Err(format!("breaks {broken}\n{}", story(start.clone(), moves.into_iter().rev())));
             }
             frontier.push_back((next, place));
         }
@@ -83,8 +84,16 @@ pub fn explore(kind: Kind, role: Role, allowance: Allowance) -> Result<usize, Co
     Ok(seen.len())
 }
 
+fn story<W: Model>(start: W, moves: impl Iterator<Item = W::Move>) -> String {
+    let lines = moves.scan(start, |world, step| {
+        *world = world.after(&step)?;
+        Some(format!("  {:<44} {world}\n", format!("{step:?}")))
+    });
+    lines.collect()
+}
+
 /// Among ten million states, the chance that two share 64 bits is about one in 400,000.
-fn digest(world: &World) -> u64 {
+fn digest(world: &impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     world.hash(&mut hasher);
     hasher.finish()

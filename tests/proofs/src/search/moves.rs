@@ -3,6 +3,7 @@
 use pubtx_contract::{Class, Miss, ReadBack, Span};
 use pubtx_machine::{Action, Command, Event, Observation, Phase};
 
+use super::Model;
 use super::gate::Prerequisite;
 use super::provider::{Content, FATES, Fate, Sight};
 use super::world::{BOUNDS, LONGEST_DELAY, Report, Secret, Worker, World};
@@ -59,9 +60,10 @@ pub(super) fn spend(left: &mut u8, is_due: bool) -> Option<()> {
     Some(())
 }
 
-impl World {
-    /// Candidates, some of which `after` finds impossible.
-    pub fn moves(&self) -> Vec<Move> {
+impl Model for World {
+    type Move = Move;
+
+    fn moves(&self) -> Vec<Move> {
         let mut moves = vec![Move::Claim, Move::Wait];
         for (worker, doing) in self.workers.iter().enumerate() {
             match doing {
@@ -115,7 +117,7 @@ impl World {
         moves
     }
 
-    pub fn after(&self, step: &Move) -> Option<Self> {
+    fn after(&self, step: &Move) -> Option<Self> {
         let mut next = self.clone();
         match *step {
             Move::Claim => next.claim(),
@@ -158,6 +160,12 @@ impl World {
         Some(next)
     }
 
+    fn broken_since(&self, before: &Self) -> Option<&'static str> {
+        self.guarantee_broken_since(before)
+    }
+}
+
+impl World {
     fn turn(&self) -> Observation {
         Observation::Turn { token: self.transaction.attempts_made().into() }
     }

@@ -137,8 +137,7 @@ impl World {
         .ok()
     }
 
-    /// The guarantee that the step from `before` broke.
-    pub fn broken_since(&self, before: &Self) -> Option<&'static str> {
+    pub fn guarantee_broken_since(&self, before: &Self) -> Option<&'static str> {
         let (transaction, provider) = (&self.transaction, &self.provider);
         let can_still_send = |worker: &Worker| matches!(worker, Worker::Performing(Command::Send { deadline, .. }, _) if self.now < *deadline);
         let is_untouched = provider.resources.is_empty()

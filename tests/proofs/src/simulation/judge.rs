@@ -5,6 +5,7 @@ use pubtx_engine::Record;
 use pubtx_machine::{Effect, Event, Phase, Reason, State, Transaction};
 
 use super::Summary;
+use super::changes::{self, CHANGES, change_id, is_subject};
 use super::ledger::Tables;
 use super::provider::{Destiny, Holding, NAMESAKE};
 use super::world::{ACCOUNTS, Change, World};
@@ -25,6 +26,14 @@ pub(super) fn judge(world: &World) -> Result<Summary, String> {
                 "intent {intent}: {broken}\n{:?}: {holding:?}{history}",
                 ACCOUNTS[holding.account]
             ));
+        }
+        if let Some(broken) =
+            changes::broken(&tables, intent, &holding.revisions).filter(|_| is_subject(intent))
+        {
+            let records = (0..CHANGES).filter_map(|number| tables.record_of(&change_id(intent, number)));
+            let histories: Vec<_> =
+                records.map(|record| (&record.head.intent.change, tables.history.get(&record.id))).collect();
+            return Err(format!("intent {intent}: {broken}\n{holding:?}\n{histories:?}"));
         }
         let ending = match record.transaction.reason() {
             Reason::PrerequisiteFailed => Some("steps cancelled by a prerequisite"),

@@ -2,6 +2,7 @@
 //! ledger that loses answers, and a provider that uses its bounds to the full. One seed is one world,
 //! and always runs the same way.
 
+mod changes;
 mod judge;
 mod ledger;
 mod provider;

@@ -6,9 +6,10 @@ use std::time::Instant;
 use async_trait::async_trait;
 use pubtx_contract::{
     Adapter, Answer, Call, Class, Contract, Intent, Invalid, Json, Key, Miss, Prepared, Preview, ReadBack,
-    Scan, Search, Span, Time,
+    Revisit, Scan, Search, Span, Subject, Time,
 };
 
+use super::changes::{Revisions, SimulatedChange, check_landing};
 use super::replica::Process;
 use super::steps::{OUTPUT, check_arrival, output_of};
 use super::world::{ACCOUNTS, Change, STORM};
@@ -49,6 +50,7 @@ pub(super) struct Holding {
     pub key: Option<String>,
     pub resources: Vec<Resource>,
     pub was_read: bool,
+    pub revisions: Revisions,
 }
 
 #[derive(Debug)]
@@ -103,6 +105,15 @@ impl Adapter for SimulatedAdapter {
         }))
     }
 
+    fn revisit(&self, subject: &Subject, revisit: Revisit) -> Result<Box<dyn Prepared>, Invalid> {
+        let (Revisit::Change { kind, key, .. }, Ok(subject)) = (revisit, subject.intent.intent_id.parse())
+        else {
+            return Err(Invalid::new("amends", "is not a change of a number"));
+        };
+        let contract = Kind::change_contract(ACCOUNTS[self.account].1, &key.base32(8));
+        Ok(Box::new(SimulatedChange { process: self.process.clone(), subject, kind, contract }))
+    }
+
     fn outputs_of(&self, _: &str) -> Vec<String> {
         vec![OUTPUT.into()]
     }
@@ -134,6 +145,7 @@ impl SimulatedRequest {
     fn commit(&self, received_at: Time) -> Answer {
         let (world, key) = (&self.process.world, &self.contract.terms.key);
         let (now, lag) = (world.now(), [Span::ZERO, self.bounds.lag][world.draw(0..2) as usize]);
+        check_landing(world, self.intent, None);
         let credential = self.contract.credential;
         let is_replay = |first: &Resource| {
             let is_seen = self.kind != Kind::RacyKey || first.stored_at < received_at;
@@ -244,9 +256,7 @@ impl Prepared for SimulatedRequest {
     }
 
     async fn create(&self, deadline: Instant, _: &dyn Call) -> Answer {
-        self.process.running().await;
-        let time_left =
-            Span::from(deadline.saturating_duration_since(tokio::time::Instant::now().into_std()));
+        let time_left = self.process.time_until(deadline).await;
         if time_left == Span::ZERO || self.process.world.chance(self.process.world.provider_faults / 8) {
             return Answer::silent(Class::NotSent, "");
         }

@@ -40,6 +40,12 @@ impl Process {
         }
     }
 
+    /// What is left once it runs again.
+    pub async fn time_until(&self, deadline: std::time::Instant) -> Span {
+        self.running().await;
+        deadline.saturating_duration_since(tokio::time::Instant::now().into_std()).into()
+    }
+
     /// The provider's own limits are tight enough for its accounts to take turns.
     pub fn setup(self: &Arc<Self>) -> Setup {
         let accounts: BTreeMap<_, _> =

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use pubtx_contract::{Class, Intent, Json, Span, Time};
+use pubtx_contract::{Change, ChangeKind, Class, Intent, Json, Span, Time};
 use pubtx_engine::{Head, Submission, TxId};
-use pubtx_machine::{Action, Observation};
+use pubtx_machine::{Action, Observation, Schedule};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::INTENTS;
+use super::changes::{CHANGES, change_id, is_subject};
 use super::ledger::Tables;
 use super::provider::{Destiny, Holding};
 use super::replica::{BUDGET, Replica, lane};
@@ -57,6 +58,7 @@ pub(super) async fn play(world: &Arc<World>) {
             key: None,
             resources: Vec::new(),
             was_read: false,
+            revisions: Default::default(),
         });
     }
     for steps in
@@ -95,10 +97,36 @@ impl Cluster {
                 let is_kept = world.tables.lock().records.contains_key(&id);
                 world.require(is_kept, intent, "G4: it was acknowledged before it was durable");
                 meddlers.spawn(self.clone().meddle(intent, id));
+                for number in (0..CHANGES).filter(|_| is_subject(intent)) {
+                    meddlers.spawn(self.clone().change(intent, number));
+                }
             }
             world.pause(0..400).await;
         }
         meddlers.join_all().await;
+    }
+
+    /// The changes of one subject come from callers that know nothing of each other.
+    async fn change(self, subject: usize, number: usize) {
+        let (world, lane) = (&self.world, lane(subject % ACCOUNTS.len()));
+        world.pause(0..8000).await;
+        let kind = if world.chance(25) { ChangeKind::Withdraw } else { ChangeKind::Amend };
+        let intent = Intent {
+            intent_id: change_id(subject, number),
+            provider: lane.provider,
+            account: lane.account,
+            change: Some(Change { kind, subject: subject.to_string() }),
+            ..Intent::default()
+        };
+        let send_after = world.chance(20).then(|| world.now() + world.draw_span(1..10_000));
+        let head = Head { intent, schedule: Schedule { send_after, send_before: None }, ..Head::default() };
+        for id in self.submit(subject, &[head]).await {
+            if world.chance(15) {
+                world.pause(0..5000).await;
+                let cancel = Observation::Cancel { by: String::new() };
+                let _ = timeout(CALL_TIMEOUT, self.any().engine.intervene(id, &cancel, None)).await;
+            }
+        }
     }
 
     async fn meddle(self, intent: usize, id: TxId) {
@@ -130,13 +158,13 @@ impl Cluster {
     async fn submit(&self, first: usize, heads: &[Head]) -> Vec<TxId> {
         loop {
             let engine = self.any().engine;
-            let check = |head: &Head| {
+            let check = |head: &Head, subject| {
                 engine.check(
                     Submission {
                         head: head.clone(),
                         payload: Json::Null,
                         payload_text: "null".into(),
-                        subject: None,
+                        subject,
                         max_sends: None,
                         max_reads: None,
                         deadline: None,
@@ -148,9 +176,16 @@ impl Cluster {
                 if let [head] = heads
                     && head.intent.prerequisites().is_empty()
                 {
-                    return Some(vec![engine.submit(check(head), ()).await.ok()?]);
+                    return Some(vec![engine.submit(check(head, None), ()).await.ok()?]);
                 }
-                engine.submit_all(heads.iter().map(check).collect(), ()).await.ok()
+                let subject = match &heads[0].intent.change {
+                    Some(change) => Some(engine.earlier("", &change.subject).await.ok()??),
+                    None => None,
+                };
+                engine
+                    .submit_all(heads.iter().map(|head| check(head, subject.clone())).collect(), ())
+                    .await
+                    .ok()
             };
             let answer = timeout(CALL_TIMEOUT, call).await;
             let is_whole = self.world.tables.lock().is_batch_whole(first);

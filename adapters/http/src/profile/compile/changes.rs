@@ -23,7 +23,7 @@ impl Changes<'_> {
     pub fn amend(&self) -> Compiled<Option<Change>> {
         let (Some(written), at) = (&self.written.amend, self.at.key("amend")) else { return Ok(None) };
         at.require(
-            written.gone.is_empty() && written.witness.is_none(),
+            written.gone.is_empty() && written.witness.is_none() && written.witness_shows.is_none(),
             "only a withdrawal can have `gone` or `witness`",
         )?;
         self.change(&at, Purpose::Amend, written).map(Some)
@@ -59,7 +59,16 @@ impl Changes<'_> {
             )?;
             check_placeholders(&at.key("witness"), &endpoint).map(|()| Arc::new(endpoint))
         });
-        Ok(Some(Removal { gone: gone.collect::<Compiled<_>>()?, witness: witness.transpose()? }))
+        at.require(
+            written.witness.is_some() || written.witness_shows.is_none(),
+            "`witness_shows` needs a `witness`",
+        )?;
+        let shows = written.witness_shows.as_ref().map(|shows| at.key("witness_shows").condition(shows));
+        Ok(Some(Removal {
+            gone: gone.collect::<Compiled<_>>()?,
+            witness: witness.transpose()?,
+            witness_shows: shows.transpose()?,
+        }))
     }
 
     fn change(&self, at: &Place<'_>, purpose: Purpose, written: &written::Change) -> Compiled<Change> {

@@ -102,6 +102,8 @@ pub(in crate::profile) struct Change {
     #[serde(default)]
     pub gone: Vec<Rule>,
     pub witness: Option<Witness>,
+    /// What the witness's answer must show, where a success alone does not prove the access.
+    pub witness_shows: Option<Rule>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -88,6 +88,13 @@ async fn standing(
     let (Some(first), Ok(wanted @ Json::Object(_))) = (first, Json::parse(&request.payload)) else {
         return Ok(Standing::AsWritten);
     };
+    let withdrawals = changes::series(client, &first.publish_intent_id, changes::WITHDRAWAL).await?;
+    if withdrawals.iter().any(|withdrawal| Exit::of(withdrawal) == Exit::Done) {
+        eprintln!(
+            "{} was withdrawn, and is not published again; to publish it anew, give it another name.",
+            safe(&first.publish_intent_id)
+        );
+    }
     let (hash, all) = (
         sha256_label(wanted.canonical().as_bytes()),
         changes::series(client, &first.publish_intent_id, EDIT).await?,

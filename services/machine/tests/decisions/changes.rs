@@ -1,0 +1,202 @@
+use pubtx_contract::{
+    ChangeKind, CheckKind, Class, Contract, Gone, Method, Miss, ReadBack, Reading, Span, Terms,
+};
+use pubtx_machine::{
+    Action, Command, Hold, Observation, Prerequisites, Readiness, Refusal, Restore, Schedule, Start, State,
+    Verdict, Why, audit, turn,
+};
+
+use crate::run::*;
+use ChangeKind::{Amend, Withdraw};
+
+fn harmless(settle: Option<Span>) -> Contract {
+    let terms = Terms { method: Method::HarmlessRepeat, ..Terms::clone(&blind().terms) };
+    Contract { terms: terms.into(), settle, ..blind() }
+}
+
+fn subject() -> Run {
+    Run::sending(keyed()).answer(accepted("7")).read_intact()
+}
+
+fn behind(subject: &Run, earlier: &[&Run], kind: ChangeKind, settle: Option<Span>) -> Run {
+    let now = earlier.last().unwrap_or(&subject).world.now;
+    let start = Start { prerequisites: Prerequisites::Recorded, change: Some(kind), ..Start::plain(BUDGET) };
+    let readiness = turn(Vec::new(), &subject.tx, earlier.iter().map(|run| ("earlier", Some(&run.tx))));
+    Run::start(World { now, ..World::of(harmless(settle)) }, start)
+        .observe(Observation::Woken { readiness: Some(readiness), token: Some(0) })
+}
+
+fn first(kind: ChangeKind) -> Run {
+    behind(&subject(), &[], kind, Some(SETTLE))
+}
+
+fn differing(kind: CheckKind) -> ReadBack {
+    reading(&EVERY_CHECK, &[kind])
+}
+
+fn as_wanted() -> ReadBack {
+    reading(&EVERY_CHECK, &[])
+}
+
+fn altered(read: ReadBack, alter: impl FnOnce(&mut Reading)) -> ReadBack {
+    let ReadBack::Read(mut reading) = read else { panic!() };
+    alter(&mut reading);
+    ReadBack::Read(reading)
+}
+
+fn gone(gone: Gone) -> ReadBack {
+    altered(reading(&[CheckKind::State], &[]), |reading| reading.gone = Some(gone))
+}
+
+fn inspect(run: Run, result: ReadBack) -> Run {
+    let run = if matches!(run.command, Command::Wait { .. }) { run.turn() } else { run };
+    assert_eq!(run.command, Command::ReadBack { resource_id: "7".into() });
+    let (began, token) = (run.world.now, Some(run.tx.attempts_made().into()));
+    run.observe(Observation::Inspected { result, began, token })
+}
+
+fn answered(kind: ChangeKind, class: Class) -> Run {
+    inspect(first(kind), differing(CheckKind::Content)).answer(of_class(class))
+}
+
+#[test]
+fn what_the_first_read_means() {
+    let held = |hold| (State::Deferred, Some(hold));
+    let uncompared = altered(as_wanted(), |reading| reading.uncompared = vec!["/tags".into()]);
+    let cached = altered(as_wanted(), |reading| reading.age = Span::seconds(1));
+    for (kind, read, expected) in [
+        (Amend, differing(CheckKind::Account), held(Hold::AccountMismatch)),
+        (Withdraw, differing(CheckKind::Account), held(Hold::AccountMismatch)),
+        (Amend, differing(CheckKind::Marker), held(Hold::OthersMarker)),
+        (Withdraw, differing(CheckKind::Marker), held(Hold::OthersMarker)),
+        (Amend, gone(Gone::Witnessed), held(Hold::SubjectGone)),
+        (Amend, as_wanted(), (State::Verified, None)),
+        (Withdraw, gone(Gone::Witnessed), (State::Verified, None)),
+        (Withdraw, gone(Gone::Tombstone), (State::Verified, None)),
+        (Amend, differing(CheckKind::Content), (State::Sending, None)),
+        (Amend, uncompared, (State::Sending, None)),
+        (Withdraw, as_wanted(), (State::Sending, None)),
+        (Withdraw, gone(Gone::Unwitnessed), (State::Pending, None)),
+        (Withdraw, differing(CheckKind::Id), (State::Pending, None)),
+        (Amend, cached, (State::Pending, None)),
+        (Amend, ReadBack::Unavailable(Miss::default()), (State::Pending, None)),
+    ] {
+        let run = inspect(first(kind), read.clone());
+        let hold = if let Why::Held(hold) = run.tx.why() { Some(hold) } else { None };
+        assert_eq!((run.tx.state(), hold), expected, "{kind:?} {read:?}");
+        assert_eq!(run.tx.attempts_made(), u32::from(expected.0 == State::Sending));
+    }
+}
+
+#[test]
+fn a_read_that_is_reported_late_allows_no_send() {
+    let run = first(Withdraw).at(TIMEOUT * 3);
+    let run = run.observe(Observation::Inspected { result: as_wanted(), began: START, token: Some(0) });
+    assert_eq!(run.tx.attempts_made(), 0);
+}
+
+#[test]
+fn an_unknown_is_sent_again_after_a_read_and_an_accepted_one_never() {
+    let mut run = answered(Amend, Class::Unknown);
+    while run.tx.attempts_made() == 1 {
+        run = inspect(run, differing(CheckKind::Content));
+    }
+    let mut run = run.answer(of_class(Class::Accepted));
+    while run.command != Command::Rest {
+        run = inspect(run, differing(CheckKind::Content));
+    }
+    assert_eq!(
+        (run.stands(), run.tx.attempts_made()),
+        ((State::Unverified, Why::Held(Hold::ChangeNotShown)), 2)
+    );
+    let bind = run.try_resolve(Action::Bind { resource_id: "8".into() });
+    assert_eq!(bind.err(), Some(Refusal::BindOfChange));
+}
+
+#[test]
+fn a_bare_404_counts_only_after_the_withdrawal_was_accepted() {
+    let is_verified =
+        |class| inspect(answered(Withdraw, class), gone(Gone::Unwitnessed)).tx.state() == State::Verified;
+    assert_eq!((is_verified(Class::Accepted), is_verified(Class::Unknown)), (true, false));
+}
+
+#[test]
+fn the_next_waits_until_no_earlier_request_can_land() {
+    let unfinished = answered(Amend, Class::Unknown);
+    assert_eq!(
+        turn(Vec::new(), &subject().tx, [("one", Some(&unfinished.tx))]),
+        Readiness::Blocked("one".into())
+    );
+    let next = behind(&subject(), &[&inspect(unfinished, as_wanted())], Amend, Some(SETTLE));
+    assert_eq!(
+        (&next.command, next.tx.wake_time(Schedule::default())),
+        (&Command::Rest, Some(START + SETTLE + SKEW))
+    );
+
+    let unbounded = inspect(behind(&subject(), &[], Amend, None), differing(CheckKind::Content));
+    let unbounded = inspect(unbounded.answer(of_class(Class::Unknown)), as_wanted());
+    let next = behind(&subject(), &[&unbounded], Amend, Some(SETTLE));
+    assert_eq!(next.stands(), (State::Deferred, Why::Held(Hold::EarlierMayLand)));
+    assert_eq!(
+        inspect(next.resolve(Action::Retry).turn(), differing(CheckKind::Content)).tx.state(),
+        State::Sending
+    );
+}
+
+#[test]
+fn an_accepted_change_may_be_under_way_if_an_earlier_attempt_could_be_what_was_seen() {
+    let mut run = answered(Amend, Class::Unknown);
+    while run.tx.attempts_made() == 1 {
+        run = inspect(run, differing(CheckKind::Content));
+    }
+    let verified = inspect(run.answer(of_class(Class::Accepted)), as_wanted());
+    let next = behind(&subject(), &[&verified], Amend, Some(SETTLE));
+    assert_eq!(next.tx.wake_time(Schedule::default()), Some(verified.world.now + SETTLE + SKEW));
+}
+
+#[test]
+fn a_subject_that_declares_no_settle_is_bounded_by_the_changes() {
+    let subject = Run::in_doubt(Contract { settle: None, ..keyed() }).answer(accepted("7")).read_intact();
+    let bounded = behind(&subject, &[], Amend, Some(SETTLE));
+    assert_eq!(bounded.tx.wake_time(Schedule::default()), Some(START + TIMEOUT + SETTLE + SKEW));
+    assert_eq!(behind(&subject, &[], Amend, None).tx.why(), Why::Held(Hold::EarlierMayLand));
+}
+
+#[test]
+fn nothing_is_sent_after_a_withdrawal() {
+    let withdrawn = inspect(answered(Withdraw, Class::Accepted), gone(Gone::Witnessed));
+    let next = |kind| behind(&subject(), &[&withdrawn], kind, Some(SETTLE));
+    assert_eq!(next(Amend).tx.state(), State::Cancelled);
+    assert_eq!(inspect(next(Withdraw), gone(Gone::Witnessed)).tx.state(), State::Verified);
+    assert_eq!(
+        inspect(next(Withdraw), as_wanted()).stands(),
+        (State::Deferred, Why::Held(Hold::AlreadyWithdrawn))
+    );
+}
+
+#[test]
+fn a_restored_ledger_does_not_send_an_amendment_that_a_forgotten_one_may_have_replaced() {
+    let mut run = first(Amend).observe(Observation::Restored(Restore { since: START, until: START })).turn();
+    while run.command != Command::Rest {
+        run = inspect(run, differing(CheckKind::Content));
+    }
+    assert_eq!((run.tx.why(), run.tx.attempts_made()), (Why::Held(Hold::ForgottenChange), 0));
+}
+
+#[test]
+fn what_an_audits_read_means() {
+    for (is_withdrawn, read, copies, verdict) in [
+        (false, as_wanted(), &["7"][..], Verdict::Unchanged),
+        (false, as_wanted(), &["7", "8"], Verdict::Duplicated),
+        (false, differing(CheckKind::Content), &[], Verdict::Changed),
+        (false, differing(CheckKind::Id), &[], Verdict::Unreadable),
+        (false, reading(&[CheckKind::Id, CheckKind::Account], &[]), &[], Verdict::Present),
+        (false, gone(Gone::Witnessed), &[], Verdict::Gone),
+        (false, gone(Gone::Unwitnessed), &[], Verdict::Unreadable),
+        (true, gone(Gone::Witnessed), &[], Verdict::Unchanged),
+        (true, differing(CheckKind::Marker), &[], Verdict::Unchanged),
+        (true, as_wanted(), &[], Verdict::Changed),
+    ] {
+        assert_eq!(audit("7", is_withdrawn, &read, Some(&ours(copies))).verdict, verdict, "{read:?}");
+    }
+}

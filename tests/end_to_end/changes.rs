@@ -1,0 +1,62 @@
+//! Amendments and withdrawals, judged by what the mock holds.
+
+use pubtx_mock::{Fault, Kind, Script};
+use pubtx_proto::publish_request::Change;
+use pubtx_proto::{self as pb, State};
+
+use crate::support::{Site, assert_has, post};
+
+pub fn amendment(subject: &str, name: &str) -> pb::PublishRequest {
+    pb::PublishRequest {
+        publish_intent_id: name.into(),
+        payload: format!(r#"{{"text":"{name}"}}"#),
+        change: Some(Change::Amends(subject.into())),
+        ..Default::default()
+    }
+}
+
+pub fn withdrawal(subject: &str) -> pb::PublishRequest {
+    pb::PublishRequest {
+        publish_intent_id: format!("no {subject}"),
+        change: Some(Change::Withdraws(subject.into())),
+        ..Default::default()
+    }
+}
+
+#[tokio::test]
+async fn changes_that_reach_two_replicas_at_once_take_effect_in_the_order_of_their_acceptance() {
+    let site = Site::with_media().await;
+    site.provider.script("a", Script { changes: [Fault::LoseResponse].into(), ..Script::default() });
+    let mut servers = vec![site.start().await];
+    if site.database.is_postgres() {
+        servers.push(site.start().await);
+    }
+    servers[0].pubtx(&["pause", "media", "--note", "to line them up"]).await.ends(0);
+    servers[0].submit(post("media", "a")).await;
+    let names = ["one", "two", "three", "four"];
+    for (name, server) in names.into_iter().zip(servers.iter().cycle()) {
+        server.submit(amendment("a", name)).await;
+    }
+    servers[0].pubtx(&["resume", "media"]).await.ends(0);
+    assert_eq!(servers[0].publish(amendment("a", "four")).await.state(), State::Verified);
+    assert_eq!(site.provider.received(Kind::Change).len(), names.len());
+    assert_eq!(site.provider.posts_on("a")[0].field("text").unwrap(), "four");
+
+    assert_eq!(servers[0].publish(withdrawal("a")).await.state(), State::Verified);
+    assert_eq!(site.provider.posts_on("a")[0].field("state").unwrap(), "deleted");
+    assert_eq!(servers[0].publish(amendment("a", "five")).await.reason(), pb::Reason::PrerequisiteFailed);
+    assert_eq!(site.provider.received(Kind::Change).len(), 5);
+}
+
+#[tokio::test]
+async fn an_audit_holds_a_resource_against_its_latest_amendment() {
+    let site = Site::with_media().await;
+    let server = site.start().await;
+    let first = server.publish(post("media", "a")).await;
+    server.publish(amendment("a", "corrected")).await;
+    assert_has(&server.pubtx(&["audit"]).await.ends(0), "1 unchanged");
+    site.provider.edit("a", &site.provider.posts_on("a")[0].id.to_string(), "text", "a");
+    assert_has(&server.pubtx(&["audit"]).await.ends(4), "CHANGED");
+    assert_has(&server.metrics().await, "pubtx_audit_findings");
+    assert_eq!(server.get(&first.publish_transaction_id).await.state(), State::Verified);
+}

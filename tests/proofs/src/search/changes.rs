@@ -1,0 +1,430 @@
+//! Two changes of one resource, behind a subject whose first request may still be running (G9).
+
+use std::fmt;
+
+use pubtx_contract::{Answer, ChangeKind, Class, Contract, Gone, Miss, ReadBack, Span, Time};
+use pubtx_machine::{
+    Action, Budget, Command, Decision, Effect, Hold, Observation, Phase, Prerequisites, Schedule, Start,
+    State, Transaction, Why, accept, decide, turn,
+};
+
+use super::moves::spend;
+use super::world::{BOUNDS, BUDGET, START, situation};
+use super::{Allowance, Model};
+use crate::Kind;
+use crate::kinds::{Shown, reading, reading_of_change};
+
+/// What each of the two changes is to leave. The subject left `Ours(0)`.
+pub(super) const PLANS: [[Held; 2]; 5] = [
+    [Held::Ours(1), Held::Ours(2)],
+    [Held::Ours(1), Held::Ours(0)],
+    [Held::Ours(1), Held::Nothing],
+    [Held::Nothing, Held::Ours(1)],
+    [Held::Nothing, Held::Nothing],
+];
+
+/// What the provider has under the subject's id.
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub(super) enum Held {
+    Ours(u8),
+    Nothing,
+    Anothers,
+}
+
+#[derive(Clone, Copy, Debug, Hash)]
+pub(super) struct Plan {
+    pub wanted: [Held; 2],
+    pub declares_settle: bool,
+    /// The subject was verified by a replay, while its first request went on.
+    pub is_subject_late: bool,
+}
+
+#[derive(Clone, Hash)]
+pub(super) struct Line {
+    plan: Plan,
+    left: Allowance,
+    now: Time,
+    subject: Transaction,
+    changes: [Transaction; 2],
+    workers: Vec<Worker>,
+    held: Held,
+    /// What a cache may still show, and until when that was true.
+    cached: Option<(Held, Time)>,
+    running: Vec<Request>,
+    has_landed: [bool; 2],
+    broken: Option<&'static str>,
+}
+
+#[derive(Clone, Hash)]
+struct Worker {
+    change: usize,
+    has_lease: bool,
+    doing: Doing,
+}
+
+#[derive(Clone, Hash)]
+enum Doing {
+    Command(Command),
+    Answered(u64, Class),
+    Read(Option<Shown>, Span, Time),
+}
+
+#[derive(Clone, Copy, Hash)]
+struct Request {
+    /// `None` for the subject's.
+    change: Option<usize>,
+    token: u64,
+    lands_by: Time,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Sight {
+    Fresh,
+    Failed,
+    Cached,
+    /// A 404 for a credential that has lost its access.
+    Hidden,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Landing {
+    Now,
+    Later,
+    Never,
+}
+
+const FATES: [(Class, Landing); 8] = [
+    (Class::Accepted, Landing::Now),
+    (Class::Accepted, Landing::Later),
+    (Class::Unknown, Landing::Now),
+    (Class::Unknown, Landing::Later),
+    (Class::Unknown, Landing::Never),
+    (Class::NotSent, Landing::Never),
+    (Class::Throttled, Landing::Never),
+    (Class::Rejected, Landing::Never),
+];
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Move {
+    Wake(usize),
+    Claim(usize),
+    Read(usize, Sight),
+    Send(usize, Class, Landing),
+    Report(usize),
+    Crash(usize),
+    Land(usize),
+    Drop(usize),
+    Wait,
+    Delay(Span),
+    /// Someone removes the resource, and its id goes to another.
+    ReuseId,
+    Cancel(usize),
+    Retry(usize),
+    Close(usize),
+}
+
+impl Line {
+    pub fn new(plan: Plan, left: Allowance) -> Self {
+        let contract = Contract { settle: plan.declares_settle.then_some(BOUNDS.settle), ..keyed() };
+        let (mut now, mut running) = (START, Vec::new());
+        let after = |before: &Transaction, now, observation| {
+            let decided = decide(before, &observation, &situation(now, &contract));
+            decided.map_or_else(|_| before.clone(), |decision| decision.transaction)
+        };
+        let answered = |token, class| Observation::Answered {
+            token,
+            answer: Answer {
+                class,
+                resource_id: (class == Class::Accepted).then(|| "0".into()),
+                ..Answer::default()
+            },
+        };
+        let start = Start { token: Some(0), ..Start::plain(BUDGET) };
+        let mut subject = accept(start, &situation(now, &contract)).transaction;
+        if plan.is_subject_late {
+            subject = after(&subject, now, answered(0, Class::Unknown));
+            running.push(Request { change: None, token: 0, lands_by: lands_by(plan, now) });
+            now = now + Span::TICK;
+            subject = after(&subject, now, Observation::Turn { token: 1 });
+        }
+        subject = after(&subject, now, answered(plan.is_subject_late.into(), Class::Accepted));
+        subject =
+            after(&subject, now, Observation::ReadBack { resource_id: "0".into(), result: reading(true) });
+        let changes = plan.wanted.map(|wanted| {
+            let kind = if wanted == Held::Nothing { ChangeKind::Withdraw } else { ChangeKind::Amend };
+            let budget = Budget { max_sends: 2, max_reads: 4, ..BUDGET };
+            let start =
+                Start { prerequisites: Prerequisites::Recorded, change: Some(kind), ..Start::plain(budget) };
+            accept(start, &situation(now, &contract)).transaction
+        });
+        let broken = (!subject.is_published()).then_some("the search's own subject, which is not published");
+        let (workers, held, has_landed) = (Vec::new(), Held::Ours(0), [false; 2]);
+        Self { plan, left, now, subject, changes, workers, held, cached: None, running, has_landed, broken }
+    }
+
+    fn decide(&self, change: usize, observation: &Observation) -> Option<Decision> {
+        let settle = self.plan.declares_settle.then_some(BOUNDS.settle);
+        let contract = Contract { settle, ..Kind::change_contract(BOUNDS, "change") };
+        decide(&self.changes[change], observation, &situation(self.now, &contract)).ok()
+    }
+
+    fn is_leased(&self, change: usize) -> bool {
+        self.workers.iter().any(|worker| worker.change == change && worker.has_lease)
+    }
+
+    fn token(&self, change: usize) -> u64 {
+        self.changes[change].attempts_made().into()
+    }
+
+    fn observe(&mut self, change: usize, observation: &Observation, has_lease: bool) -> Option<()> {
+        let Decision { transaction, command, .. } = self.decide(change, observation)?;
+        self.changes[change] = transaction;
+        if has_lease || command == Command::Rest {
+            self.workers
+                .iter_mut()
+                .filter(|worker| worker.change == change)
+                .for_each(|worker| worker.has_lease = false);
+        }
+        if has_lease && !matches!(command, Command::Wait { .. } | Command::Rest) {
+            self.workers.push(Worker { change, has_lease, doing: Doing::Command(command) });
+        }
+        Some(())
+    }
+
+    fn wake(&mut self, change: usize) -> Option<()> {
+        let transaction = &self.changes[change];
+        transaction.is_waiting().then_some(())?;
+        let earlier = self.changes[..change].iter().map(|earlier| ("earlier", Some(earlier)));
+        let readiness = transaction.awaits_prerequisites().then(|| turn(Vec::new(), &self.subject, earlier));
+        self.observe(change, &Observation::Woken { readiness, token: Some(0) }, true)
+    }
+
+    fn read(&mut self, worker: usize, sight: Sight) -> Option<()> {
+        spend(&mut self.left.faults, sight != Sight::Fresh)?;
+        let wanted = self.plan.wanted[self.workers[worker].change];
+        let show = |held| match held {
+            Held::Nothing => Shown::Gone(Gone::Witnessed),
+            Held::Anothers => Shown::Anothers,
+            ours => Shown::Ours { is_as_wanted: ours == wanted },
+        };
+        let (shown, age) = match sight {
+            Sight::Fresh => (Some(show(self.held)), Span::ZERO),
+            Sight::Failed => (None, Span::ZERO),
+            Sight::Hidden => (Some(Shown::Gone(Gone::Unwitnessed)), Span::ZERO),
+            Sight::Cached => {
+                self.cached.map(|(held, until)| (Some(show(held)), self.now - until + Span::TICK))?
+            }
+        };
+        self.workers[worker].doing = Doing::Read(shown, age, self.now);
+        Some(())
+    }
+
+    fn send(&mut self, worker: usize, class: Class, landing: Landing) -> Option<()> {
+        let Worker { change, doing: Doing::Command(Command::Send { token, deadline }), .. } =
+            self.workers[worker]
+        else {
+            return None;
+        };
+        // With no witness, the provider's word that it has removed something is taken.
+        let is_put_off = (class, landing) == (Class::Accepted, Landing::Later);
+        (!is_put_off || self.plan.wanted[change] != Held::Nothing).then_some(())?;
+        (self.now < deadline || class == Class::NotSent).then_some(())?;
+        spend(&mut self.left.faults, (class, landing) != FATES[0] && self.now < deadline)?;
+        match landing {
+            Landing::Now => self.land(Some(change)),
+            Landing::Later => self.running.push(Request {
+                change: Some(change),
+                token,
+                lands_by: lands_by(self.plan, deadline),
+            }),
+            Landing::Never => {}
+        }
+        self.workers[worker].doing = Doing::Answered(token, class);
+        Some(())
+    }
+
+    /// The subject's create would make the resource anew, and an amendment of nothing makes nothing.
+    fn land(&mut self, change: Option<usize>) {
+        let later = &self.changes[change.map_or(0, |change| change + 1)..];
+        if later.iter().any(|later| later.attempts_made() > 0 || later.is_published()) {
+            self.broken = Some("G9: a request landed after a later change had gone ahead");
+        }
+        let Some(change) = change else { return };
+        self.has_landed[change] = true;
+        match self.held {
+            Held::Anothers => self.broken = Some("G9: it touched another's resource"),
+            Held::Ours(_) => self.hold(self.plan.wanted[change]),
+            Held::Nothing => {}
+        }
+    }
+
+    fn hold(&mut self, held: Held) {
+        if held != self.held {
+            self.cached = Some((std::mem::replace(&mut self.held, held), self.now));
+        }
+    }
+
+    fn report(&mut self, worker: usize) -> Option<()> {
+        let Worker { change, has_lease, doing } = self.workers.remove(worker);
+        let observation = match doing {
+            Doing::Command(_) => return None,
+            Doing::Answered(token, class) => {
+                let latest = lands_by(self.plan, self.now);
+                let own = self
+                    .running
+                    .iter_mut()
+                    .filter(|request| (request.change, request.token) == (Some(change), token));
+                own.for_each(|request| request.lands_by = request.lands_by.min(latest));
+                Observation::Answered { token, answer: Answer { class, ..Answer::default() } }
+            }
+            Doing::Read(shown, age, began) => Observation::Inspected {
+                result: shown
+                    .map_or(ReadBack::Unavailable(Miss::default()), |shown| reading_of_change(shown, age)),
+                began,
+                token: has_lease.then(|| self.token(change)),
+            },
+        };
+        self.observe(change, &observation, has_lease)
+    }
+
+    /// Time passes for free only when no holder of a lease has anything to do.
+    fn wait(&mut self) -> Option<()> {
+        (!self.workers.iter().any(|worker| worker.has_lease)).then_some(())?;
+        let change = self.changes.iter().position(|change| change.phase() != Phase::Final)?;
+        let until = match self.decide(change, &Observation::Tick)?.command {
+            Command::Wait { until } => until,
+            _ => self.changes[change].wake_time(Schedule::default())?,
+        };
+        (self.now < until).then(|| self.advance(Span::TICK))?
+    }
+
+    fn advance(&mut self, time: Span) -> Option<()> {
+        self.now = self.now + time;
+        self.running.iter().all(|request| self.now < request.lands_by).then_some(())
+    }
+
+    fn person(&mut self, change: usize, observation: &Observation) -> Option<()> {
+        spend(&mut self.left.actions, true)?;
+        self.observe(change, observation, false)
+    }
+}
+
+fn keyed() -> Contract {
+    Kind::Key.contract(BOUNDS, "key", 0, None)
+}
+
+fn lands_by(plan: Plan, end: Time) -> Time {
+    if plan.declares_settle { end + BOUNDS.settle } else { Time::NEVER }
+}
+
+fn resolve(action: Action) -> Observation {
+    Observation::Resolve { action, by: String::new(), note: String::new() }
+}
+
+impl Model for Line {
+    type Move = Move;
+
+    fn moves(&self) -> Vec<Move> {
+        let mut moves = vec![Move::Wait, Move::ReuseId];
+        for change in (0..2).filter(|change| self.changes[*change].phase() != Phase::Final) {
+            moves.extend(
+                [Move::Wake, Move::Claim, Move::Cancel, Move::Retry, Move::Close].map(|of| of(change)),
+            );
+        }
+        for (index, worker) in self.workers.iter().enumerate() {
+            match worker.doing {
+                Doing::Command(Command::Send { .. }) => {
+                    moves.extend(FATES.map(|(class, landing)| Move::Send(index, class, landing)))
+                }
+                Doing::Command(_) => moves.extend(
+                    [Sight::Fresh, Sight::Failed, Sight::Cached, Sight::Hidden]
+                        .map(|sight| Move::Read(index, sight)),
+                ),
+                _ => moves.push(Move::Report(index)),
+            }
+            moves.push(Move::Crash(index));
+        }
+        moves.extend((0..self.running.len()).flat_map(|request| [Move::Land(request), Move::Drop(request)]));
+        if self.left.delays > 0 && self.changes[1].phase() != Phase::Final {
+            moves.extend([1, 2, 3, 5, 15].map(Span::millis).map(Move::Delay));
+        }
+        moves
+    }
+
+    fn after(&self, step: &Move) -> Option<Self> {
+        let mut next = self.clone();
+        match *step {
+            Move::Wake(change) => next.wake(change),
+            Move::Claim(change) => {
+                (self.changes[change].phase() == Phase::Active && !self.changes[change].is_waiting())
+                    .then_some(())?;
+                spend(&mut next.left.faults, self.is_leased(change))?;
+                next.observe(change, &Observation::Turn { token: self.token(change) }, true)
+            }
+            Move::Read(worker, sight) => next.read(worker, sight),
+            Move::Send(worker, class, landing) => next.send(worker, class, landing),
+            Move::Report(worker) => next.report(worker),
+            Move::Crash(worker) => {
+                spend(&mut next.left.faults, true).map(|()| drop(next.workers.remove(worker)))
+            }
+            Move::Land(request) | Move::Drop(request) => {
+                let request = next.running.remove(request);
+                if matches!(step, Move::Land(_)) {
+                    next.land(request.change);
+                }
+                Some(())
+            }
+            Move::Wait => next.wait(),
+            Move::Delay(time) => spend(&mut next.left.delays, true).and_then(|()| next.advance(time)),
+            // Between a read and its send, only a conditional request could guard against this.
+            Move::ReuseId => {
+                (self.workers.is_empty() && self.running.is_empty()).then_some(())?;
+                (next.held, next.cached) = (Held::Anothers, None);
+                spend(&mut next.left.faults, true)
+            }
+            Move::Cancel(change) => next.person(change, &Observation::Cancel { by: String::new() }),
+            // That RETRY is on the operator's word, and outside G9.
+            Move::Retry(change) if self.changes[change].why() == Why::Held(Hold::EarlierMayLand) => None,
+            Move::Retry(change) => next.person(change, &resolve(Action::Retry)),
+            Move::Close(change) => next.person(change, &resolve(Action::Close)),
+        }?;
+        Some(next)
+    }
+
+    fn broken_since(&self, before: &Self) -> Option<&'static str> {
+        let of_change = |index: usize| {
+            let (change, earlier) = (&self.changes[index], &before.changes[index]);
+            let is_newly_verified = change.state() == State::Verified && earlier.state() != State::Verified;
+            // A withdrawal that was accepted has removed ours, whatever has the id since.
+            let is_done = self.held == self.plan.wanted[index]
+                || (self.held == Held::Anothers && self.plan.wanted[index] == Held::Nothing);
+            let may_land =
+                self.has_landed[index] || self.running.iter().any(|request| request.change == Some(index));
+            let will_wake = change.blocker().is_some() || change.wake_time(Schedule::default()).is_some();
+            [
+                (!is_newly_verified || is_done, "G9: VERIFIED, and the provider holds something else"),
+                (
+                    change.effect() != Effect::None || !may_land,
+                    "G3: it claims no effect, but an attempt took effect or still may",
+                ),
+                (!change.is_waiting() || will_wake, "G4: it waits, and nothing would wake it"),
+                (change.sends_used() <= change.budget().max_sends, "G4: it outlives its budget"),
+            ]
+            .into_iter()
+            .find_map(|(holds, broken)| (!holds).then_some(broken))
+        };
+        self.broken.or_else(|| (0..2).find_map(of_change))
+    }
+}
+
+impl fmt::Display for Line {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (time, whys) = ((self.now - START).as_millis(), self.changes.each_ref().map(Transaction::why));
+        write!(
+            formatter,
+            "t={time:<3}{whys:?}; the provider holds {:?} and runs {}",
+            self.held,
+            self.running.len()
+        )
+    }
+}
