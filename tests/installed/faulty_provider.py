@@ -18,7 +18,7 @@ SETTLE = 1  # seconds
 LOSE_REQUEST, LOSE_RESPONSE, DELAY = "lose the request", "lose the response", "delay the request"
 SCRIPTS = {"matrix": "synapse", "kubernetes": "kube"}
 # Their creates declare no `settle`, so a lost answer would hold the next change.
-NO_SETTLE = { "matrix": "message", "bluesky": "post", "s3": "object"}
+NO_SETTLE = {"matrix": "message", "bluesky": "post", "s3": "object"}
 HEAD_OF_CONFIG = """
     server.listen = "127.0.0.1:0"
     ledger = { url = "sqlite://pubtx.db", skew = "50ms" }
