@@ -49,6 +49,41 @@ async fn changes_that_reach_two_replicas_at_once_take_effect_in_the_order_of_the
 }
 
 #[tokio::test]
+async fn a_change_never_goes_to_another_server_than_its_subject() {
+    let (mut site, other) = (Site::with_media().await, Site::with_media().await);
+    let server = site.start().await;
+    server.publish(post("media", "a")).await;
+    server.stop().await;
+    other.start().await.publish(post("media", "a")).await;
+    site.set(&format!("providers.media.base_url = '{}'", other.provider.url()));
+    assert_eq!(site.start().await.publish(withdrawal("a")).await.reason(), pb::Reason::AccountChanged);
+    assert!(other.provider.received(Kind::Change).is_empty());
+}
+
+#[tokio::test]
+async fn what_a_read_showed_stays_hidden_after_an_operators_action() {
+    use pb::resolve_transaction_request::Action;
+    let mut site = Site::with_media().await;
+    site.set("callers.oncall.payloads = false");
+    site.script("a", [Fault::rewrite("text", "confidential")]);
+    let server = site.start().await;
+    let held = server.publish(post("keyed", "a")).await;
+    server.resolve(&held.publish_transaction_id, Action::ConfirmAbsent, "").await.unwrap();
+
+    server.publish(post("media", "b")).await;
+    let id = site.provider.posts_on("b")[0].id.to_string();
+    site.provider.edit("b", &id, "text", "confidential");
+    site.provider.edit("b", &id, "author", "another");
+    let change = server.publish(amendment("b", "corrected")).await;
+    server.resolve(&change.publish_transaction_id, Action::Close, "").await.unwrap();
+    for one in [held, change] {
+        assert_has(&format!("{one:?}"), "confidential");
+        let shown = server.pubtx(&["explain", &one.publish_transaction_id]).await.stdout;
+        assert!(shown.contains(&one.publish_transaction_id) && !shown.contains("confidential"), "{shown}");
+    }
+}
+
+#[tokio::test]
 async fn an_audit_holds_a_resource_against_its_latest_amendment() {
     let site = Site::with_media().await;
     let server = site.start().await;

@@ -66,5 +66,8 @@ def test_an_audit_shows_what_has_changed_or_gone(site, console):
     assert dict(verdicts) == {"edited": "CHANGED", "deleted": "GONE"}
     assert edited["outputs"]["url"] in console.properties("#findings a", "href")
 
+    console.press("#findings button")
+    assert "Goodbye" in console.texts("mark")
+
     console.sign_in("viewer", "/audit")
     assert console.intents() == ["deleted", "edited"] and "Goodbye" not in console.driver.page_source

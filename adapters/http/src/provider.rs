@@ -144,6 +144,11 @@ impl Provider {
         &self.base_url
     }
 
+    /// Tells this base URL from another, in few bytes.
+    pub fn server(&self) -> u32 {
+        pubtx_contract::fingerprint([self.base_url.trim_end_matches('/').as_bytes()]) as u32
+    }
+
     pub fn needs_secret(&self) -> bool {
         !matches!(self.profile.auth, Auth::None)
     }

@@ -107,7 +107,7 @@ impl Requester {
         let (resource, sent) = (whole.at(&read_back.root).unwrap_or(&Json::Null), sent());
         let mut checks = self.checks(read_back, resource, &Values { payload: &sent, ..values }, scrubber)?;
         // Another resource's file is not worth a download.
-        if checks.iter().all(|check| check.passed) {
+        if checks.iter().all(|check| check.passed || check.kind == CheckKind::Content) {
             checks.extend(
                 self.check_files(read_back, &Values { read: resource, ..values }, scrubber, call).await?,
             );

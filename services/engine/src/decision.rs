@@ -67,7 +67,11 @@ impl Account {
     pub(crate) fn is_as_accepted(&self, head: &Head) -> bool {
         let (base_url, owner) =
             head.stored_as.as_ref().map_or(("", None), |(url, owner)| (&**url, Some(&**owner)));
-        self.base_url() == base_url && owner.zip(self.owner()).is_none_or(|(then, now)| then == now)
+        let has_moved =
+            head.intent.change.is_some() && head.server.is_some_and(|then| self.server != Some(then));
+        !has_moved
+            && self.base_url() == base_url
+            && owner.zip(self.owner()).is_none_or(|(then, now)| then == now)
     }
 }
 

@@ -92,6 +92,9 @@ pub struct Head {
     /// For a stored account: the base URL that it had, which is empty for the provider's own, and its owner.
     #[serde(skip)]
     pub stored_as: Option<(String, String)>,
+    /// Its account's [`server`](crate::Account::server). A change has its subject's.
+    #[serde(skip)]
+    pub server: Option<u32>,
 }
 
 /// The span of the Publish call, under which all later spans go.

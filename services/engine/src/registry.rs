@@ -40,6 +40,8 @@ pub struct Account {
     pub policy: Policy,
     pub limits: Limits,
     pub approval: Approval,
+    /// A fingerprint of the provider's base URL, if it uses that. A resource's id means nothing at another.
+    pub server: Option<u32>,
     /// `None` for one of the config.
     pub stored: Option<Arc<Stored>>,
 }

@@ -90,12 +90,14 @@ impl Engine {
             Err(invalid) => return Checked(Err((Box::new(head), invalid))),
         };
         head.account_id.clone_from(&account.account_id);
+        head.server = account.server;
         head.stored_as =
             account.stored.as_ref().map(|stored| (stored.base_url.clone(), stored.owner.clone()));
         // A change is bound to the account that its subject was published as.
         if let Some(bound) = subject.map(|subject| subject.head).filter(|bound| !bound.account_id.is_empty())
         {
             (head.account_id, head.stored_as) = (bound.account_id.clone(), bound.stored_as.clone());
+            head.server = bound.server;
         }
         head.terms = prepared.contract().terms.clone();
         let most = account.policy.budget.with_time_for(prepared.contract().transfer);

@@ -85,6 +85,8 @@ struct StoredHead {
     step: Option<StoredStep>,
     #[n(12)]
     stored_as: Option<(String, String)>,
+    #[n(13)]
+    server: Option<u32>,
 }
 
 #[derive(Default, PartialEq, Encode, Decode)]
@@ -113,7 +115,7 @@ pub(crate) struct Names {
 }
 
 pub(crate) fn encode_head(head: &Head) -> Vec<u8> {
-    let Head { intent, caller, account_id, approval_ref, labels, trace, terms, schedule, stored_as } =
+    let Head { intent, caller, account_id, approval_ref, labels, trace, terms, schedule, stored_as, server } =
         head.clone();
     let Schedule { send_after, send_before } = schedule;
     let step = StoredStep {
@@ -138,6 +140,7 @@ pub(crate) fn encode_head(head: &Head) -> Vec<u8> {
         terms: Terms::clone(&terms),
         step: Some(step).filter(|step| *step != StoredStep::default()),
         stored_as,
+        server,
     })
 }
 
@@ -172,6 +175,7 @@ pub(crate) fn decode_head(stored: Stored<'_>, names: Names) -> Option<Head> {
             },
             terms: head.terms.into(),
             stored_as: head.stored_as,
+            server: head.server,
             schedule: Schedule { send_after, send_before },
         }
     })

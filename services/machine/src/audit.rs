@@ -52,7 +52,15 @@ pub fn audit(resource_id: &str, is_withdrawn: bool, read: &ReadBack, scan: Optio
         None => return Audited { verdict, detail },
     };
     detail = if detail.is_empty() { remark } else { format!("{detail}; {remark}") };
-    Audited { verdict: if copies.is_empty() { verdict } else { Verdict::Duplicated }, detail }
+    // A list that is down must not close the finding of a copy.
+    let is_down =
+        scan.and_then(|scan| scan.incomplete.as_ref()).is_some_and(|miss| miss.outage || miss.is_rate_limit);
+    let verdict = match verdict {
+        _ if !copies.is_empty() => Verdict::Duplicated,
+        _ if is_down && !verdict.is_finding() => Verdict::Unreadable,
+        verdict => verdict,
+    };
+    Audited { verdict, detail }
 }
 
 fn judge(is_withdrawn: bool, read: &ReadBack) -> (Verdict, String) {

@@ -153,6 +153,7 @@ impl Step<'_> {
             }
             Action::ConfirmAbsent => {
                 self.tx.clear_effect();
+                self.tx.last_read.clear();
                 self.tx.hold(Hold::Attested);
             }
             Action::Close => self.tx.stage = Stage::Closed,

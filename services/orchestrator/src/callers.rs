@@ -102,7 +102,8 @@ impl Caller {
 
     /// Another's content is then seen only as evidence, which is recorded.
     pub fn is_veiled_from(&self, submitter: &str) -> bool {
-        self.role.sees_payloads.is_some() && submitter != self.name
+        // A person submits nothing, and may have a caller's name.
+        self.role.sees_payloads.is_some() && (submitter != self.name || self.scope.starts_with('/'))
     }
 
     pub fn veil(&self, transaction: &mut pb::Transaction) {

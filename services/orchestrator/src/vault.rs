@@ -89,6 +89,7 @@ impl Vault for LedgerVault {
             adapter: Arc::new(adapter.map_err(Unavailable)?),
             policy: provider.policy,
             approval: provider.approval.clone(),
+            server: base_url.is_empty().then(|| provider.provider.server()),
             limits: provider.limits_of_stored(&id.account),
             stored: Some(Arc::new(Stored {
                 owner,

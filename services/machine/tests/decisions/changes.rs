@@ -184,6 +184,12 @@ fn a_restored_ledger_does_not_send_an_amendment_that_a_forgotten_one_may_have_re
 }
 
 #[test]
+fn an_audit_whose_list_is_down_is_not_clean() {
+    let down = pubtx_contract::Scan::failed(START, Miss { outage: true, ..Miss::default() });
+    assert_eq!(audit("7", false, &as_wanted(), Some(&down)).verdict, Verdict::Unreadable);
+}
+
+#[test]
 fn what_an_audits_read_means() {
     for (is_withdrawn, read, copies, verdict) in [
         (false, as_wanted(), &["7"][..], Verdict::Unchanged),

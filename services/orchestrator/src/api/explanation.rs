@@ -18,6 +18,14 @@ pub(super) fn explain(record: &Record, reading: Option<&Snapshot>, current_accou
         let now = current_account.map_or("no account".into(), |id| format!("{id:?}"));
         let then = Some(&record.head.account_id).filter(|id| !id.is_empty());
         seen.extend(then.map(|id| format!("It was accepted for {id:?}")));
+        seen.extend(
+            record
+                .head
+                .intent
+                .change
+                .as_ref()
+                .map(|_| "A change also needs the base_url that its subject was accepted under".into()),
+        );
         // A stored account is known here only while it is in use, and may have moved to another server.
         seen.extend(record.head.stored_as.is_none().then(|| format!("The name stands for {now} now")));
     }
@@ -39,7 +47,10 @@ pub(super) fn explain(record: &Record, reading: Option<&Snapshot>, current_accou
         seen.extend(last_answer(transaction));
         seen.extend(transaction.suspects().map(|suspects| format!("A lookup saw: {suspects}")));
         let last_read = Some(transaction.last_read()).filter(|read| !read.is_empty());
-        let lead = if transaction.attempts().is_empty() && transaction.phase() == Phase::Final {
+        let lead = if transaction.attempts().is_empty()
+            && transaction.phase() == Phase::Final
+            && reading.is_none()
+        {
             "The cause"
         } else {
             LATEST_READ

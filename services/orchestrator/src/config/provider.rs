@@ -190,6 +190,7 @@ pub(super) fn load(
             approval: approval(source, &keys("approval"), account.approval.as_ref(), &operations)?
                 .unwrap_or_else(|| usual_approval.clone()),
             stored: None,
+            server: Some(provider.server()),
         });
     }
     Ok(ProviderConfig {

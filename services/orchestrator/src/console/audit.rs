@@ -11,7 +11,7 @@ use tonic::Status;
 
 use super::form::{self, Fields, Submitted};
 use super::session::Session;
-use super::{Console, Shared, layout, list};
+use super::{Console, Shared, evidence, layout, list};
 use crate::describe;
 
 const TITLE: &str = "Audit";
@@ -27,11 +27,22 @@ async fn content(console: &Console, session: &Session, fields: &Fields) -> Resul
         .api
         .findings(&session.caller, pb::ListAuditFindingsRequest { page_token: fields.get("page").to_owned() })
         .await?;
+    let role = &session.caller.role;
+    let may_see_differences = !role.is_read_only && role.sees_payloads == Some(true);
     let row = |finding: &pb::AuditResult| {
         let one = finding.transaction.clone().unwrap_or_default();
         [
             layout::intent(&one),
-            html! { span.badge.failed { (finding.verdict().name()) } " " (layout::text(&finding.detail)) },
+            html! {
+                span.badge.failed { (finding.verdict().name()) } " " (layout::text(&finding.detail))
+                @if finding.verdict() == pb::audit_result::Verdict::Changed && may_see_differences {
+                    form method="post" action="/audit" {
+                        (form::token(session))
+                        (form::hidden(&[("provider", &one.provider), ("intent", &one.publish_intent_id)]))
+                        button.quiet { "Show the difference" }
+                    }
+                }
+            },
             layout::account(&one.provider, &one.target_account),
             html! { span.text { (layout::outside_link(one.outputs.get("url").map_or("", String::as_str), &one.provider_resource_id)) } },
             html! { (describe::moment(finding.audit_time, console.api.engine.now())) },
@@ -58,15 +69,36 @@ async fn content(console: &Console, session: &Session, fields: &Fields) -> Resul
     })
 }
 
+fn differences(results: Vec<pb::AuditResult>) -> Markup {
+    html! {
+        @for result in results {
+            section.card {
+                h1 { "What differs now in " (layout::intent(&result.transaction.unwrap_or_default())) }
+                p.small { "This viewing is in its history." }
+                (evidence::checks(&pb::ReadBackSnapshot { checks: result.differences, ..Default::default() }))
+            }
+        }
+    }
+}
+
 pub(super) async fn start(State(console): Shared, Submitted(session, fields): Submitted) -> Response {
     let audit = async {
         let request = pb::AuditTransactionsRequest { filter: Some(list::filter(&console, &fields)?) };
         let results = console.api.audit(&session.caller, request).await?;
-        let counting = tokio::spawn(results.try_fold(0_u64, async |count, _| Ok(count + 1)));
+        // Differences are shown only of one intent, which each caller may have used once.
+        let is_of_one = fields.has("intent");
+        let tally = move |(count, mut differing): (u64, Vec<_>), response: pb::AuditTransactionsResponse| {
+            differing.extend(response.result.filter(|result| is_of_one && !result.differences.is_empty()));
+            std::future::ready(Ok((count + 1, differing)))
+        };
+        let counting = tokio::spawn(results.try_fold((0, Vec::new()), tally));
         tokio::time::timeout(PATIENCE, counting).await.ok().and_then(Result::ok).transpose()
     };
     match audit.await {
-        Ok(Some(count)) => Redirect::to(&format!("/audit?read={count}")).into_response(),
+        Ok(Some((_, differing))) if !differing.is_empty() => {
+            layout::still(TITLE, &session, Ok(differences(differing)))
+        }
+        Ok(Some((count, _))) => Redirect::to(&format!("/audit?read={count}")).into_response(),
         Ok(None) => Redirect::to("/audit?running=1").into_response(),
         Err(refusal) => layout::refused(
             TITLE,

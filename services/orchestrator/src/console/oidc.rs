@@ -194,11 +194,15 @@ async fn claims(sign_in: &SignIn, code: &str, state: &str) -> anyhow::Result<Cla
     // Some issuers keep names and groups out of the token.
     let lacks_some =
         [&sign_in.name_claim, &sign_in.groups_claim].iter().any(|name| !claims.contains_key(*name));
-    if let Some(endpoint) = issuer.userinfo_endpoint.filter(|_| lacks_some)
-        && let Ok(more) = fetch::<Claims>(sign_in.client.get(endpoint).bearer_auth(tokens.access_token)).await
-        && more.get("sub") == claims.get("sub")
-    {
-        claims = more.into_iter().chain(claims).collect();
+    let may_be_unverified = sign_in.name_claim == "email" && !claims.contains_key("email_verified");
+    if let Some(endpoint) = issuer.userinfo_endpoint.filter(|_| lacks_some || may_be_unverified) {
+        let more = fetch::<Claims>(sign_in.client.get(endpoint).bearer_auth(tokens.access_token)).await;
+        let more = more.ok().filter(|more| more.get("sub") == claims.get("sub"));
+        ensure!(
+            more.is_some() || !may_be_unverified,
+            "the issuer did not say whether the address is verified"
+        );
+        claims = more.into_iter().flatten().chain(claims).collect();
     }
     Ok(claims)
 }

@@ -72,6 +72,7 @@ impl Process {
         Account {
             id: lane(index),
             stored: None,
+            server: None,
             approval: Default::default(),
             account_id: id.into(),
             adapter: Arc::new(SimulatedAdapter { process: self.clone(), account: index, id }),
