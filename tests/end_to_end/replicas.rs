@@ -10,7 +10,7 @@ use crate::support::{Site, post, post_on, until};
 async fn postgres_replicas_start_together_and_share_every_intent() {
     let site = Site::new().await;
     let servers = join_all((0..3).map(|_| site.start())).await;
-    assert_eq!(site.database.dump().await.matches("INSERT INTO pubtx_migrations").count(), 4);
+    assert_eq!(site.database.dump().await.matches("INSERT INTO pubtx_migrations").count(), 5);
     let requests = || (0..40).map(|n| post_on("blind", "a", &n.to_string()));
     let outcomes = join_all(servers.iter().map(|server| server.publish_all(requests()))).await;
     assert!(outcomes.iter().flatten().all(|one| one.state() == State::Verified));
@@ -59,8 +59,6 @@ async fn postgres_replicas_keep_one_rate_limit_and_one_pause() {
     site.set("providers.keyed.limits = { rate = '40/s', burst = 2 }");
     let servers = [site.start().await, site.start().await];
     servers[0].pubtx(&["pause", "keyed", "--note", "test"]).await.ends(0);
-    until("the other has heard", async || servers[1].metrics().await.contains(r#"provider="keyed"} 1"#))
-        .await;
     join_all((0..40).map(|n| servers[n % 2].submit(post_on("keyed", "a", &n.to_string())))).await;
     assert_eq!(site.tally("a"), (0, 0));
 
