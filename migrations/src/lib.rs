@@ -5,6 +5,7 @@ mod m0002_compact;
 mod m0003_publications;
 mod m0004_accounts;
 mod m0005_changes;
+mod m0006_packed_snapshots;
 
 use sea_orm_migration::{MigrationTrait, MigratorTrait};
 
@@ -17,7 +18,7 @@ impl MigratorTrait for Migrator {
             Box::new(m0002_compact::Migration),
             Box::new(m0003_publications::Migration),
             Box::new(m0004_accounts::Migration),
-            Box::new(m0005_changes::Migration),
+            Box::new(m0005_changes::Migration), Box::new(m0006_packed_snapshots::Migration),
         ]
     }
 }

@@ -119,7 +119,7 @@ impl Engine {
             Err(invalid) => return Ok(Err(invalid.into())),
         };
         let preparation =
-            Preparation { account: Some(account), request: Some(request), unusable_input: None };
+            Preparation { account: Some(account), request: Some(request), ..Preparation::default() };
         if owner == SecretOwner::Unchecked {
             match self.visit(record, &preparation, Command::Identify).await {
                 Some(Observation::Identified(Ok(id))) => owner = SecretOwner::Account(id),

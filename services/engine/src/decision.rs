@@ -7,7 +7,7 @@ use pubtx_machine::{Decision, Event, Observation, Refusal, Situation, decide};
 use tokio::time::Instant;
 
 use crate::{
-    Account, Earlier, Engine, Head, LaneId, Place, Policy, Record, Snapshot, TxId, Unavailable, Write,
+    Account, Earlier, Engine, Head, LaneId, Place, Policy, Record, SHORT_PAYLOAD_BYTES, Snapshot, TxId, Unavailable, Write,
     WriteError,
 };
 
@@ -18,9 +18,16 @@ pub(crate) struct Preparation {
     /// `None` if today's config cannot carry it, or its inputs do not fit.
     pub request: Option<Box<dyn Prepared>>,
     pub unusable_input: Option<Invalid>,
+    /// For [`Write::payload`].
+    pub short_payload: Option<String>,
 }
 
 impl Preparation {
+    pub fn new(account: Arc<Account>, request: Option<Box<dyn Prepared>>, payload: &str) -> Self {
+        let short_payload = (payload.len() <= SHORT_PAYLOAD_BYTES).then(|| payload.to_owned());
+        Self { account: Some(account), request, unusable_input: None, short_payload }
+    }
+
     /// The [`Write::account_edition`] of a decision with these events.
     pub fn fence(&self, events: &[Event]) -> Option<i64> {
         self.account
@@ -98,7 +105,7 @@ impl Engine {
                 // What could be built with stand-ins is the inputs' fault.
                 Err(invalid) => (None, (!inputs.is_empty() && build(&[]).is_ok()).then_some(invalid)),
             };
-            Preparation { account: Some(account), request, unusable_input }
+            Preparation { unusable_input, ..Preparation::new(account, request, &payload) }
         };
         Ok(self.on_payload(bytes, prepare).await.unwrap_or_default())
     }
@@ -198,6 +205,17 @@ impl Engine {
         let (record, events, began) = (write.record.clone(), write.events.clone(), Instant::now());
         self.store.commit(write).await.inspect_err(|error| self.write_failed(error))?;
         self.announce(&record, &events, began);
+        Ok(())
+    }
+
+    /// Makes two decisions in a row the record's next version.
+    pub(crate) async fn commit_as_one(self: &Arc<Self>, first: &Write, second: Write) -> Result<(), WriteError> {
+        let record = Arc::new(Record { version: first.record.version, ..Arc::unwrap_or_clone(second.record) });
+        let (events, began) = ([&*first.events, &*second.events].concat().into(), Instant::now());
+        let both = Write { record: record.clone(), previous: first.previous, events, ..second };
+        self.store.commit(both).await.inspect_err(|error| self.write_failed(error))?;
+        self.observer.decided(&first.record, &first.events, began.elapsed());
+        self.announce(&record, &second.events, began);
         Ok(())
     }
 

@@ -1,14 +1,16 @@
 //! Works on one transaction for as long as it has something to do at once: decide, commit, perform,
 //! and round again. Whatever has to wait goes back to the ledger's queue.
 
+use std::pin::pin;
 use std::sync::Arc;
 
-use pubtx_contract::{Backoff, ReadBack, Span};
-use pubtx_machine::{Command, Decision, Observation};
+use pubtx_contract::{Backoff, Span};
+use pubtx_machine::{Command, Decision, Observation, Phase};
 use tokio::sync::oneshot;
+use tokio::time::timeout;
 
 use crate::decision::Preparation;
-use crate::dispatcher::{Assignment, Decider, Permit};
+use crate::dispatcher::{Assignment, Decider, Permit, QUICK_READ};
 use crate::{Engine, LaneId, Place, Record, Snapshot, Write, WriteError};
 
 /// The waits between tries at an unavailable ledger.
@@ -114,9 +116,8 @@ impl Driver {
             let outcome = if decision.transaction == self.record.transaction && !gives_up_lease {
                 self.note_then_perform(&decision, command.as_ref()).await
             } else {
-                let write = self.engine.revise(&self.record, decision, place, self.snapshot(observation));
-                let account_edition = self.preparation.fence(&write.events);
-                self.commit_then_perform(Write { account_edition, ..write }, command.as_ref()).await
+                let write = self.revise(&self.record, observation, decision, place);
+                self.commit_then_perform(write, command.as_ref()).await
             };
             match outcome {
                 Ok(next) => return next,
@@ -170,40 +171,67 @@ impl Driver {
         write: Write,
         command: Option<&Command>,
     ) -> Result<Option<Observation>, WriteError> {
-        let (record, engine) = (write.record.clone(), self.engine.clone());
-        let next = if matches!(command, Some(Command::ReadBack { .. })) && self.ledger_failures == 0 {
-            // A read changes nothing, so it need not wait for the id to be durable. While the ledger
-            // fails it does wait, or each try would make a read that no budget counts.
-            let (committed, next) =
-                tokio::join!(biased; engine.commit(write), self.perform(&record, command));
-            committed.map(|()| next)?
-        } else {
-            // No byte of a create leaves before its attempt is durable.
-            engine.commit(write).await?;
-            self.first_decision = None;
-            self.perform(&record, command).await
+        // While the ledger fails, a read waits for it, or each try would make a read that no budget counts.
+        if matches!(command, Some(Command::ReadBack { .. })) && self.ledger_failures == 0 {
+            return Box::pin(self.commit_beside_read(write, command)).await;
+        }
+        // No byte of a create leaves before its attempt is durable.
+        let record = write.record.clone();
+        self.engine.commit(write).await?;
+        (self.record, self.ledger_failures, self.first_decision) = (record.clone(), 0, None);
+        Ok(self.perform(&record, command).await)
+    }
+
+    /// A read changes nothing, so it need not wait for the id to be durable. Where the account's reads are
+    /// quick, the id waits for the read instead, so that one commit can hold both it and the outcome.
+    async fn commit_beside_read(
+        &mut self,
+        binding: Write,
+        command: Option<&Command>,
+    ) -> Result<Option<Observation>, WriteError> {
+        let (bound, engine) = (binding.record.clone(), self.engine.clone());
+        let waits = self.permit.as_ref().is_some_and(Permit::are_reads_quick);
+        let (uncommitted, read) = {
+            let mut read = pin!(self.perform(&bound, command));
+            if waits && let Ok(read) = timeout(QUICK_READ, &mut read).await {
+                (Some(binding), read)
+            } else {
+                let (committed, read) = tokio::join!(biased; engine.commit(binding), read);
+                committed.map(|()| (None, read))?
+            }
         };
-        self.record = record;
-        self.ledger_failures = 0;
-        Ok(next)
+        if let Some(binding) = uncommitted {
+            if let Some(ending) = read.as_ref().and_then(|read| self.ending(&bound, read)) {
+                match engine.commit_as_one(&binding, ending).await {
+                    Err(WriteError::ResourceTaken) => {}
+                    outcome => return outcome.map(|()| None),
+                }
+            }
+            engine.commit(binding).await?;
+        }
+        self.record = bound;
+        Ok(read)
+    }
+
+    /// The write with which an observation makes the transaction final, if it does.
+    fn ending(&self, record: &Record, observation: &Observation) -> Option<Write> {
+        let decision = self.engine.decide(record, &self.preparation, observation).ok()?;
+        let is_final = decision.transaction.phase() == Phase::Final;
+        is_final.then(|| self.revise(record, observation, decision, Place::Resting))
+    }
+
+    fn revise(&self, record: &Record, observation: &Observation, decision: Decision, place: Place) -> Write {
+        let snapshot = Snapshot::after(observation, &record.transaction, self.engine.now());
+        let write = self.engine.revise(record, decision, place, snapshot);
+        Write {
+            account_edition: self.preparation.fence(&write.events),
+            payload: write.has_new_snapshot.then(|| self.preparation.short_payload.clone()).flatten(),
+            ..write
+        }
     }
 
     async fn perform(&mut self, record: &Record, command: Option<&Command>) -> Option<Observation> {
         self.engine.perform(record, &self.preparation, self.permit.as_mut()?, command?).await
-    }
-
-    fn snapshot(&self, observation: &Observation) -> Option<Snapshot> {
-        match observation {
-            Observation::ReadBack { resource_id, result: ReadBack::Read(reading) }
-                if self.record.transaction.resource_id() == Some(resource_id) =>
-            {
-                Some(Snapshot::of(resource_id, reading, self.engine.now()))
-            }
-            Observation::Inspected { result: ReadBack::Read(reading), .. } => {
-                Some(Snapshot::of(self.record.transaction.read_id()?, reading, self.engine.now()))
-            }
-            _ => None,
-        }
     }
 
     /// Waits out an outage, with the observation kept in memory. False if there is no such record.

@@ -42,7 +42,7 @@ pub use observer::Observer;
 pub use record::{Head, Place, Record, ReplicaId, Snapshot, TraceLink, TxId};
 pub use registry::{ALL_STORED, Account, Approval, LaneId, Permissions, Policy, Setup, Stored, Vault};
 pub use repertoire::{Known, Repertoire};
-pub use store::{
+pub use store::{SHORT_PAYLOAD_BYTES, 
     Claim, ClaimKind, Claimed, Dependents, Due, Files, Heartbeat, Member, PauseSpan, Pauses, Pulse, Queue,
     Store, Unavailable, Write, WriteError,
 };

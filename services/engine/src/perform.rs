@@ -7,6 +7,7 @@ use pubtx_contract::{
     ReadBack, Span, Time, TokenNeed,
 };
 use pubtx_machine::{Command, Observation, Phase};
+use tokio::time::Instant;
 use tower::Service;
 
 use crate::decision::Preparation;
@@ -31,8 +32,12 @@ impl Engine {
         };
         let run =
             move |meter| Performer { engine: self, record, account, prepared, meter }.run(command).boxed();
-        let reply = permit.stack.call(Outbound { traffic, meter: Meter::default(), run: Box::new(run) });
-        reply.await.ok().map(|performed| performed.observation)
+        let (outbound, began) = (Outbound { traffic, meter: Meter::default(), run: Box::new(run) }, Instant::now());
+        let reply = permit.stack.call(outbound).await;
+        if matches!(command, Command::ReadBack { .. }) {
+            permit.note_read_back(began.elapsed());
+        }
+        reply.ok().map(|performed| performed.observation)
     }
 }
 

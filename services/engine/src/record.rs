@@ -5,8 +5,8 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use pubtx_contract::{Check, Intent, Reading, Terms, Time};
-use pubtx_machine::{Phase, Schedule, Transaction};
+use pubtx_contract::{Check, Intent, ReadBack, Reading, Terms, Time};
+use pubtx_machine::{Observation, Phase, Schedule, Transaction};
 use serde::Deserialize;
 
 /// Microseconds since the epoch, then 11 bits that tell replicas apart. Ids sort by age, so the
@@ -137,6 +137,21 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// `None` unless the observation is a reading of the transaction's own resource.
+    pub(crate) fn after(observation: &Observation, transaction: &Transaction, read_at: Time) -> Option<Self> {
+        match observation {
+            Observation::ReadBack { resource_id, result: ReadBack::Read(reading) }
+                if transaction.resource_id() == Some(resource_id) =>
+            {
+                Some(Self::of(resource_id, reading, read_at))
+            }
+            Observation::Inspected { result: ReadBack::Read(reading), .. } => {
+                Some(Self::of(transaction.read_id()?, reading, read_at))
+            }
+            _ => None,
+        }
+    }
+
     pub(crate) fn of(resource_id: &str, reading: &Reading, read_at: Time) -> Self {
         let Reading { method, checks, uncompared, body, body_hash, truncated, .. } = reading.clone();
         Self {

@@ -8,6 +8,9 @@ use pubtx_machine::{Event, Pause, Reason, Restore, State};
 
 use crate::{LaneId, Record, Repertoire, ReplicaId, TxId};
 
+/// Stored snapshots rest on this limit, so it never falls.
+pub const SHORT_PAYLOAD_BYTES: usize = 32 << 10;
+
 /// The only state and the only queue. A call that fails may still have taken effect.
 #[async_trait]
 pub trait Store: Send + Sync {
@@ -98,7 +101,7 @@ pub struct Write {
     pub record: Arc<Record>,
     /// The state that it leaves, for the counts. `None` in version 1.
     pub previous: Option<(State, Reason)>,
-    /// In version 1.
+    /// In version 1. A short one also comes with a new snapshot, which need then not repeat its text.
     pub payload: Option<String>,
     pub events: Arc<[Event]>,
     pub has_new_snapshot: bool,

@@ -106,17 +106,8 @@ impl Engine {
             max_reads: max_reads.unwrap_or(u32::MAX).min(most.max_reads),
             deadline: deadline.unwrap_or(Span::MAX).min(most.deadline),
         };
-        Checked(Ok(Admission {
-            head: Arc::new(head),
-            payload: payload_text,
-            budget,
-            preparation: Preparation {
-                account: Some(account),
-                request: Some(prepared),
-                unusable_input: None,
-            }
-            .into(),
-        }))
+        let preparation = Preparation::new(account, Some(prepared), &payload_text).into();
+        Checked(Ok(Admission { head: Arc::new(head), payload: payload_text, budget, preparation }))
     }
 
     /// Records an intent and starts it. The work does not depend on this future being polled, so

@@ -7,7 +7,7 @@ use data_encoding::HEXLOWER;
 use minicbor::bytes::ByteVec;
 use minicbor::{Decode, Encode};
 use pubtx_contract::{Change, Check, CheckKind, File, Input, Intent, Terms, Time};
-use pubtx_engine::{Head, Snapshot, TraceLink};
+use pubtx_engine::{Head, SHORT_PAYLOAD_BYTES, Snapshot, TraceLink};
 use pubtx_machine::{Event, Schedule};
 use serde::de::DeserializeOwned;
 
@@ -232,6 +232,21 @@ pub(crate) fn encode_snapshot(snapshot: &Snapshot) -> Vec<u8> {
         checks: snapshot.checks.iter().cloned().map(check).collect(),
         uncompared: snapshot.uncompared.clone(),
     })
+}
+
+/// An LZ4 block after its length. A short payload is its dictionary, so text that it repeats takes no room.
+pub(crate) fn pack_body(body: &str, payload: Option<&str>) -> Vec<u8> {
+    let dictionary = payload.filter(|payload| payload.len() <= SHORT_PAYLOAD_BYTES).unwrap_or_default();
+    lz4_flex::block::compress_prepend_size_with_dict(body.as_bytes(), dictionary.as_bytes())
+}
+
+/// `None` if it is damaged.
+pub(crate) fn unpack_body(packed: &[u8], payload: Option<&str>) -> Option<String> {
+    // LZ4 never does better than this, so a damaged length cannot take the memory.
+    let is_possible = |(size, block): &(usize, &[u8])| *size <= block.len() * 256;
+    let (size, block) = lz4_flex::block::uncompressed_size(packed).ok().filter(is_possible)?;
+    let body = lz4_flex::block::decompress_with_dict(block, size, payload.unwrap_or_default().as_bytes());
+    String::from_utf8(body.ok()?).ok()
 }
 
 pub(crate) fn decode_snapshot(stored: Stored<'_>, body: String) -> Option<Snapshot> {

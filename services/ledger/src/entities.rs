@@ -78,6 +78,8 @@ entities! {
         pub head: Option<String>,
         pub body: String,
         pub head_cbor: Option<Vec<u8>>,
+        /// In place of `body`.
+        pub body_lz4: Option<Vec<u8>>,
     }
 
     /// A decision has serial 0. What changed nothing is noted under the version that it saw.

@@ -11,7 +11,7 @@ use sea_orm::{FromQueryResult, QueryResult};
 
 use crate::Ledger;
 use crate::database::Database;
-use crate::encoding::{Names, decode_head, decode_snapshot};
+use crate::encoding::{Names, decode_head, decode_snapshot, unpack_body};
 use crate::format::{FORMAT, IS_AWAITED, KNOWN_FEATURES};
 use crate::queries::records::{self, Bulk, StoredRecord};
 
@@ -80,9 +80,13 @@ fn decode(row: StoredRecord) -> Result<(Record, Option<String>), &'static str> {
         (Some(cbor), _) => Transaction::from_stored(cbor, &head.terms),
         (None, json) => Transaction::from_format_1(json.as_deref().unwrap_or_default()),
     };
+    let body = match &row.body_lz4 {
+        Some(packed) => unpack_body(packed, row.payload.as_deref()).ok_or(DAMAGED)?,
+        None => row.body.unwrap_or_default(),
+    };
     let snapshot = match (row.snapshot_cbor.as_deref(), row.snapshot.as_deref()) {
         (None, None) => None,
-        stored => Some(decode_snapshot(stored, row.body.unwrap_or_default()).ok_or(DAMAGED)?),
+        stored => Some(decode_snapshot(stored, body).ok_or(DAMAGED)?),
     };
     let place = match (row.replica, row.due_at.zip(row.expires_at)) {
         (Some(replica), _) => Place::Leased(ReplicaId(replica)),

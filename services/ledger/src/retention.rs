@@ -28,8 +28,9 @@ impl Ledger {
             .filter(|outcome| state(outcome.state).is_some_and(|state| state.phase() == Phase::Final));
         let ids: Vec<_> = ended.map(|outcome| TxId(outcome.id)).collect();
         self.drop_quotes(&ids).await?;
-        self.control.run(&retention::drop_payloads(self.dialect(), &ids)).await?;
+        // A snapshot cannot be read without its payload, so it goes first.
         self.control.run(&retention::drop_snapshots(self.dialect(), &ids)).await?;
+        self.control.run(&retention::drop_payloads(self.dialect(), &ids)).await?;
         self.control.run(&controls::raise_mark(OUTCOMES_DROPPED, last)).await?;
         let unread_from: Option<i64> = self.reader.value(&chores::slowest_reader()).await?;
         self.control.run(&retention::drop_outcomes(last.min(unread_from.unwrap_or(last)))).await?;

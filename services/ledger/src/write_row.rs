@@ -6,7 +6,7 @@ use pubtx_contract::{ChangeKind, fingerprint};
 use pubtx_engine::{Head, Place, Write};
 use pubtx_machine::Phase;
 
-use crate::encoding::{encode_events, encode_head, encode_snapshot};
+use crate::encoding::{encode_events, encode_head, encode_snapshot, pack_body};
 use crate::format::features_of;
 
 pub(crate) const NUMBER_COLUMNS: [&str; 16] = [
@@ -27,7 +27,7 @@ pub(crate) const NUMBER_COLUMNS: [&str; 16] = [
     "is_in_batch",
     "account_edition",
 ];
-pub(crate) const TEXT_COLUMNS: [&str; 9] = [
+pub(crate) const TEXT_COLUMNS: [&str; 8] = [
     "scope",
     "provider",
     "account",
@@ -36,9 +36,9 @@ pub(crate) const TEXT_COLUMNS: [&str; 9] = [
     "trace_id",
     "payload",
     "labels",
-    "snapshot_body",
+    
 ];
-pub(crate) const BYTE_COLUMNS: [&str; 4] = ["progress", "events", "head", "snapshot"];
+pub(crate) const BYTE_COLUMNS: [&str; 5] = ["progress", "events", "head", "snapshot", "snapshot_body"];
 
 pub(crate) struct WriteRow {
     pub numbers: [i64; NUMBER_COLUMNS.len()],
@@ -88,25 +88,26 @@ impl WriteRow {
             account_edition.unwrap_or(0),
         ];
 
-        let first = Some(head).filter(|_| payload.is_some());
+        let first = Some(head).filter(|_| record.version == 1);
         let labels = Vec::from_iter(first.map(|head| digests_of(head)).unwrap_or_default());
         let snapshot = record.snapshot.as_deref().filter(|_| has_new_snapshot);
-        let texts = [
+        let packed_body = snapshot.map(|snapshot| pack_body(&snapshot.body, payload.as_deref()));
+let texts = [
             head.intent.scope.clone(),
             head.intent.provider.clone(),
             head.intent.account.clone(),
             transaction.resource_id().unwrap_or_default().to_owned(),
             first.map(|head| head.intent.intent_id.clone()).unwrap_or_default(),
             first.map(|head| head.trace.trace_id.clone()).unwrap_or_default(),
-            payload.unwrap_or_default(),
+            first.and(payload).unwrap_or_default(),
             if labels.is_empty() { String::new() } else { serde_json::Value::from(labels).to_string() },
-            snapshot.map(|snapshot| snapshot.body.clone()).unwrap_or_default(),
+            
         ];
         let bytes = [
             transaction.to_stored(&head.terms),
             if events.is_empty() { Vec::new() } else { encode_events(&events) },
             first.map(|head| encode_head(head)).unwrap_or_default(),
-            snapshot.map(encode_snapshot).unwrap_or_default(),
+            snapshot.map(encode_snapshot).unwrap_or_default(), packed_body.unwrap_or_default(),
         ];
         Self { numbers, texts, bytes }
     }

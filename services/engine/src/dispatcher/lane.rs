@@ -3,12 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI64};
+use std::time::Duration;
 
 use pubtx_contract::Time;
 use tokio::sync::Notify;
 
 use crate::LaneId;
 use crate::flow::{Closed, Flow, Probe, Stack};
+
+/// The longest that a resource's id waits for its read-back, and so the longest that a crash can lose it for.
+pub(crate) const QUICK_READ: Duration = Duration::from_millis(20);
 
 pub(crate) struct Lane {
     pub id: LaneId,
@@ -23,13 +27,25 @@ pub(crate) struct Lane {
     pub stands_back_until: AtomicI64,
     /// No later than the earliest queued transaction that this replica has heard of.
     next_due: AtomicI64,
+    /// Whether the latest read-back took less than [`QUICK_READ`].
+    are_reads_quick: AtomicBool,
 }
 
 /// Leave for one send or lookup and the reads that follow it. Dropping it gives the capacity back.
 pub(crate) struct Permit {
     pub stack: Stack,
     /// Declared last, so that the capacity is free by the time that the lane wakes.
-    _wake: WakeOnDrop,
+    lane: WakeOnDrop,
+}
+
+impl Permit {
+    pub fn are_reads_quick(&self) -> bool {
+        self.lane.0.are_reads_quick.load(SeqCst)
+    }
+
+    pub fn note_read_back(&self, took: Duration) {
+        self.lane.0.are_reads_quick.store(took < QUICK_READ, SeqCst);
+    }
 }
 
 struct WakeOnDrop(Arc<Lane>);
@@ -50,13 +66,13 @@ impl Lane {
             may_have_untried: false.into(),
             is_served: false.into(),
             stands_back_until: 0.into(),
-            next_due: Time::NEVER.as_millis().into(),
+            next_due: Time::NEVER.as_millis().into(), are_reads_quick: false.into(),
         }
     }
 
     /// Never waits.
     pub fn permit(self: &Arc<Self>, probe: Probe) -> Result<Permit, Closed> {
-        Ok(Permit { stack: self.flow.ready_stack(probe)?, _wake: WakeOnDrop(self.clone()) })
+        Ok(Permit { stack: self.flow.ready_stack(probe)?, lane: WakeOnDrop(self.clone()) })
     }
 
     pub fn next_due(&self) -> Time {

@@ -9,7 +9,7 @@ mod queue;
 
 use pubtx_machine::{Command, Decision};
 
-pub(crate) use self::lane::Permit;
+pub(crate) use self::lane::{Permit, QUICK_READ};
 pub use self::lanes::AccountStatus;
 pub(crate) use self::lanes::Lanes;
 use crate::flow::Probe;

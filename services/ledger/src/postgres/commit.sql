@@ -3,13 +3,13 @@ WITH asked AS (
     SELECT * FROM unnest(
         $1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bigint[], $8::bigint[],
         $9::bigint[], $10::bigint[], $11::bigint[], $12::bigint[], $13::bigint[], $14::bigint[], $15::bigint[], $16::bigint[],
-        $17::text[], $18::text[], $19::text[], $20::text[], $21::text[], $22::text[], $23::text[], $24::text[], $25::text[],
-        $26::bytea[], $27::bytea[], $28::bytea[], $29::bytea[]
+        $17::text[], $18::text[], $19::text[], $20::text[], $21::text[], $22::text[], $23::text[], $24::text[],
+        $25::bytea[], $26::bytea[], $27::bytea[], $28::bytea[], $29::bytea[]
     ) AS w (
         id, version, state, reason, updated_at, replica, due_at, expires_at, address, old_state, old_reason, is_outcome,
         features, wake_at, is_in_batch, account_edition,
-        scope, provider, account, resource_id, intent_id, trace_id, payload, labels, snapshot_body,
-        progress, events, head, snapshot
+        scope, provider, account, resource_id, intent_id, trace_id, payload, labels,
+        progress, events, head, snapshot, snapshot_body
     )
 ),
 -- No attempt is recorded under a secret that has been replaced. The lock makes its replacement wait for this commit.
@@ -51,8 +51,9 @@ new_history AS (
     SELECT id, version, 0, updated_at, events FROM applied WHERE events <> ''
 ),
 new_snapshots AS (
-    INSERT INTO snapshots (id, head_cbor, body) SELECT id, snapshot, snapshot_body FROM applied WHERE snapshot <> ''
-    ON CONFLICT (id) DO UPDATE SET head = NULL, head_cbor = excluded.head_cbor, body = excluded.body
+    INSERT INTO snapshots (id, head_cbor, body, body_lz4)
+    SELECT id, snapshot, '', snapshot_body FROM applied WHERE snapshot <> ''
+    ON CONFLICT (id) DO UPDATE SET head = NULL, head_cbor = excluded.head_cbor, body = '', body_lz4 = excluded.body_lz4
 ),
 -- Taken before a sequence number is drawn, so that a reader can wait for all that are outstanding.
 gate AS MATERIALIZED (SELECT pg_advisory_xact_lock_shared(123649465284610)),

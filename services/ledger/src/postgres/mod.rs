@@ -58,8 +58,8 @@ pub(crate) async fn open(url: &str, lease: Span) -> Result<Connections, OpenErro
     Applied::read(&control).await?.complete(&setup, &prelude).await?;
     setup.close().await?;
 
-    // One commit runs at a time, but it need not wait while the pool pings the last one's connection.
-    let writer = pool(2, Settings::serving(lease).with("plan_cache_mode", "force_generic_plan"));
+    let planned_once = Settings::serving(lease).with("plan_cache_mode", "force_generic_plan");
+    let writer = Database::new(Dialect::Postgres, Pool::for_commits(&server, planned_once));
     Ok(Connections { writer, control, reader: pool(4, Settings::serving(lease)), lock: None })
 }
 

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
+use sea_orm::sqlx::pool::PoolConnection;
 use sea_orm::sqlx::postgres::{PgConnectOptions, PgPoolOptions, PgRow};
-use sea_orm::sqlx::{self, AssertSqlSafe, ConnectOptions, Connection as _, PgConnection, PgPool};
+use sea_orm::sqlx::{self, AssertSqlSafe, ConnectOptions, Connection as _, PgConnection, PgPool, Postgres};
 use sea_orm::{DbErr, QueryResult, Value, Values};
 use sea_query_sqlx::SqlxValues;
 use tokio::time::timeout;
@@ -16,6 +17,8 @@ use super::settings::Settings;
 use crate::connection::{Connection, query_error, silence};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// A firewall may forget a connection that is idle for longer.
+const KEPT_FOR: Duration = Duration::from_secs(60);
 const READ_ONLY: &str = "25006";
 /// What PgBouncer answers to a start-up parameter that it does not know.
 const PROTOCOL_VIOLATION: &str = "08P01";
@@ -109,37 +112,68 @@ pub(super) struct Pool {
     size: u32,
     settings: Settings,
     current: Mutex<Arc<Generation>>,
+    keeps_a_connection: bool,
 }
 
 struct Generation {
     pool: PgPool,
     /// The server's count when it was made.
     demotions: u64,
+    /// With the time of its last statement.
+    kept: Mutex<Option<(PoolConnection<Postgres>, Instant)>>,
+}
+
+impl Generation {
+    fn new(pool: PgPool, demotions: u64) -> Arc<Self> {
+        Arc::new(Self { pool, demotions, kept: Mutex::default() })
+    }
+
+    async fn connection(&self) -> Result<PoolConnection<Postgres>, sqlx::Error> {
+        let kept = self.kept.lock().take();
+        match kept {
+            Some((connection, used)) if used.elapsed() < KEPT_FOR => return Ok(connection),
+            Some((stale, _)) => drop(stale.detach()),
+            None => {}
+        }
+        self.pool.acquire().await
+    }
 }
 
 impl Pool {
     pub fn new(server: &Arc<Server>, size: u32, settings: Settings) -> Self {
-        let current = Mutex::new(Arc::new(Generation { pool: server.pool(size, &settings), demotions: 0 }));
-        Self { server: server.clone(), size, settings, current }
+        let current = Mutex::new(Generation::new(server.pool(size, &settings), 0));
+        Self { server: server.clone(), size, settings, current, keeps_a_connection: false }
+    }
+
+    /// For one statement at a time. It keeps its connection between them, since sqlx spends a round trip on each
+    /// one that is given back.
+    pub fn for_commits(server: &Arc<Server>, settings: Settings) -> Self {
+        Self { keeps_a_connection: true, ..Self::new(server, 2, settings) }
     }
 
     /// The pool to use, which is a new one if the current one is `spent` or leads to a demoted server.
     fn generation(&self, spent: Option<&Arc<Generation>>) -> Arc<Generation> {
         let (mut current, demotions) = (self.current.lock(), self.server.demotions.load(Ordering::Relaxed));
         if current.demotions != demotions || spent.is_some_and(|spent| Arc::ptr_eq(spent, &current)) {
-            *current = Arc::new(Generation { pool: self.server.pool(self.size, &self.settings), demotions });
+            *current = Generation::new(self.server.pool(self.size, &self.settings), demotions);
         }
         current.clone()
     }
 
-    async fn fetch(&self, pool: &PgPool, sql: String, values: Vec<Value>) -> Result<Vec<PgRow>, sqlx::Error> {
+    async fn fetch(&self, from: &Generation, sql: String, values: Vec<Value>) -> Result<Vec<PgRow>, sqlx::Error> {
         let query = sqlx::query_with(AssertSqlSafe(sql), SqlxValues(Values(values)));
-        if !self.server.is_pooled {
-            return query.fetch_all(pool).await;
+        let mut connection = from.connection().await?;
+        let rows = if self.server.is_pooled {
+            let mut transaction = connection.begin_with(begin(&self.settings)).await?;
+            let rows = query.persistent(false).fetch_all(&mut *transaction).await?;
+            transaction.commit().await.map(|()| rows)?
+        } else {
+            query.fetch_all(&mut *connection).await?
+        };
+        if self.keeps_a_connection {
+            *from.kept.lock() = Some((connection, Instant::now()));
         }
-        let mut transaction = pool.begin_with(begin(&self.settings)).await?;
-        let rows = query.persistent(false).fetch_all(&mut *transaction).await?;
-        transaction.commit().await.map(|()| rows)
+        Ok(rows)
     }
 }
 
@@ -147,7 +181,7 @@ impl Pool {
 impl Connection for Pool {
     async fn query(&self, sql: String, values: Vec<Value>) -> Result<Vec<QueryResult>, DbErr> {
         let (generation, server) = (self.generation(None), &self.server);
-        let answer = timeout(server.patience, self.fetch(&generation.pool, sql, values)).await;
+        let answer = timeout(server.patience, self.fetch(&generation, sql, values)).await;
         if let Err(_) | Ok(Err(sqlx::Error::PoolTimedOut)) = answer {
             // A connection that has gone silent never gives its place back.
             self.generation(Some(&generation));
@@ -169,6 +203,7 @@ impl Connection for Pool {
 
     async fn close(&self) {
         let generation = self.current.lock().clone();
-        generation.pool.close().await;
+        generation.kept.lock().take();
+generation.pool.close().await;
     }
 }

@@ -3,8 +3,8 @@
 CREATE TEMP VIEW writes (
     id, version, state, reason, updated_at, replica, due_at, expires_at, address, old_state, old_reason, is_outcome,
     features, wake_at, is_in_batch, account_edition,
-    scope, provider, account, resource_id, intent_id, trace_id, payload, labels, snapshot_body,
-    progress, events, head, snapshot
+    scope, provider, account, resource_id, intent_id, trace_id, payload, labels,
+    progress, events, head, snapshot, snapshot_body
 ) AS SELECT 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0;
 
 CREATE TEMP TABLE refused (id INTEGER);
@@ -42,9 +42,9 @@ CREATE TEMP TRIGGER apply INSTEAD OF INSERT ON writes WHEN NEW.id IS NOT NULL BE
     INSERT INTO labels SELECT value, NEW.id FROM json_each(NEW.labels) WHERE NEW.labels IS NOT NULL;
     INSERT INTO history (id, version, serial, at, events_cbor)
         SELECT NEW.id, NEW.version, 0, NEW.updated_at, NEW.events WHERE NEW.events IS NOT NULL;
-    INSERT INTO snapshots (id, head_cbor, body)
-        SELECT NEW.id, NEW.snapshot, coalesce(NEW.snapshot_body, '') WHERE NEW.snapshot IS NOT NULL
-        ON CONFLICT (id) DO UPDATE SET head = NULL, head_cbor = excluded.head_cbor, body = excluded.body;
+    INSERT INTO snapshots (id, head_cbor, body, body_lz4)
+        SELECT NEW.id, NEW.snapshot, '', NEW.snapshot_body WHERE NEW.snapshot IS NOT NULL
+        ON CONFLICT (id) DO UPDATE SET head = NULL, head_cbor = excluded.head_cbor, body = '', body_lz4 = excluded.body_lz4;
     INSERT INTO outcomes (id, scope, state, at) SELECT NEW.id, NEW.scope, NEW.state, NEW.updated_at WHERE NEW.is_outcome;
     INSERT INTO minutes SELECT NEW.updated_at / 60000, NEW.state, 0, 1 WHERE NEW.is_outcome
         ON CONFLICT DO UPDATE SET n = n + 1;

@@ -13,6 +13,7 @@ use pubtx_engine::{
 use pubtx_machine::{Event, State};
 
 use super::replica::Process;
+use super::tokens::Tokens;
 use super::world::World;
 
 #[derive(Default)]
@@ -22,7 +23,7 @@ pub(super) struct Tables {
     pub history: BTreeMap<TxId, Vec<Event>>,
     pub active: BTreeSet<TxId>,
     pub wake_times: BTreeMap<TxId, Time>,
-    pub down_until: Time,
+    pub down_until: Time, pub tokens: Tokens,
     pub lines: BTreeMap<String, Vec<String>>,
     /// When each joined, and when its lease ends.
     replicas: BTreeMap<ReplicaId, (Time, Time)>,
@@ -179,7 +180,7 @@ impl Process {
     }
 
     /// A call that may fail before it takes effect, or after.
-    async fn call<T>(&self, effect: impl FnOnce(&mut Tables, Time) -> T + Send) -> Result<T, Unavailable> {
+    pub async fn call<T>(&self, effect: impl FnOnce(&mut Tables, Time) -> T + Send) -> Result<T, Unavailable> {
         let world = &self.world;
         self.running().await;
         world.pause(0..4).await;
@@ -202,6 +203,9 @@ impl Process {
 #[async_trait]
 impl Store for Process {
     async fn commit(&self, write: Write) -> Result<(), WriteError> {
+        if write.events.iter().filter(|event| matches!(event, Event::Decided { .. })).count() > 1 {
+            self.world.count("outcomes that shared a commit with their id");
+        }
         self.commit_all(vec![write]).await
     }
 

@@ -8,6 +8,7 @@ mod ledger;
 mod provider;
 mod replica;
 mod steps;
+mod tokens;
 mod traffic;
 mod world;
 

@@ -74,7 +74,7 @@ struct SimulatedRequest {
     process: Arc<Process>,
     intent: usize,
     input: Option<String>,
-    account_id: &'static str,
+    account_id: &'static str, needs_token: bool,
     kind: Kind,
     bounds: Bounds,
     contract: Contract,
@@ -95,7 +95,7 @@ impl Adapter for SimulatedAdapter {
             process: self.process.clone(),
             intent,
             input,
-            account_id: self.id,
+            account_id: self.id, needs_token: change == Change::Token,
             kind,
             bounds,
             contract: Contract {
@@ -255,7 +255,10 @@ impl Prepared for SimulatedRequest {
         Preview::default()
     }
 
-    async fn create(&self, deadline: Instant, _: &dyn Call) -> Answer {
+    async fn create(&self, deadline: Instant, call: &dyn Call) -> Answer {
+        if self.needs_token && !self.process.authorize(self.intent, deadline, call).await {
+            return Answer::silent(Class::NotSent, "");
+        }
         let time_left = self.process.time_until(deadline).await;
         if time_left == Span::ZERO || self.process.world.chance(self.process.world.provider_faults / 8) {
             return Answer::silent(Class::NotSent, "");

@@ -12,6 +12,7 @@ use pubtx_engine::{
 use pubtx_machine::{Budget, Event};
 
 use super::provider::SimulatedAdapter;
+use super::tokens::SimulatedVault;
 use super::world::{ACCOUNTS, Change, LEASE, SKEW, World};
 
 /// Generous, so that a hold means that the evidence ran out, not the budget.
@@ -61,7 +62,7 @@ impl Process {
             total_limits: [("provider".into(), Limits { concurrency: 60, ..Limits::NONE })].into(),
             permissions: Arc::new(|_, _| true),
             files: None,
-            vault: None,
+            vault: Some(Arc::new(SimulatedVault(self.clone()))),
         }
     }
 

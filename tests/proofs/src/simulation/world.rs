@@ -28,10 +28,12 @@ pub(super) enum Change {
     Secret,
     /// Some replicas start with another id under its name.
     Id,
+    /// Its access token, which is soon spent.
+    Token,
 }
 
 /// One account of each kind, two whose key window is easy to miss, and some that change.
-pub(super) const ACCOUNTS: [(Kind, Bounds, Change); 13] = {
+pub(super) const ACCOUNTS: [(Kind, Bounds, Change); 14] = {
     let usual = Bounds {
         timeout: Span::seconds(2),
         settle: Span::seconds(3),
@@ -52,7 +54,7 @@ pub(super) const ACCOUNTS: [(Kind, Bounds, Change); 13] = {
         (Kind::Lookup, usual, Change::Secret),
         (Kind::UniqueName, usual, Change::Secret),
         (Kind::Lookup, usual, Change::Id),
-        (Kind::CallersName, usual, Change::Nothing),
+        (Kind::CallersName, usual, Change::Nothing), (Kind::Key, usual, Change::Token),
     ]
 };
 
