@@ -65,6 +65,14 @@ def test_nothing_gets_round_it(pubtx):
     assert pubtx.news.texts() == ["free"]
 
 
+def test_a_filter_for_another_reason_approves_nothing(pubtx):
+    held = pubtx.start(news="approval = true").publish("one")
+    words = ["--note", "x", "--yes"]
+    assert "Nothing of that is waiting" in pubtx.cli("approve", "--reason", "budget_exhausted", *words)
+    assert standing(pubtx.get(held)) == WAITING
+    assert "1 approved" in pubtx.cli("approve", "--reason", "needs_approval", *words)
+
+
 def test_a_batch_is_approved_whole_or_not_at_all(pubtx):
     pubtx.start(news="approval = true")
     first, second = pubtx.publish("first"), pubtx.publish("second", after=["first"])

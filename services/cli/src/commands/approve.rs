@@ -92,10 +92,13 @@ impl Approve {
             found.extend(client.publish_service().get_publication(request).await?.into_inner().steps);
         }
         if self.ids.is_empty() {
-            let filter = pb::TransactionFilter {
-                reasons: vec![pb::Reason::NeedsApproval.into()],
-                ..std::mem::take(&mut self.filter).into_request()?
-            };
+            let mut filter = std::mem::take(&mut self.filter).into_request()?;
+            let needs_approval = i32::from(pb::Reason::NeedsApproval);
+            // A --reason must narrow what is approved, and so cannot simply be replaced.
+            if !filter.reasons.is_empty() && !filter.reasons.contains(&needs_approval) {
+                return Ok(Vec::new());
+            }
+            filter.reasons = vec![needs_approval];
             let request = pb::ListTransactionsRequest {
                 filter: Some(filter),
                 oldest_first: true,
