@@ -48,6 +48,16 @@ def test_seventy_holds_at_three_accounts_are_explained_and_cleared(site, console
     assert console.intents() == ["after the preview"]
 
 
+def test_a_filter_of_two_labels_resolves_only_what_it_previewed(site, console):
+    for intent, more in ("both", ["--label", "team=web"]), ("one", []):
+        site.script(creates=[REFUSED])
+        site.publish("keyed", intent, "--label", "day=1", *more, text=intent)
+    console.sign_in("oncall")
+    assert "RETRY would be applied to 1" in console.open("/bulk?label=day%3D1&label=team%3Dweb")
+    assert "RETRY was applied to 1" in console.submit("Only ours")
+    console.until(lambda: site.published() == ["both"])
+
+
 def test_a_pause_stops_sends_until_it_is_resumed(site, console):
     console.sign_in("oncall")
     console.follow("Pause", row="keyed/alice")

@@ -41,8 +41,10 @@ impl Fields {
         !self.get(name).is_empty()
     }
 
-    pub fn among<'a>(&'a self, names: &[&'a str]) -> Vec<(&'a str, &'a str)> {
-        names.iter().map(|name| (*name, self.get(name))).filter(|(_, value)| !value.is_empty()).collect()
+    /// Every value under these names, to carry on to another page. To drop a repeated one would change a filter.
+    pub fn among(&self, names: &[&str]) -> Vec<(&str, &str)> {
+        let pairs = self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        pairs.filter(|(name, _)| names.contains(name)).collect()
     }
 }
 
