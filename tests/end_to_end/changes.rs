@@ -61,6 +61,16 @@ async fn a_change_never_goes_to_another_server_than_its_subject() {
 }
 
 #[tokio::test]
+async fn a_withdrawal_under_an_id_of_its_own_keeps_its_own_prerequisites() {
+    let site = Site::with_media().await;
+    let server = site.start().await;
+    server.publish_all([post("media", "a"), post("media", "notice")]).await;
+    server.pubtx_as("newsroom", &["withdraw", "a", "--at", "in 3h", "--no-wait"]).await.ends(0);
+    let sooner = ["withdraw", "a", "--intent", "sooner", "--after", "notice", "--json"];
+    assert_eq!(server.pubtx_as("newsroom", &sooner).await.json()["after"], serde_json::json!(["notice"]));
+}
+
+#[tokio::test]
 async fn what_a_read_showed_stays_hidden_after_an_operators_action() {
     use pb::resolve_transaction_request::Action;
     let mut site = Site::with_media().await;

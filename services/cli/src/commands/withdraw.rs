@@ -42,9 +42,14 @@ impl Withdraw {
                 )
                 .await;
             }
-            let mut request =
-                changes::withdrawal(client, &subject.publish_intent_id, &manner.request()?).await?.0;
-            request.publish_intent_id = self.intent.clone().unwrap_or(request.publish_intent_id);
+            let request = match &self.intent {
+                Some(intent_id) => pb::PublishRequest {
+                    publish_intent_id: intent_id.clone(),
+                    change: Some(pb::publish_request::Change::Withdraws(subject.publish_intent_id)),
+                    ..manner.request()?
+                },
+                None => changes::withdrawal(client, &subject.publish_intent_id, &manner.request()?).await?.0,
+            };
             manner.send(client, request).await
         };
         manner.destination.with_client(manner.errand_on_ledger(), withdraw).await
