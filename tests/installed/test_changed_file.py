@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from board import LOSE_RESPONSE, unstarted_pubtx
+from board import LOSE_RESPONSE, standing, unstarted_pubtx
 
 pubtx = pytest.fixture(unstarted_pubtx)
 STEPS = """
@@ -57,6 +57,16 @@ def test_what_an_amendment_cannot_do_is_refused(pubtx):
     for old, new in ("news/alice", "news/bob"), ('title = "Title", ', ""):
         assert "DUPLICATE_BLOCKED" in apply(pubtx, "second", "--amend", steps=STEPS.replace(old, new), code=1)
     assert methods(pubtx.news) == ["POST"]
+
+
+@pytest.mark.parametrize(("flags", "code"), [(["--cancel"], 6), (["--withdraw", "--no-wait"], 0)])
+def test_an_unsent_edit_is_cancelled_with_its_file(pubtx, flags, code):
+    apply(pubtx.start(), "first")
+    pubtx.news.fault = lambda method, path: 401 if method == "PATCH" else None
+    apply(pubtx, "second", "--amend", code=3)
+    apply(pubtx, "second", *flags, code=code)
+    edit = pubtx.call("GetTransaction", {"publishIntentId": "launch/post#edit-1"}, "author")["transaction"]
+    assert standing(edit) == "CANCELLED"
 
 
 def test_a_held_amendment_is_not_repeated(pubtx):

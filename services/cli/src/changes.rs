@@ -151,19 +151,18 @@ pub async fn withdraw_all(
         .unwrap_or(exit))
 }
 
-/// The latest go first, so that none is released by an earlier one that ends meanwhile. One that was under way is
-/// then waited for.
+/// Gives the transaction as it is after the cancel.
+pub async fn cancel(client: &Client, one: &pb::Transaction) -> Result<pb::Transaction, tonic::Status> {
+    let request = pb::CancelTransactionRequest { publish_transaction_id: one.publish_transaction_id.clone() };
+    let response = client.publish_service().cancel_transaction(request).await?;
+    Ok(response.into_inner().transaction.unwrap_or_default())
+}
+
+/// Cancels the unfinished steps, and waits for those that were under way. The last is cancelled first, or an
+/// earlier one that ends meanwhile could release it.
 async fn stop(client: &Client, steps: &mut [pb::Transaction], patience: Duration) -> anyhow::Result<()> {
     for step in steps.iter_mut().rev().filter(|step| step.phase() != pb::Phase::Final) {
-        let request =
-            pb::CancelTransactionRequest { publish_transaction_id: step.publish_transaction_id.clone() };
-        *step = client
-            .publish_service()
-            .cancel_transaction(request)
-            .await?
-            .into_inner()
-            .transaction
-            .unwrap_or_default();
+        *step = cancel(client, step).await?;
     }
     let follow = async {
         for step in steps.iter_mut().filter(|step| step.phase() == pb::Phase::Active) {

@@ -4,7 +4,9 @@ use futures_util::future::try_join_all;
 use pubtx_client::Client;
 use pubtx_proto as pb;
 
+use super::edits;
 use super::plan::Plan;
+use crate::changes;
 use crate::commands::cancel::show_stopped;
 use crate::output::{Exit, print_json};
 
@@ -25,9 +27,12 @@ pub async fn all(client: &Client, plan: &Plan, as_json: bool) -> anyhow::Result<
     show_stopped(&steps, as_json)
 }
 
-/// `None` if it was never recorded.
-async fn cancel(client: &Client, intent_id: &str) -> Result<Option<pb::Transaction>, tonic::Status> {
-    let Some(found) = crate::changes::find(client, intent_id).await? else { return Ok(None) };
-    let request = pb::CancelTransactionRequest { publish_transaction_id: found.publish_transaction_id };
-    Ok(client.publish_service().cancel_transaction(request).await?.into_inner().transaction)
+/// Cancels a step and its unfinished edits, and gives them, the last first. Empty if it was never recorded.
+async fn cancel(client: &Client, intent_id: &str) -> Result<Vec<pb::Transaction>, tonic::Status> {
+    let Some(step) = changes::find(client, intent_id).await? else { return Ok(Vec::new()) };
+    let (found, mut cancelled) = (edits::with_unfinished_edits(client, step).await?, Vec::new());
+    for one in found.iter().rev() {
+        cancelled.push(changes::cancel(client, one).await?);
+    }
+    Ok(cancelled)
 }

@@ -31,8 +31,29 @@ enum Standing {
     },
 }
 
+/// A step, and then those of its edits that may still be sent.
+pub async fn with_unfinished_edits(
+    client: &Client,
+    step: pb::Transaction,
+) -> Result<Vec<pb::Transaction>, tonic::Status> {
+    // Only a published step is ever edited.
+    if Exit::of(&step) != Exit::Done {
+        return Ok(vec![step]);
+    }
+    let mut found = changes::series(client, &step.publish_intent_id, EDIT).await?;
+    found.retain(|edit| edit.phase() != pb::Phase::Final);
+    found.insert(0, step);
+    Ok(found)
+}
+
+/// The file's recorded steps in order, each followed by its unfinished edits.
+pub async fn steps_and_edits(client: &Client, plan: &Plan) -> Result<Vec<pb::Transaction>, tonic::Status> {
+    let steps = recorded(client, plan).await?.into_iter().flatten();
+    stream::iter(steps).map(|step| with_unfinished_edits(client, step)).buffered(AT_ONCE).try_concat().await
+}
+
 /// For each request, its transaction.
-pub async fn recorded(client: &Client, plan: &Plan) -> Result<Vec<Option<pb::Transaction>>, tonic::Status> {
+async fn recorded(client: &Client, plan: &Plan) -> Result<Vec<Option<pb::Transaction>>, tonic::Status> {
     stream::iter(&plan.requests)
         .map(|request| changes::find(client, &request.publish_intent_id))
         .buffered(AT_ONCE)

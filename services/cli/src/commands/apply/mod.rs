@@ -114,7 +114,7 @@ impl Apply {
     }
 
     async fn withdraw(&self, client: &Client, plan: &Plan) -> anyhow::Result<Exit> {
-        let steps = edits::recorded(client, plan).await?.into_iter().flatten().collect::<Vec<_>>();
+        let steps = edits::steps_and_edits(client, plan).await?;
         anyhow::ensure!(
             !steps.is_empty(),
             "none of the file's intents is recorded, so nothing was withdrawn"
