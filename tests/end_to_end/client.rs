@@ -4,6 +4,7 @@ use pubtx_client::{Client, Error, Outcome};
 use pubtx_mock::Fault;
 use pubtx_proto::State;
 
+use super::changes::amendment;
 use super::recovery::impatient_site;
 use crate::support::{PATIENCE, Site, post, post_on};
 
@@ -44,6 +45,15 @@ async fn it_tells_a_refusal_from_a_wait_and_from_silence() {
     assert!(matches!(client.publish(post("keyed", "a"), briefly).await, Ok(Outcome::Active(_))));
     drop(server);
     assert!(matches!(client.publish(post("keyed", "b"), briefly).await, Err(Error::NoAnswer(_))));
+}
+
+#[tokio::test]
+async fn it_does_not_wait_for_a_change_whose_subject_is_held() {
+    let site = Site::with_media().await;
+    site.script("a", [Fault::status(401)]);
+    let (server, batch) = (site.start().await, [post("media", "a"), amendment("a", "corrected")]);
+    let found = tokio::time::timeout(PATIENCE / 2, server.publish_batch(&batch)).await.unwrap();
+    assert_eq!([found[0].state(), found[1].state()], [State::Deferred, State::Pending]);
 }
 
 #[tokio::test]

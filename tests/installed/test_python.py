@@ -304,6 +304,14 @@ def test_a_schedule_is_awaited_only_within_the_patience(mock, client):
     assert texts(mock) == ["Soon"]
 
 
+def test_a_change_of_what_is_scheduled_is_not_awaited(client):
+    began = time.monotonic()
+    later = post("later", provider="media", send_after_time=from_now(3600))
+    removal = PublishRequest(publish_intent_id="removal", withdraws="later")
+    assert client.publish_batch([later, removal], patience=120)[1].phase == tx.PHASE_ACTIVE
+    assert time.monotonic() - began < 100
+
+
 def test_uploads_reach_the_provider_whole(assets, client, tmp_path):
     content = os.urandom(5 * MIB + 1)
     (tmp_path / "cat.png").write_bytes(content)

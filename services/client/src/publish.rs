@@ -148,21 +148,25 @@ pub(crate) async fn pause(failures: u32, at_most: Duration) {
 /// Whether any of them can get further within `time`, with no operator.
 fn may_move(outcomes: &[Outcome], time: Duration) -> bool {
     let horizon = Time::from(SystemTime::now()) + time.into();
-    let (mut stuck, mut ended, mut published) = (HashSet::new(), HashSet::new(), HashSet::new());
+    let [mut stuck, mut ended, mut published]: [HashSet<&str>; 3] = Default::default();
     for outcome in outcomes {
-        let (transaction, name) = (outcome.transaction(), &outcome.transaction().publish_intent_id);
+        let (transaction, name) = (outcome.transaction(), outcome.transaction().publish_intent_id.as_str());
         let prerequisites = || {
-            transaction.after.iter().chain(transaction.inputs.iter().map(|input| &input.publish_intent_id))
+            let givers = transaction.inputs.iter().map(|input| &input.publish_intent_id);
+            transaction.after.iter().chain(givers).map(String::as_str)
         };
         let is_later =
             transaction.send_after_time.is_some_and(|start| epoch_millis(&start) > horizon.as_millis());
         let is_waiting = transaction.reason() == Reason::WaitingForPrerequisite;
-        let is_blocked = is_waiting && prerequisites().any(|name| stuck.contains(name));
+        let is_blocked =
+            is_waiting && prerequisites().chain(transaction.subject()).any(|name| stuck.contains(name));
         match outcome {
             // It is about to be cancelled.
             Outcome::Active(_) if prerequisites().any(|name| ended.contains(name)) => return true,
             // It is about to be released or scheduled.
-            Outcome::Active(_) if is_waiting && prerequisites().all(|name| published.contains(name)) => {
+            Outcome::Active(_)
+                if is_waiting && !is_blocked && prerequisites().all(|name| published.contains(name)) =>
+            {
                 return true;
             }
             Outcome::Active(_) if !is_later && !is_blocked => return true,

@@ -201,6 +201,7 @@ def _await_outcomes(
             if each.phase in (PHASE_HELD, PHASE_FINAL):
                 continue
             prerequisites = [*each.after, *(taken.publish_intent_id for taken in each.inputs)]
+            prerequisites.append(each.amends or each.withdraws)
             if each.send_after_time.ToMilliseconds() / 1000 <= give_up and later.isdisjoint(prerequisites):
                 return False
             later.add(each.publish_intent_id)
