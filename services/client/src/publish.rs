@@ -23,7 +23,9 @@ const PAUSES: Backoff = Backoff { first: Span::millis(100), longest: Span::secon
 /// request goes that way.
 fn is_step(request: &PublishRequest) -> bool {
     let is_plain = request.after.is_empty() && request.inputs.is_empty() && request.files.is_empty();
-    !is_plain || request.send_after_time.or(request.send_before_time).is_some()
+    // It refuses a change that names no provider, but would take any other for a create.
+    let could_pass_for_a_create = request.change.is_some() && !request.provider.is_empty();
+    !is_plain || could_pass_for_a_create || request.send_after_time.or(request.send_before_time).is_some()
 }
 
 impl Client {
@@ -188,5 +190,20 @@ pub(crate) fn is_transient(status: &Status) -> bool {
             error_reason(status).is_none()
         }
         _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use pubtx_proto::PublishRequest;
+    use pubtx_proto::publish_request::Change;
+
+    use super::is_step;
+
+    #[test]
+    fn a_change_that_looks_like_a_create_never_reaches_an_old_servers_publish() {
+        let create = PublishRequest { provider: "blog".into(), ..Default::default() };
+        assert!(!is_step(&create));
+        assert!(is_step(&PublishRequest { change: Some(Change::Amends("first".into())), ..create }));
     }
 }
