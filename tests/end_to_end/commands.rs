@@ -133,6 +133,17 @@ async fn check_says_what_a_timeout_leads_to_and_how_to_renew() {
 }
 
 #[tokio::test]
+async fn check_says_when_a_change_has_no_settle() {
+    const SENTENCE: &str = "a change that times out holds the next one";
+    let mut site = Site::with_media().await;
+    assert!(!site.pubtx(&["check"]).await.ends(0).contains(SENTENCE));
+    site.add_mock("unbounded", &pubtx_mock::MEDIA_PROFILE.replace("settle =", "# settle ="));
+    assert_has(&site.pubtx(&["check"]).await.ends(0), SENTENCE);
+    site.set("providers.unbounded.overrides.post.settle = '1s'");
+    assert!(!site.pubtx(&["check"]).await.ends(0).contains(SENTENCE));
+}
+
+#[tokio::test]
 async fn profiles_are_listed_and_printed_to_copy() {
     let site = Site::new().await;
     let listed = site.pubtx(&["profiles"]).await.ends(0);

@@ -9,10 +9,11 @@ pub struct Outline {
     pub name: String,
     pub description: String,
     pub params: Vec<String>,
-
     pub files: Vec<String>,
     pub can_amend: bool,
     pub can_withdraw: bool,
+    /// It has an amendment or a withdrawal with no `settle`, neither its own nor the create's.
+    pub has_change_without_settle: bool,
     pub example: Option<Example>,
     pub method: Method,
     pub timeout: Span,
@@ -33,10 +34,11 @@ impl Profile {
             name: name.clone(),
             description: operation.description.clone(),
             params: operation.params.iter().map(|(name, _)| name.clone()).collect(),
-
             files: operation.create.files.clone(),
             can_amend: operation.amend.is_some(),
             can_withdraw: operation.withdraw.is_some(),
+            has_change_without_settle: operation.create.settle.is_none()
+                && operation.amend.iter().chain(&operation.withdraw).any(|change| change.settle.is_none()),
             example: operation.example.clone(),
             method: operation.method(),
             timeout: operation.create.timeout,

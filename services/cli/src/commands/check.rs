@@ -85,6 +85,12 @@ impl Check {
                 if !changes.is_empty() {
                     say!("    It can be {}.", changes.join(" and "));
                 }
+                // Not a warning: most providers promise no settle, so there is nothing to mend.
+                if outline.has_change_without_settle {
+                    say!(
+                        "    With no settle declared, a change that times out holds the next one for an operator."
+                    );
+                }
                 warnings.extend(
                     mismatch(&outline, &provider.policy, config.skew)
                         .map(|warning| format!("{name} {}: {warning}", outline.name)),
