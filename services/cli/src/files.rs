@@ -1,4 +1,4 @@
-//! Files on this machine, as requests name them.
+//! Files on this machine: those that a request uploads, and those that hold a payload or a secret.
 
 use std::io::Read;
 use std::path::Path;
@@ -31,4 +31,30 @@ pub async fn upload(client: &Client, path: &Path) -> anyhow::Result<pb::File> {
         path.metadata().map_or(0, |file| file.len()),
     );
     Ok(client.upload_with_progress(path, move |sent| bar.set_position(sent)).await?)
+}
+
+/// Reads no more than `limit` bytes. The path `-` means standard input.
+pub fn read_up_to(path: &Path, limit: usize) -> std::io::Result<Vec<u8>> {
+    let source: Box<dyn Read> = if path == Path::new("-") {
+        Box::new(std::io::stdin())
+    } else {
+        Box::new(std::fs::File::open(path)?)
+    };
+    let mut bytes = Vec::new();
+    source.take(limit as u64).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// What `--payload` or `--payload-file` gives. Empty if there is neither.
+pub fn payload(text: Option<String>, file: Option<&Path>) -> anyhow::Result<String> {
+    let Some(path) = file else { return Ok(text.unwrap_or_default()) };
+    read_payload(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+fn read_payload(path: &Path) -> anyhow::Result<String> {
+    const BYTE_ORDER_MARK: usize = 3;
+    let limit = pb::MAX_PAYLOAD_BYTES + BYTE_ORDER_MARK + "\r\n".len();
+    let bytes = read_up_to(path, limit + 1)?;
+    anyhow::ensure!(bytes.len() <= limit, "it is larger than 1 MiB");
+    Ok(pubtx_config::decode_text(bytes)?.trim_end().to_owned())
 }

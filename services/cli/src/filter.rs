@@ -4,7 +4,7 @@ use clap::Args;
 use pubtx_contract::Span;
 use pubtx_proto as pb;
 
-use crate::connection::{parse_pair, unique_pairs};
+use crate::commands::arguments::{parse_pair, unique_pairs};
 use crate::output::now;
 
 #[derive(Args, Default, PartialEq)]

@@ -1,4 +1,4 @@
-use std::io::{IsTerminal, Read};
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -8,11 +8,13 @@ use pubtx_orchestrator::describe;
 use pubtx_proto as pb;
 use pubtx_proto::account::Health;
 
-use crate::connection::{Connection, Target};
+use super::arguments::Target;
+use crate::connection::Connection;
+use crate::files;
 use crate::output::{Exit, print_json, print_table, safe, say};
 
-/// Past what the server takes, so that it is the server that says so.
-const MAX_READ_BYTES: u64 = 64 << 10;
+/// More than the server takes, so that a secret that is too long is refused there, and never stored cut short.
+const MAX_READ_BYTES: usize = 64 << 10;
 
 #[derive(Args)]
 pub struct Accounts {
@@ -94,11 +96,7 @@ fn read_secret(path: &Path) -> anyhow::Result<String> {
     // Typed in, it would stay on the screen.
     ensure!(!(is_piped && std::io::stdin().is_terminal()), "pipe the secret in, or pass --secret-file");
     // The error does not name the file, since that may be the secret itself, given by mistake.
-    let source: Box<dyn Read> =
-        if is_piped { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
-    let mut bytes = Vec::new();
-    source.take(MAX_READ_BYTES).read_to_end(&mut bytes)?;
-    Ok(pubtx_config::decode_text(bytes)?)
+    Ok(pubtx_config::decode_text(files::read_up_to(path, MAX_READ_BYTES)?)?)
 }
 
 impl Put {

@@ -1,13 +1,12 @@
 use std::path::PathBuf;
 
-use anyhow::Context;
 use clap::{ArgGroup, Args};
 use pubtx_client::Client;
 use pubtx_proto as pb;
 
-use super::publish::{Manner, read_payload};
-use crate::changes;
+use super::manner::Manner;
 use crate::output::Exit;
+use crate::{changes, files};
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("content").required(true).args(["payload", "payload_file"])))]
@@ -29,11 +28,7 @@ pub struct Amend {
 
 impl Amend {
     pub async fn run(self) -> anyhow::Result<Exit> {
-        let from_file = self
-            .payload_file
-            .as_deref()
-            .map(|path| read_payload(path).with_context(|| format!("cannot read {}", path.display())));
-        let payload = from_file.transpose()?.or(self.payload).unwrap_or_default();
+        let payload = files::payload(self.payload, self.payload_file.as_deref())?;
         let amend = async |client: &Client| {
             let subject = changes::subject(client, &self.subject).await?.publish_intent_id;
             let change = Some(pb::publish_request::Change::Amends(subject));

@@ -7,8 +7,8 @@ use anyhow::{Context, ensure};
 use clap::Args;
 use pubtx_http::Outline;
 
+use super::arguments::Listen;
 use super::profiles;
-use crate::connection::Listen;
 use crate::output::{Exit, say, shell_word};
 
 #[derive(Args)]

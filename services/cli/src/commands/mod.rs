@@ -1,9 +1,10 @@
-//! A file per command.
+//! A file per command, and two that several share: `arguments` and `manner`.
 
 mod accounts;
 mod amend;
 mod apply;
 mod approve;
+pub mod arguments;
 mod audit;
 mod bench;
 mod cancel;
@@ -15,6 +16,7 @@ mod explain;
 mod get;
 mod init;
 mod list;
+mod manner;
 mod mock;
 mod pause;
 mod probe;
@@ -33,7 +35,7 @@ use clap::Subcommand;
 
 use crate::output::Exit;
 
-pub use self::publish::SUBMIT_PATIENCE;
+pub use self::manner::SUBMIT_PATIENCE;
 
 #[derive(Subcommand)]
 pub enum Command {

@@ -1,7 +1,8 @@
 use clap::Args;
 use pubtx_proto as pb;
 
-use crate::connection::{Connection, Target};
+use super::arguments::Target;
+use crate::connection::Connection;
 use crate::output::{Exit, print_json, safe, say};
 
 #[derive(Args)]

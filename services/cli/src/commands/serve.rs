@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use clap::Args;
 use pubtx_orchestrator::{Config, Listening, Server};
 
-use crate::connection::Listen;
+use super::arguments::Listen;
 use crate::output::Exit;
 use crate::terminal::{HangUps, stop_signal};
 

@@ -2,7 +2,7 @@ use clap::Args;
 use pubtx_client::Client;
 use pubtx_proto as pb;
 
-use super::publish::Manner;
+use super::manner::Manner;
 use crate::changes;
 use crate::output::Exit;
 

@@ -22,7 +22,7 @@ use pubtx_proto as pb;
 
 use self::plan::Plan;
 use self::report::Report;
-use super::publish::SUBMIT_PATIENCE;
+use super::manner::SUBMIT_PATIENCE;
 use crate::connection::{Destination, Errand};
 use crate::output::Exit;
 use crate::{changes, files};

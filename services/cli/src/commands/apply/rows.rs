@@ -10,7 +10,7 @@ use pubtx_contract::Json;
 use pubtx_proto as pb;
 
 use super::plan::{Origin, Plan};
-use crate::connection::{Target, parse_pair};
+use crate::commands::arguments::{Target, parse_pair};
 use crate::when;
 
 const COLUMNS: &str = "intent, to, operation, payload, payload.NAME, params.NAME, files.NAME, labels.NAME, amends, withdraws, after, at, not_after and approval";

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::plan::{Origin, Plan};
 use super::references::{Inputs, steps_in};
-use crate::connection::Target;
+use crate::commands::arguments::Target;
 use crate::when;
 
 #[derive(Deserialize, JsonSchema)]

@@ -16,7 +16,7 @@ use pubtx_orchestrator::Config;
 use self::caller::Caller;
 use self::session::Session;
 use self::trials::{Finding, Verdict};
-use crate::connection::{Target, parse_pair, unique_pairs};
+use crate::commands::arguments::{Target, parse_pair, unique_pairs};
 use crate::output::{Exit, print_json_value, print_table, safe, say};
 use crate::terminal;
 
