@@ -5,12 +5,10 @@ use std::sync::Arc;
 use pubtx_config::Secret;
 use pubtx_contract::Intent;
 use pubtx_engine::Record;
-use pubtx_proto as pb;
 use ring::digest::{SHA256, digest};
 use secrecy::ExposeSecret;
 use subtle::ConstantTimeEq;
 
-use crate::api::LATEST_READ;
 use crate::config::Quota;
 
 pub(crate) struct Caller {
@@ -100,18 +98,6 @@ impl Caller {
             || (self.may_act_at(&intent.provider) && record.transaction.awaits_approval())
     }
 
-    /// Another's content is then seen only as evidence, which is recorded.
-    pub fn is_veiled_from(&self, submitter: &str) -> bool {
-        // A person submits nothing, and may have a caller's name.
-        self.role.sees_payloads.is_some() && (submitter != self.name || self.scope.starts_with('/'))
-    }
-
-    pub fn veil(&self, transaction: &mut pb::Transaction) {
-        if self.is_veiled_from(&transaction.caller) {
-            hide_content(transaction);
-        }
-    }
-
     /// Compares digests, so that the time taken shows neither a token's length nor how much matched.
     pub fn has_token(&self, presented: &str) -> bool {
         let presented = digest(&SHA256, presented.as_bytes());
@@ -119,34 +105,6 @@ impl Caller {
             let known = digest(&SHA256, token.expose_secret().as_bytes());
             found | bool::from(known.as_ref().ct_eq(presented.as_ref()))
         })
-    }
-}
-
-/// A provider's answer often repeats the payload, unless it has refused to look at it.
-pub(crate) fn may_quote_content(http_status: i64) -> bool {
-    !matches!(http_status, 0 | 401 | 429)
-}
-
-/// Takes out what the read-back and the provider's answers show.
-pub(crate) fn hide_content(transaction: &mut pb::Transaction) {
-    for attempt in
-        transaction.attempts.iter_mut().filter(|attempt| may_quote_content(attempt.http_status.into()))
-    {
-        let quote = std::mem::take(&mut attempt.detail);
-        let lead = format!("HTTP {}", attempt.http_status);
-        if !quote.is_empty() {
-            transaction.explanation =
-                transaction.explanation.replace(&format!("{lead}: {}", quote.trim_end_matches('.')), &lead);
-        }
-    }
-    let Some(snapshot) = &mut transaction.read_back_snapshot else { return };
-    snapshot.body.clear();
-    for check in &mut snapshot.checks {
-        (check.expected, check.observed) = Default::default();
-    }
-    let quotes_content = snapshot.checks.iter().any(|check| !check.passed);
-    if let Some(start) = transaction.explanation.find(LATEST_READ).filter(|_| quotes_content) {
-        transaction.explanation.truncate(start.saturating_sub(1));
     }
 }
 

@@ -20,6 +20,7 @@ mod server;
 mod setup;
 mod telemetry;
 mod vault;
+mod veil;
 
 pub use api::errors::ErrorReason;
 pub use config::{Address, Config, Listening, ProviderConfig};

@@ -28,7 +28,7 @@ pub(super) fn entries(row: &HistoryEntry, is_veiled: bool) -> Vec<pb::HistoryEnt
             _ => Default::default(),
         };
         if let Event::Answered { status: status @ 1.., detail, .. } = event
-            && !(is_veiled && crate::callers::may_quote_content((*status).into()))
+            && !(is_veiled && crate::veil::may_quote_content((*status).into()))
         {
             text = with_detail(text, detail);
         }

@@ -105,7 +105,7 @@ async fn deliver<F: Future<Output = Result<bool, Unavailable>>>(
 /// It leaves out the read-back, which shows the content.
 fn event(outcome: &Outcome, transaction: &pb::Transaction) -> Json {
     let mut transaction = transaction.clone();
-    crate::callers::hide_content(&mut transaction);
+    crate::veil::hide_content(&mut transaction);
     let event = serde_json::json!({
         "type": format!("transaction.{}", outcome.state.name().to_lowercase()),
         "timestamp": describe::utc(outcome.at, "%FT%T%.3fZ"),
