@@ -12,8 +12,9 @@ use pubtx_proto as pb;
 use pubtx_proto::resolve_transaction_request::Action as WireAction;
 use tonic::Status;
 
+use super::counts::Counts;
 use super::errors::{invalid, unavailable};
-use super::operate::{Counts, action};
+use super::resolve::action;
 use super::{Api, Sink, Stream, check, require_actor, wire};
 use crate::callers::Caller;
 

@@ -7,8 +7,8 @@ use pubtx_ledger::AccountFilter;
 use pubtx_proto as pb;
 use tonic::Status;
 
+use super::counts::Counts;
 use super::errors::unavailable;
-use super::operate::Counts;
 use super::{Api, require_operator, wire};
 use crate::callers::Caller;
 use crate::describe;

@@ -1,5 +1,5 @@
-//! Before restore mode ends: the marked resources that the ledger does not know. Each is of a forgotten
-//! intent, which would be published again if its caller repeated it afterwards.
+//! Ending restore mode, and the check before that: which resources have our marker, yet are not in the ledger.
+//! Each belongs to a forgotten intent, which would be published again if its caller repeated it afterwards.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -12,7 +12,7 @@ use pubtx_proto as pb;
 use tonic::Status;
 
 use super::errors::unavailable;
-use super::{Api, require_actor_everywhere};
+use super::{Api, check, require_actor_everywhere};
 use crate::callers::Caller;
 
 const PAGE: usize = 500;
@@ -42,6 +42,18 @@ impl Survey {
 }
 
 impl Api {
+    pub async fn end_restore_mode(
+        &self,
+        caller: &Caller,
+        request: pb::EndRestoreModeRequest,
+    ) -> Result<pb::EndRestoreModeResponse, Status> {
+        require_actor_everywhere(caller)?;
+        check::note(&request.note)?;
+        let was_on = self.ledger.end_restore(&caller.name, &request.note).await.map_err(unavailable)?;
+        self.engine.refresh().await.map_err(unavailable)?;
+        Ok(pb::EndRestoreModeResponse { was_on })
+    }
+
     pub async fn unknown_resources(
         &self,
         caller: &Caller,

@@ -1,45 +1,15 @@
-//! The operators' calls: resolve, history and restore mode.
-
-use std::collections::BTreeMap;
+//! ResolveTransaction, and the status for an action or a cancel that was refused.
 
 use pubtx_contract::is_usable_id;
-use pubtx_engine::{InterventionError, LaneId, Record};
-use pubtx_machine::{Action, Observation, Reason, State, allowed_actions};
+use pubtx_engine::{InterventionError, Record};
+use pubtx_machine::{Action, Observation, allowed_actions};
 use pubtx_proto as pb;
 use pubtx_proto::resolve_transaction_request::Action as WireAction;
 use tonic::Status;
 
 use super::errors::{ErrorReason, invalid, not_found, unavailable};
-use super::{
-    Api, check, page_token, require_actor, require_actor_at, require_actor_everywhere, require_operator,
-    timeline,
-};
+use super::{Api, check, require_actor, require_actor_at};
 use crate::callers::Caller;
-
-/// History rows, each of a few entries.
-const HISTORY_PAGE: i64 = 500;
-
-/// Transactions counted by account, state and reason.
-#[derive(Default)]
-pub(super) struct Counts(BTreeMap<(LaneId, State, Reason), i64>);
-
-impl Counts {
-    pub fn add(&mut self, lane: LaneId, state: State, reason: Reason, count: i64) {
-        *self.0.entry((lane, state, reason)).or_default() += count;
-    }
-
-    pub fn view(&self) -> Vec<pb::TransactionCount> {
-        let view = |((lane, state, reason), count): (&(LaneId, State, Reason), &i64)| pb::TransactionCount {
-            provider: lane.provider.clone(),
-            target_account: lane.account.clone(),
-            state: *state as i32,
-            reason: *reason as i32,
-            phase: state.phase() as i32,
-            count: *count,
-        };
-        self.0.iter().map(view).collect()
-    }
-}
 
 pub(super) fn action(number: i32, resource_id: &str) -> Result<Action, Status> {
     let action = match WireAction::try_from(number).unwrap_or_default() {
@@ -108,65 +78,9 @@ impl Api {
         }
     }
 
-    fn allowed(&self, record: &Record) -> impl Iterator<Item = WireAction> {
+    pub(super) fn allowed(&self, record: &Record) -> impl Iterator<Item = WireAction> {
         allowed_actions(&record.transaction, self.engine.now())
             .into_iter()
             .filter_map(|action| WireAction::from_name(action.name()))
-    }
-
-    pub async fn history(
-        &self,
-        caller: &Caller,
-        request: pb::GetHistoryRequest,
-    ) -> Result<pb::GetHistoryResponse, Status> {
-        require_operator(caller)?;
-        let record = self.visible(caller, &request.publish_transaction_id).await?;
-        let list = record.id.to_string();
-        let skip = match request.page_token.as_str() {
-            "" => 0,
-            token => page_token::decode(token, &list)
-                .filter(|skip| *skip > 0)
-                .ok_or_else(|| invalid("page_token", "is not from this history"))?,
-        };
-        let rows = self.ledger.history(record.id, skip, HISTORY_PAGE).await.map_err(unavailable)?;
-        let is_full = rows.len() as i64 == HISTORY_PAGE;
-        Ok(pb::GetHistoryResponse {
-            entries: rows
-                .iter()
-                .flat_map(|row| timeline::entries(row, caller.is_veiled_from(&record.head.caller)))
-                .collect(),
-            next_page_token: if is_full {
-                page_token::encode(skip + HISTORY_PAGE, &list)
-            } else {
-                String::new()
-            },
-            allowed_actions: self
-                .allowed(&record)
-                .filter(|_| caller.may_act_at(&record.head.intent.provider))
-                .filter(|action| {
-                    *action != WireAction::Approve || self.require_second_person(caller, &record).is_ok()
-                })
-                .map(i32::from)
-                .collect(),
-            trace_url: self
-                .config()
-                .trace_url
-                .as_ref()
-                .map(|url| url.replace("{trace_id}", &record.head.trace.trace_id))
-                .unwrap_or_default(),
-            transaction: Some(self.view_for(caller, &record)),
-        })
-    }
-
-    pub async fn end_restore_mode(
-        &self,
-        caller: &Caller,
-        request: pb::EndRestoreModeRequest,
-    ) -> Result<pb::EndRestoreModeResponse, Status> {
-        require_actor_everywhere(caller)?;
-        check::note(&request.note)?;
-        let was_on = self.ledger.end_restore(&caller.name, &request.note).await.map_err(unavailable)?;
-        self.engine.refresh().await.map_err(unavailable)?;
-        Ok(pb::EndRestoreModeResponse { was_on })
     }
 }
