@@ -20,6 +20,7 @@ mod publication;
 mod publish;
 mod quota;
 mod rekey;
+mod remedy;
 mod resolve;
 mod restore_mode;
 mod status;
