@@ -12,14 +12,13 @@ use pubtx_proto::account::Health;
 use tonic::Status;
 
 use super::accounts::{account_not_found, lane};
+use super::check::MAX_PAGE_SIZE;
 use super::errors::{invalid, not_permitted, unavailable};
 use super::{Api, Sink, Stream, check, wire};
 use crate::callers::Caller;
 use crate::config::is_name;
 use crate::vault;
 
-const DEFAULT_PAGE_SIZE: usize = 50;
-const MAX_PAGE_SIZE: usize = 1000;
 const WATCH_INTERVAL: Duration = Duration::from_millis(500);
 
 impl Api {
@@ -81,8 +80,7 @@ impl Api {
         request: pb::ListAccountsRequest,
     ) -> Result<pb::ListAccountsResponse, Status> {
         let owner = self.visible_owner(caller, &request.provider)?;
-        let size = check::count("page_size", request.page_size)?
-            .map_or(DEFAULT_PAGE_SIZE, |size| MAX_PAGE_SIZE.min(size as usize));
+        let size = check::page_size(request.page_size)?;
         let health =
             Health::try_from(request.health).map_err(|_| invalid("health", "has an unknown value"))?;
         let after = BASE64URL_NOPAD

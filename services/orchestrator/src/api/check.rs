@@ -10,6 +10,8 @@ use super::errors::invalid;
 const MAX_TEXT_BYTES: usize = 1024;
 const MAX_ENTRIES: usize = 32;
 const MAX_ENTRY_NAME_BYTES: usize = 64;
+const DEFAULT_PAGE_SIZE: usize = 50;
+pub(super) const MAX_PAGE_SIZE: usize = 1000;
 
 fn within(field: &str, text: &str, limit: usize) -> Result<(), Status> {
     if text.len() > limit { Err(invalid(field, format!("is longer than {limit} bytes"))) } else { Ok(()) }
@@ -65,4 +67,9 @@ pub(super) fn span(field: &str, span: prost_types::Duration) -> Result<Span, Sta
 pub(super) fn count(field: &str, count: i32) -> Result<Option<u32>, Status> {
     let count = u32::try_from(count).map_err(|_| invalid(field, "is negative"))?;
     Ok((count > 0).then_some(count))
+}
+
+/// A size above the limit is lowered to it, not refused.
+pub(super) fn page_size(size: i32) -> Result<usize, Status> {
+    Ok(count("page_size", size)?.map_or(DEFAULT_PAGE_SIZE, |size| MAX_PAGE_SIZE.min(size as usize)))
 }

@@ -12,8 +12,6 @@ use super::errors::{invalid, unavailable};
 use super::{Api, check, page_token, wire};
 use crate::callers::Caller;
 
-const DEFAULT_PAGE_SIZE: usize = 50;
-const MAX_PAGE_SIZE: usize = 1000;
 /// Under the 4 MiB that a stock client accepts.
 const MAX_PAGE_BYTES: usize = (4 << 20) - 65_536;
 /// Records are read this many at a time, so that a page which is cut short reads little more.
@@ -25,8 +23,7 @@ impl Api {
         caller: &Caller,
         request: pb::ListTransactionsRequest,
     ) -> Result<pb::ListTransactionsResponse, Status> {
-        let size = check::count("page_size", request.page_size)?
-            .map_or(DEFAULT_PAGE_SIZE, |size| MAX_PAGE_SIZE.min(size as usize));
+        let size = check::page_size(request.page_size)?;
         let order = if request.oldest_first { Order::OldestFirst } else { Order::NewestFirst };
         let written = request.filter.unwrap_or_default();
         let list = format!(
