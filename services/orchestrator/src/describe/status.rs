@@ -1,0 +1,51 @@
+//! How the accounts and the config stand.
+
+use std::collections::HashMap;
+
+use pubtx_proto::{AccountStatus, GetStatusResponse, Phase};
+
+/// Each account, with how many of its transactions are active, held and final.
+pub fn accounts_with_counts(status: &GetStatusResponse) -> impl Iterator<Item = (&AccountStatus, [i64; 3])> {
+    let mut sums = HashMap::<_, [i64; 3]>::new();
+    for count in &status.counts {
+        let own = sums.entry((&count.provider, &count.target_account)).or_default();
+        Phase::all()
+            .zip(own)
+            .filter(|(phase, _)| *phase == count.phase())
+            .for_each(|(_, sum)| *sum += count.count);
+    }
+    status.accounts.iter().map(move |account| {
+        (account, sums.get(&(&account.provider, &account.target_account)).copied().unwrap_or_default())
+    })
+}
+
+/// What keeps an account's work from flowing, if anything does.
+pub fn obstacle(account: &AccountStatus) -> Option<String> {
+    let AccountStatus { paused_by, pause_note, secret_problem, slowed_to_per_second: pace, .. } = account;
+    Some(match account {
+        AccountStatus { pause_time: Some(_), .. } => format!("paused by {paused_by}: {pause_note}"),
+        AccountStatus { breaker_open: true, .. } => "breaker open: the provider is failing".into(),
+        _ if !secret_problem.is_empty() => {
+            format!("on its last good secret, if it has one: {secret_problem}")
+        }
+        AccountStatus { throttle_end_time: Some(_), .. } => "waiting out a Retry-After".into(),
+        _ if *pace > 0.0 => format!("slowed to {pace:.2} a second by the provider's rate limit"),
+        AccountStatus { needs_credential_count: needy @ 1.., stored_count, .. } => {
+            format!("{needy} of {stored_count} need a credential")
+        }
+        _ => return None,
+    })
+}
+
+/// Its obstacle, or else how much it holds: an account whose work ends in holds does not flow.
+pub fn flow(account: &AccountStatus, [_, held, _]: [i64; 3]) -> String {
+    obstacle(account).unwrap_or_else(|| if held == 0 { "flowing".into() } else { format!("holding {held}") })
+}
+
+/// How the running config differs from its file.
+pub fn config_notices(status: &GetStatusResponse) -> impl Iterator<Item = String> {
+    let (problem, keys) = (&status.reload_problem, status.restart_needed_for.join(", "));
+    let refused = (!problem.is_empty())
+        .then(|| format!("The last reload was refused, and the earlier config runs: {problem}"));
+    refused.into_iter().chain((!keys.is_empty()).then(|| format!("A restart is needed for: {keys}")))
+}
