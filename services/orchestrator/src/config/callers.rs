@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use pubtx_config::FileError;
 use secrecy::ExposeSecret;
 
-use super::{Source, file};
+use super::{Config, Source, file};
 use crate::callers::{Caller, Callers, Grant, Role};
 
 pub(super) fn load(
@@ -73,5 +73,30 @@ pub(super) fn role(is_read_only: bool, payloads: Option<bool>, providers: Option
         is_read_only,
         sees_payloads: payloads.or(is_read_only.then_some(false)),
         providers: providers.filter(|names| !names.iter().any(|name| name == "*")),
+    }
+}
+
+impl Config {
+    /// The `accounts` and `manages` entries of callers that match nothing, each with its caller.
+    pub fn idle_grants(&self) -> Vec<(&str, String)> {
+        let accounts = || self.providers.values().flat_map(|provider| &provider.accounts);
+        let grants = self
+            .callers
+            .all()
+            .flat_map(|caller| caller.grants.iter().map(|grant| (caller.name.as_str(), grant)));
+        let stores_at = |wanted: &str| {
+            self.keys.is_some() && self.providers.keys().any(|name| wanted == "*" || name == wanted)
+        };
+        let idle = grants.filter(|(_, grant)| {
+            !stores_at(&grant.provider)
+                && !accounts().any(|account| grant.covers(&account.id.provider, &account.id.account))
+        });
+        let managed = self.callers.all().filter(|caller| !caller.tokens.is_empty()).flat_map(|caller| {
+            let idle = caller.manages.iter().filter(|provider| !stores_at(provider));
+            idle.map(|provider| (caller.name.as_str(), format!("{provider} under manages")))
+        });
+        idle.map(|(caller, grant)| (caller, format!("{}/{}", grant.provider, grant.account)))
+            .chain(managed)
+            .collect()
     }
 }

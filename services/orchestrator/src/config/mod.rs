@@ -6,6 +6,7 @@ mod files;
 mod profile;
 mod provider;
 mod sign_in;
+mod source;
 mod successor;
 mod webhooks;
 
@@ -16,11 +17,10 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use pubtx_config::{FileError, Secret, SecretSource, TomlFile};
+use pubtx_config::{FileError, TomlFile};
 use pubtx_contract::{Span, fingerprint};
 use pubtx_engine::{ALL_STORED, REFRESH_TIMEOUT};
 use pubtx_ledger::Location;
-use secrecy::ExposeSecret;
 use tonic::transport::{Identity, Server, ServerTlsConfig};
 
 pub use self::file::Address;
@@ -28,9 +28,10 @@ pub(crate) use self::file::{AuditSchedule, Quota};
 pub(crate) use self::files::FilesConfig;
 pub use self::provider::ProviderConfig;
 pub(crate) use self::sign_in::SignIn;
+use self::source::Source;
 pub(crate) use self::webhooks::Webhook;
 use crate::callers::Callers;
-use crate::sealing::{self, Keys};
+use crate::sealing::Keys;
 
 const DEFAULT_PORT: u16 = 50051;
 const DEFAULT_MAX_CALLS: u32 = 4096;
@@ -74,61 +75,6 @@ pub struct Config {
 pub struct Listening {
     pub grpc: Option<Address>,
     pub http: Option<Address>,
-}
-
-/// A config file, and the folder that its relative paths start from.
-struct Source<'a> {
-    file: TomlFile,
-    folder: &'a Path,
-    missing_secrets: RefCell<Vec<FileError>>,
-}
-
-impl Source<'_> {
-    fn require(&self, holds: bool, keys: &[&str], cause: &str) -> Result<(), FileError> {
-        if holds { Ok(()) } else { Err(self.file.error_at(keys, cause)) }
-    }
-
-    fn name(&self, keys: &[&str], name: &str) -> Result<(), FileError> {
-        self.require(is_name(name), keys, NAME_RULE)
-    }
-
-    fn secret(&self, keys: &[&str], source: &SecretSource) -> Result<Secret, FileError> {
-        Secret::load(source, self.folder).map_err(|cause| self.file.error_at(keys, cause))
-    }
-
-    fn secret_or_missing(&self, keys: &[&str], source: &SecretSource) -> Secret {
-        Secret::load(source, self.folder).unwrap_or_else(|cause| {
-            self.missing_secrets.borrow_mut().push(self.file.error_at(keys, &cause));
-            Secret::missing(
-                cause,
-                if let SecretSource::File(path) = source { Some(self.folder.join(path)) } else { None },
-            )
-        })
-    }
-
-    fn keys(&self, written: &file::Secrets) -> Result<Arc<Keys>, FileError> {
-        let place = ["secrets", "keys"];
-        let unfit = || {
-            self.file.error_at(
-                &place,
-                "list at least one key of 32 bytes in base64, as from `openssl rand -base64 32`",
-            )
-        };
-        let key = |source| {
-            self.secret(&place, source)?
-                .current()
-                .ok()
-                .and_then(|text| sealing::key(text.expose_secret()))
-                .ok_or_else(unfit)
-        };
-        Keys::new(written.keys.iter().map(key).collect::<Result<_, _>>()?).map(Arc::new).ok_or_else(unfit)
-    }
-
-    fn pem(&self, keys: &[&str], path: &Path) -> Result<String, FileError> {
-        let path = self.folder.join(path);
-        pubtx_config::read_text(&path)
-            .map_err(|error| self.file.error_at(keys, format!("{} cannot be read: {error}", path.display())))
-    }
 }
 
 impl Config {
@@ -222,7 +168,7 @@ impl Config {
             .then_some(REFRESH_TIMEOUT);
         let longest_send = outlines.map(|outline| outline.timeout).chain(refresh).max().unwrap_or_default();
         let mut warnings = Vec::new();
-        let location = ledger_location(&source, ledger.url, &mut warnings)?;
+        let location = source.ledger(ledger.url, &mut warnings)?;
         Ok(Self {
             listen,
             http_listen,
@@ -285,49 +231,4 @@ impl Config {
             .map(|account| &*account.id.account)
             .chain(self.keys.as_ref().map(|_| ALL_STORED))
     }
-
-    /// The `accounts` and `manages` entries of callers that match nothing, each with its caller.
-    pub fn idle_grants(&self) -> Vec<(&str, String)> {
-        let accounts = || self.providers.values().flat_map(|provider| &provider.accounts);
-        let grants = self
-            .callers
-            .all()
-            .flat_map(|caller| caller.grants.iter().map(|grant| (caller.name.as_str(), grant)));
-        let stores_at = |wanted: &str| {
-            self.keys.is_some() && self.providers.keys().any(|name| wanted == "*" || name == wanted)
-        };
-        let idle = grants.filter(|(_, grant)| {
-            !stores_at(&grant.provider)
-                && !accounts().any(|account| grant.covers(&account.id.provider, &account.id.account))
-        });
-        let managed = self.callers.all().filter(|caller| !caller.tokens.is_empty()).flat_map(|caller| {
-            let idle = caller.manages.iter().filter(|provider| !stores_at(provider));
-            idle.map(|provider| (caller.name.as_str(), format!("{provider} under manages")))
-        });
-        idle.map(|(caller, grant)| (caller, format!("{}/{}", grant.provider, grant.account)))
-            .chain(managed)
-            .collect()
-    }
-}
-
-fn ledger_location(
-    source: &Source<'_>,
-    url: toml::Value,
-    warnings: &mut Vec<String>,
-) -> Result<Location, FileError> {
-    let keys = ["ledger", "url"];
-    let url = match url {
-        toml::Value::String(url) => url,
-        secret => {
-            let secret =
-                SecretSource::try_from(secret).map_err(|cause| source.file.error_at(&keys, cause))?;
-            source
-                .secret(&keys, &secret)?
-                .current()
-                .map(|url| url.expose_secret().to_owned())
-                .unwrap_or_default()
-        }
-    };
-    Location::parse(&url, source.folder, warnings)
-        .map_err(|cause| source.file.error_at(&keys, cause.to_string()))
 }
