@@ -37,7 +37,8 @@ pub async fn subject(client: &Client, name: &str) -> anyhow::Result<pb::Transact
     let found = get(client, Key::PublishTransactionId(name.to_owned()))
         .await?
         .with_context(|| format!("you have no intent or transaction {name:?}"))?;
-    // An operator sees others' too, and may have an intent of the same id.
+    // An operator can get another caller's transaction. A change names only the intent id, and so would hit the
+    // operator's own intent of that id.
     let own = find(client, &found.publish_intent_id)
         .await?
         .filter(|own| own.publish_transaction_id == found.publish_transaction_id);
@@ -61,7 +62,8 @@ pub async fn series(
     Ok(found)
 }
 
-/// Repeats the latest withdrawal, unless that has ended unverified. Says whether it is a repeat.
+/// The request for `SUBJECT#withdrawal-N`, and whether it is a repeat. It repeats the latest withdrawal, unless
+/// that has ended unverified; then it takes the next number.
 pub async fn withdrawal(
     client: &Client,
     subject: &str,

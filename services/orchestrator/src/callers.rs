@@ -24,7 +24,7 @@ pub(crate) struct Caller {
     pub tokens: Vec<Secret>,
 }
 
-/// The bounds of an operator.
+/// What limits an operator.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Role {
     pub is_read_only: bool,
@@ -56,7 +56,7 @@ impl Grant {
 }
 
 impl Caller {
-    /// `owner` is a stored account's.
+    /// `owner` is the scope that put the account, or `None` for an account of the config.
     pub fn may_use(&self, provider: &str, account: &str, owner: Option<&str>) -> bool {
         self.grants.iter().any(|grant| grant.covers(provider, account))
             || (owner == Some(&self.scope) && self.manages(provider))
@@ -66,7 +66,7 @@ impl Caller {
         self.manages.iter().any(|managed| managed == "*" || managed == provider)
     }
 
-    /// Whether a stream that was opened by `self` may go on for `now`.
+    /// Whether the same token, which now stands for `now`, still has the rights that it opened a stream with.
     pub fn has_lost_nothing_in(&self, now: &Self) -> bool {
         self.scope == now.scope
             && (!self.is_operator || (now.is_operator && now.role == self.role))
@@ -90,7 +90,7 @@ impl Caller {
         self.may_act_at(&intent.provider) || self.scope == intent.scope
     }
 
-    /// Nobody approves what they cannot see.
+    /// An operator who could approve a request may see it while it waits, whatever the role says of payloads.
     pub fn may_see_payload(&self, record: &Record) -> bool {
         let intent = &record.head.intent;
         self.scope == intent.scope
@@ -143,7 +143,7 @@ impl Callers {
         self.all().find(|caller| caller.name == name)
     }
 
-    /// A token that two callers have come to share, by a change to a file, is neither's.
+    /// If an edit of a token file has given two callers the same token, it authenticates neither.
     pub fn authenticate(&self, token: Option<&str>) -> Option<Arc<Caller>> {
         self.local().or_else(|| {
             let token = token?;

@@ -68,7 +68,7 @@ impl Api {
                 tracing::info!("reloaded the config");
             }
             Err(problem) => {
-                // Deleting a token's file is itself what makes a config unsound, and must not keep that token alive.
+                // A deleted token file makes the reload fail. The token must stop working all the same.
                 self.config.send_modify(|running| running.callers.read_tokens_again());
                 self.reloaded.lock().problem.clone_from(&problem);
                 tracing::error!(problem, "the config was not reloaded, and the running one stays");

@@ -74,7 +74,8 @@ impl Vault for LedgerVault {
         }
         let secret = secret_of(&row, &self.keys)
             .map_or_else(|| Secret::missing(UNOPENED.into(), None), |secret| Secret::fixed(&secret));
-        // One that today's config no longer allows has no secret to use, so its work is held and nothing is sent.
+        // If the config no longer allows the account, as with its base_url, it is given no secret. Its work is then
+        // held.
         let adapter = adapter(provider, &row, secret).or_else(|(field, problem)| {
             HttpAdapter::new(
                 provider.provider.clone(),
@@ -134,7 +135,8 @@ impl GrantStore for SealedGrant {
         let Some(row) = self.ledger.grant(&self.origin).await? else {
             return Ok((0, Some(Grant::default())));
         };
-        // Knowing a spent token must not give another owner its successor.
+        // Another owner who puts the same refresh token after it was spent must not get the tokens that replaced
+        // it.
         let sealed = row.sealed.filter(|_| row.owner == self.owner || row.is_spent == 0);
         let open =
             |sealed: Vec<u8>| Grant::from_stored(&self.keys.open(&grant_context(&self.origin), &sealed)?);

@@ -14,7 +14,7 @@ pub struct Target {
 
 impl Target {
     pub fn parse(text: &str) -> Result<Self, String> {
-        // As when a shell variable is unset, which must not come to mean every account.
+        // `provider/$ACCOUNT` with an unset variable must not come to mean every account.
         if text.ends_with('/') {
             return Err("there is no account after the /".into());
         }

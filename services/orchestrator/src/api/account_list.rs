@@ -126,7 +126,8 @@ impl Api {
         owner: Option<&str>,
         sink: &Sink<pb::WatchAccountsResponse>,
     ) -> Result<(), Status> {
-        // A refusal is stamped when its statement begins, and no statement outlasts a lease.
+        // A refusal can commit up to a lease after the time that it bears. So each round reads that far back, and
+        // `sent` keeps it from being sent twice.
         let overlap = self.config().lease + Span::seconds(5);
         let (mut sent, mut refused_since) = (HashMap::new(), None);
         loop {

@@ -19,7 +19,7 @@ use crate::sealing::Keys;
 use crate::{Config, ProviderConfig, vault};
 
 const MAX_SECRET_BYTES: usize = 16 << 10;
-/// Against other calls for the same name.
+/// How often a put or a delete starts over when another call has changed the same account.
 const TRIES: usize = 16;
 const RESUMED_AT_ONCE: usize = 64;
 
@@ -63,7 +63,7 @@ fn secret<'a>(provider: &ProviderConfig, text: &'a str) -> Result<&'a str, Statu
 }
 
 impl Api {
-    /// `None` if the name is free.
+    /// `None` if no account has the name. Another caller's account is refused.
     async fn own_account(&self, caller: &Caller, id: &LaneId) -> Result<Option<AccountRow>, Status> {
         match self.ledger.account(id).await.map_err(unavailable)? {
             Some(row) if row.owner != caller.scope => {
@@ -173,7 +173,8 @@ impl Api {
         Err(overloaded())
     }
 
-    /// Each is retried under the usual rules, so one of another id is held again.
+    /// Gives a RETRY to what is held because of this account. The usual rules apply, so an intent that was accepted
+    /// for another account id is held again.
     async fn resume_held(&self, caller: &Caller, id: &LaneId, manual_resend: bool) -> Result<(), Status> {
         let filter = Filter {
             provider: Some(id.provider.clone()),
@@ -200,7 +201,8 @@ impl Api {
                     Why::Held(Hold::CredentialsRefused | Hold::AccountChanged | Hold::OthersSecret)
                 )
             });
-            // A RETRY approves a resend, which that policy keeps for an operator.
+            // A RETRY also approves a resend. With `resend = "manual"` only an operator may do that, so whatever
+            // may have been sent stays held.
             let was_in_doubt = |attempt: &Attempt| {
                 attempt.outcome.as_ref().is_none_or(|outcome| {
                     !matches!(outcome.class, Class::NotSent | Class::Throttled | Class::Unauthorized)

@@ -46,7 +46,7 @@ impl Api {
         }
         let approval =
             Observation::Resolve { action: Action::Approve, by: caller.name.clone(), note: request.note };
-        // In the order of their acceptance, which changes of one resource then keep.
+        // One at a time and oldest first, so that the changes of one resource keep their order.
         for record in records.values_mut().filter(|record| record.transaction.awaits_approval()) {
             *record = match self.engine.intervene(record.id, &approval, None).await {
                 Ok(approved) => Record::clone(&approved),
@@ -60,7 +60,7 @@ impl Api {
         Ok(pb::ApproveTransactionsResponse { transactions: transactions.collect() })
     }
 
-    /// Callers that share an intent scope count as one.
+    /// Refuses an approval by the intent's own caller, or by one that shares its intent scope.
     pub(super) fn require_second_person(&self, caller: &Caller, record: &Record) -> Result<(), Status> {
         if caller.scope == record.head.intent.scope || caller.name == record.head.caller {
             return Err(self.not_done(InterventionError::Refused(Refusal::OwnIntent, record.clone().into())));

@@ -16,9 +16,9 @@ use super::{Api, Stream, page_token, require_actor, require_operator, view, wire
 use crate::callers::Caller;
 
 const PAGE: usize = 50;
-/// It leaves most of an account's capacity to publishing.
+/// Few, so that an audit leaves most of an account's capacity to publishing.
 const AT_ONCE: usize = 4;
-/// One whose difference was accepted is closed.
+/// CLOSED is here since a resource whose difference an operator accepted is published too.
 const PUBLISHED: [State; 2] = [State::Verified, State::Closed];
 const FINDINGS: &str = "findings";
 
@@ -50,7 +50,7 @@ impl Api {
     ) -> impl Results<Item = Result<(Record, Report), Unavailable>> + 'a {
         let began = self.engine.now();
         filter.states.get_or_insert(PUBLISHED.into()).retain(|state| PUBLISHED.contains(state));
-        // Or it would never end while there is publishing.
+        // Leave out what is accepted from now on, or an audit of a busy server would never end.
         filter.created_before =
             Some(filter.created_before.map_or(began + pubtx_contract::Span::TICK, |time| time.min(began)));
         let pages = stream::try_unfold((filter, None), move |(filter, cursor)| async move {
@@ -60,7 +60,8 @@ impl Api {
             let groups = Vec::from_iter(records.chunks(AT_ONCE).map(<[Record]>::to_vec));
             Ok(ids.last().map(|last| (stream::iter(groups).map(Ok), (filter, Some(*last)))))
         });
-        // Nothing is under way while a report waits for its reader, or it would keep the ledger's writer meanwhile.
+        // A whole group finishes before any of it is reported. An audit that was suspended halfway, waiting for a
+        // slow reader, could otherwise block the ledger's writer.
         let audit_group = move |group: Vec<Record>| {
             try_join_all(group.into_iter().map(move |record| self.audit_one(record, began, by)))
         };
@@ -80,7 +81,7 @@ impl Api {
         let report = self.engine.audit(&record, began).await?;
         let Ok(AuditReport { audited, .. }) = &report else { return Ok((record, report)) };
         let is_news = self.ledger.record_audit(&record, audited, self.engine.now()).await?;
-        // A schedule would fill a history with the same line.
+        // A scheduled audit notes only a new verdict, or it would fill the history with the same line.
         if is_news || by.is_some() {
             let Audited { verdict, detail } = audited.clone();
             let event = Event::Audited { verdict, detail, by: by.unwrap_or("the schedule").to_owned() };

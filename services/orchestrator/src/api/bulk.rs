@@ -28,7 +28,8 @@ struct Bulk {
     action: Action,
     /// `None` in a preview.
     observation: Option<Observation>,
-    /// What has changed or settled since is passed over, so nothing is resolved unseen, or twice.
+    /// The time of the preview. A transaction that has changed since, or has only since become eligible, is
+    /// skipped, so that nothing is resolved unseen or twice.
     as_of: Time,
 }
 
@@ -112,7 +113,7 @@ impl Api {
         Ok(())
     }
 
-    /// The cause, if it is passed over.
+    /// Gives the cause if the transaction is skipped, and `None` if it was resolved or, in a preview, would be.
     async fn resolve_in_bulk(&self, bulk: &Bulk, record: &Record) -> Result<Option<String>, Status> {
         let transaction = &record.transaction;
         let cause = if record.updated_at > bulk.as_of {

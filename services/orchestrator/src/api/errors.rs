@@ -88,7 +88,7 @@ pub(crate) fn too_large() -> Status {
     )
 }
 
-/// The error of one of a batch's requests, as the whole batch's.
+/// Turns one request's error into the batch's, by putting `requests[N]` before its field and message.
 pub(crate) fn of_member(place: usize, status: &Status) -> Status {
     let (member, Some(mut info)) = (format!("requests[{place}]"), status.get_details_error_info()) else {
         return status.clone();
@@ -104,7 +104,7 @@ pub(crate) fn of_member(place: usize, status: &Status) -> Status {
     Status::with_error_details(status.code(), format!("{member}{separator}{}", status.message()), details)
 }
 
-/// `deed` is such as "use".
+/// `deed` is what the caller may not do to the account: "use" or "manage".
 pub(crate) fn not_permitted(caller: &str, deed: &str, provider: &str, account: &str) -> Status {
     let message = format!("the caller {caller:?} may not {deed} the account {account:?} of {provider:?}");
     ErrorReason::AccountNotPermitted

@@ -7,7 +7,7 @@ use pubtx_machine::{Hold, Phase, State, Transaction, Why};
 use crate::describe;
 
 const MAX_NAMED: usize = 3;
-/// What follows it may quote the payload.
+/// Starts the last sentence, which may quote the payload. `hide_content` cuts the explanation here.
 pub(crate) const LATEST_READ: &str = "The latest read";
 
 /// `current_account` is the id that the account's name stands for now.
@@ -62,7 +62,7 @@ pub(super) fn explain(record: &Record, reading: Option<&Snapshot>, current_accou
     })
 }
 
-/// Left out if it only named the resource.
+/// What the provider last answered. `None` for a plain acceptance, which tells nothing more than the resource id.
 fn last_answer(transaction: &Transaction) -> Option<String> {
     let (number, outcome) = transaction
         .numbered_attempts()

@@ -33,14 +33,14 @@ impl Api {
             fingerprint([written.encode_to_vec().as_slice()])
         );
         let mut filter = self.filter(caller, written)?;
-        // A role limits what is seen of others.
+        // A role's providers limit only what it sees of other callers, so they do not apply to a list of its own.
         filter.providers.take_if(|_| filter.scope.as_ref() == Some(&caller.scope));
         let cursor = Some(&request.page_token).filter(|token| !token.is_empty()).map(|token| {
             page_token::decode(token, &list).ok_or_else(|| {
                 invalid("page_token", "is not from this list; keep the filter and order as they were")
             })
         });
-        // A scheduled list is not in the order of ids, so its token counts what has been passed.
+        // The token holds the last id. For a scheduled list, which is sorted by time, it holds how many to skip.
         let cursor = cursor.transpose()?;
         let ids = if request.scheduled {
             self.ledger.list_scheduled(&filter, cursor.unwrap_or(0).unsigned_abs(), size + 1).await

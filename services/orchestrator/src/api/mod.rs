@@ -58,7 +58,7 @@ pub(crate) type Stream<T> = ReceiverStream<Result<T, Status>>;
 pub(crate) type Sink<T> = mpsc::Sender<Result<T, Status>>;
 
 pub(crate) struct Api {
-    /// Each reload is a change, also one that is refused.
+    /// Subscribers are woken by every reload, even a refused one, since that still reads the tokens again.
     pub config: watch::Sender<Arc<Config>>,
     pub reloaded: parking_lot::Mutex<Reloaded>,
     pub engine: Arc<Engine>,

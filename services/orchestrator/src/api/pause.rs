@@ -8,7 +8,7 @@ use super::errors::{invalid, unavailable};
 use super::{Api, check, require_actor_at};
 use crate::callers::Caller;
 
-/// For one log line, however many accounts there are.
+/// The account to log: its name, or `*` for several. `None` if there is none.
 fn named(accounts: &[String]) -> Option<&str> {
     accounts.first().map(|first| if accounts.len() == 1 { first.as_str() } else { "*" })
 }
@@ -65,7 +65,7 @@ impl Api {
         Ok(pb::ResumeAccountsResponse { target_accounts })
     }
 
-    /// The names that a request means, of the provider's accounts and of `more`.
+    /// The accounts that a request names. An empty `account` means all of the provider's, and those in `more`.
     async fn meant(
         &self,
         provider: &str,

@@ -50,12 +50,12 @@ impl Api {
                 ),
             ));
         }
-        // The latest go first, so that none is released by an earlier one that ends meanwhile.
         steps.retain(|step| step.transaction.phase() != Phase::Final);
         let mut others =
             steps.iter().map(|step| &step.head.intent).filter(|intent| !caller.may_cancel(intent));
         others.try_for_each(|intent| require_actor_at(caller, &intent.provider))?;
         let cancel = Observation::Cancel { by: caller.name.clone() };
+        // The last step is cancelled first, or an earlier one that ends meanwhile could release it.
         for group in steps.rchunks(CANCELS_AT_ONCE) {
             let cancels = group.iter().rev().map(|step| self.engine.intervene(step.id, &cancel, None));
             try_join_all(cancels).await.map_err(|error| self.not_done(error))?;
@@ -65,7 +65,8 @@ impl Api {
         Ok(pb::CancelPublicationResponse { steps, truncated })
     }
 
-    /// The nearest `limit` in order, and whether there are more.
+    /// Follows prerequisites and dependents outwards from `start`. Gives up to `limit` steps in order, and whether
+    /// there are more.
     async fn steps_around(&self, start: Record, limit: usize) -> Result<(Vec<Record>, bool), Unavailable> {
         let mut names = BTreeSet::from([start.head.intent.intent_id.clone()]);
         let (scope, mut ids, mut steps) =
@@ -97,7 +98,8 @@ impl Api {
     }
 }
 
-/// By id, which follows acceptance as far as the replicas' clocks agree, but none before its prerequisites.
+/// Sorts by id, which is the order of acceptance. Replicas' clocks can differ, so a step whose id is below a
+/// prerequisite's is moved behind it.
 fn in_order(mut steps: Vec<Record>) -> Vec<Record> {
     steps.sort_by_key(|step| step.id);
     let mut ranks: BTreeMap<_, _> =

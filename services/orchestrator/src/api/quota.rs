@@ -19,7 +19,7 @@ use crate::callers::Caller;
 #[derive(Default)]
 pub(super) struct Reservations(Mutex<BTreeMap<(&'static str, String), Arc<AtomicU64>>>);
 
-/// To be kept until the ledger has what it is for.
+/// Keep it until the ledger has recorded the intents or the file, and so counts them itself.
 pub(super) struct Reservation(Arc<AtomicU64>, u64);
 
 impl Drop for Reservation {
@@ -29,7 +29,7 @@ impl Drop for Reservation {
 }
 
 impl Reservations {
-    /// With how much others have reserved.
+    /// Reserves `amount`, and also gives how much other calls have reserved.
     fn add(&self, quota: &'static str, caller: &Caller, amount: u64) -> (Reservation, u64) {
         let sum = self.0.lock().entry((quota, caller.scope.clone())).or_default().clone();
         let others = sum.fetch_add(amount, SeqCst);
@@ -49,7 +49,7 @@ pub(super) fn require_room_for_bytes(caller: &Caller, bytes: u64) -> Result<(), 
 }
 
 impl Api {
-    /// Repeats need no room.
+    /// Reserves room under `quota.unfinished` for those of the intents that are not recorded yet.
     pub(super) async fn reserve_transactions(
         &self,
         caller: &Caller,

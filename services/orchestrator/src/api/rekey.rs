@@ -29,7 +29,8 @@ impl Api {
         require_actor_everywhere(caller)?;
         check::text("page_token", &request.page_token)?;
         let mut response = pb::RekeySecretsResponse::default();
-        // No name has a slash.
+        // A page token is `accounts/PROVIDER/ACCOUNT` or `grants/ORIGIN`. It can be split, since no name has a
+        // slash.
         match request.page_token.split('/').collect::<Vec<_>>()[..] {
             [""] => self.rekey_accounts(LaneId::default(), &mut response).await?,
             ["accounts", provider, account] => {

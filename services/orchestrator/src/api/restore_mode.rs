@@ -141,7 +141,7 @@ impl Api {
         })
     }
 
-    /// For a transaction that is older than the survey goes.
+    /// Whether a transaction that is too old for the survey has this resource.
     async fn is_bound(&self, item: &Marked) -> Result<bool, Unavailable> {
         let filter = Filter { resource_id: Some(item.resource_id.clone()), ..Filter::default() };
         let ids = self.ledger.list(&filter, Order::NewestFirst, None, PAGE).await?;

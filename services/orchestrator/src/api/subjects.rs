@@ -10,12 +10,14 @@ use super::errors::{invalid, unavailable};
 use super::{Api, check};
 use crate::callers::Caller;
 
-/// The subjects of one call's changes, by intent id. One that is in the same batch is `None` until it is met.
+/// The subjects of one call's changes, by intent id. A subject that is in the same batch is `None` until `meet` has
+/// seen it.
 #[derive(Default)]
 pub(super) struct Subjects(BTreeMap<String, Option<Earlier>>);
 
 impl Subjects {
-    /// To be called for each member of a batch, in order.
+    /// Gives a change its subject, and remembers a member that later changes name. Call it for each member of a
+    /// batch, in order.
     pub fn meet(&mut self, submission: &mut Submission) {
         let intent = &submission.head.intent;
         if let Some(unrecorded @ None) = self.0.get_mut(&intent.intent_id) {

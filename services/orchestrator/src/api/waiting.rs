@@ -18,7 +18,8 @@ struct Counts {
 pub(super) struct Place<'a>(&'a Waiting, LaneId);
 
 impl Waiting {
-    /// `share` is a provider's. A stored account never takes more than it leaves free.
+    /// `share` is how many calls may wait for one provider. A stored account's own calls count twice, so that one
+    /// tenant can take only half of what the others have left.
     pub fn place(&self, id: LaneId, is_stored: bool, share: usize) -> Option<Place<'_>> {
         let mut providers = self.0.lock();
         let counts = providers.entry(id.provider.clone()).or_default();

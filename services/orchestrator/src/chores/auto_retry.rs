@@ -1,7 +1,7 @@
 //! Finds out when an account works again, and then retries what its outage has left held.
 //!
-//! It works if it has published something since. With no new work nothing would ever show that, so one held
-//! transaction at a time is tried as a scout, at growing intervals.
+//! An account counts as working once it has published something since the hold. With no new work nothing would show
+//! that, so one held transaction at a time is retried as a scout, at growing intervals.
 
 use std::collections::BTreeMap;
 
@@ -45,6 +45,7 @@ pub(super) async fn run(
         tokio::time::sleep(backoff.first.to_std()).await;
         let is_whole = cursor.is_none();
         let holds = holds(api, provider, max_age, &mut cursor).await?;
+        // Only a round that has seen every hold can tell that an account has none left.
         accounts.retain(|lane, _| holds.contains_key(lane) || !is_whole || cursor.is_some());
         for (lane, held) in holds {
             tend(api, &lane, accounts.entry(lane.clone()).or_default(), held, backoff).await?;
@@ -112,7 +113,8 @@ async fn tend(
             (scouting.worked_at, scouting.tries) = (record.updated_at, 0);
         }
     }
-    // The one that has waited longest goes first, so that a scout which always fails takes no other's turn.
+    // Longest held first. A scout that fails again thus goes to the back, and cannot keep the others from their
+    // turn.
     held.sort_by_key(|held| held.since);
     let (mut due, now) = (held.partition_point(|held| held.since < scouting.worked_at), api.engine.now());
     if is_scout_out || due > 0 {
@@ -122,7 +124,7 @@ async fn tend(
             (1, held.first().map(|held| held.id), scouting.tries + 1, None);
     }
     for group in held[..due].chunks(AT_ONCE) {
-        // One that has changed meanwhile is in other hands.
+        // Errors are ignored: a transaction that has changed since it was listed is being handled by someone else.
         join_all(
             group
                 .iter()

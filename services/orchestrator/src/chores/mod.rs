@@ -16,9 +16,10 @@ use crate::config::Config;
 
 const AFTER_FAILURE: Span = Span::seconds(1);
 
-/// Each reload starts them anew. Their progress is in the ledger.
+/// Runs every chore, and restarts them all at each reload. That loses nothing, since their progress is in the
+/// ledger.
 pub(crate) async fn run(api: Arc<Api>) {
-    // A lease outlives a reload.
+    // The holder stays the same across reloads, so that this replica keeps its leases.
     let (mut reloads, holder) = (api.config.subscribe(), fastrand::i64(1..));
     while !api.closing.is_cancelled() {
         let config = reloads.borrow_and_update().clone();
@@ -53,7 +54,8 @@ fn all<'a>(api: &'a Api, config: &'a Config, holder: i64) -> Vec<BoxFuture<'a, (
     chores
 }
 
-/// A chore ends only when the ledger fails it, which the heartbeat reports.
+/// Starts a chore again whenever it returns: when the ledger failed, or another replica has its lease. The
+/// heartbeat already reports a failing ledger.
 async fn keep_at<F: Future<Output = Result<(), Unavailable>>>(chore: impl Fn() -> F) {
     loop {
         if let Err(error) = chore().await {
@@ -63,7 +65,8 @@ async fn keep_at<F: Future<Output = Result<(), Unavailable>>>(chore: impl Fn() -
     }
 }
 
-/// A webhook that is gone from the config must not keep its outcomes for ever.
+/// Deletes the positions of chores that are no longer configured. Retention keeps the outcomes that a webhook has
+/// not been given, so a removed webhook would keep them for ever.
 async fn forget_others(api: &Api, config: &Config) -> Result<(), Unavailable> {
     let audits = config.providers.keys().map(|name| audit::chore(api, name, 0));
     let names: Vec<_> = audits

@@ -53,7 +53,8 @@ pub(super) async fn run(api: &Api, name: &str, webhook: &Webhook, holder: i64) -
             for (outcome, transaction) in page.outcomes.iter().filter(|(outcome, transaction)| {
                 outcome.position > position && webhook.wants(outcome, transaction)
             }) {
-                // So that the lag is that of this outcome, and a successor repeats little.
+                // Before waiting to retry, move the position up to this outcome. The lag is then measured from it,
+                // and not from earlier ones that the webhook does not want.
                 let before_waiting = || api.ledger.advance_chore(&chore, outcome.position - 1);
                 deliver(name, webhook, outcome, transaction, before_waiting).await?;
                 if !api.ledger.advance_chore(&chore, outcome.position).await? {
@@ -76,7 +77,8 @@ async fn deliver<F: Future<Output = Result<bool, Unavailable>>>(
     transaction: &pb::Transaction,
     before_waiting: impl Fn() -> F,
 ) -> Result<(), Unavailable> {
-    // Its key becomes the webhook-id. A restored ledger uses positions again, so that alone would not do.
+    // The `webhook-id` header is derived from this. The position alone would not be unique, since a restored ledger
+    // uses positions again.
     let intent_id = format!("{} {} {}", outcome.id, outcome.position, outcome.at.as_millis());
     let intent = Intent { intent_id, operation: "event".into(), ..Intent::default() };
     for failures in 1.. {

@@ -53,7 +53,7 @@ pub struct Config {
     pub providers: BTreeMap<String, ProviderConfig>,
     /// What is ignored, and so probably a mistake.
     pub warnings: Vec<String>,
-    /// Of accounts. Each holds its own account's work, and stops nothing else.
+    /// The accounts' secrets that could not be read. Each holds its own account's work, and stops nothing else.
     pub missing_secrets: Vec<FileError>,
     /// What it was loaded from.
     origin: (PathBuf, Listening),
@@ -82,7 +82,7 @@ impl Config {
         schemars::schema_for!(file::File)
     }
 
-    /// For a command, which is better stopped by a missing secret than left to find that out later.
+    /// Fails if any secret is missing. A server would go on without it, but a command had better stop at once.
     pub fn load(path: &Path) -> Result<Self, FileError> {
         Self::load_with(path, Listening::default())?.with_every_secret()
     }
@@ -220,7 +220,7 @@ impl Config {
         (self.max_calls * 3 / 4 / self.providers.len().max(1)).max(1)
     }
 
-    /// The names that a pause of a whole provider goes under.
+    /// What a pause of a whole provider covers: each account of the config, and `*` for the stored ones.
     pub(crate) fn pausable<'a>(
         &self,
         provider: &'a ProviderConfig,

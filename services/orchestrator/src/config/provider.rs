@@ -15,7 +15,7 @@ use super::{Source, file, profile};
 
 /// Enough to keep a provider that takes 200 ms busy at 2,500 requests a second.
 const DEFAULT_CONCURRENCY: u32 = 512;
-/// Every attempt stays in its transaction's row.
+/// Every attempt stays in its transaction's row, so this bounds the row's size.
 const MAX_SENDS: u32 = 100;
 const MAX_READS: u32 = 10_000;
 const EXPIRY_WARNING_DAYS: i64 = 30;
@@ -223,7 +223,7 @@ fn approval(
         file::Approval::All(is_for_all) => Approval { is_for_all: *is_for_all, operations: Vec::new() },
         file::Approval::Operations(names) => Approval { is_for_all: false, operations: names.clone() },
     });
-    // A misspelled one would go out unapproved.
+    // A misspelled operation must be refused, or the real one would go out unapproved.
     let is_known =
         approval.iter().flat_map(|approval| &approval.operations).all(|name| operations.contains(name));
     source
@@ -251,7 +251,8 @@ fn policy(written: &file::Provider) -> Policy {
 }
 
 fn rate(rate: Option<PerSecond>, burst: Option<NonZeroU32>) -> Option<Rate> {
-    // A tenth of a second's worth evens out the time that a claim takes.
+    // The default burst is a tenth of a second's worth, so that the time spent claiming work does not lower the
+    // rate.
     rate.map(|rate| Rate {
         per_second: rate.0,
         burst: burst.map_or((rate.0 / 10.0).ceil() as u32, NonZeroU32::get),

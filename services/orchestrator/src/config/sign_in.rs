@@ -39,7 +39,7 @@ impl SignIn {
         let (_, role) = self.roles.iter().find(|(written, _)| has(written))?;
         Some(Caller {
             name: name.to_owned(),
-            // No caller's scope has a slash.
+            // No caller's scope has a slash, so a person can never share one with a caller.
             scope: format!("/{name}"),
             is_operator: true,
             role: role.clone(),
@@ -62,7 +62,7 @@ pub(super) fn load(
     source.require(has_callers, &["sign_in"], "with no [callers] everyone is an operator; add one")?;
     let address = |key, text: &str| {
         let url = Url::parse(text.trim()).ok().filter(|url| {
-            is_private_way(url) && url.query().is_none() && (key == "issuer" || url.path() == "/")
+            is_https_or_loopback(url) && url.query().is_none() && (key == "issuer" || url.path() == "/")
         });
         let unfit = || {
             source
@@ -111,7 +111,7 @@ pub(super) fn load(
     })
 }
 
-fn is_private_way(url: &Url) -> bool {
+fn is_https_or_loopback(url: &Url) -> bool {
     let is_loopback = match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),

@@ -3,7 +3,8 @@
 use super::Config;
 
 impl Config {
-    /// With the keys that have changed and that only a restart applies. Those keep their running values.
+    /// Loads the file again. Also gives the keys that have changed but need a restart; those keep their running
+    /// values.
     pub(crate) fn successor(&self) -> Result<(Self, Vec<String>), String> {
         let next = Self::load_with(&self.origin.0, self.origin.1).map_err(|error| error.to_string())?;
         if next.callers.local().is_some() && self.callers.local().is_none() {

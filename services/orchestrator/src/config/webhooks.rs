@@ -63,7 +63,8 @@ pub(super) fn load(
             "built-in profile webhook",
             pubtx_http::built_in("webhook").unwrap_or_default(),
         ))?;
-        // A base URL loses its closing slash, and has no query.
+        // A base URL would lose a closing slash and cannot have a query, so the path and query go into the
+        // operation.
         profile.set_path("event", &url[url::Position::BeforePath..url::Position::AfterQuery]);
         let provider = Provider::new(profile, &url[..url::Position::BeforePath], &connection)
             .map_err(|cause| source.file.error_at(&keys("")[..2], cause))?;

@@ -15,7 +15,7 @@ use super::{Console, Shared, evidence, layout, list};
 use crate::describe;
 
 const TITLE: &str = "Audit";
-/// One that takes longer goes on, and its findings appear as it does.
+/// How long the form waits. An audit that takes longer goes on in the background, and the page shows its findings.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) async fn show(State(console): Shared, session: Session, fields: Fields) -> Response {
@@ -85,7 +85,7 @@ pub(super) async fn start(State(console): Shared, Submitted(session, fields): Su
     let audit = async {
         let request = pb::AuditTransactionsRequest { filter: Some(list::filter(&console, &fields)?) };
         let results = console.api.audit(&session.caller, request).await?;
-        // Differences are shown only of one intent, which each caller may have used once.
+        // Differences are shown only when one intent id was asked for. Several callers may have used that id.
         let is_of_one = fields.has("intent");
         let tally = move |(count, mut differing): (u64, Vec<_>), response: pb::AuditTransactionsResponse| {
             differing.extend(response.result.filter(|result| is_of_one && !result.differences.is_empty()));

@@ -16,7 +16,7 @@ use super::session::Session;
 use super::{Shared, layout};
 use crate::describe;
 
-/// No browser runs these. Any other file is only ever saved.
+/// These cannot hold a script, so they are shown in the page. Any other file is only downloaded.
 const PICTURES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 pub(super) async fn show(State(console): Shared, session: Session, Path(id): Path<String>) -> Response {
@@ -59,7 +59,7 @@ fn content(evidence: &pb::GetEvidenceResponse) -> Markup {
     }
 }
 
-/// The pointers of the checks that failed. They are the resource's, which a payload's mostly match.
+/// The JSON pointers of the checks that failed. They point into the resource, and mostly fit the payload too.
 fn failed(one: &pb::Transaction) -> Vec<&str> {
     let checks =
         one.read_back_snapshot.iter().flat_map(|snapshot| &snapshot.checks).filter(|check| !check.passed);

@@ -101,7 +101,7 @@ pub(super) fn refused(
     typed: &Fields,
     content: Markup,
 ) -> Response {
-    // The form that held it may be gone.
+    // If the page no longer has the form, show the note, so that what was typed is not lost.
     let is_note_lost = typed.has("note") && !content.0.contains(r#"name="note""#);
     let problem = html! { p.problem role="alert" tabindex="-1" autofocus { (in_plain_words(status)) } };
     respond(
@@ -194,7 +194,7 @@ pub(super) fn table<const N: usize>(
     }
 }
 
-/// Other people's text.
+/// For text from callers or providers, which may be long or in any script.
 pub(super) fn text(text: &str) -> Markup {
     html! { span.text { (text) } }
 }

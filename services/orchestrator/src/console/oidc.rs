@@ -218,7 +218,7 @@ async fn verify(sign_in: &SignIn, issuer: &Discovery, token: &str) -> anyhow::Re
     validation.set_audience(&[&sign_in.client_id]);
     validation.set_issuer(&[&issuer.issuer]);
     validation.set_required_spec_claims(&["exp", "aud", "iss", "sub"]);
-    // A shared key that is published proves nothing.
+    // A symmetric key is no candidate: since it is published, anyone could have signed with it.
     let is_candidate = |key: &Jwk| {
         !matches!(key.algorithm, AlgorithmParameters::OctetKey(_))
             && (header.kid.is_none() || key.common.key_id == header.kid)
@@ -239,7 +239,7 @@ fn person_in(sign_in: &SignIn, claims: &Claims) -> anyhow::Result<Person> {
     let Some(name) = name else {
         bail!("the issuer gave no {:?}; see name_claim and scopes", sign_in.name_claim)
     };
-    // Anyone can type an address.
+    // An issuer may let people enter any address, so an unverified one must not give a role.
     let is_unverified =
         claims.get("email_verified").is_some_and(|verified| *verified != true && *verified != "true");
     ensure!(!(sign_in.name_claim == "email" && is_unverified), "the issuer has not verified {name}");

@@ -23,7 +23,7 @@ async fn content(console: &Console, session: &Session, fields: &Fields) -> Resul
     let paused = status.accounts.iter().find(|account| {
         account.provider == provider && account.target_account == name && account.pause_time.is_some()
     });
-    // A refused form keeps its meaning, whatever has happened meanwhile.
+    // After a refusal the button does what it did before, even if someone has paused or resumed meanwhile.
     let deed = Some(fields.get("deed"))
         .filter(|deed| ["Pause", "Resume"].contains(deed))
         .unwrap_or(if paused.is_some() { "Resume" } else { "Pause" });

@@ -80,7 +80,7 @@ impl Console {
             .to_string()
     }
 
-    /// Its claims are its expiry, and then a person if it is one's.
+    /// The cookie is `EXPIRY.SIGNATURE` for an operator's token, and `EXPIRY~PERSON.SIGNATURE` for a person.
     pub fn new_session(&self, key: &str, person: Option<&Person>) -> String {
         let person = person.map(|person| {
             format!("~{}", BASE64URL_NOPAD.encode(&serde_json::to_vec(person).unwrap_or_default()))

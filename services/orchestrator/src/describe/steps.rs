@@ -28,7 +28,7 @@ pub struct Step<'a> {
 /// `steps` has each after those that it waits for.
 pub fn graph(steps: &[Transaction]) -> Vec<Step<'_>> {
     let (mut drawn, mut places) = (Vec::<Step<'_>>::new(), HashMap::<&str, usize>::new());
-    // For each step: the places of the unfinished steps at the start of its waits.
+    // For each step, the steps that ultimately block it: those that are unfinished and wait for no other.
     let mut blockers: Vec<BTreeSet<usize>> = Vec::new();
     for (place, transaction) in steps.iter().enumerate() {
         let earlier: Vec<_> =

@@ -14,7 +14,7 @@ const AT_ONCE: usize = 64;
 
 pub async fn all(client: &Client, plan: &Plan, as_json: bool) -> anyhow::Result<Exit> {
     let mut steps = Vec::new();
-    // The latest go first, so that none is released by an earlier one that ends meanwhile.
+    // The last step is cancelled first, or an earlier one that ends meanwhile could release it.
     for group in plan.requests.rchunks(AT_ONCE) {
         let cancels = group.iter().rev().map(|request| cancel(client, &request.publish_intent_id));
         steps.extend(try_join_all(cancels).await?.into_iter().flatten());

@@ -61,8 +61,8 @@ async fn recorded(client: &Client, plan: &Plan) -> Result<Vec<Option<pb::Transac
         .await
 }
 
-/// Puts amendments in the place of the edited requests, and takes out those whose edits have ended. Gives the
-/// transactions of those, with their places.
+/// Replaces each edited request by its amendment. A request whose edit is already published is taken out of the
+/// plan; gives the transactions of those edits, each with its place.
 pub async fn reconcile(
     client: &Client,
     plan: &mut Plan,
@@ -138,7 +138,8 @@ async fn standing(
     let (fields, differences) = compare(before.as_ref(), &wanted)?;
     let intent_id = changes::numbered(&first.publish_intent_id, EDIT, all.len() + 1);
     let mut partial = amendment(request, intent_id.clone(), &Json::Object(fields), &hash);
-    // Only what has changed is sent, lest a field undo a later step's amendment. Some providers need the whole.
+    // Send only the fields that changed, since the others could undo a later step's amendment. If the profile
+    // refuses that, the provider needs the whole payload.
     if client.preview(std::slice::from_ref(&partial)).await.is_err() {
         partial = amendment(request, intent_id, &wanted, &hash);
     }

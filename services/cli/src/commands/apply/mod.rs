@@ -214,7 +214,8 @@ async fn has_ended(client: &Client, request: &pb::PublishRequest) -> bool {
     let digests = |files: &std::collections::BTreeMap<String, pb::File>| {
         files.values().map(|file| file.digest.clone()).collect::<Vec<_>>()
     };
-    // One that names other files is uploaded, so that the refusal says what differs.
+    // If the recorded intent has other files, upload ours anyway. The server then says that the files differ, and
+    // not that they are unknown.
     found.ok().flatten().is_some_and(|found| {
         found.phase() == pb::Phase::Final && digests(&found.files) == digests(&request.files)
     })

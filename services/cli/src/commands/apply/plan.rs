@@ -19,7 +19,8 @@ pub struct Plan {
     pub requests: Vec<pb::PublishRequest>,
     /// Where each file that they name is, by digest.
     pub paths: BTreeMap<String, PathBuf>,
-    /// By intent id: those that it would have if its step had, or had not, a list or a glob.
+    /// For each intent id, the ids that the same request would have if its step did, or did not, use a list or a
+    /// glob.
     pub other_ids: BTreeMap<String, BTreeSet<String>>,
     pub origin: Origin,
     /// What the file's own paths start from.

@@ -154,7 +154,8 @@ impl Inputs<'_> {
     }
 
     fn text(&mut self, text: &str, pointer: &str) -> Result<String, String> {
-        // A placeholder must differ from the same words that were escaped, which the text would also have.
+        // The text may also have the same reference escaped, which must not be filled in. A private-use character
+        // then tells the placeholder from it.
         let (mut written, mark) = (String::new(), if text.contains("$${") { "\u{e000}" } else { "" });
         for piece in pieces(text) {
             match piece {

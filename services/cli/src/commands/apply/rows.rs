@@ -208,7 +208,7 @@ fn request(cells: Cells, defaults: &Defaults, plan: &mut Plan) -> Result<pb::Pub
         return Err("the row has no `intent`: an id that stays with it when rows are added or sorted".into());
     }
     request.payload = whole.map(|payload| payload.canonical()).unwrap_or_default();
-    // The flags for rows that leave things out are not meant for it.
+    // A change takes its target from its subject, so --to, --operation and --param do not apply to it.
     if request.change.is_some() {
         request.params.retain(|name, _| seen.contains(&("params".into(), name.clone())));
         return Ok(pb::PublishRequest { operation: String::new(), ..request });

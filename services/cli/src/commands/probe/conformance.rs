@@ -8,7 +8,8 @@ use super::cutter::Cutter;
 use super::session::{Sample, Session};
 use super::trials::{Finding, finding, told};
 
-/// Of a long dialogue the last answers are lost, since the write comes at its end.
+/// If the adapter's dialogue has more answers than this, only the last ones are lost, since the write comes at its
+/// end.
 const MAX_LOSSES: usize = 12;
 /// The late one, the one that is only listened to, and a copy for each loss.
 pub const MOST_CREATED: usize = 2 + 2 * MAX_LOSSES;

@@ -190,7 +190,7 @@ impl Session {
                 &self.caller,
             )
             .await;
-        // The probe has just tried to make it, as a transaction in doubt has.
+        // A resource of the same name counts as ours, since the probe has just tried to create it.
         scan.ours.extend(scan.namesake.clone());
         self.caller.narrate(&|| match (&scan.ours[..], self.doubt_about(&scan)) {
             ([], None) => "lookup: nothing of ours is listed".into(),

@@ -187,7 +187,8 @@ async fn reads_back(question: &'static str, session: &Session, sample: &Sample, 
     )
 }
 
-/// Whichever end of the list is cut off, something that the probe made is there.
+/// Looks up everything that the probe has made, oldest and newest, so that paging which stops short at either end
+/// shows.
 async fn finds_everything(session: &Session, fill: u16) -> anyhow::Result<Finding> {
     for _ in 0..fill {
         session.create(&session.fresh("filler")?).await;
