@@ -14,12 +14,13 @@ const BETWEEN_TRIES_FOR_CAPACITY: Duration = Duration::from_millis(20);
 
 pub struct AuditReport {
     pub audited: Audited,
-    /// Those that failed. They quote the payload.
+    /// The checks that failed. They quote the payload.
     pub differences: Vec<Check>,
 }
 
 impl Engine {
-    /// For a published create. A list that was read since `began` will do. Says why, if it is not audited now.
+    /// Audits a published create. A list of the provider's that was read since `began` is used again. The inner
+    /// error says why it was skipped.
     pub async fn audit(
         &self,
         record: &Record,
@@ -64,6 +65,7 @@ impl Engine {
                 (result, if let Some(Observation::LookedUp(scan)) = looked { Some(scan) } else { None })
             }
         };
+        // A change that began during the read may have altered what it showed.
         if self.store.line(&intent.scope, &intent.intent_id).await?.len() != line.len() {
             return Ok(Err(BEING_CHANGED));
         }
@@ -94,7 +96,8 @@ impl Engine {
         }
     }
 
-    /// What is read as another account would seem changed, or gone.
+    /// Builds the read, after checking that the account and its secret are still those that published the resource.
+    /// Read as another account, it would wrongly seem changed or gone.
     async fn prepare_visit(
         &self,
         record: &Record,

@@ -61,7 +61,7 @@ impl Engine {
         let found = self.store.find_many(scope, &Vec::from_iter(named)).await?;
         let givers: BTreeSet<_> =
             intents().flat_map(|intent| &intent.inputs).map(|input| &input.intent_id).collect();
-        // Their accounts say which outputs they have.
+        // Load the accounts of the intents that give inputs: `check_prerequisites` asks them which outputs exist.
         let giving = found
             .iter()
             .map(|record| &record.head.intent)
@@ -137,13 +137,13 @@ impl Engine {
             let mut answers = BTreeMap::new();
             for (place, head) in members.iter().map(Checked::head).enumerate() {
                 let first = recorded.get(&head.intent.intent_id);
-                // A request that is both different and invalid is told the latter.
+                // A repeat that differs and is also invalid is refused as invalid, by `admissions` below.
                 let is_sound = |first: &&Record| {
                     members[place].admission().is_ok()
                         || first.head.intent.differences(&head.intent).is_empty()
                 };
                 if let Some(first) = first.filter(is_sound) {
-                    // A lone repeat is answered with its snapshot's body.
+                    // `find_many` leaves out the snapshot's body, which the answer to a single Publish has to have.
                     let whole = if members.len() == 1 { self.store.load(first.id).await? } else { None };
                     let repeated = self.repeat(whole.unwrap_or_else(|| first.clone()), head).await;
                     answers.insert(

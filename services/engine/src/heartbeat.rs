@@ -65,8 +65,8 @@ impl Engine {
 
     async fn beat_and_tidy(self: &Arc<Self>, strays: &mut Vec<TxId>) -> Result<(), Unavailable> {
         let pulse = self.refresh().await?;
-        // A claim whose answer was lost leaves work leased to us with no driver. One that is merely
-        // on its way has a driver by the next beat.
+        // If the answer to a claim was lost, work is leased to us that no driver runs. Release what has had no
+        // driver for two beats in a row; after only one, its driver may just be starting.
         let mut undriven = pulse.leased;
         undriven.retain(|id| !self.driven.lock().contains(id));
         strays.retain(|id| undriven.contains(id));
@@ -74,7 +74,8 @@ impl Engine {
         if !lost.is_empty() {
             self.store.release(self.replica, &lost).await?;
         }
-        // However many accounts have work that has expired, the next beat comes in time.
+        // Stop after one interval, so that much expired work cannot delay the heartbeat. The next beat goes on with
+        // it.
         let until = self.now() + self.beat_interval();
         for queue in pulse.queues.iter().filter(|queue| queue.next_expiry <= pulse.now) {
             if self.now() > until {

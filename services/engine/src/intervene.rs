@@ -1,4 +1,5 @@
-//! What people do to a transaction, whichever replica is working on it.
+//! Changes to a transaction that come from outside its driver, such as a cancel, whichever replica is working on
+//! it.
 
 use std::sync::Arc;
 

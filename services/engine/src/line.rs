@@ -17,7 +17,7 @@ fn by_intent_id(records: &[Record]) -> BTreeMap<&str, &Record> {
 }
 
 impl Engine {
-    /// For a change that has been released. `None` if the line was too busy to be joined.
+    /// Whether a released change's turn has come. `None` if other writes kept it from joining the line.
     pub(crate) async fn turn_of(
         &self,
         record: &Record,
@@ -35,7 +35,7 @@ impl Engine {
         Ok(Some(turn(inputs, &subject.transaction, earlier)))
     }
 
-    /// Gives those ahead of it.
+    /// Puts the change into its subject's line, unless it is there. Gives the intent ids of those ahead of it.
     async fn join_line(&self, record: &Record, subject: &Record) -> Result<Option<Vec<String>>, Unavailable> {
         let (own, name) = (&record.head.intent, &subject.head.intent.intent_id);
         for _ in 0..MAX_CONFLICTS {
@@ -104,7 +104,8 @@ impl Engine {
         Ok(line.iter().map(|intent_id| found.get(&**intent_id).map(|record| Record::clone(record))).collect())
     }
 
-    /// Does what the end of a change calls for, and gives the one whose turn may have come.
+    /// After a verified withdrawal, frees the resource's id for another create. Gives the first unfinished change
+    /// of the line, whose turn may have come.
     pub(crate) async fn after_change(&self, ended: &Record) -> Result<Option<Record>, Unavailable> {
         let intent = &ended.head.intent;
         let Some(change) = &intent.change else { return Ok(None) };

@@ -46,7 +46,7 @@ pub struct Account {
     pub stored: Option<Arc<Stored>>,
 }
 
-/// Which of an account's operations need a second person's leave.
+/// Which of an account's operations need a second person's approval.
 #[derive(Clone, Debug, Default)]
 pub struct Approval {
     pub is_for_all: bool,
@@ -65,7 +65,8 @@ pub struct Stored {
     pub owner: String,
     /// Empty for the provider's own. Its intents are bound to this too.
     pub base_url: String,
-    /// Another for each new secret. An attempt is recorded only while the ledger has this one.
+    /// It changes with each new secret. An attempt is recorded only while the ledger has the edition that it was
+    /// built with.
     pub edition: i64,
     pub needs_credential: AtomicBool,
 }
@@ -94,7 +95,7 @@ pub trait Vault: Send + Sync {
         known: Option<Arc<Account>>,
     ) -> Result<Option<Arc<Account>>, Unavailable>;
 
-    /// Why the provider refuses this edition's secret, or `None` now that it has taken it.
+    /// Records why the provider refuses the account's secret, or with `None` that it has taken it after all.
     async fn set_refusal(&self, account: &Account, refusal: Option<&str>) -> Result<(), Unavailable>;
 
     /// The tokens that descend from this secret.
@@ -218,7 +219,8 @@ impl Engine {
             if let Some(later) = earlier.filter(|loaded| loaded.number > number) {
                 return Ok(later.account.clone());
             }
-            // Of two that were built side by side the first stays, so that there is one cache of its token.
+            // If two loads of one edition ran at once, keep the first, so that the account has only one cache of
+            // its token.
             let same = earlier
                 .and_then(of_this_setup)
                 .filter(|first| found.as_ref().is_some_and(|found| found.edition() == first.edition()));
@@ -238,7 +240,8 @@ impl Engine {
 
     /// Work under way finishes its request, and then goes on under the new setup.
     pub async fn reconfigure(self: &Arc<Self>, setup: Setup) {
-        // The others hear first, or they would hold what this replica accepts as work that nobody knows.
+        // Announce the new accounts before using them. Another replica would otherwise hold their work, as of an
+        // account that no replica knows.
         *self.announced.lock() = setup.repertoire.clone();
         let _ = self.refresh().await;
         *self.accounts.setup.write() = setup.into();

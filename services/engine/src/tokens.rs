@@ -1,7 +1,8 @@
 //! Carries out the rules of [`Grant`]: one replica refreshes, under a claim, and the others wait for its result.
 //!
-//! No clock is trusted with a claim. Its holder presents the token only within `timeout` of asking for the claim,
-//! and another takes it over only after having itself seen it stand for `timeout` and `grace`.
+//! A claim does not rely on the replicas' clocks agreeing. Its holder presents the token only within `timeout` of
+//! asking for the claim. Another replica takes it over only after having itself seen it stand for `timeout` plus
+//! `grace`.
 
 use std::sync::Arc;
 
@@ -18,10 +19,10 @@ const BETWEEN_LOOKS: Backoff = Backoff { first: Span::millis(10), longest: Span:
 /// One grant's place in the ledger. A call that fails may still have taken effect.
 #[async_trait]
 pub trait GrantStore: Send + Sync {
-    /// With its version, which is 0 for one that was never stored. It is `None` if no key opens it.
+    /// The grant's version, which is 0 if it was never stored, and the grant, which is `None` if no key opens it.
     async fn load(&self) -> Result<(i64, Option<Grant>), Unavailable>;
 
-    /// Whether it was still at `version`.
+    /// Stores the grant only if the stored one is still at `version`, and says whether it did.
     async fn replace(&self, version: i64, grant: &Grant) -> Result<bool, Unavailable>;
 }
 
@@ -39,7 +40,7 @@ pub struct TokenErrand {
     pub timeout: Span,
     /// How long a claim's holder gets, after that, to store the answer.
     pub grace: Span,
-    /// After which no refresh begins.
+    /// Once this is cancelled, no refresh begins.
     pub draining: CancellationToken,
 }
 
@@ -86,7 +87,8 @@ impl TokenErrand {
         let presented = grant.refresh_token(&self.secret);
         let answer = match self.store.replace(version, &grant.claimed(self.claim)).await {
             Ok(false) => return None,
-            // With most of its time gone, a request would only risk the grant.
+            // Send only if half the timeout is left. A request that times out may spend the refresh token and lose
+            // its successor.
             Ok(true) if deadline.saturating_duration_since(Instant::now()) > (self.timeout / 2).to_std() => {
                 self.refresher.refresh(presented, deadline.into_std()).await
             }
@@ -113,7 +115,7 @@ impl TokenErrand {
         Some(Err(no_token))
     }
 
-    /// Makes the answer durable, however long that takes: it may hold the only copy of the successor.
+    /// Stores the answer, however long that takes: it may hold the only copy of the new refresh token.
     async fn keep(&self, before: &Grant, sent_at: Time, answer: &Refreshed) -> Grant {
         let (presented, mut tries) = (before.refresh_token(&self.secret), 0);
         loop {

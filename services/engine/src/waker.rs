@@ -29,7 +29,7 @@ const AT_ONCE: usize = 64;
 /// Before another try at a transaction that was busy.
 const RETRY_PAUSE: Span = Span::millis(10);
 
-/// No later than the earliest wake time that this replica has heard of.
+/// When the waker next looks at the ledger: at the earliest wake time that this replica has heard of.
 pub(crate) struct Alarm {
     time: AtomicI64,
     moved: Notify,
@@ -125,7 +125,7 @@ impl Engine {
         Ok(if has_more || done.len() < pages.len() { Time::EPOCH } else { due.next.unwrap_or(Time::NEVER) })
     }
 
-    /// False if it was too busy to be woken just now.
+    /// False if other writes got in its way, so that it has to be tried again.
     async fn wake(self: Arc<Self>, read: SharedRead, record: Record) -> Result<bool, Unavailable> {
         if !record.transaction.is_waiting() || record.transaction.awaits_approval() {
             return match self
@@ -180,8 +180,8 @@ impl Engine {
         Ok(true)
     }
 
-    /// An intent's prerequisites, by a read in which each unfinished one is marked as awaited. `None` if they were
-    /// too busy for that.
+    /// Marks each unfinished prerequisite as awaited, and gives them all from a read that shows those marks. `None`
+    /// if other writes kept getting in the way.
     async fn awaited_by(&self, intent: &Intent) -> Result<Option<Vec<Record>>, Unavailable> {
         for _ in 0..MAX_CONFLICTS {
             let found = self.store.find_many(&intent.scope, &Vec::from_iter(intent.prerequisites())).await?;
