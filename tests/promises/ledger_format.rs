@@ -10,6 +10,7 @@ use pubtx_mock::{Fault, KEYED_PROFILE, Script};
 use pubtx_proto::resolve_transaction_request::Action;
 use pubtx_proto::{self as pb, State};
 
+use super::ledger_features;
 use crate::end_to_end::changes::{amendment, withdrawal};
 use crate::end_to_end::uploads::image;
 use crate::support::{
@@ -42,13 +43,14 @@ async fn with_files_and_accounts() -> Site {
     let mut site = Site::with_media().await;
     site.write("sealing.key", data_encoding::BASE64.encode(&[1; 32]));
     site.set(
-        "secrets.keys = [{ file = 'sealing.key' }]\ncallers.newsroom.manages = ['paused', 'refreshing']",
+        "secrets.keys = [{ file = 'sealing.key' }]\ncallers.newsroom.manages = ['paused', 'refreshing', 'sparse']",
     );
     site.add_mock("refreshing", KEYED_PROFILE);
     // The mock has no such route, so a refresh fails.
     site.set("providers.refreshing.oauth_client = { id = 'app', token_url = '/token' }");
     site.add_mock("guarded", KEYED_PROFILE);
     site.set("providers.guarded.approval = true");
+    ledger_features::add_providers(&mut site);
     site
 }
 
@@ -173,7 +175,14 @@ async fn format_4_opens_whole_with_its_stored_accounts_and_tokens() {
 
 #[tokio::test]
 async fn format_5_opens_whole_with_its_changes_findings_and_approvals() {
-    let (site, server) = opens_whole(holding(5).await).await;
+    let mut site = holding(5).await;
+    let receiver = ledger_features::add_webhook(&mut site, 200).await;
+    let ledger = Ledger::open(&site.database.location, Span::millis(30_000)).await.unwrap();
+    assert_eq!(ledger.line("newsroom", "withdrawn").await.unwrap(), ["no withdrawn", "too late"]);
+    ledger.close().await;
+    drop(ledger);
+    let (site, server) = opens_whole(site).await;
+    ledger_features::assert_kept(&site, &server, &receiver).await;
     let found = server.publish_batch(&after_the_publish()).await;
     assert_eq!([found[0].state(), found[1].state()], [State::Verified; 2]);
     let reasons: Vec<_> = found[2..].iter().map(pb::Transaction::reason).collect();
@@ -252,6 +261,7 @@ async fn write_fixture() {
     let granted = wiremock::ResponseTemplate::new(200).set_body_json(granted);
     wiremock::Mock::given(wiremock::matchers::any()).respond_with(granted).mount(&tokens).await;
     site.set(&format!("providers.refreshing.oauth_client.token_url = '{}'", tokens.uri()));
+    let _receiver = ledger_features::add_webhook(&mut site, 503).await;
     assert!(!project(&fixture(&site, FORMAT)).exists(), "a released fixture never changes");
     let server = site.start().await;
     server.pubtx(&["pause", "paused", "--note", "for the fixture"]).await.ends(0);
@@ -297,9 +307,11 @@ async fn write_fixture() {
     server.resolve(&server.publish(cut).await.publish_transaction_id, Action::Accept, "").await.unwrap();
     site.provider.edit("subject", &site.provider.posts_on("subject")[0].id.to_string(), "text", "edited");
     server.pubtx(&["audit", "--provider", "media"]).await.ends(4);
+    ledger_features::write(&site, &server).await;
     drop(server);
-    // Its lease would have run out long before any later release opens the ledger.
+    // Its leases would have run out long before any later release opens the ledger.
     site.database.execute("UPDATE replicas SET expires_at = 0").await;
+    site.database.execute("UPDATE chores SET expires_at = 0").await;
     let mut dump =
         std::process::Command::new(if site.database.is_postgres() { "pg_dump" } else { "sqlite3" });
     match site.database.name {

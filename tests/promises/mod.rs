@@ -2,5 +2,6 @@
 
 mod docs;
 mod interface;
+mod ledger_features;
 mod ledger_format;
 mod upgrade;
