@@ -18,7 +18,8 @@ impl MigratorTrait for Migrator {
             Box::new(m0002_compact::Migration),
             Box::new(m0003_publications::Migration),
             Box::new(m0004_accounts::Migration),
-            Box::new(m0005_changes::Migration), Box::new(m0006_packed_snapshots::Migration),
+            Box::new(m0005_changes::Migration),
+            Box::new(m0006_packed_snapshots::Migration),
         ]
     }
 }

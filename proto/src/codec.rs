@@ -13,6 +13,11 @@ use tonic_prost::{ProstDecoder, ProstEncoder};
 /// Each message's name, with the number and the type's name of each of its fields.
 const FIELDS: &[(&str, &[(u32, &str)])] = include!(concat!(env!("OUT_DIR"), "/fields.rs"));
 
+/// Room for a usual message, where tonic's own takes 8 KiB for each. A stream is still sent 32 KiB at a time.
+fn buffers() -> BufferSettings {
+    BufferSettings::new(3 << 10, 32 << 10)
+}
+
 pub(crate) struct StrictCodec<T, U>(PhantomData<(T, U)>);
 
 impl<T, U> Default for StrictCodec<T, U> {
@@ -28,11 +33,11 @@ impl<T: Message + Send + 'static, U: Message + Name + Default + Send + 'static> 
     type Decoder = StrictDecoder<U>;
 
     fn encoder(&mut self) -> Self::Encoder {
-        ProstEncoder::new(BufferSettings::default())
+        ProstEncoder::new(buffers())
     }
 
     fn decoder(&mut self) -> Self::Decoder {
-        StrictDecoder(ProstDecoder::new(BufferSettings::default()))
+        StrictDecoder(ProstDecoder::new(buffers()))
     }
 }
 

@@ -1,5 +1,7 @@
 //! JSON that keeps every digit of a number, and its canonical text.
 
+use std::borrow::Cow;
+
 use litemap::LiteMap;
 use serde::ser::{Error as _, Serialize, Serializer};
 use serde_json::value::RawValue;
@@ -52,7 +54,7 @@ impl Json {
     /// The value at an RFC 6901 pointer.
     pub fn at(&self, pointer: &str) -> Option<&Self> {
         tokens(pointer).try_fold(self, |value, token| match value {
-            Self::Object(members) => members.get(&token),
+            Self::Object(members) => members.get(&*token),
             Self::Array(items) => items.get(token.parse::<usize>().ok()?),
             _ => None,
         })
@@ -66,7 +68,7 @@ impl Json {
                 *value = Self::Object(LiteMap::new());
             }
             match value {
-                Self::Object(members) => Some(members.entry(token).or_insert(Self::Null)),
+                Self::Object(members) => Some(members.entry(token.into_owned()).or_insert(Self::Null)),
                 Self::Array(items) => items.get_mut(token.parse::<usize>().ok()?),
                 _ => None,
             }
@@ -105,8 +107,11 @@ impl Json {
     }
 }
 
-fn tokens(pointer: &str) -> impl Iterator<Item = String> {
-    pointer.split('/').skip(1).map(|token| token.replace("~1", "/").replace("~0", "~"))
+fn tokens(pointer: &str) -> impl Iterator<Item = Cow<'_, str>> {
+    let tokens = pointer.split('/').skip(1);
+    tokens.map(|token| {
+        if token.contains('~') { token.replace("~1", "/").replace("~0", "~").into() } else { token.into() }
+    })
 }
 
 impl Serialize for Json {

@@ -87,7 +87,7 @@ impl Requester {
         let mut whole = reply.response.json.take().unwrap_or(Json::Null);
         for (endpoint, into) in &read_back.then {
             let read = whole.at(&read_back.root).unwrap_or(&Json::Null);
-            let more = self.read(self.request(endpoint, &Values { read, ..values })?, call).await?;
+            let more = Box::pin(self.read(self.request(endpoint, &Values { read, ..values })?, call)).await?;
             if !more.response.is_whole() || more.response.json.is_none() {
                 return Err(more.miss("it holds no resource"));
             }
@@ -107,9 +107,12 @@ impl Requester {
         let (resource, sent) = (whole.at(&read_back.root).unwrap_or(&Json::Null), sent());
         let mut checks = self.checks(read_back, resource, &Values { payload: &sent, ..values }, scrubber)?;
         // Another resource's file is not worth a download.
-        if checks.iter().all(|check| check.passed || check.kind == CheckKind::Content) {
+        if !read_back.files.is_empty()
+            && checks.iter().all(|check| check.passed || check.kind == CheckKind::Content)
+        {
             checks.extend(
-                self.check_files(read_back, &Values { read: resource, ..values }, scrubber, call).await?,
+                Box::pin(self.check_files(read_back, &Values { read: resource, ..values }, scrubber, call))
+                    .await?,
             );
         }
         for Check { subject, expected, observed, passed, .. } in &checks {
@@ -246,7 +249,7 @@ impl Checks<'_> {
 
     fn add(&mut self, kind: CheckKind, subject: &str, expected: &str, observed: Option<&str>, passed: bool) {
         let (expected, observed) =
-            (self.scrubber.clean(expected), self.scrubber.clean(observed.unwrap_or("(missing)")));
+            (self.scrubber.cleaned(expected), self.scrubber.cleaned(observed.unwrap_or("(missing)")));
         // A long value is shown around the place where the two part.
         let shared = if passed {
             0
@@ -256,14 +259,14 @@ impl Checks<'_> {
         let size =
             if passed && kind == CheckKind::Content { PASSED_EXCERPT_BYTES } else { FAILED_EXCERPT_BYTES };
         let [expected, observed] =
-            [expected, observed].map(|text| excerpt(text, shared.saturating_sub(size / 2), size));
+            [expected, observed].map(|text| excerpt(&text, shared.saturating_sub(size / 2), size));
         self.done.push(Check { kind, subject: subject.to_owned(), expected, observed, passed });
     }
 }
 
-fn excerpt(text: String, start: usize, size: usize) -> String {
+fn excerpt(text: &str, start: usize, size: usize) -> String {
     if text.len() <= size {
-        return text;
+        return text.to_owned();
     }
     let rest = &text[text.floor_char_boundary(start)..];
     let dots = |is_cut| if is_cut { "…" } else { "" };

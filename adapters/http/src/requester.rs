@@ -97,7 +97,7 @@ impl Requester {
                 .map_err(|problem| NoToken::Refused(format!("the account {problem}")));
         }
         let grant = Grant { provider, secret: &self.secret, credential: &self.credential };
-        let bearer = self.account.token.bearer(grant, deadline, call).await;
+        let bearer = Box::pin(self.account.token.bearer(grant, deadline, call)).await;
         if let Err(NoToken::Revoked(detail)) = &bearer {
             call.secret_refused(detail).await;
         }

@@ -1,5 +1,7 @@
 //! Takes secrets out of what a provider says.
 
+use std::borrow::Cow;
+
 use percent_encoding::utf8_percent_encode;
 use pubtx_contract::Json;
 use secrecy::{ExposeSecret, SecretString};
@@ -42,18 +44,19 @@ impl Scrubber {
     }
 
     pub fn clean(&self, text: &str) -> String {
-        self.0.iter().fold(text.to_owned(), |text, secret| {
-            if text.contains(secret.expose_secret()) {
-                text.replace(secret.expose_secret(), MASK)
-            } else {
-                text
-            }
+        self.cleaned(text).into_owned()
+    }
+
+    pub fn cleaned<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.0.iter().map(SecretString::expose_secret).fold(text.into(), |text, secret| {
+            if text.contains(secret) { text.replace(secret, MASK).into() } else { text }
         })
     }
 
     /// JSON and XML can spell any character as an escape, which only the parsed form undoes.
     pub fn clean_body(&self, text: &str, parsed: Option<&Json>) -> String {
-        let canonical = parsed.filter(|_| text.contains(['\\', '&'])).map(Json::canonical);
+        let canonical =
+            parsed.filter(|_| memchr::memchr2(b'\\', b'&', text.as_bytes()).is_some()).map(Json::canonical);
         self.clean(canonical.as_deref().filter(|canonical| self.finds(canonical)).unwrap_or(text))
     }
 }

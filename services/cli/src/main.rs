@@ -71,13 +71,24 @@ fn run(command: Command) -> anyhow::Result<Exit> {
     // Every request in flight is a socket, and the usual soft limit is 1,024.
     let _ = rlimit::increase_nofile_limit(65_536);
     let mut runtime = match command {
-        Command::Serve(_) | Command::Apply(_) => tokio::runtime::Builder::new_multi_thread(),
+        Command::Serve(_) | Command::Apply(_) => serving_runtime(),
         _ => tokio::runtime::Builder::new_current_thread(),
     };
     let runtime = runtime.enable_all().build()?;
     let outcome = runtime.block_on(command.run());
     runtime.shutdown_background();
     outcome
+}
+
+/// One core is left to the ledger's commits and to large payloads, which have threads of their own. Workers that
+/// compete with those spend their time on handing tasks to each other.
+fn serving_runtime() -> tokio::runtime::Builder {
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    if std::env::var_os("TOKIO_WORKER_THREADS").is_none() {
+        runtime
+            .worker_threads(std::thread::available_parallelism().map_or(1, |cores| cores.get().max(2) - 1));
+    }
+    runtime
 }
 
 /// A server's refusal is its reason and message; anything else is its chain of causes.

@@ -7,8 +7,8 @@ use pubtx_machine::{Decision, Event, Observation, Refusal, Situation, decide};
 use tokio::time::Instant;
 
 use crate::{
-    Account, Earlier, Engine, Head, LaneId, Place, Policy, Record, SHORT_PAYLOAD_BYTES, Snapshot, TxId, Unavailable, Write,
-    WriteError,
+    Account, Earlier, Engine, Head, LaneId, Place, Policy, Record, SHORT_PAYLOAD_BYTES, Snapshot, TxId,
+    Unavailable, Write, WriteError,
 };
 
 /// An intent's request, with the account as it was when that was built.
@@ -209,8 +209,13 @@ impl Engine {
     }
 
     /// Makes two decisions in a row the record's next version.
-    pub(crate) async fn commit_as_one(self: &Arc<Self>, first: &Write, second: Write) -> Result<(), WriteError> {
-        let record = Arc::new(Record { version: first.record.version, ..Arc::unwrap_or_clone(second.record) });
+    pub(crate) async fn commit_as_one(
+        self: &Arc<Self>,
+        first: &Write,
+        second: Write,
+    ) -> Result<(), WriteError> {
+        let record =
+            Arc::new(Record { version: first.record.version, ..Arc::unwrap_or_clone(second.record) });
         let (events, began) = ([&*first.events, &*second.events].concat().into(), Instant::now());
         let both = Write { record: record.clone(), previous: first.previous, events, ..second };
         self.store.commit(both).await.inspect_err(|error| self.write_failed(error))?;

@@ -71,7 +71,8 @@ impl Driver {
     /// Carries out a command whose decision is durable.
     pub async fn follow(mut self, command: Option<Command>) {
         if let Some(observation) = self.perform(&self.record.clone(), command.as_ref()).await {
-            self.run(observation).await;
+            // Boxed, so that a send in flight does not hold the room for what comes after it.
+            Box::pin(self.run(observation)).await;
         }
     }
 

@@ -42,9 +42,9 @@ pub use observer::Observer;
 pub use record::{Head, Place, Record, ReplicaId, Snapshot, TraceLink, TxId};
 pub use registry::{ALL_STORED, Account, Approval, LaneId, Permissions, Policy, Setup, Stored, Vault};
 pub use repertoire::{Known, Repertoire};
-pub use store::{SHORT_PAYLOAD_BYTES, 
+pub use store::{
     Claim, ClaimKind, Claimed, Dependents, Due, Files, Heartbeat, Member, PauseSpan, Pauses, Pulse, Queue,
-    Store, Unavailable, Write, WriteError,
+    SHORT_PAYLOAD_BYTES, Store, Unavailable, Write, WriteError,
 };
 pub use subject::Earlier;
 pub use submit::{Checked, Submission, SubmitError, Submitted};

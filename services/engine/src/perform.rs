@@ -32,7 +32,8 @@ impl Engine {
         };
         let run =
             move |meter| Performer { engine: self, record, account, prepared, meter }.run(command).boxed();
-        let (outbound, began) = (Outbound { traffic, meter: Meter::default(), run: Box::new(run) }, Instant::now());
+        let (outbound, began) =
+            (Outbound { traffic, meter: Meter::default(), run: Box::new(run) }, Instant::now());
         let reply = permit.stack.call(outbound).await;
         if matches!(command, Command::ReadBack { .. }) {
             permit.note_read_back(began.elapsed());

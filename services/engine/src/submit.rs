@@ -122,8 +122,7 @@ impl Engine {
             Ok(admission) if admission.head.intent.prerequisites().is_empty() => admission,
             // It has to be held against the ledger first. A repeat stays safe even if the config has changed under it.
             other => {
-                let mut answers = self
-                    .submit_all(vec![Checked(other)], allowance)
+                let mut answers = Box::pin(self.submit_all(vec![Checked(other)], allowance))
                     .await
                     .map_err(|refusal| refusal.error)?;
                 return answers.pop().ok_or(SubmitError::Draining);
@@ -168,7 +167,7 @@ impl Engine {
                     drop((admission, allowance));
                     let _ = reply.send(Ok(Submitted { watch, repeated: false }));
                     if let Some(driver) = driver {
-                        driver.follow(command).await;
+                        Box::pin(driver.follow(command)).await;
                     }
                     return;
                 }
@@ -176,14 +175,14 @@ impl Engine {
                     let _ = reply.send(Err(error.into()));
                     // It may be recorded all the same, with an attempt that only we know is unsent.
                     if let Some((driver, token)) = driver.zip(token) {
-                        driver.recover(Observation::Turn { token }).await;
+                        Box::pin(driver.recover(Observation::Turn { token })).await;
                     }
                     return;
                 }
                 Err(WriteError::Conflict | WriteError::ResourceTaken) => drop((driver, watch)),
             }
             let answer = match self.store.find(&head.intent.scope, &head.intent.intent_id).await {
-                Ok(Some(first)) => self.repeat(first, head).await,
+                Ok(Some(first)) => Box::pin(self.repeat(first, head)).await,
                 // Its id was taken, or its account has a new secret.
                 Ok(None) => match self.load_account(&LaneId::of(&head.intent)).await {
                     Ok(_) => continue,

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use pubtx_engine::Unavailable;
 use sea_orm::{
-    DbBackend, DbErr, EntityTrait, FromQueryResult, QueryResult, QueryTrait, Select, StatementBuilder,
-    TryGetableMany, Value,
+    DbBackend, EntityTrait, FromQueryResult, QueryResult, QueryTrait, Select, StatementBuilder,
+    TryGetableMany,
 };
 
 use crate::connection::Connection;
@@ -23,17 +23,13 @@ impl Database {
         Self { connection: Arc::new(connection), dialect }
     }
 
-    /// For the statement that is written by hand.
-    pub async fn execute_sql(&self, sql: String, values: Vec<Value>) -> Result<Vec<QueryResult>, DbErr> {
-        self.connection.query(sql, values).await
-    }
-
     pub async fn raw_rows(&self, query: &impl StatementBuilder) -> Result<Vec<QueryResult>, Unavailable> {
         let statement = query.build(match self.dialect {
             Dialect::Sqlite => &DbBackend::Sqlite,
             Dialect::Postgres => &DbBackend::Postgres,
         });
-        self.execute_sql(statement.sql, statement.values.map(|values| values.0).unwrap_or_default())
+        self.connection
+            .query(statement.sql, statement.values.map(|values| values.0).unwrap_or_default())
             .await
             .map_err(unavailable)
     }

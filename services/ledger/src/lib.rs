@@ -1,7 +1,7 @@
 //! The ledger, on SQLite or PostgreSQL through sea-orm.
 //!
 //! `entities` describes the tables and `queries` names every query. What differs between the databases is in
-//! `sqlite` and `postgres`: how to connect, and the one statement that commits a batch of decisions.
+//! `sqlite` and `postgres`: how to connect, and how to commit a group of decisions.
 
 mod account_ids;
 mod accounts;
@@ -57,7 +57,7 @@ pub use crate::newer::TakenIn;
 pub use crate::pauses::OpenPause;
 use crate::queries::Dialect;
 pub use crate::report::{HistoryEntry, MinuteCount, Outcome, OutcomePage, Tally};
-use crate::writer::Writer;
+use crate::writer::{Committer, Writer};
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -101,7 +101,7 @@ pub struct Ledger {
 
 /// What each kind of database opens.
 struct Connections {
-    writer: Database,
+    committer: Box<dyn Committer>,
     control: Database,
     reader: Database,
     lock: Option<std::fs::File>,
@@ -110,7 +110,7 @@ struct Connections {
 impl Ledger {
     /// Creates or migrates the ledger. No statement outlasts `lease`.
     pub async fn open(location: &Location, lease: Span) -> Result<Self, OpenError> {
-        let Connections { writer, control, reader, lock } = match &location.0 {
+        let Connections { committer, control, reader, lock } = match &location.0 {
             Backend::Sqlite(path) => sqlite::open(path).await?,
             Backend::Postgres(url) => postgres::open(url, lease).await?,
         };
@@ -118,7 +118,7 @@ impl Ledger {
         Ok(Self {
             control,
             reader,
-            writer: Writer::start(writer, commits.clone()),
+            writer: Writer::start(committer, commits.clone()),
             commits,
             first_account_ids: RwLock::default(),
             repertoires: RwLock::default(),

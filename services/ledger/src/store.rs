@@ -18,7 +18,7 @@ use crate::write_row::WriteRow;
 #[async_trait]
 impl Store for Ledger {
     async fn commit(&self, write: Write) -> Result<(), WriteError> {
-        self.writer.commit(vec![WriteRow::of(write, false)]).await
+        self.writer.commit([WriteRow::of(write, false)].into()).await
     }
 
     async fn commit_all(&self, writes: Vec<Write>) -> Result<(), WriteError> {

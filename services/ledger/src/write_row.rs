@@ -1,115 +1,109 @@
-//! One write, as the commit statements take it. Zero and what is empty stand for "none".
+//! One write, as the columns that it sets.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use pubtx_contract::{ChangeKind, fingerprint};
+use pubtx_contract::{ChangeKind, Time, fingerprint};
 use pubtx_engine::{Head, Place, Write};
 use pubtx_machine::Phase;
 
 use crate::encoding::{encode_events, encode_head, encode_snapshot, pack_body};
 use crate::format::features_of;
 
-pub(crate) const NUMBER_COLUMNS: [&str; 16] = [
-    "id",
-    "version",
-    "state",
-    "reason",
-    "updated_at",
-    "replica",
-    "due_at",
-    "expires_at",
-    "address",
-    "old_state",
-    "old_reason",
-    "is_outcome",
-    "features",
-    "wake_at",
-    "is_in_batch",
-    "account_edition",
-];
-pub(crate) const TEXT_COLUMNS: [&str; 8] = [
-    "scope",
-    "provider",
-    "account",
-    "resource_id",
-    "intent_id",
-    "trace_id",
-    "payload",
-    "labels",
-    
-];
-pub(crate) const BYTE_COLUMNS: [&str; 5] = ["progress", "events", "head", "snapshot", "snapshot_body"];
-
 pub(crate) struct WriteRow {
-    pub numbers: [i64; NUMBER_COLUMNS.len()],
-    pub texts: [String; TEXT_COLUMNS.len()],
-    pub bytes: [Vec<u8>; BYTE_COLUMNS.len()],
+    pub id: i64,
+    pub version: i64,
+    pub head: Arc<Head>,
+    pub state: i64,
+    pub reason: i64,
+    /// The state and reason that it leaves.
+    pub previous: Option<(i64, i64)>,
+    pub updated_at: i64,
+    pub replica: Option<i64>,
+    pub due_at: Option<i64>,
+    pub expires_at: Option<i64>,
+    pub wake_at: Option<i64>,
+    pub resource_id: Option<String>,
+    pub address: Option<i64>,
+    pub features: i64,
+    pub progress: Vec<u8>,
+    pub events: Option<Vec<u8>>,
+    pub is_outcome: bool,
+    /// It fails its whole commit where another would only be refused.
+    pub is_in_batch: bool,
+    pub account_edition: Option<i64>,
+    /// In version 1.
+    pub intent: Option<IntentRow>,
+    pub snapshot: Option<SnapshotRow>,
+}
+
+pub(crate) struct IntentRow {
+    pub head: Vec<u8>,
+    pub payload: Option<String>,
+    pub labels: BTreeSet<i64>,
+}
+
+pub(crate) struct SnapshotRow {
+    pub head: Vec<u8>,
+    pub body: Vec<u8>,
 }
 
 impl WriteRow {
-    pub fn id(&self) -> i64 {
-        self.numbers[0]
-    }
-
-    pub fn size(&self) -> usize {
-        self.texts.iter().map(String::len).chain(self.bytes.iter().map(Vec::len)).sum()
-    }
-
-    /// A row `is_in_batch` fails its whole statement where another would only be refused.
     pub fn of(write: Write, is_in_batch: bool) -> Self {
         let Write { record, previous, payload, events, has_new_snapshot, account_edition } = write;
         let (transaction, head) = (&record.transaction, &record.head);
         let (state, reason) = (transaction.state(), transaction.reason());
+        // Zero stands for "none" on the way to PostgreSQL.
+        let millis = |time: Time| time.as_millis().max(1);
         let (replica, due_at, expires_at) = match record.place {
-            Place::Leased(replica) => (replica.0, 0, 0),
-            Place::Queued { due, expires } => (0, due.as_millis().max(1), expires.as_millis().max(1)),
-            Place::Resting => (0, 0, 0),
+            Place::Leased(replica) => (Some(replica.0), None, None),
+            Place::Queued { due, expires } => (None, Some(millis(due)), Some(millis(expires))),
+            Place::Resting => (None, None, None),
         };
-        let address = transaction.verified_address().map_or(0, |address| address.cast_signed() | 1);
-        let (old_state, old_reason) =
-            previous.map_or((0, 0), |(state, reason)| (state as i64, reason as i64));
-        let is_outcome = state.phase() != Phase::Active && previous != Some((state, reason));
-        let numbers = [
-            record.id.0,
-            record.version,
-            state as i64,
-            reason as i64,
-            record.updated_at.as_millis(),
+        let snapshot = record.snapshot.as_deref().filter(|_| has_new_snapshot).map(|snapshot| SnapshotRow {
+            head: encode_snapshot(snapshot),
+            body: pack_body(&snapshot.body, payload.as_deref()),
+        });
+        Self {
+            id: record.id.0,
+            version: record.version,
+            head: head.clone(),
+            state: state as i64,
+            reason: reason as i64,
+            previous: previous.map(|(state, reason)| (state as i64, reason as i64)),
+            updated_at: record.updated_at.as_millis(),
             replica,
             due_at,
             expires_at,
-            address,
-            old_state,
-            old_reason,
-            is_outcome.into(),
-            features_of(&record),
-            record.wake_time().map_or(0, |time| time.as_millis().max(1)),
-            is_in_batch.into(),
-            account_edition.unwrap_or(0),
-        ];
+            wake_at: record.wake_time().map(millis),
+            resource_id: transaction.resource_id().map(str::to_owned),
+            address: transaction.verified_address().map(|address| address.cast_signed() | 1),
+            features: features_of(&record),
+            progress: transaction.to_stored(&head.terms),
+            events: (!events.is_empty()).then(|| encode_events(&events)),
+            is_outcome: state.phase() != Phase::Active && previous != Some((state, reason)),
+            is_in_batch,
+            account_edition,
+            intent: (record.version == 1).then(|| IntentRow {
+                head: encode_head(head),
+                payload: payload.filter(|payload| !payload.is_empty()),
+                labels: digests_of(head),
+            }),
+            snapshot,
+        }
+    }
 
-        let first = Some(head).filter(|_| record.version == 1);
-        let labels = Vec::from_iter(first.map(|head| digests_of(head)).unwrap_or_default());
-        let snapshot = record.snapshot.as_deref().filter(|_| has_new_snapshot);
-        let packed_body = snapshot.map(|snapshot| pack_body(&snapshot.body, payload.as_deref()));
-let texts = [
-            head.intent.scope.clone(),
-            head.intent.provider.clone(),
-            head.intent.account.clone(),
-            transaction.resource_id().unwrap_or_default().to_owned(),
-            first.map(|head| head.intent.intent_id.clone()).unwrap_or_default(),
-            first.map(|head| head.trace.trace_id.clone()).unwrap_or_default(),
-            first.and(payload).unwrap_or_default(),
-            if labels.is_empty() { String::new() } else { serde_json::Value::from(labels).to_string() },
-            
-        ];
-        let bytes = [
-            transaction.to_stored(&head.terms),
-            if events.is_empty() { Vec::new() } else { encode_events(&events) },
-            first.map(|head| encode_head(head)).unwrap_or_default(),
-            snapshot.map(encode_snapshot).unwrap_or_default(), packed_body.unwrap_or_default(),
-        ];
-        Self { numbers, texts, bytes }
+    /// Of the parts that can be large.
+    pub fn size(&self) -> usize {
+        let intent = self
+            .intent
+            .as_ref()
+            .map(|intent| intent.head.len() + intent.payload.as_ref().map_or(0, String::len));
+        let snapshot = self.snapshot.as_ref().map(|snapshot| snapshot.head.len() + snapshot.body.len());
+        [intent, snapshot, self.events.as_ref().map(Vec::len), Some(self.progress.len())]
+            .into_iter()
+            .flatten()
+            .sum()
     }
 }
 

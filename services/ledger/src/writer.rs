@@ -5,34 +5,41 @@ use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use async_trait::async_trait;
 use pubtx_engine::{Unavailable, WriteError};
-use sea_orm::{DbErr, RuntimeErr};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::database::{Database, unavailable};
-use crate::queries::Dialect;
+use crate::database::unavailable;
 use crate::write_row::WriteRow;
-use crate::{postgres, sqlite};
 
 const MAX_GROUP_ROWS: usize = 128;
 const MAX_GROUP_BYTES: usize = 4 << 20;
 
+/// The rows of each write in one commit.
+pub(crate) type Group = Vec<Arc<[WriteRow]>>;
+
+#[async_trait]
+pub(crate) trait Committer: Send + Sync {
+    /// Makes a group durable, apart from the rows that the fence refuses, whose ids it returns.
+    async fn commit(&self, group: Group) -> Result<HashSet<i64>, CommitError>;
+}
+
 struct PendingWrite {
     /// They share a commit. There are several only for a batch.
-    rows: Vec<WriteRow>,
+    rows: Arc<[WriteRow]>,
     reply: oneshot::Sender<Result<(), WriteError>>,
 }
 
 pub(crate) struct Writer(mpsc::Sender<PendingWrite>);
 
 impl Writer {
-    pub fn start(database: Database, commits: Arc<AtomicU64>) -> Self {
+    pub fn start(committer: Box<dyn Committer>, commits: Arc<AtomicU64>) -> Self {
         let (sender, receiver) = mpsc::channel(8 * MAX_GROUP_ROWS);
-        tokio::spawn(Committer { database, commits, shard: fastrand::i64(0..64) }.run(receiver));
+        tokio::spawn(Grouper { committer, commits }.run(receiver));
         Self(sender)
     }
 
-    pub async fn commit(&self, rows: Vec<WriteRow>) -> Result<(), WriteError> {
+    pub async fn commit(&self, rows: Arc<[WriteRow]>) -> Result<(), WriteError> {
         let closed = || Unavailable("it is closed".into());
         let (reply, answer) = oneshot::channel();
         self.0.send(PendingWrite { rows, reply }).await.map_err(|_| closed())?;
@@ -40,13 +47,12 @@ impl Writer {
     }
 }
 
-struct Committer {
-    database: Database,
+struct Grouper {
+    committer: Box<dyn Committer>,
     commits: Arc<AtomicU64>,
-    shard: i64,
 }
 
-impl Committer {
+impl Grouper {
     async fn run(self, mut receiver: mpsc::Receiver<PendingWrite>) {
         let mut waiting = VecDeque::new();
         loop {
@@ -54,6 +60,8 @@ impl Committer {
                 let Some(write) = receiver.recv().await else { return };
                 waiting.push_back(write);
             }
+            // Tasks that are ready to run may be about to write, and a commit costs as much as several rows.
+            tokio::task::yield_now().await;
             while waiting.len() < MAX_GROUP_ROWS
                 && let Ok(write) = receiver.try_recv()
             {
@@ -73,30 +81,35 @@ impl Committer {
         let mut groups = vec![writes];
         let mut outage = None;
         while let Some(mut writes) = groups.pop() {
-            let rows: Vec<_> = writes.iter().flat_map(|write| &write.rows).collect();
             let outcome = match &outage {
                 Some(error) => Err(WriteError::Unavailable(Unavailable::clone(error))),
-                None => match self.execute(&rows).await {
-                    Ok(refused) => Ok(refused),
-                    // One bad row must not fail its group: halve it until the row is alone.
-                    Err(error) if writes.len() > 1 && Failure::of(&error) != Failure::Outage => {
-                        let second_half = writes.split_off(writes.len() / 2);
-                        groups.extend([second_half, writes]);
-                        continue;
+                None => {
+                    match self.committer.commit(writes.iter().map(|write| write.rows.clone()).collect()).await
+                    {
+                        Ok(refused) => {
+                            self.commits.fetch_add(1, Ordering::Relaxed);
+                            Ok(refused)
+                        }
+                        Err(CommitError { failure: Failure::Outage, cause }) => {
+                            Err(outage.insert(cause).clone().into())
+                        }
+                        // One bad row must not fail its group: halve it until the row is alone.
+                        Err(_) if writes.len() > 1 => {
+                            let second_half = writes.split_off(writes.len() / 2);
+                            groups.extend([second_half, writes]);
+                            continue;
+                        }
+                        Err(CommitError { failure: Failure::ResourceTaken, .. }) => {
+                            Err(WriteError::ResourceTaken)
+                        }
+                        Err(CommitError { failure: Failure::Conflict, .. }) => Err(WriteError::Conflict),
+                        Err(CommitError { failure: Failure::BadRow, cause }) => Err(cause.into()),
                     }
-                    Err(error) if Failure::of(&error) == Failure::ResourceTaken => {
-                        Err(WriteError::ResourceTaken)
-                    }
-                    Err(error) if Failure::of(&error) == Failure::Conflict => Err(WriteError::Conflict),
-                    Err(error) => {
-                        outage = (Failure::of(&error) == Failure::Outage).then(|| unavailable(&error));
-                        Err(unavailable(error).into())
-                    }
-                },
+                }
             };
             for write in writes {
                 let _ = write.reply.send(match &outcome {
-                    Ok(refused) if write.rows.iter().any(|row| refused.contains(&row.id())) => {
+                    Ok(refused) if write.rows.iter().any(|row| refused.contains(&row.id)) => {
                         Err(WriteError::Conflict)
                     }
                     Ok(_) => Ok(()),
@@ -105,17 +118,6 @@ impl Committer {
             }
         }
         outage.map_or(Ok(()), Err)
-    }
-
-    /// Returns the ids of the rows that the fence refused.
-    async fn execute(&self, rows: &[&WriteRow]) -> Result<HashSet<i64>, DbErr> {
-        let (sql, values) = match self.database.dialect {
-            Dialect::Sqlite => sqlite::commit(rows),
-            Dialect::Postgres => postgres::commit(rows, self.shard),
-        };
-        let refused = self.database.execute_sql(sql, values).await?;
-        self.commits.fetch_add(1, Ordering::Relaxed);
-        refused.iter().map(|row| row.try_get_by_index(0)).collect()
     }
 }
 
@@ -126,7 +128,7 @@ fn next_group(waiting: &mut VecDeque<PendingWrite>) -> Vec<PendingWrite> {
         let has_room =
             ids.is_empty() || (bytes < MAX_GROUP_BYTES && ids.len() + write.rows.len() <= MAX_GROUP_ROWS);
         bytes += write.rows.iter().map(WriteRow::size).sum::<usize>();
-        has_room && write.rows.iter().all(|row| ids.insert(row.id()))
+        has_room && write.rows.iter().all(|row| ids.insert(row.id))
     };
     let count = waiting.iter().take_while(fits).count();
     waiting.drain(..count).collect()
@@ -143,10 +145,17 @@ pub(crate) enum Failure {
     BadRow,
 }
 
-impl Failure {
-    fn of(error: &DbErr) -> Self {
-        let DbErr::Query(RuntimeErr::SqlxError(error)) = error else { return Self::Outage };
-        let Some(error) = error.as_database_error() else { return Self::Outage };
-        error.try_downcast_ref().map_or_else(|| sqlite::failure(error), postgres::failure)
+pub(crate) struct CommitError {
+    failure: Failure,
+    cause: Unavailable,
+}
+
+impl CommitError {
+    pub fn new(failure: Failure, cause: impl ToString) -> Self {
+        Self { failure, cause: unavailable(cause) }
+    }
+
+    pub fn outage(cause: impl ToString) -> Self {
+        Self::new(Failure::Outage, cause)
     }
 }

@@ -73,7 +73,10 @@ fn no_simulated_world_breaks_a_guarantee() {
         "send windows passed",
         "amendments landed",
         "withdrawals landed",
-        "late changes", "refreshes", "refresh answers lost", "outcomes that shared a commit with their id",
+        "late changes",
+        "refreshes",
+        "refresh answers lost",
+        "outcomes that shared a commit with their id",
     ] {
         assert!(total.events.contains_key(event), "there were no {event}");
     }

@@ -66,7 +66,8 @@ impl Lane {
             may_have_untried: false.into(),
             is_served: false.into(),
             stands_back_until: 0.into(),
-            next_due: Time::NEVER.as_millis().into(), are_reads_quick: false.into(),
+            next_due: Time::NEVER.as_millis().into(),
+            are_reads_quick: false.into(),
         }
     }
 

@@ -1,4 +1,4 @@
--- Commits a whole batch of decisions; sqlite/commit.sql is its twin. Zero and '' stand for "none".
+-- Commits a whole batch of decisions; sqlite/commit.rs is its twin. Zero and '' stand for "none".
 WITH asked AS (
     SELECT * FROM unnest(
         $1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bigint[], $8::bigint[],

@@ -1,24 +1,24 @@
 //! PostgreSQL: any number of replicas. Every write is one statement, so a frozen replica keeps no lock;
 //! or, behind a pooler, one statement in a transaction that the server ends within half a lease.
 
+mod commit;
 mod pools;
 mod settings;
 
 use std::sync::Arc;
 
 use pubtx_contract::Span;
-use sea_orm::sea_query::ArrayType;
-use sea_orm::sqlx::ConnectOptions;
-use sea_orm::sqlx::postgres::{PgConnectOptions, PgDatabaseError};
-use sea_orm::{DatabaseConnection, Value};
 
+use sea_orm::DatabaseConnection;
+use sea_orm::sqlx::ConnectOptions;
+use sea_orm::sqlx::postgres::PgConnectOptions;
+
+use self::commit::Statement;
 use self::pools::{Pool, Server};
 use self::settings::Settings;
 use crate::database::Database;
 use crate::migrate::Applied;
 use crate::queries::{Dialect, schema};
-use crate::write_row::{BYTE_COLUMNS, NUMBER_COLUMNS, TEXT_COLUMNS, WriteRow};
-use crate::writer::Failure;
 use crate::{Connections, OpenError};
 
 /// Advisory lock keys. Writers of outcomes share the second, which commit.sql spells out.
@@ -59,8 +59,8 @@ pub(crate) async fn open(url: &str, lease: Span) -> Result<Connections, OpenErro
     setup.close().await?;
 
     let planned_once = Settings::serving(lease).with("plan_cache_mode", "force_generic_plan");
-    let writer = Database::new(Dialect::Postgres, Pool::for_commits(&server, planned_once));
-    Ok(Connections { writer, control, reader: pool(4, Settings::serving(lease)), lock: None })
+    let committer = Box::new(Statement::new(Pool::for_commits(&server, planned_once)));
+    Ok(Connections { committer, control, reader: pool(4, Settings::serving(lease)), lock: None })
 }
 
 pub(crate) async fn open_to_read(url: &str) -> Result<Database, OpenError> {
@@ -68,35 +68,4 @@ pub(crate) async fn open_to_read(url: &str) -> Result<Database, OpenError> {
         Dialect::Postgres,
         Pool::new(&reach(url, READING_TIME).await?, 1, Settings::serving(READING_TIME)),
     ))
-}
-
-/// One statement that takes a batch as an array per column, and returns the ids that it refused.
-pub(crate) fn commit(rows: &[&WriteRow], shard: i64) -> (String, Vec<Value>) {
-    let array = |kind, values: Vec<Value>| Value::Array(kind, Some(Box::new(values)));
-    let numbers = (0..NUMBER_COLUMNS.len())
-        .map(|column| array(ArrayType::BigInt, rows.iter().map(|row| row.numbers[column].into()).collect()));
-    let texts = (0..TEXT_COLUMNS.len()).map(|column| {
-        array(ArrayType::String, rows.iter().map(|row| row.texts[column].as_str().into()).collect())
-    });
-    let bytes = (0..BYTE_COLUMNS.len()).map(|column| {
-        array(ArrayType::Bytes, rows.iter().map(|row| row.bytes[column].clone().into()).collect())
-    });
-    (include_str!("commit.sql").into(), numbers.chain(texts).chain(bytes).chain([shard.into()]).collect())
-}
-
-/// What the commit statement's error means.
-pub(crate) fn failure(error: &PgDatabaseError) -> Failure {
-    // Connection lost, read-only, out of resources, locked, shutting down.
-    const OUTAGE_CLASSES: [&str; 5] = ["08", "25", "53", "55", "57"];
-    // The statement's own way to refuse a batch, and two batches that each wait for the other's intents.
-    const CONFLICTS: [&str; 2] = ["22012", "40P01"];
-    if CONFLICTS.contains(&error.code()) {
-        Failure::Conflict
-    } else if error.constraint() == Some("transactions_resource") {
-        Failure::ResourceTaken
-    } else if OUTAGE_CLASSES.iter().any(|class| error.code().starts_with(class)) {
-        Failure::Outage
-    } else {
-        Failure::BadRow
-    }
 }

@@ -7,8 +7,11 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use sea_orm::sqlx::pool::PoolConnection;
-use sea_orm::sqlx::postgres::{PgConnectOptions, PgPoolOptions, PgRow};
-use sea_orm::sqlx::{self, AssertSqlSafe, ConnectOptions, Connection as _, PgConnection, PgPool, Postgres};
+use sea_orm::sqlx::postgres::{PgArguments, PgConnectOptions, PgPoolOptions, PgRow};
+use sea_orm::sqlx::query::Query;
+use sea_orm::sqlx::{
+    self, AssertSqlSafe, ConnectOptions, Connection as _, IntoArguments, PgConnection, PgPool, Postgres,
+};
 use sea_orm::{DbErr, QueryResult, Value, Values};
 use sea_query_sqlx::SqlxValues;
 use tokio::time::timeout;
@@ -160,8 +163,11 @@ impl Pool {
         current.clone()
     }
 
-    async fn fetch(&self, from: &Generation, sql: String, values: Vec<Value>) -> Result<Vec<PgRow>, sqlx::Error> {
-        let query = sqlx::query_with(AssertSqlSafe(sql), SqlxValues(Values(values)));
+    async fn fetch(
+        &self,
+        from: &Generation,
+        query: Query<'_, Postgres, PgArguments>,
+    ) -> Result<Vec<PgRow>, sqlx::Error> {
         let mut connection = from.connection().await?;
         let rows = if self.server.is_pooled {
             let mut transaction = connection.begin_with(begin(&self.settings)).await?;
@@ -175,19 +181,16 @@ impl Pool {
         }
         Ok(rows)
     }
-}
 
-#[async_trait]
-impl Connection for Pool {
-    async fn query(&self, sql: String, values: Vec<Value>) -> Result<Vec<QueryResult>, DbErr> {
+    pub async fn run(&self, query: Query<'_, Postgres, PgArguments>) -> Result<Vec<PgRow>, DbErr> {
         let (generation, server) = (self.generation(None), &self.server);
-        let answer = timeout(server.patience, self.fetch(&generation, sql, values)).await;
+        let answer = timeout(server.patience, self.fetch(&generation, query)).await;
         if let Err(_) | Ok(Err(sqlx::Error::PoolTimedOut)) = answer {
             // A connection that has gone silent never gives its place back.
             self.generation(Some(&generation));
         }
         match answer.map_err(|_| silence())? {
-            Ok(rows) => Ok(rows.into_iter().map(QueryResult::from).collect()),
+            Ok(rows) => Ok(rows),
             Err(timed_out @ sqlx::Error::PoolTimedOut) => {
                 let cause = timeout(CONNECT_TIMEOUT / 3, server.try_connection(&self.settings)).await;
                 Err(query_error(cause.ok().and_then(Result::err).unwrap_or(timed_out)))
@@ -200,10 +203,19 @@ impl Connection for Pool {
             }
         }
     }
+}
+
+#[async_trait]
+impl Connection for Pool {
+    async fn query(&self, sql: String, values: Vec<Value>) -> Result<Vec<QueryResult>, DbErr> {
+        let arguments = IntoArguments::<Postgres>::into_arguments(SqlxValues(Values(values)));
+        let rows = self.run(sqlx::query_with(AssertSqlSafe(sql), arguments)).await?;
+        Ok(rows.into_iter().map(QueryResult::from).collect())
+    }
 
     async fn close(&self) {
         let generation = self.current.lock().clone();
-        generation.kept.lock().take();
-generation.pool.close().await;
+
+        generation.pool.close().await;
     }
 }

@@ -1,4 +1,4 @@
-//! Every query, by name, built with sea-query from the entities. The one statement that commits a batch of
+//! Every query, by name, built with sea-query from the entities. What commits a group of
 //! decisions is written by hand, in `sqlite` and `postgres`.
 
 pub(crate) mod accounts;

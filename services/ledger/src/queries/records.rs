@@ -43,7 +43,8 @@ pub(crate) struct StoredRecord {
     pub payload: Option<String>,
     pub snapshot: Option<String>,
     pub snapshot_cbor: Option<Vec<u8>>,
-    pub body: Option<String>, pub body_lz4: Option<Vec<u8>>,
+    pub body: Option<String>,
+    pub body_lz4: Option<Vec<u8>>,
 }
 
 /// Transactions with their heads and snapshots, from a ledger of this `format`.
@@ -67,13 +68,15 @@ pub(crate) fn select(format: i64, bulk: Bulk, condition: Expr) -> SelectStatemen
             .expr_as(snapshot::Column::HeadCbor.into_expr(), "snapshot_cbor");
     }
     query.exprs((bulk >= Bulk::SnapshotBody).then(|| snapshot::Column::Body.into_expr()));
-    let (payload, has_packed_body) = (intent::Column::Payload.into_expr(), bulk >= Bulk::SnapshotBody && format >= 6);
+    let (payload, has_packed_body) =
+        (intent::Column::Payload.into_expr(), bulk >= Bulk::SnapshotBody && format >= 6);
     query.exprs(has_packed_body.then(|| snapshot::Column::BodyLz4.into_expr()));
     if bulk == Bulk::SnapshotBodyAndPayload {
         query.expr(payload);
     } else if has_packed_body {
         let size = Expr::from(Func::cust("octet_length").arg(payload.clone()));
-        let is_dictionary = snapshot::Column::BodyLz4.is_not_null().and(size.lte(constant(SHORT_PAYLOAD_BYTES as i64)));
+        let is_dictionary =
+            snapshot::Column::BodyLz4.is_not_null().and(size.lte(constant(SHORT_PAYLOAD_BYTES as i64)));
         query.expr_as(Expr::case(is_dictionary, payload), "payload");
     }
     query

@@ -1,14 +1,18 @@
-//! SQLite's two ways in: a pool for reading, and one connection for writing.
+//! SQLite's two ways in: a pool for reading, and one lock for writing.
 
+use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use sea_orm::sqlx::{self, AssertSqlSafe, Connection as _, SqliteConnection};
 use sea_orm::{ConnectionTrait, DatabaseConnection, DbBackend, DbErr, QueryResult, Statement, Value, Values};
 use sea_query_sqlx::SqlxValues;
+use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::timeout;
 
 use crate::connection::{Connection, query_error, silence};
+use crate::writer::{CommitError, Committer, Group};
 
 pub(crate) struct SqlitePool {
     pool: DatabaseConnection,
@@ -33,35 +37,62 @@ impl Connection for SqlitePool {
     }
 }
 
-/// SQLite's one writing connection. A pool would ping it after every statement, from a task that
-/// queues behind all those that the commit woke, and the next commit would wait for that.
-pub(crate) struct KeptConnection {
-    connection: tokio::sync::Mutex<Option<SqliteConnection>>,
-    /// How long a statement waits for the connection, and then how long it may take.
+/// SQLite takes one writer at a time. Waiting for this lock is fair, where SQLite's own is a matter of polling.
+#[derive(Clone)]
+pub(crate) struct Writing {
+    /// `None` once it is closed.
+    connections: Arc<Mutex<Option<Writers>>>,
+    /// How long a statement waits for the lock, and then how long it may take.
     patience: (Duration, Duration),
 }
 
-impl KeptConnection {
-    pub fn new(connection: SqliteConnection, patience: (Duration, Duration)) -> Self {
-        Self { connection: Some(connection).into(), patience }
+pub(super) struct Writers {
+    pub for_commits: rusqlite::Connection,
+    pub for_the_rest: SqliteConnection,
+}
+
+fn closed() -> DbErr {
+    DbErr::Custom("it is closed".into())
+}
+
+impl Writing {
+    pub(super) fn new(writers: Writers, patience: (Duration, Duration)) -> Self {
+        Self { connections: Arc::new(Some(writers).into()), patience }
+    }
+
+    async fn lock(&self) -> Result<OwnedMutexGuard<Option<Writers>>, DbErr> {
+        timeout(self.patience.0, self.connections.clone().lock_owned()).await.map_err(|_| silence())
     }
 }
 
 #[async_trait]
-impl Connection for KeptConnection {
+impl Committer for Writing {
+    async fn commit(&self, group: Group) -> Result<HashSet<i64>, CommitError> {
+        let mut guard = self.lock().await.map_err(CommitError::outage)?;
+        let commit = tokio::task::spawn_blocking(move || {
+            let writers = guard.as_mut().ok_or_else(|| CommitError::outage(closed()))?;
+            super::commit::commit(&mut writers.for_commits, group.iter().flat_map(|rows| rows.iter()))
+        });
+        let ended = timeout(self.patience.1, commit).await.map_err(|_| CommitError::outage(silence()))?;
+        ended.map_err(CommitError::outage)?
+    }
+}
+
+#[async_trait]
+impl Connection for Writing {
     async fn query(&self, sql: String, values: Vec<Value>) -> Result<Vec<QueryResult>, DbErr> {
-        let (for_lock, for_answer) = self.patience;
-        let mut guard = timeout(for_lock, self.connection.lock()).await.map_err(|_| silence())?;
-        let connection = guard.as_mut().ok_or_else(|| DbErr::Custom("it is closed".into()))?;
+        let mut guard = self.lock().await?;
+        let connection = &mut guard.as_mut().ok_or_else(closed)?.for_the_rest;
         let query = sqlx::query_with(AssertSqlSafe(sql), SqlxValues(Values(values)));
-        let answer = timeout(for_answer, query.fetch_all(connection)).await.map_err(|_| silence())?;
+        let answer = timeout(self.patience.1, query.fetch_all(connection)).await.map_err(|_| silence())?;
         let rows = answer.map_err(query_error)?;
         Ok(rows.into_iter().map(QueryResult::from).collect())
     }
 
     async fn close(&self) {
-        if let Some(connection) = self.connection.lock().await.take() {
-            let _ = connection.close().await;
+        if let Some(Writers { for_commits, for_the_rest }) = self.connections.lock().await.take() {
+            drop(for_commits);
+            let _ = for_the_rest.close().await;
         }
     }
 }

@@ -131,9 +131,7 @@ impl Api {
         let checked = checked.map_err(|(place, status)| manner.blame(Some(place), status))?;
         let refused = |BatchError { member, error }| manner.blame(member, not_submitted(error));
         if validate_only {
-            return Ok(self
-                .engine
-                .preview_all(&checked)
+            return Ok(Box::pin(self.engine.preview_all(&checked))
                 .await
                 .map_err(refused)?
                 .into_iter()
@@ -149,7 +147,7 @@ impl Api {
                     .await
                     .map_err(|error| refused(BatchError { member: Some(0), error }))?,
             ],
-            Err(several) => self.engine.submit_all(several, allowance).await.map_err(refused)?,
+            Err(several) => Box::pin(self.engine.submit_all(several, allowance)).await.map_err(refused)?,
         };
 
         let share = self.config().waiting_share();
@@ -188,6 +186,10 @@ impl Api {
             is_name(&id.account) && caller.may_use(&id.provider, &id.account, Some(&caller.scope))
         };
         let named: BTreeSet<_> = requests.iter().map(lane_of).filter(may_be_own).collect();
+        if let (Some(only), 1) = (named.first(), named.len()) {
+            let found = self.engine.load_account(only).await.map_err(unavailable)?;
+            return Ok(found.into_iter().map(|account| (account.id.clone(), account)).collect());
+        }
         let loads = stream::iter(named).map(|id| async move { self.engine.load_account(&id).await });
         let found: Vec<_> = loads.buffer_unordered(LOADS_AT_ONCE).try_collect().await.map_err(unavailable)?;
         Ok(found.into_iter().flatten().map(|account| (account.id.clone(), account)).collect())
@@ -204,8 +206,7 @@ impl Api {
         if digests.is_empty() {
             return Ok(BTreeMap::new());
         }
-        self.ledger
-            .use_files(&caller.scope, Vec::from_iter(digests), self.engine.now())
+        Box::pin(self.ledger.use_files(&caller.scope, Vec::from_iter(digests), self.engine.now()))
             .await
             .map_err(unavailable)
     }

@@ -37,7 +37,7 @@ impl Api {
         for name in requests.iter().filter_map(pb::PublishRequest::subject).collect::<BTreeSet<_>>() {
             let is_fit = check::required("", name).is_ok();
             let recorded = if is_fit {
-                self.engine.earlier(&caller.scope, name).await.map_err(unavailable)?
+                Box::pin(self.engine.earlier(&caller.scope, name)).await.map_err(unavailable)?
             } else {
                 None
             };

@@ -1,8 +1,9 @@
 //! Structured logs on standard error. A thread of their own writes them, so that a reader who has stopped
 //! reading stops nothing else.
 
-use std::io::IsTerminal;
+use std::io::{self, BufWriter, IsTerminal, Stderr, Write};
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use pubtx_contract::Class;
 use pubtx_engine::Record;
@@ -30,12 +31,13 @@ pub fn init_logs() -> anyhow::Result<WorkerGuard> {
     let level = level.map_err(|_| anyhow::anyhow!("PUBTX_LOG must be off, error, warn, info or debug"))?;
     // Below warnings, libraries log statements and headers.
     let targets = Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("pubtx", level);
-    let (writer, flush) =
-        NonBlockingBuilder::default().buffered_lines_limit(MAX_WAITING_LINES).finish(std::io::stderr());
+    let (writer, flush) = NonBlockingBuilder::default()
+        .buffered_lines_limit(MAX_WAITING_LINES)
+        .finish(Gathering(BufWriter::new(io::stderr())));
     let _ = DROPPED.set(writer.error_counter());
     let (registry, lines) =
         (tracing_subscriber::registry().with(targets), tracing_subscriber::fmt::layer().with_writer(writer));
-    let default = if std::io::stderr().is_terminal() { "text" } else { "json" };
+    let default = if io::stderr().is_terminal() { "text" } else { "json" };
     match variable("PUBTX_LOG_FORMAT").as_deref().unwrap_or(default) {
         "text" => registry.with(lines.with_target(false)).try_init()?,
         "json" => registry
@@ -44,6 +46,19 @@ pub fn init_logs() -> anyhow::Result<WorkerGuard> {
         _ => anyhow::bail!("PUBTX_LOG_FORMAT must be json or text"),
     }
     Ok(flush)
+}
+
+/// Rests after each flush, so that under load one wake-up and one write serve many lines.
+struct Gathering(BufWriter<Stderr>);
+
+impl Write for Gathering {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        self.0.write(line)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush().inspect(|()| std::thread::sleep(Duration::from_millis(5)))
+    }
 }
 
 pub(super) fn dropped_lines() -> usize {

@@ -23,7 +23,8 @@ pub(super) struct Tables {
     pub history: BTreeMap<TxId, Vec<Event>>,
     pub active: BTreeSet<TxId>,
     pub wake_times: BTreeMap<TxId, Time>,
-    pub down_until: Time, pub tokens: Tokens,
+    pub down_until: Time,
+    pub tokens: Tokens,
     pub lines: BTreeMap<String, Vec<String>>,
     /// When each joined, and when its lease ends.
     replicas: BTreeMap<ReplicaId, (Time, Time)>,
@@ -180,7 +181,10 @@ impl Process {
     }
 
     /// A call that may fail before it takes effect, or after.
-    pub async fn call<T>(&self, effect: impl FnOnce(&mut Tables, Time) -> T + Send) -> Result<T, Unavailable> {
+    pub async fn call<T>(
+        &self,
+        effect: impl FnOnce(&mut Tables, Time) -> T + Send,
+    ) -> Result<T, Unavailable> {
         let world = &self.world;
         self.running().await;
         world.pause(0..4).await;

@@ -45,7 +45,11 @@ pub(super) struct SimulatedVault(pub Arc<Process>);
 
 #[async_trait]
 impl Vault for SimulatedVault {
-    async fn account(&self, _: &LaneId, _: Option<Arc<Account>>) -> Result<Option<Arc<Account>>, Unavailable> {
+    async fn account(
+        &self,
+        _: &LaneId,
+        _: Option<Arc<Account>>,
+    ) -> Result<Option<Arc<Account>>, Unavailable> {
         Ok(None)
     }
 

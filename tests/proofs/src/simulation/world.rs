@@ -54,7 +54,8 @@ pub(super) const ACCOUNTS: [(Kind, Bounds, Change); 14] = {
         (Kind::Lookup, usual, Change::Secret),
         (Kind::UniqueName, usual, Change::Secret),
         (Kind::Lookup, usual, Change::Id),
-        (Kind::CallersName, usual, Change::Nothing), (Kind::Key, usual, Change::Token),
+        (Kind::CallersName, usual, Change::Nothing),
+        (Kind::Key, usual, Change::Token),
     ]
 };
 
