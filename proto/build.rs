@@ -16,13 +16,14 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     )?;
     let files = compiler.file_descriptor_set();
     let mut table = String::from("&[");
-    for message in files.file.iter().flat_map(|file| &file.message_type) {
-        let fields: Vec<_> = message
-            .field
-            .iter()
-            .map(|field| (field.number(), field.type_name().rsplit('.').next().unwrap_or("")))
-            .collect();
-        table += &format!("({:?}, &{fields:?}),", message.name());
+    let outermost = files.file.iter().flat_map(|file| &file.message_type);
+    let mut left = Vec::from_iter(outermost.map(|message| (message.name().to_owned(), message)));
+    while let Some((name, message)) = left.pop() {
+        // A map's entry is a nested message, and the only way to the fields of the map's values.
+        left.extend(message.nested_type.iter().map(|inner| (format!("{name}.{}", inner.name()), inner)));
+        let fields: Vec<_> =
+            message.field.iter().map(|field| (field.number(), without_package(field.type_name()))).collect();
+        table += &format!("({name:?}, &{fields:?}),");
     }
     fs::write(Path::new(&env::var("OUT_DIR")?).join("fields.rs"), table + "]")?;
 
@@ -30,4 +31,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     config.enable_type_names();
     let builder = tonic_prost_build::configure().btree_map(".").codec_path("crate::codec::StrictCodec");
     Ok(builder.compile_fds_with_config(files, config)?)
+}
+
+fn without_package(type_name: &str) -> &str {
+    type_name.trim_start_matches(".pubtx.v1.").trim_start_matches(".google.protobuf.")
 }

@@ -76,3 +76,16 @@ fn unknown_field(name: &str, mut bytes: &[u8]) -> Option<(&'static str, u32)> {
     }
     None
 }
+
+#[cfg(test)]
+mod tests {
+    use super::unknown_field;
+
+    #[test]
+    fn an_unknown_field_is_found_in_a_maps_value() {
+        // `files` has one entry, whose `File` has only this field.
+        let with_field = |number: u8| [(14 << 3) | 2, 4, (2 << 3) | 2, 2, number << 3, 1];
+        assert_eq!(unknown_field("PublishRequest", &with_field(4)), None);
+        assert_eq!(unknown_field("PublishRequest", &with_field(15)), Some(("File", 15)));
+    }
+}
