@@ -1,4 +1,4 @@
-use pubtx_contract::{Scan, Time};
+use pubtx_contract::{Scan, Search, Time, Unmetered};
 use serde_json::{Value, json};
 use wiremock::ResponseTemplate;
 
@@ -262,4 +262,17 @@ async fn our_text_without_its_marker_is_a_look_alike() {
     let prepared = api.prepare(&[], &json!({ "text": text }).to_string()).unwrap();
     let scan = prepared.look_up(Default::default(), &pubtx_contract::Unmetered).await;
     assert_eq!((scan.look_alikes.join(" "), scan.unmarked.join(" ")), ("1 2 3".into(), "1 2 3 5".into()));
+}
+
+#[tokio::test]
+async fn an_id_with_a_part_of_the_payload_is_not_taken_from_another_intents_scan() {
+    let api = Api::post(
+        "create.id = ['{payload./board}', '/id']\nmarker.field = '/ref'\nlookup = { path = '/posts', items = '/items' }",
+    )
+    .await;
+    api.wire.on("GET /posts", [page(&[ours(1)])]).await;
+    for board in ["news", "sport"] {
+        let prepared = api.prepare(&[], &json!({ "text": "hello", "board": board }).to_string()).unwrap();
+        assert_eq!(prepared.look_up(Search::default(), &Unmetered).await.ours, [format!("{board}:1")]);
+    }
 }

@@ -10,7 +10,7 @@ use super::reads::Owner;
 use super::rules::Condition;
 use super::values::{IdParts, Pointer};
 use crate::request::Endpoint;
-use crate::template::Variable;
+use crate::template::{Template, Variable};
 
 /// A `Date` is good to a second, and takes time to arrive.
 const LEAST_ALLOWANCE: Span = Span::seconds(2);
@@ -41,9 +41,11 @@ impl Lookup {
         if let Search::List(list) = &self.search { Some(list) } else { None }
     }
 
-    /// Whether every intent with the same params reads the same list.
+    /// Whether every intent with the same params reads the same list, and gives its items the same ids.
     pub fn is_shared(&self) -> bool {
-        !self.endpoint.variables().any(|variable| *variable == Variable::Key || variable.is_content())
+        let mut variables =
+            self.endpoint.variables().chain(self.id.templates().flat_map(Template::variables));
+        !variables.any(|variable| *variable == Variable::Key || variable.is_content())
     }
 }
 

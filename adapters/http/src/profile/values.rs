@@ -155,6 +155,12 @@ impl IdParts {
         self.0.iter().all(|part| matches!(part, IdPart::Known(_)))
     }
 
+    pub fn templates(&self) -> impl Iterator<Item = &Template> {
+        self.0
+            .iter()
+            .filter_map(|part| if let IdPart::Known(template) = part { Some(template) } else { None })
+    }
+
     pub fn find(&self, body: &Json, values: &Values<'_>) -> Option<String> {
         let text = |part: &IdPart| match part {
             IdPart::Body(pointer) => body.at(pointer)?.scalar().map(str::to_owned),
@@ -182,8 +188,7 @@ impl IdSource {
     }
 
     pub fn templates(&self) -> impl Iterator<Item = &Template> {
-        let parts = self.in_body().map_or(&[][..], |parts| &parts.0);
-        parts.iter().filter_map(|part| if let IdPart::Known(template) = part { Some(template) } else { None })
+        self.in_body().into_iter().flat_map(IdParts::templates)
     }
 }
 
