@@ -40,6 +40,7 @@ mod scan;
 mod scrubber;
 mod shared_scan;
 mod template;
+mod token_answer;
 mod token_cache;
 mod transcript;
 mod transport;

@@ -5,11 +5,12 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 use pubtx_config::Secret;
-use pubtx_contract::{Json, Refreshed, Refresher, Span, Unmetered};
+use pubtx_contract::{Refreshed, Refresher, Unmetered};
 use secrecy::ExposeSecret;
 
 use crate::credential::Credential;
 use crate::provider::Provider;
+use crate::token_answer;
 
 /// The application that its users have given their grants to.
 pub struct OAuthClient {
@@ -54,39 +55,9 @@ impl Refresher for HttpRefresher {
         let Some(request) = self.provider.token_request("refresh_token", &fields) else {
             return Refreshed::Refused("the profile has no token_url".into());
         };
-        let response = match self.provider.send(&credential, request, deadline, &Unmetered).await {
-            Ok(response) => response,
-            Err(failure) => return Refreshed::Unknown(format!("no OAuth2 token: {}", failure.detail)),
-        };
-        let text = |pointer| response.at(pointer).and_then(Json::scalar).filter(|text| !text.is_empty());
-        let (access, successor) = (text("/access_token"), text("/refresh_token"));
-        if response.is_success() && access.or(successor).is_some() {
-            let life =
-                text("/expires_in").and_then(|seconds| seconds.parse().ok()).filter(|seconds| *seconds > 0.0);
-            let (access, successor) = (access.map(str::to_owned), successor.map(str::to_owned));
-            return Refreshed::Granted {
-                access,
-                life: life.map(|life| Span::from_seconds_f64(life).bounded()),
-                successor,
-            };
-        }
-        // Only its code is quoted, since the rest may hold a token that no scrubber has seen.
-        let code = text("/error").filter(|code| {
-            code.len() <= 40 && code.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')
-        });
-        let detail = credential.scrubber.clean(
-            format!("the OAuth2 token endpoint answered {} {}", response.status, code.unwrap_or_default())
-                .trim_end(),
-        );
-        match (response.status, code) {
-            (429 | 500.., _) => Refreshed::Unknown(detail),
-            (_, Some(code))
-                if code == "invalid_grant" || client.revoked_errors.iter().any(|revoked| revoked == code) =>
-            {
-                Refreshed::Revoked(detail)
-            }
-            (400 | 401, _) | (200 | 403, Some(_)) => Refreshed::Refused(detail),
-            _ => Refreshed::Unknown(detail),
+        match self.provider.send(&credential, request, deadline, &Unmetered).await {
+            Ok(response) => token_answer::refreshed(&response, &client.revoked_errors, &credential.scrubber),
+            Err(failure) => Refreshed::Unknown(format!("no OAuth2 token: {}", failure.detail)),
         }
     }
 }

@@ -3,17 +3,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use pubtx_contract::{Call, Json, NoToken, Span, TokenNeed};
+use pubtx_contract::{Call, NoToken, TokenNeed};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::Mutex;
 
 use crate::credential::Credential;
-use crate::profile::auth::TokenPlace;
 use crate::provider::Provider;
 use crate::refresh::HttpRefresher;
-
-/// For a client's own token that comes with no `expires_in`.
-const DEFAULT_TOKEN_LIFE: Duration = Duration::from_secs(300);
+use crate::token_answer::{self, unavailable};
 
 #[derive(Default)]
 pub(crate) struct TokenCache {
@@ -36,10 +33,6 @@ pub(crate) struct Grant<'a> {
     pub secret: &'a Arc<SecretString>,
     /// Made of `secret`.
     pub credential: &'a Credential,
-}
-
-fn unavailable(detail: &str) -> NoToken {
-    NoToken::Unavailable(format!("no access token: {detail}"))
 }
 
 impl TokenCache {
@@ -113,35 +106,7 @@ impl Grant<'_> {
         let response = self.provider.send(&credential, request, deadline, call).await;
         let response = response.map_err(|failure| unavailable(&failure.detail))?;
         let is_throttled = response.retry_after(&self.provider.profile.retry_after, call.now()).is_some();
-        if (matches!(response.status, 400 | 401 | 403) || response.is_partial)
-            && !(is_throttled && login.is_some())
-        {
-            let detail = format!(
-                "the {} answered {}",
-                login.map_or("OAuth2 token endpoint", |_| "login"),
-                response.status
-            );
-            return Err(if response.status == 401 {
-                NoToken::Revoked(detail)
-            } else {
-                NoToken::Refused(detail)
-            });
-        }
-        let text_at = |pointer: &str| response.at(pointer).and_then(Json::scalar);
-        let token = match login.map(|login| &login.token) {
-            Some(TokenPlace::Cookie(name)) => response.cookie(name),
-            Some(TokenPlace::Body(pointer)) => text_at(pointer).map(str::to_owned),
-            None => text_at("/access_token").map(str::to_owned),
-        };
-        let token = token.filter(|token| response.status < 400 && !token.is_empty());
-        let token = token
-            .ok_or_else(|| unavailable(&format!("its endpoint answered {} without one", response.status)))?;
-        let stated = login.map_or(Some("/expires_in"), |login| login.expires_in.as_deref()).and_then(text_at);
-        let stated = stated
-            .and_then(|seconds| seconds.parse::<u32>().ok())
-            .map(|seconds| Duration::from_secs(seconds.into()));
-        let life =
-            stated.or(login.and_then(|login| login.life).map(Span::to_std)).unwrap_or(DEFAULT_TOKEN_LIFE);
+        let (token, life) = token_answer::issued(&response, login, is_throttled)?;
         self.token(&token, life / 10 * 9)
     }
 
