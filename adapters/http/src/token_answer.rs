@@ -41,11 +41,10 @@ pub(crate) fn issued(
     let token = token.filter(|token| response.status < 400 && !token.is_empty());
     let token = token
         .ok_or_else(|| unavailable(&format!("its endpoint answered {} without one", response.status)))?;
-    let stated = login.map_or(Some("/expires_in"), |login| login.expires_in.as_deref()).and_then(text_at);
-    let stated = stated
-        .and_then(|seconds| seconds.parse::<u32>().ok())
-        .map(|seconds| Duration::from_secs(seconds.into()));
-    let life = stated.or(login.and_then(|login| login.life).map(Span::to_std)).unwrap_or(DEFAULT_TOKEN_LIFE);
+    let stated = login.map_or(Some("/expires_in"), |login| login.expires_in.as_deref());
+    // A life of a century or more is a mistake, such as a time in milliseconds.
+    let stated = stated.and_then(|pointer| life_at(response, pointer)).filter(|life| *life < Span::MAX);
+    let life = stated.or(login.and_then(|login| login.life)).map_or(DEFAULT_TOKEN_LIFE, Span::to_std);
     Ok((token, life))
 }
 
@@ -54,13 +53,10 @@ pub(crate) fn refreshed(response: &Response, revoked_errors: &[String], scrubber
     let text = |pointer| response.at(pointer).and_then(Json::scalar).filter(|text| !text.is_empty());
     let (access, successor) = (text("/access_token"), text("/refresh_token"));
     if response.is_success() && access.or(successor).is_some() {
-        let life =
-            text("/expires_in").and_then(|seconds| seconds.parse().ok()).filter(|seconds| *seconds > 0.0);
-        let (access, successor) = (access.map(str::to_owned), successor.map(str::to_owned));
         return Refreshed::Granted {
-            access,
-            life: life.map(|life| Span::from_seconds_f64(life).bounded()),
-            successor,
+            access: access.map(str::to_owned),
+            life: life_at(response, "/expires_in").filter(|life| *life > Span::ZERO),
+            successor: successor.map(str::to_owned),
         };
     }
     // Only its code is quoted, since the rest may hold a token that no scrubber has seen.
@@ -80,5 +76,29 @@ pub(crate) fn refreshed(response: &Response, revoked_errors: &[String], scrubber
         }
         (400 | 401, _) | (200 | 403, Some(_)) => Refreshed::Refused(detail),
         _ => Refreshed::Unknown(detail),
+    }
+}
+
+/// A number of seconds, which some providers write as text or with a fraction.
+fn life_at(response: &Response, pointer: &str) -> Option<Span> {
+    let seconds: f64 = response.at(pointer)?.scalar()?.parse().ok()?;
+    (seconds >= 0.0).then(|| Span::from_seconds_f64(seconds).bounded())
+}
+
+#[cfg(test)]
+mod tests {
+    use http::HeaderMap;
+
+    use super::issued;
+    use crate::response::Response;
+
+    #[test]
+    fn a_tokens_life_may_have_a_fraction() {
+        for (written, seconds) in [("60", 60), ("60.0", 60), ("\"59.5\"", 59), ("-1", 300), ("1e12", 300)] {
+            let body = format!(r#"{{"access_token":"abcd","expires_in":{written}}}"#);
+            let (_, life) =
+                issued(&Response::new(200, HeaderMap::new(), body.into_bytes()), None, false).unwrap();
+            assert_eq!(life.as_secs(), seconds, "{written}");
+        }
     }
 }
