@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use pubtx_contract::Purpose;
 
-use super::operation::rule;
 use super::place::{Compiled, Place};
-use super::{placeholders, request};
+use super::{placeholders, request, rules};
 use crate::profile::operation::Create;
 use crate::profile::{Bounds, Change, Removal, written};
 use crate::request::{Common, Endpoint};
@@ -87,13 +86,7 @@ impl Changes<'_> {
             variables.iter().any(|variable| matches!(variable, Variable::Id(_))),
             "write {id} where the resource's id goes",
         )?;
-        let own_rules = written.rules.as_ref().map(|rules| {
-            rules
-                .iter()
-                .enumerate()
-                .map(|(index, written)| rule(&at.key("rules").key(index), written, self.written))
-                .collect::<Compiled<_>>()
-        });
+        let own_rules = written.rules.as_ref().map(|own| rules::compile(&at.key("rules"), own, self.written));
         let marker = self.written.marker.as_ref().and_then(|marker| marker.field.as_ref());
         let carried = if purpose == Purpose::Amend { placeholders::carried_by(&request) } else { None };
         let replaces = written.replaces.unwrap_or(endpoint.method == http::Method::PUT);

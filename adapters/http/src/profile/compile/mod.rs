@@ -4,11 +4,14 @@
 mod auth;
 mod changes;
 mod files;
+mod key;
+mod marker;
 mod operation;
 mod place;
 mod placeholders;
 mod reads;
 mod request;
+mod rules;
 
 use std::sync::Arc;
 

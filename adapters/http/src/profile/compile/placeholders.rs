@@ -112,10 +112,13 @@ pub(super) fn require_carried<'a>(
     carried: Option<&[String]>,
     mut added: impl Iterator<Item = &'a Pointer>,
 ) -> Compiled {
-    added.try_for_each(|pointer| {
-let is_carried = carried.is_none_or(|carried| carried.iter().any(|carried| is_within(pointer, carried)));
-at.key("body").require(is_carried, format!("it leaves out {0}, which pubtx adds to the payload; write {{payload}} or {{payload.{0}}} in it", &**pointer))
-})
+    let Some(carried) = carried else { return Ok(()) };
+    let left_out = added.find(|pointer| !carried.iter().any(|outer| is_within(pointer, outer)));
+    let Some(pointer) = left_out else { return Ok(()) };
+    Err(at.key("body").error(format!(
+        "it leaves out {0}, which pubtx adds to the payload; write {{payload}} or {{payload.{0}}} in it",
+        &**pointer
+    )))
 }
 
 /// The pointers of its `{payload./…}` placeholders, but for those in the create's body.
