@@ -15,6 +15,7 @@ mod continuation;
 mod create;
 mod credential;
 mod file_checks;
+mod listed_item;
 mod listing;
 mod look_alike;
 mod lookup;

@@ -94,7 +94,7 @@ impl Requester {
                 (true, false) => self.compare_namesake(id, scan, sent, call).await,
             };
         }
-        self.file_item(lookup, item, &reply.credential, &mut listing);
+        self.record_item(lookup, item, &reply.credential, &mut listing);
         let scan = listing.scan_for(&self.mark);
         let is_anothers = scan.ours.is_empty() && scan.foreign_marker.is_none() && scan.incomplete.is_none();
         let named =

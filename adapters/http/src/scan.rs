@@ -3,15 +3,12 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use pubtx_contract::{Call, Json, ListFacts, Miss, Span, Time, fingerprint};
+use pubtx_contract::{Call, Json, ListFacts, Miss, Span, Time};
 
-use crate::credential::Credential;
-use crate::listing::{Listing, MAX_IDS, Markerless};
+use crate::listing::Listing;
 use crate::paging::{Page, Step};
-use crate::profile::{Floor, FloorBy, List, Lookup, Owner};
-
+use crate::profile::{Floor, FloorBy, List, Lookup};
 use crate::requester::Requester;
-use crate::response::cut;
 
 pub(crate) struct Scanner<'a> {
     pub requester: &'a Requester,
@@ -120,7 +117,7 @@ impl Scanner<'_> {
             let floor = floor.map(|(floor, since)| (floor, floor.time(since, facts.clock_behind)));
             let is_too_old = |item: &Json| floor.is_some_and(|(floor, time)| floor.is_below(item, time));
             for item in items {
-                let name = requester.file_item(self.lookup, item, &reply.credential, listing);
+                let name = requester.record_item(self.lookup, item, &reply.credential, listing);
                 if is_too_old(item) {
                     listing.markerless.remove(&name);
                 }
@@ -159,60 +156,5 @@ impl Scanner<'_> {
         }
         listing.is_capped = true;
         Err(Miss::new(format!("the list goes on past max_pages ({})", list.max_pages)))
-    }
-}
-
-impl Requester {
-    /// Tells an item from the others, even if it shows no id.
-    fn identity(&self, lookup: &Lookup, item: &Json) -> u64 {
-        fingerprint([lookup.id.find(item, &self.values()).unwrap_or_else(|| item.canonical()).as_bytes()])
-    }
-
-    pub fn owner_of<'a>(&'a self, lookup: &Lookup, item: &'a Json) -> Option<&'a str> {
-        match &lookup.owner {
-            Owner::Field(pointer) => item.at(pointer).and_then(Json::scalar),
-            Owner::Credential => Some(self.account.id.as_str()),
-        }
-    }
-
-    /// Files an item under its markers, and as markerless if it may have lost one. Returns its name there.
-    pub fn file_item(
-        &self,
-        lookup: &Lookup,
-        item: &Json,
-        credential: &Credential,
-        listing: &mut Listing,
-    ) -> String {
-        let (account, marker) = (self.owner_of(lookup, item), self.operation.marker.as_ref());
-        let id = credential.usable_id(lookup.id.find(item, &self.values()));
-        let keys = marker.map(|marker| marker.keys_in(item, self.key.len())).unwrap_or_default();
-        for key in &keys {
-            let seen = listing.sightings.entry((*key).to_owned()).or_default();
-            match &id {
-                _ if account != Some(&self.account.id) => {
-                    let shown = credential.scrubber.clean(account.unwrap_or("(missing)"));
-                    seen.other_account = Some(cut(&shown, 64).to_owned());
-                }
-                // An item shows twice when the pages shift under the scan.
-                Some(id) if seen.ours.len() < MAX_IDS && !seen.ours.contains(id) => {
-                    seen.ours.push(id.clone())
-                }
-                Some(_) => {}
-                None => seen.without_id = true,
-            }
-        }
-        let name =
-            id.unwrap_or_else(|| format!("an item with no usable id ({:x})", self.identity(lookup, item)));
-        if account.is_none_or(|account| account == self.account.id)
-            && !marker.is_some_and(|marker| marker.is_intact(item, &keys))
-        {
-            let compares = self.operation.read_back.iter().flat_map(|read_back| &read_back.compare);
-            let compared = compares.map(|compare| item.at(&compare.read).cloned()).collect();
-            listing.keep_markerless(
-                name.clone(),
-                Markerless { has_marker_elsewhere: !keys.is_empty(), compared },
-            );
-        }
-        name
     }
 }
