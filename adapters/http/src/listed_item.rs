@@ -53,7 +53,7 @@ impl Requester {
         if account.is_none_or(|account| account == self.account.id)
             && !marker.is_some_and(|marker| marker.is_intact(item, &keys))
         {
-            let compares = self.operation.read_back.iter().flat_map(|read_back| &read_back.compare);
+            let compares = self.operation.compares().iter();
             let compared = compares.map(|compare| item.at(&compare.read).cloned()).collect();
             listing.keep_markerless(
                 name.clone(),

@@ -30,8 +30,7 @@ struct Text {
 impl<'a> Texts<'a> {
     pub fn of(requester: &'a Requester, sent: &Json) -> Self {
         let mut texts = Vec::new();
-        let compares = requester.operation.read_back.iter().flat_map(|read_back| &read_back.compare);
-        for (entry, compare) in compares.enumerate() {
+        for (entry, compare) in requester.operation.compares().iter().enumerate() {
             let extra = ALWAYS.into_iter().filter(|normalizer| !compare.normalize.contains(normalizer));
             let normalizers = compare.normalize.iter().copied().chain(extra).collect();
             let spelling = Spelling { normalizers, hosts: requester.own_hosts(compare, &Json::Null) };

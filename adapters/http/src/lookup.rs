@@ -79,8 +79,8 @@ impl Requester {
         if response.is_providers_own(absent) {
             return Ok(listing.scan_for(""));
         }
-        let root = self.operation.read_back.as_ref().map_or("", |read_back| &read_back.root);
-        let item = response.at(root).filter(|item| response.is_whole() && **item != Json::Null);
+        let item =
+            response.at(self.operation.root()).filter(|item| response.is_whole() && **item != Json::Null);
         let found = item.and_then(|item| Some((item, lookup.id.find(item, &self.values())?)));
         let (item, id) = found.ok_or_else(|| reply.miss("it holds no resource"))?;
         if self.operation.marker.is_none() {

@@ -60,23 +60,25 @@ pub(crate) fn add_fields(
 
 /// Before the marker is added, which is none of the caller's content.
 fn check_compared(operation: &Operation, payload: &Json) -> Result<(), Invalid> {
-    let compared = operation.read_back.iter().flat_map(|read_back| &read_back.compare);
+    let compares = operation.compares();
     if let Some(missing) =
-        compared.clone().find(|compare| !compare.optional && payload.at(&compare.sent).is_none())
+        compares.iter().find(|compare| !compare.optional && payload.at(&compare.sent).is_none())
     {
         return Err(invalid(format!("lacks {}, which the read-back compares", &*missing.sent)));
     }
     if operation.read_back.is_some()
         && operation.create.files.is_empty()
-        && compared.clone().all(|compare| compare.sent_in(payload).is_none())
+        && compares.iter().all(|compare| compare.sent_in(payload).is_none())
     {
-        let fields: Vec<_> = compared.map(|compare| &*compare.sent).collect();
-        return Err(invalid(format!(
-            "has none of the fields that the read-back compares: {}",
-            fields.join(", ")
-        )));
+        return Err(nothing_to_compare(operation));
     }
     Ok(())
+}
+
+/// The refusal of a payload that no read-back could verify.
+pub(crate) fn nothing_to_compare(operation: &Operation) -> Invalid {
+    let fields: Vec<_> = operation.compares().iter().map(|compare| &*compare.sent).collect();
+    invalid(format!("has none of the fields that the read-back compares: {}", fields.join(", ")))
 }
 
 pub(crate) fn add_key(operation: &Operation, payload: &mut Json, key: &str) -> Result<(), Invalid> {

@@ -183,18 +183,9 @@ fn amendment(
 ) -> Result<Json, Invalid> {
     payload::check(operation, &payload)?;
     if let Some(mut read_back) = operation.read_back.clone() {
-        let all = Vec::from_iter(read_back.compare.iter().map(|compare| compare.sent.to_string()));
         narrow(&mut read_back, &payload);
-        let mut required = read_back
-            .require
-            .iter()
-            .flat_map(|(_, wanted)| wanted.templates())
-            .flat_map(Template::payload_pointers);
-        if read_back.compare.is_empty() && required.next().is_none() {
-            return Err(Invalid::new(
-                "payload",
-                format!("has none of the fields that the read-back compares: {}", all.join(", ")),
-            ));
+        if read_back.compare.is_empty() && read_back.required_fields().next().is_none() {
+            return Err(payload::nothing_to_compare(operation));
         }
     }
     payload::add_fields(operation, &mut payload, values)?;

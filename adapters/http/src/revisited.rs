@@ -58,8 +58,7 @@ impl Revisited {
                 ..Reading::default()
             });
         }
-        let root = requester.operation.read_back.as_ref().map_or("", |read_back| &read_back.root);
-        *self.latest.lock() = reply.response.at(root).cloned().unwrap_or(Json::Null);
+        *self.latest.lock() = reply.response.at(requester.operation.root()).cloned().unwrap_or(Json::Null);
         requester.compare(id, reply, || self.wanted.clone(), call).await
     }
 

@@ -4,18 +4,12 @@ use pubtx_contract::{Json, Purpose};
 
 use crate::profile::{MarkerForm, Operation, ReadBack};
 use crate::response::cut;
-use crate::template::Template;
 
 const MAX_FIELDS: usize = 32;
 const MAX_POINTER_BYTES: usize = 128;
 
 /// Their pointers. What the profile itself has added to `sent` is not the caller's, and is left out.
 pub(crate) fn uncompared(operation: &Operation, read_back: &ReadBack, sent: &Json) -> Vec<String> {
-    let required = read_back
-        .require
-        .iter()
-        .flat_map(|(_, wanted)| wanted.templates())
-        .flat_map(Template::payload_pointers);
     // An amendment can take something away: by a field that holds only the marker, or by a list that ends sooner.
     let is_amendment = operation.create.endpoint.purpose == Purpose::Amend;
     let marker = operation.marker.as_ref().filter(|marker| {
@@ -28,7 +22,7 @@ pub(crate) fn uncompared(operation: &Operation, read_back: &ReadBack, sent: &Jso
         .map(|compare| &compare.sent)
         .chain(added)
         .chain(marker.and_then(|marker| marker.field.as_ref()));
-    let covered: Vec<&str> = covered.map(|pointer| &**pointer).chain(required).collect();
+    let covered: Vec<&str> = covered.map(|pointer| &**pointer).chain(read_back.required_fields()).collect();
     let mut found = Vec::new();
     if *sent != Json::Object(Default::default()) {
         walk(sent, "", &covered, !is_amendment, &mut found);

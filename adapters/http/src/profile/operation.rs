@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::marker::{Marker, MarkerForm};
-use super::reads::{Poll, ReadBack};
+use super::reads::{Compare, Poll, ReadBack};
 use super::rules::Rule;
 use super::search::{Lookup, Search};
 use super::values::{Constant, IdSource, Output, Pointer};
@@ -139,6 +139,16 @@ impl Operation {
 
     pub fn has_unique_name(&self) -> bool {
         self.lookup.as_ref().is_some_and(|lookup| lookup.list().is_none())
+    }
+
+    /// What its read-back compares. Empty if it has none.
+    pub fn compares(&self) -> &[Compare] {
+        self.read_back.as_ref().map(|read_back| read_back.compare.as_slice()).unwrap_or_default()
+    }
+
+    /// The pointer to the resource in a response that shows just one.
+    pub fn root(&self) -> &str {
+        self.read_back.as_ref().map_or("", |read_back| &read_back.root)
     }
 
     /// The key as it is spelled for this provider.

@@ -11,6 +11,7 @@ use super::rules::Condition;
 use super::values::{Constant, IdParts, IdSource, Pointer};
 use crate::normalize::Normalizer;
 use crate::request::Endpoint;
+use crate::template::Template;
 
 /// Shows whose a secret is.
 #[derive(Clone, Debug)]
@@ -48,6 +49,13 @@ pub(crate) struct ReadBack {
     pub absent: Vec<Pointer>,
     /// The resource is not ready: read it again later.
     pub pending: Option<Condition>,
+}
+
+impl ReadBack {
+    /// The pointers of the payload's fields that `require` holds the resource to.
+    pub fn required_fields(&self) -> impl Iterator<Item = &str> {
+        self.require.iter().flat_map(|(_, wanted)| wanted.templates()).flat_map(Template::payload_pointers)
+    }
 }
 
 /// What a resource has to show of one file. At least one is set.
