@@ -1,5 +1,7 @@
 //! HTML character references.
 
+use quick_xml::escape::resolve_xml_entity;
+
 use super::{rewrite_after, up_to};
 
 pub(super) fn decode(text: &str) -> String {
@@ -14,17 +16,6 @@ fn character(name: &str) -> Option<char> {
         let is_number = digits.chars().all(|digit| digit.is_digit(radix));
         char::from_u32(u32::from_str_radix(digits, radix).ok().filter(|_| is_number)?)
     };
-    match name {
-        "amp" => Some('&'),
-        "lt" => Some('<'),
-        "gt" => Some('>'),
-        "quot" => Some('"'),
-        "apos" => Some('\''),
-        _ => {
-            let digits = name.strip_prefix('#')?;
-            digits
-                .strip_prefix(['x', 'X'])
-                .map_or_else(|| numbered(digits, 10), |digits| numbered(digits, 16))
-        }
-    }
+    let Some(digits) = name.strip_prefix('#') else { return resolve_xml_entity(name)?.chars().next() };
+    digits.strip_prefix(['x', 'X']).map_or_else(|| numbered(digits, 10), |digits| numbered(digits, 16))
 }
