@@ -8,7 +8,7 @@ use ring::digest::{Context, SHA256};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct File {
-    /// [`sha256_label`](crate::sha256_label) of its bytes.
+    /// [`sha256_label`] of its bytes.
     #[n(0)]
     pub digest: String,
     #[n(1)]
@@ -66,4 +66,11 @@ impl Digester {
     pub fn label(&self) -> String {
         format!("sha256:{}", HEXLOWER.encode(self.hash.clone().finish().as_ref()))
     }
+}
+
+/// The [`label`](Digester::label) of bytes that are all at hand.
+pub fn sha256_label(bytes: &[u8]) -> String {
+    let mut digester = Digester::default();
+    digester.add(bytes);
+    digester.label()
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use data_encoding::{BASE32_NOPAD, HEXLOWER};
+use data_encoding::BASE32_NOPAD;
 use ring::digest::{self, SHA256};
 use serde::Deserialize;
 
@@ -19,7 +19,7 @@ pub struct Intent {
     pub operation: String,
     #[serde(default)]
     pub params: BTreeMap<String, String>,
-    /// [`sha256_label`] of the canonical payload.
+    /// [`sha256_label`](crate::sha256_label) of the canonical payload.
     pub payload_hash: String,
     /// The ids of the intents that must be published first.
     #[serde(skip)]
@@ -122,11 +122,6 @@ impl Key {
     pub fn leading_bytes(&self) -> [u8; 16] {
         std::array::from_fn(|index| self.0[index])
     }
-}
-
-/// `sha256:` and the hex digest.
-pub fn sha256_label(bytes: &[u8]) -> String {
-    format!("sha256:{}", HEXLOWER.encode(digest::digest(&SHA256, bytes).as_ref()))
 }
 
 /// A short digest that tells whether a list of parts has changed.

@@ -20,9 +20,9 @@ pub use evidence::{
     Answer, Check, CheckKind, Class, Format, Gone, Identified, ListFacts, Marked, Miss, Polled, ReadBack,
     Reading, Scan,
 };
-pub use file::{Digester, File, FileBytes, FileFault};
+pub use file::{Digester, File, FileBytes, FileFault, sha256_label};
 pub use input::{ID_OUTPUT, Input, MAX_OUTPUT_BYTES, MAX_OUTPUTS, Outputs, Target};
-pub use intent::{Intent, Key, fingerprint, sha256_label};
+pub use intent::{Intent, Key, fingerprint};
 pub use json::{Json, JsonError, MAX_DEPTH, Object};
 pub use promise::{Contract, KeyPromise, LookupPromise, Method, SecretOwner, Terms};
 pub use pubtx_time::{Backoff, Span, Time};
