@@ -57,5 +57,5 @@ pub use profile::{Bounds, Example, Limits, Outline, Profile, Provenance};
 pub use provider::Provider;
 pub use public::Network;
 pub use refresh::OAuthClient;
-pub use relay::{Errand, MAX_RELAYED_BYTES, Relay, Undelivered};
+pub use relay::{Errand, Relay, Undelivered};
 pub use transport::{Connection, SetupError, install_tls_provider};

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use pubtx_contract::{File, Json, Purpose};
 
 /// Of all the files of one request, which are handed over whole.
-pub const MAX_RELAYED_BYTES: u64 = 16 << 20;
+pub(crate) const MAX_RELAYED_BYTES: u64 = 16 << 20;
 
 #[async_trait]
 pub trait Relay: Send + Sync {
