@@ -1,14 +1,72 @@
 //! The life of an attempt: recorded, then answered or taken over.
 
+use minicbor::{Decode, Encode};
 use pubtx_contract::{Answer, Class, Contract, Format, Time};
 
 use crate::doubt::Basis;
 use crate::stage::{Retries, Stage, Work};
 use crate::step::Step;
-use crate::{Attempt, AttemptOutcome, Command, Event, Hold};
+use crate::{Command, Event, Hold};
 
 /// An attempt that could not connect spends no send, so only this limit keeps such attempts from filling the row.
 const MAX_UNSENT_KEPT: usize = 16;
+
+/// One create request, recorded before its first byte.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub struct Attempt {
+    /// Chosen at random by the sender, who may send only if the ledger has it.
+    #[n(0)]
+    pub token: u64,
+    #[n(1)]
+    pub start: Time,
+    /// The sender writes nothing after this.
+    #[n(2)]
+    pub deadline: Time,
+    #[n(3)]
+    pub(crate) basis: Basis,
+    /// How many attempts just before it were never sent, and are kept in the history only.
+    #[n(4)]
+    pub(crate) omitted_before: u32,
+    /// `None` while the attempt is open.
+    #[n(5)]
+    pub outcome: Option<AttemptOutcome>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub struct AttemptOutcome {
+    #[n(0)]
+    pub class: Class,
+    #[n(1)]
+    pub end: Time,
+    /// Zero if no response arrived.
+    #[n(2)]
+    pub status: u16,
+    #[n(3)]
+    pub detail: String,
+    /// It was closed by a takeover, and its sender has not been heard.
+    #[n(4)]
+    pub(crate) is_abandoned: bool,
+}
+
+impl Attempt {
+    pub fn class(&self) -> Option<Class> {
+        self.outcome.as_ref().map(|outcome| outcome.class)
+    }
+
+    /// An open attempt counts, as its bytes may have left.
+    pub fn was_sent(&self) -> bool {
+        self.class() != Some(Class::NotSent)
+    }
+
+    pub(crate) fn is_abandoned(&self) -> bool {
+        self.outcome.as_ref().is_some_and(|outcome| outcome.is_abandoned)
+    }
+
+    /// When its sender stopped waiting, or will at the latest.
+    pub(crate) fn end(&self) -> Time {
+        self.outcome.as_ref().map_or(self.deadline, |outcome| outcome.end)
+    }
+}
 
 /// What an answer says, given who may have written it. A proxy whose provider is restarting answers 404
 /// or 405: nothing took effect, and that is no refusal. A bot filter answers 2xx, and nobody accepted.

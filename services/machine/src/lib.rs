@@ -2,13 +2,17 @@
 //! so the server, the simulator and the exhaustive search run the same code.
 //!
 //! A `transaction` is its `stage`, what has been shown of its `resource`, and its `doubt`. A decision has two
-//! halves. First the observation is applied (`attempt`, `account`, `lookup`, `verify`, `operator`). Then `plan`
-//! carries out what `next` chooses, which asks `resend` whether a send is safe. `absence` and `list_doubt` say
-//! when an empty list proves anything. `release` keeps a transaction waiting for its prerequisites and its time,
-//! and `approval` for a second person. An amendment or a withdrawal waits in its subject's `line`, and `change` has its
-//! rule of reading first. `audit` judges a later read of what was verified.
+//! halves:
 //!
-//! `grant` has the rules for refresh tokens, which belong to an account and not to a transaction.
+//! 1. The observation is applied, by `attempt`, `account`, `lookup`, `poll`, `verify`, `operator` or `restore`.
+//!    `absence` and `list_doubt` say when an empty list proves anything.
+//! 2. `next` chooses the next step, and asks `resend` whether a send is safe. `plan` carries that choice out.
+//!
+//! `release` keeps a transaction waiting for its prerequisites and its time, and `approval` for a second person.
+//! An amendment or a withdrawal waits in its subject's `line`, and `change` makes it read before it sends.
+//!
+//! Two files stand apart from `decide`: `audit` judges a later read of what was verified, and `grant` has the
+//! rules for refresh tokens, which belong to an account and not to a transaction.
 
 mod absence;
 mod account;
@@ -29,10 +33,12 @@ mod lookup;
 mod next;
 mod operator;
 mod plan;
+mod poll;
 mod proof;
 mod release;
 mod resend;
 mod resource;
+mod restore;
 mod stage;
 mod state;
 mod step;
@@ -41,6 +47,7 @@ mod transaction;
 mod verify;
 mod why;
 
+pub use attempt::{Attempt, AttemptOutcome};
 pub use audit::{Audited, Verdict, audit, excuse};
 pub use budget::{Budget, Pause};
 pub use decide::{Command, Decision, Observation, Prerequisites, Situation, Start, accept, decide};
@@ -48,9 +55,10 @@ pub use grant::{Grant, GrantStep};
 pub use history::{Event, LookupVerdict};
 pub use line::{Turn, release_time, turn};
 pub use list_doubt::doubt_about;
-pub use operator::{Action, Refusal, Restore, allowed_actions};
+pub use operator::{Action, Refusal, allowed_actions};
 pub use release::{Readiness, Schedule, readiness};
+pub use restore::Restore;
 pub use state::{Effect, Phase, Reason, State};
 pub use stored::Unreadable;
-pub use transaction::{Attempt, AttemptOutcome, Transaction};
+pub use transaction::Transaction;
 pub use why::{Activity, Ending, Hold, Why};

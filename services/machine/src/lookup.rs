@@ -1,9 +1,9 @@
-//! What a lookup or a poll proves.
+//! What a lookup proves.
 
-use pubtx_contract::{Polled, Scan, Span};
+use pubtx_contract::{Scan, Span};
 
 use crate::doubt::Suspect;
-use crate::resource::{Lead, Resource};
+use crate::resource::Resource;
 use crate::step::{Step, quoted};
 use crate::{Effect, Event, Hold, LookupVerdict, doubt_about};
 
@@ -163,27 +163,6 @@ impl Step<'_> {
                 && (is_shared || attempt.basis.credential == scan.credential)
         }) && scan.began >= self.listed_by()
             && doubt_about(scan, self.earliest_effect(), self.listed_by()).is_none()
-    }
-
-    pub fn polled(&mut self, handle: &str, result: &Polled) {
-        let (detail, miss) = match result {
-            Polled::Done { resource_id } => (format!("finished as {resource_id}"), None),
-            Polled::Failed => ("the provider says that the work failed".into(), None),
-            Polled::Pending(miss) => (miss.detail.clone(), Some(miss)),
-        };
-        self.events.push(Event::Polled { detail });
-        if self.tx.work().is_none() || self.tx.resource.handle() != Some(handle) {
-            return;
-        }
-        self.spend_read(miss);
-        match result {
-            Polled::Done { resource_id } => self.tx.bind(resource_id),
-            Polled::Failed => {
-                self.tx.resource = Resource::Reported(Lead::None);
-                self.stop_sends(Hold::WorkFailed);
-            }
-            Polled::Pending(_) => {}
-        }
     }
 }
 

@@ -1,11 +1,10 @@
-//! What people do to a transaction: cancel it, resolve a hold, or restore its ledger.
+//! What people do to a transaction: cancel it, or resolve a hold.
 
 use minicbor::{Decode, Encode};
-use pubtx_contract::{ChangeKind, Span, Time};
+use pubtx_contract::{Span, Time};
 use serde::Deserialize;
 
-use crate::doubt::Basis;
-use crate::stage::{Recheck, Stage, Wait, Work};
+use crate::stage::{Recheck, Stage, Work};
 use crate::step::Step;
 use crate::{Effect, Ending, Event, Hold, Phase, State, Transaction};
 
@@ -68,15 +67,6 @@ pub enum Refusal {
     Unapproved,
     #[error("it has to be approved by someone other than the caller that submitted it")]
     OwnIntent,
-}
-
-/// The time that a restored ledger has forgotten.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Restore {
-    /// No later than the backup.
-    pub since: Time,
-    /// By now every earlier sender had stopped.
-    pub until: Time,
 }
 
 /// The actions that would not be refused. The id in `Bind` is left empty.
@@ -167,7 +157,7 @@ impl Step<'_> {
     }
 
     /// The hold to go back to after reads that change nothing, if it is held or being rechecked.
-    fn recheck(&self) -> Option<Recheck> {
+    pub fn recheck(&self) -> Option<Recheck> {
         match &self.tx.stage {
             Stage::Held(hold) => Some(Recheck { effect: self.tx.effect(), hold: *hold }),
             _ => self.tx.work()?.recheck,
@@ -181,7 +171,7 @@ impl Step<'_> {
     }
 
     /// Makes it active with more reads, and restarts the deadline.
-    fn grant_reads(&mut self, recheck: Option<Recheck>) {
+    pub fn grant_reads(&mut self, recheck: Option<Recheck>) {
         let (allowance, now) = (&mut self.tx.allowance, self.at.now);
         allowance.budget.max_reads = allowance.budget.max_reads.saturating_add(self.at.grant.max_reads);
         (allowance.budget.deadline, allowance.granted_at) = (self.at.grant.deadline, now);
@@ -190,42 +180,5 @@ impl Step<'_> {
         self.tx.forget_suspects();
         self.tx.last_read.clear();
         self.tx.past.differs_in_content_only = false;
-    }
-
-    /// What was held may have been retried since the backup, so it is looked for too, but it still
-    /// needs an operator before any send.
-    pub fn restored(&mut self, restore: Restore) {
-        if self.tx.phase() == Phase::Final {
-            return;
-        }
-        if self.tx.awaits_prerequisites() {
-            self.tx.stage = Stage::Waiting(Wait::Unchecked);
-        } else if !self.tx.is_waiting() {
-            self.take_over(None);
-            self.grant_reads(self.recheck());
-        }
-        // Only a time that the backup has can show this. A repeat may come with a later one than it first had.
-        let was_never_due = self.tx.is_waiting()
-            && self.at.schedule.send_after.is_some_and(|time| time > restore.until + self.at.skew);
-        if !was_never_due {
-            self.doubt_forgotten_sends(restore);
-        }
-    }
-
-    /// Stands in for attempts that the ledger has forgotten, taking them to be of today's contract.
-    pub fn doubt_forgotten_sends(&mut self, restore: Restore) {
-        let (basis, timeout) =
-            self.at.contract.map(|contract| (Basis::of(contract), contract.timeout)).unwrap_or_default();
-        if basis.is_harmless {
-            return;
-        }
-        self.tx.add_doubt(restore.since, restore.until + timeout, basis).covers_forgotten = true;
-        if let Some(work) = self.tx.work_mut() {
-            work.scans.useful_from = self.at.now;
-        }
-        if self.tx.change_kind() == Some(ChangeKind::Amend) {
-            self.tx.allowance.sends_stopped.get_or_insert(Hold::ForgottenChange);
-        }
-        self.events.push(Event::Restored);
     }
 }

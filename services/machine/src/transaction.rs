@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use minicbor::{Decode, Encode};
-use pubtx_contract::{Class, Contract, Outputs, Terms, Time};
+use pubtx_contract::{Contract, Outputs, Terms, Time};
 
 use crate::change::Change;
 use crate::doubt::{Basis, Doubt};
 use crate::resource::Resource;
 use crate::stage::{Stage, Wait, Work};
-use crate::{Budget, Effect, Ending, Hold, Pause, Phase, Reason, State, Why};
+use crate::{Attempt, Budget, Effect, Ending, Hold, Pause, Phase, Reason, State, Why};
 
 /// Only [`decide`](crate::decide) changes one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -76,63 +76,6 @@ pub(crate) struct Past {
     #[n(5)]
     #[cbor(default)]
     pub differs_in_content_only: bool,
-}
-
-/// One create request, recorded before its first byte.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
-pub struct Attempt {
-    /// Chosen at random by the sender, who may send only if the ledger has it.
-    #[n(0)]
-    pub token: u64,
-    #[n(1)]
-    pub start: Time,
-    /// The sender writes nothing after this.
-    #[n(2)]
-    pub deadline: Time,
-    #[n(3)]
-    pub(crate) basis: Basis,
-    /// How many attempts just before it were never sent, and are kept in the history only.
-    #[n(4)]
-    pub(crate) omitted_before: u32,
-    /// `None` while the attempt is open.
-    #[n(5)]
-    pub outcome: Option<AttemptOutcome>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
-pub struct AttemptOutcome {
-    #[n(0)]
-    pub class: Class,
-    #[n(1)]
-    pub end: Time,
-    /// Zero if no response arrived.
-    #[n(2)]
-    pub status: u16,
-    #[n(3)]
-    pub detail: String,
-    /// It was closed by a takeover, and its sender has not been heard.
-    #[n(4)]
-    pub(crate) is_abandoned: bool,
-}
-
-impl Attempt {
-    pub fn class(&self) -> Option<Class> {
-        self.outcome.as_ref().map(|outcome| outcome.class)
-    }
-
-    /// An open attempt counts, as its bytes may have left.
-    pub fn was_sent(&self) -> bool {
-        self.class() != Some(Class::NotSent)
-    }
-
-    pub(crate) fn is_abandoned(&self) -> bool {
-        self.outcome.as_ref().is_some_and(|outcome| outcome.is_abandoned)
-    }
-
-    /// When its sender stopped waiting, or will at the latest.
-    pub(crate) fn end(&self) -> Time {
-        self.outcome.as_ref().map_or(self.deadline, |outcome| outcome.end)
-    }
 }
 
 impl Transaction {

@@ -1,0 +1,56 @@
+//! A ledger that was restored from a backup has forgotten the sends made since, so they are put in doubt.
+
+use pubtx_contract::{ChangeKind, Time};
+
+use crate::doubt::Basis;
+use crate::stage::{Stage, Wait};
+use crate::step::Step;
+use crate::{Event, Hold, Phase};
+
+/// The time that a restored ledger has forgotten.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Restore {
+    /// No later than the backup.
+    pub since: Time,
+    /// By now every earlier sender had stopped.
+    pub until: Time,
+}
+
+impl Step<'_> {
+    /// What was held may have been retried since the backup, so it is looked for too, but it still
+    /// needs an operator before any send.
+    pub fn restored(&mut self, restore: Restore) {
+        if self.tx.phase() == Phase::Final {
+            return;
+        }
+        if self.tx.awaits_prerequisites() {
+            self.tx.stage = Stage::Waiting(Wait::Unchecked);
+        } else if !self.tx.is_waiting() {
+            self.take_over(None);
+            self.grant_reads(self.recheck());
+        }
+        // Only a time that the backup has can show this. A repeat may come with a later one than it first had.
+        let was_never_due = self.tx.is_waiting()
+            && self.at.schedule.send_after.is_some_and(|time| time > restore.until + self.at.skew);
+        if !was_never_due {
+            self.doubt_forgotten_sends(restore);
+        }
+    }
+
+    /// Stands in for attempts that the ledger has forgotten, taking them to be of today's contract.
+    pub fn doubt_forgotten_sends(&mut self, restore: Restore) {
+        let (basis, timeout) =
+            self.at.contract.map(|contract| (Basis::of(contract), contract.timeout)).unwrap_or_default();
+        if basis.is_harmless {
+            return;
+        }
+        self.tx.add_doubt(restore.since, restore.until + timeout, basis).covers_forgotten = true;
+        if let Some(work) = self.tx.work_mut() {
+            work.scans.useful_from = self.at.now;
+        }
+        if self.tx.change_kind() == Some(ChangeKind::Amend) {
+            self.tx.allowance.sends_stopped.get_or_insert(Hold::ForgottenChange);
+        }
+        self.events.push(Event::Restored);
+    }
+}
