@@ -30,7 +30,8 @@ impl Step<'_> {
         Ok(doubt.until + settle + lag + self.at.skew + Span::TICK)
     }
 
-    /// A list, or a unique name, may cover only what the asking credential made.
+    /// Whether a lookup made with `credential` would show the sends that are in doubt. Some providers show a
+    /// credential only what it made itself.
     pub fn sees_doubted_sends(&self, contract: &Contract, credential: u64) -> bool {
         contract.lookup.is_some_and(|lookup| lookup.account_scoped)
             || self.tx.doubt.as_ref().is_none_or(|doubt| doubt.basis.credential == credential)

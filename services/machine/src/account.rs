@@ -31,7 +31,7 @@ impl<'a> Step<'a> {
         format!("the secret is that of {owner:?}, and the account's id is {:?}", self.at.bound_account)
     }
 
-    /// Asking spends no read: it is done once for all of an account's transactions.
+    /// Records whose the secret is. It spends no read, since one question serves all of the account's transactions.
     pub fn identified(&mut self, identified: &Identified) {
         let detail = match identified {
             Ok(owner) if owner == self.at.bound_account => "it is this account's".into(),

@@ -1,5 +1,5 @@
-//! A second person's leave for the first send. It is asked for at acceptance, so that all steps of a publication
-//! can be approved together, and ahead of their time.
+//! A second person's approval of the first send. The wait starts at acceptance, so that all steps of a publication
+//! can be approved together, before any is due.
 
 use crate::resource::Resource;
 use crate::stage::{Stage, Wait};

@@ -68,8 +68,8 @@ impl Attempt {
     }
 }
 
-/// What an answer says, given who may have written it. A proxy whose provider is restarting answers 404
-/// or 405: nothing took effect, and that is no refusal. A bot filter answers 2xx, and nobody accepted.
+/// An answer's class, corrected for a proxy having written it. A proxy answers 404 or 405 while its provider
+/// restarts, which is worth a retry. A bot filter answers 2xx, though nothing may have been created.
 fn class_of(answer: &Answer) -> Class {
     match (answer.format, answer.status, answer.class) {
         (Format::Foreign, 404 | 405, _) | (Format::Unclear, 404 | 405, Class::Rejected) => Class::Throttled,
@@ -82,8 +82,8 @@ fn is_foreign_success(answer: &Answer) -> bool {
     answer.format == Format::Foreign && (200..300).contains(&answer.status)
 }
 
-/// The second of the attempts that were never sent, if there are too many. The first shows when the
-/// trouble began.
+/// The attempt to drop from the row once too many were never sent: the second of those, since the first shows when
+/// the trouble began.
 fn unsent_to_omit(attempts: &[Attempt]) -> Option<usize> {
     let unsent = || (0..attempts.len()).filter(|index| !attempts[*index].was_sent());
     unsent().nth(1).filter(|_| unsent().count() >= MAX_UNSENT_KEPT)
@@ -187,7 +187,7 @@ impl Step<'_> {
                 self.doubt(index);
                 self.stop_sends(Hold::StoredError);
             }
-            // The name that an amendment asks for is taken.
+            // For a change, "exists" can only mean that the new name is taken.
             Class::Exists if self.tx.change.is_some() => self.stop_sends(Hold::Rejected),
             Class::KeyConflict => self.tx.hold(Hold::KeyConflict),
             Class::Exists => self.tx.resource.set_name_exists(true),
@@ -212,7 +212,7 @@ impl Step<'_> {
             return self.doubt(index);
         }
         attempt.outcome = Some(outcome_of(answer, attempt.end()));
-        // A late orphan is no second copy.
+        // Where orphans are harmless, the late resource is left unused, and does not count as a second copy.
         if answer.class != Class::Accepted || attempt.basis.is_harmless {
             return;
         }

@@ -52,7 +52,8 @@ pub fn audit(resource_id: &str, is_withdrawn: bool, read: &ReadBack, scan: Optio
         None => return Audited { verdict, detail },
     };
     detail = if detail.is_empty() { remark } else { format!("{detail}; {remark}") };
-    // A list that is down must not close the finding of a copy.
+    // A list that is down cannot show that a copy is gone, and a good verdict would close an earlier finding of
+    // one.
     let is_down =
         scan.and_then(|scan| scan.incomplete.as_ref()).is_some_and(|miss| miss.outage || miss.is_rate_limit);
     let verdict = match verdict {

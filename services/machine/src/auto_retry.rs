@@ -1,10 +1,10 @@
-//! The RETRY that nobody has to give. It grants a budget and nothing more: it approves no resend, and lifts no stop
-//! but that for a refused credential.
+//! A RETRY without an operator. It only renews the budget: it approves no resend, and the only stop on sends that
+//! it lifts is that for a refused credential.
 
 use crate::step::Step;
 use crate::{Event, Hold, Transaction, Why};
 
-/// Every attempt stays in its transaction's row.
+/// Every attempt stays in its transaction's row, so retries cannot go on for ever.
 const MAX_SENDS: u32 = 100;
 
 impl Transaction {
@@ -22,7 +22,7 @@ impl Step<'_> {
     pub fn retry_by_itself(&mut self) {
         if self.tx.may_retry_by_itself() {
             self.events.push(Event::AutoRetried);
-            // A look-alike stands until a person has looked.
+            // A grant forgets the doubt's look-alikes, which only an operator may do, so the doubt is put back.
             let doubt = self.tx.doubt.clone();
             self.grant_budget();
             self.tx.doubt = doubt;

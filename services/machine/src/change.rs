@@ -20,7 +20,8 @@ pub(crate) struct Change {
     pub resource_id: Option<String>,
 }
 
-/// What a read means for a change.
+/// What a read means for a change: it told nothing, it showed an obstacle, the change is still to be made, or it is
+/// made.
 enum Sight {
     Nothing(Miss),
     InTheWay(Hold),
@@ -63,7 +64,7 @@ impl Step<'_> {
         };
         self.events
             .push(Event::Inspected { is_done: matches!(sight, Sight::Done(_)), detail: detail.clone() });
-        // One that a replaced worker reports late may have begun before the latest attempt.
+        // A worker that was taken over can report a read from before the latest attempt, which says nothing of it.
         let is_current = self.tx.work().is_some_and(|work| began >= work.scans.useful_from);
         if !is_current || self.tx.open_attempt().is_some() {
             return;
@@ -80,7 +81,7 @@ impl Step<'_> {
                 self.tx.bind_read_id();
                 self.verify(proof);
             }
-            // It may have waited long for the ledger, or in a frozen process.
+            // An old read allows no send: the resource may have changed while the ledger or this process stalled.
             _ => {
                 self.is_as_before =
                     self.at.contract.is_some_and(|contract| self.at.now - began <= contract.timeout * 2)
@@ -108,7 +109,8 @@ impl Step<'_> {
             }
             None if !has_passed(CheckKind::Account) => Sight::InTheWay(Hold::AccountMismatch),
             None if has_failed(CheckKind::Marker) => Sight::InTheWay(Hold::OthersMarker),
-            // Only an acceptance can speak for what no read compares.
+            // A read cannot show fields that it does not compare, so with those the provider must have accepted the
+            // change.
             None if is_withdrawal || !(reading.uncompared.is_empty() || is_accepted) => Sight::AsBefore,
             None => Proof::of(reading).map_or(Sight::AsBefore, |proof| Sight::Done(proof.without_address())),
         }
@@ -126,7 +128,7 @@ impl Planner<'_> {
                 Command::ReadBack { resource_id: resource_id.to_owned() },
             )
         };
-        // Not even a read counts while an earlier change may land after it.
+        // An earlier change may still land and undo this one, so a read that shows it done would prove nothing.
         if tx.allowance.sends_stopped == Some(Hold::EarlierMayLand) {
             return Err(Hold::EarlierMayLand);
         }

@@ -96,7 +96,8 @@ pub enum Observation {
 }
 
 impl Observation {
-    /// The same evidence with no leave to send, if it is evidence that has any.
+    /// The same read without its token, so that it cannot start a send. `None` unless it is a change's read with a
+    /// token.
     pub fn without_sender(&self) -> Option<Self> {
         let Self::Inspected { result, began, token: Some(_) } = self else { return None };
         Some(Self::Inspected { result: result.clone(), began: *began, token: None })
@@ -151,7 +152,7 @@ pub struct Start {
 #[derive(Clone, Debug)]
 pub enum Prerequisites {
     None,
-    /// All are recorded along with it, so this one of them will wake it.
+    /// All are in the same batch, so none has ended yet. The end of this one will wake it.
     InBatch(String),
     /// Some may end while it is being recorded, so they are looked at right after that.
     Recorded,

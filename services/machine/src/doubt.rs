@@ -49,7 +49,8 @@ pub(crate) struct Doubt {
     pub until: Time,
     #[n(2)]
     pub basis: Basis,
-    /// One was answered with a success that may be a proxy's. Nobody has reported it, yet no lookup takes it back.
+    /// One got a success that may be a proxy's. That does not show that the resource exists, but it rules out a
+    /// proof of absence.
     #[n(3)]
     pub has_foreign_success: bool,
     /// It covers sends that a restored ledger has forgotten, whose resource may have been edited since.

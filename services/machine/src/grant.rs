@@ -12,10 +12,10 @@ pub struct Grant {
     /// The refresh token that has taken the secret's place.
     #[n(0)]
     successor: Option<String>,
-    /// With the end of nine tenths of its life.
+    /// The access token, and when nine tenths of its life are over.
     #[n(1)]
     access: Option<(String, Time)>,
-    /// Of whoever is refreshing.
+    /// Identifies the refresh that is under way.
     #[n(2)]
     claim: Option<u64>,
     #[n(3)]
@@ -36,7 +36,7 @@ pub enum GrantStep<'a> {
     },
     /// Only a different secret helps.
     GiveUp(&'a str),
-    /// For this claim's result. Only its holder's long silence allows taking it over.
+    /// Someone else is refreshing, under this claim. It may be taken over only after a long silence.
     Await(u64),
     Rest {
         until: Time,
@@ -45,7 +45,8 @@ pub enum GrantStep<'a> {
 }
 
 impl Grant {
-    /// What is left of one whose secret was spent and then replaced or deleted, so that it is not presented again.
+    /// Takes a grant's place once its spent secret is replaced or deleted, so that this secret is never presented
+    /// again.
     pub fn erased() -> Self {
         Self { is_erased: true, ..Self::default() }
     }
@@ -66,7 +67,7 @@ impl Grant {
         }
     }
 
-    /// The only one that may be presented.
+    /// The newest refresh token. Presenting an older one could make the provider revoke the grant.
     pub fn refresh_token<'a>(&'a self, secret: &'a str) -> &'a str {
         self.successor.as_deref().unwrap_or(secret)
     }
@@ -85,8 +86,8 @@ impl Grant {
         Self { claim: Some(claim), ..self.clone() }
     }
 
-    /// With the answer to `presented`, which was sent at `sent_at`. An answer speaks only for the token that it is
-    /// to, so a late one can neither replace a successor nor revoke it.
+    /// The grant after the answer to the refresh token `presented`. If that token has been replaced meanwhile the
+    /// answer is ignored, so a late one can neither overwrite the successor nor revoke it.
     pub fn answered(
         &self,
         secret: &str,

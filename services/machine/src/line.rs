@@ -14,7 +14,8 @@ pub struct Turn {
     resource_id: String,
     /// From when no earlier request can land. [`Time::NEVER`] if one has no bound.
     settled_at: Time,
-    /// The end of the subject's last open attempt that has no bound of its own. The change's bound stands in.
+    /// The end of the subject's last attempt that may still land and had no `settle`. The change's own `settle` is
+    /// counted from it.
     unbounded_end: Option<Time>,
     is_withdrawn: bool,
 }
@@ -80,7 +81,8 @@ impl Transaction {
             matches!(class, Class::InFlight | Class::ReplayedError | Class::Unknown | Class::Accepted)
         };
         let acting = self.attempts.iter().filter(|attempt| attempt.class().is_none_or(may_act)).count();
-        // What was accepted may be under way, unless it was seen and no other request could have been what was seen.
+        // An accepted request may still be running, unless a read has shown its effect. A change that was sent
+        // twice cannot tell which request the read showed.
         let has_landed = self.is_published() && (self.change.is_none() || acting == 1);
         let is_open = move |class| may_act(class) && !(class == Class::Accepted && has_landed);
 
@@ -108,7 +110,8 @@ impl Step<'_> {
         let settle = self.at.contract.and_then(|contract| contract.settle);
         let settled_at =
             turn.unbounded_end.map_or(Time::EPOCH, |end| lands_by(end, settle)).max(turn.settled_at);
-        // Whatever has the id now was made since, and with no marker nothing could tell it from ours.
+        // After a withdrawal, a resource with this id is a newer one that may be someone else's, so nothing is
+        // sent.
         let (start, stop) = match settled_at {
             Time::NEVER => (Time::EPOCH, Some(Hold::EarlierMayLand)),
             Time::EPOCH => (Time::EPOCH, turn.is_withdrawn.then_some(Hold::AlreadyWithdrawn)),

@@ -36,7 +36,7 @@ impl Step<'_> {
             detail: detail.clone(),
         });
         let Some(work) = self.tx.work_mut() else { return };
-        // One that a replaced worker reports late may have begun before the latest attempt.
+        // A worker that was taken over can report a scan from before the latest attempt, which says nothing of it.
         let is_fresh = scan.began >= work.scans.useful_from;
         work.scans.has_looked |= is_fresh;
         work.scans.useful_from = work.scans.useful_from.max(scan.began + Span::TICK);
@@ -153,8 +153,8 @@ impl Step<'_> {
         }
     }
 
-    /// A copy that is not listed may only be late or hidden, unless the bounds have passed, the list
-    /// is beyond doubt, and an operator has had it looked for again.
+    /// Whether a copy that this scan lacks is really gone, and not just late or hidden. That needs an operator's
+    /// grant since the last attempt, `settle` and `lag` to have passed, and a list that is beyond doubt.
     fn would_list_every_copy(&self, scan: &Scan) -> bool {
         let is_shared =
             self.at.contract.and_then(|contract| contract.lookup).is_some_and(|lookup| lookup.account_scoped);

@@ -7,10 +7,10 @@ use crate::stage::Work;
 use crate::step::Step;
 use crate::{Activity, Command, Effect, Hold};
 
-/// Early looks leave a read for the scan that counts, one more should the list move under it, and
-/// those that a resend needs.
+/// The reads that early lookups must leave: one for the scan that can prove absence, one to repeat it if the list
+/// moved, and those that follow a resend.
 const KEPT_FOR_ABSENCE: u32 = 2 + READS_AFTER_RESEND;
-/// An `Age` of zero can stand for this much.
+/// A cache rounds `Age` down, so its answer can be this much older than it says.
 const AGE_PRECISION: Span = Span::seconds(1);
 
 pub(crate) struct Planner<'a> {
@@ -108,7 +108,8 @@ impl Planner<'_> {
             }
     }
 
-    /// Looks early for a hit, but keeps reads for the scan that counts, or else `kept` of them.
+    /// The next lookup. An early one can only find, so it leaves the reads that a proof of absence needs, or `kept`
+    /// reads if no proof is coming.
     fn look(&self, kept: u32) -> Choice {
         self.or_decisive_look(self.early_look(self.decisive_time().map_or(kept, |_| KEPT_FOR_ABSENCE)))
     }

@@ -76,8 +76,8 @@ impl Step<'_> {
         } else if self.tx.resource.has_unresolved_copies() {
             self.tx.hold(Hold::MultipleMatches);
         } else {
-            // A RECHECK that learned nothing goes back to its hold. A name that is still taken has been held
-            // as such by its lookup, so that hold is over.
+            // A RECHECK that learned nothing goes back to its earlier hold. Not to `NameTaken`: if the name were
+            // still taken, its lookup would have held it before this point.
             let unchanged =
                 recheck.filter(|earlier| earlier.effect == effect && earlier.hold != Hold::NameTaken);
             self.tx.hold(unchanged.map_or(hold, |earlier| earlier.hold));

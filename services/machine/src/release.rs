@@ -41,7 +41,8 @@ pub fn readiness<'a>(intent: &Intent, prerequisite: impl Fn(&str) -> Option<&'a 
             Some(earlier) if earlier.phase() == Phase::Final => {
                 return Readiness::Failed {
                     intent_id: intent_id.to_owned(),
-                    // A harmless one is never in doubt, though it may have been published before a restore.
+                    // An operation with harmless orphans records no doubt, so after a restore it may have been
+                    // published though its effect is none.
                     may_exist: earlier.effect() != Effect::None
                         || earlier.terms.method == Method::HarmlessRepeat,
                 };
@@ -127,7 +128,8 @@ impl Step<'_> {
             Readiness::Turn(turn) => self.take_turn(turn),
             Readiness::Unusable(problem) => self.give_up(Ending::InputUnusable, problem.clone()),
             Readiness::Failed { intent_id, may_exist } => {
-                // The only doubt here is a restored ledger's, and what was never published released nothing.
+                // It has no attempt, so any doubt is from a restore. If the prerequisite never existed, this step
+                // cannot have been sent before the restore either.
                 self.tx.doubt.take_if(|_| !may_exist);
                 self.give_up(Ending::PrerequisiteFailed, format!("it waited for {intent_id:?}"));
             }
@@ -166,7 +168,7 @@ impl Step<'_> {
             match self.at.contract {
                 // A restore has put it in doubt before its request could be built.
                 Some(contract) => tx.doubt.iter_mut().for_each(|doubt| doubt.basis = Basis::of(contract)),
-                // Whoever did not expect to release it has built no request, so a turn decides what follows.
+                // The caller has built no request, so the next step is left to a new turn.
                 None => self.is_contract_outdated = true,
             }
         }

@@ -7,7 +7,7 @@ use crate::next::Planner;
 use crate::step::Step;
 use crate::{Activity, Effect, Hold};
 
-/// Its read-back, and the look for a second copy.
+/// The reads that a resend needs: its read-back, and the lookup for a second copy.
 pub(crate) const READS_AFTER_RESEND: u32 = 2;
 
 pub(crate) enum Route {

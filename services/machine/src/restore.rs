@@ -29,7 +29,8 @@ impl Step<'_> {
             self.take_over(None);
             self.grant_reads(self.recheck());
         }
-        // Only a time that the backup has can show this. A repeat may come with a later one than it first had.
+        // A step that was not due until after the restore cannot have been sent. This holds only for one that the
+        // backup has: a repeat of a forgotten one may give a later time than it first had.
         let was_never_due = self.tx.is_waiting()
             && self.at.schedule.send_after.is_some_and(|time| time > restore.until + self.at.skew);
         if !was_never_due {
@@ -37,7 +38,8 @@ impl Step<'_> {
         }
     }
 
-    /// Stands in for attempts that the ledger has forgotten, taking them to be of today's contract.
+    /// Adds a doubt for the attempts that the ledger may have forgotten, and assumes that they used today's
+    /// contract.
     pub fn doubt_forgotten_sends(&mut self, restore: Restore) {
         let (basis, timeout) =
             self.at.contract.map(|contract| (Basis::of(contract), contract.timeout)).unwrap_or_default();

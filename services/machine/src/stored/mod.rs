@@ -38,7 +38,7 @@ struct Stored {
     last_read: String,
     #[n(6)]
     doubt: Option<Doubt>,
-    /// Only if they are no longer the first ones.
+    /// Only if they differ from the terms at acceptance, which are stored with the intent.
     #[n(7)]
     terms: Option<Terms>,
     #[n(8)]
