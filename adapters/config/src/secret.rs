@@ -41,7 +41,7 @@ pub struct Secret {
     latest: Mutex<Reading>,
     /// What a new value has to pass.
     check: Option<Check>,
-    /// If it is several secrets, whose values make up one JSON object.
+    /// Empty unless it is made of several secrets. Its value is then a JSON object of theirs.
     parts: BTreeMap<String, Secret>,
 }
 
@@ -68,7 +68,7 @@ impl Secret {
         Self::of(Arc::new(value.into()), None)
     }
 
-    /// Its value is a JSON object of theirs, which is also how a stored account gives several secrets.
+    /// One secret whose value is a JSON object of these, the same form in which a stored account gives several.
     pub fn several(parts: BTreeMap<String, Self>) -> Self {
         Self { parts, ..Self::fixed("") }
     }

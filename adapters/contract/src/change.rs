@@ -45,7 +45,7 @@ pub struct Subject {
 }
 
 impl Subject {
-    /// Stand-ins take the place of `inputs` while that is empty.
+    /// `inputs` is empty until the subject's prerequisites are published, and stand-ins are used meanwhile.
     pub fn of(
         intent: &Intent,
         payload: Option<Json>,

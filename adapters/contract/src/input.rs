@@ -138,7 +138,7 @@ impl Intent {
     }
 }
 
-/// Tells places apart whatever their spelling: `/list/1` and `/list/01` are one.
+/// Identifies a place by its value's address, since two pointers can name one: `/list/1` and `/list/01`.
 fn address_of(payload: &Json, pointer: &str) -> Option<usize> {
     payload.at(pointer).map(|value| std::ptr::from_ref(value).addr())
 }

@@ -6,7 +6,7 @@ use pubtx_proto::adapter_service_client::AdapterServiceClient;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
 use url::{Host, Url};
 
-/// Below any useful timeout, or an adapter that is not there would look like a lost answer.
+/// Shorter than a request's timeout, so that an absent adapter means "not sent" and not an unknown outcome.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 /// As for the answers of any provider.
 const MAX_ANSWER_BYTES: usize = 8 << 20;

@@ -74,7 +74,7 @@ fn profile(described: &pb::DescribeResponse) -> Value {
     json!({
         "description": described.description,
         "provenance": { "source": given(&described.source), "checked": given(&described.checked), "valid_for": span(described.valid_for) },
-        // It only says that there is a secret, which is handed over as it is.
+        // Any scheme would do: it only marks that there is a secret, which the adapter is handed unchanged.
         "auth": described.needs_secret.then(|| json!({ "basic": "{secret}" })),
         "retry_after": [{ "body": "/retry_after_ms", "unit": "milliseconds" }],
         "operations": Map::from_iter(operations),

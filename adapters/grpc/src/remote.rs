@@ -16,7 +16,7 @@ use tonic::{Code, Request, Status};
 
 use crate::Address;
 
-/// The statuses under which a transaction's attempts show them.
+/// The HTTP status that stands for each outcome of a send, and the class that the profile's rules give it.
 pub(crate) const OUTCOMES: [(SendOutcome, u16, Class); 5] = [
     (SendOutcome::Accepted, 200, Class::Accepted),
     (SendOutcome::Unauthorized, 401, Class::Unauthorized),
@@ -154,7 +154,8 @@ impl Relay for Remote {
             Err(status) if is_read && status.code() == Code::ResourceExhausted => {
                 (429, detailed(status.message()))
             }
-            // An adapter's message may quote the payload, which only a response's body may.
+            // The adapter's own error becomes a response's body. It may quote the payload, which a failure's detail
+            // must not.
             Err(status) if status.source().is_none() => {
                 (UNKNOWN, detailed(&format!("{:?}: {}", status.code(), status.message())))
             }

@@ -20,7 +20,7 @@ pub(crate) struct Account {
     pub token: TokenCache,
     pub scans: SharedScans,
     pub owners: Owners,
-    /// Of the latest secret, since parsing a key costs more than a request.
+    /// The latest secret and its credential. It is kept because parsing a private key takes longer than a request.
     credential: Mutex<Option<(Arc<SecretString>, Arc<Credential>)>>,
 }
 

@@ -4,7 +4,7 @@ use url::{Host, Url};
 
 /// An origin, whose host may be `*` or start with `*.`.
 pub(crate) struct AccountUrl {
-    /// With a stand-in for the `*`.
+    /// A `*` would not parse, so `STAND_IN` takes its place.
     url: Url,
     is_wildcard: bool,
 }
@@ -38,7 +38,7 @@ impl AccountUrl {
         self.is_wildcard
     }
 
-    /// `None` if it does not match.
+    /// How far a URL that matches this pattern is trusted. `None` if it does not match.
     pub fn trust_in(&self, url: &Url) -> Option<Trust> {
         if !self.is_wildcard {
             return (url.origin() == self.url.origin()).then_some(Trust::Listed);

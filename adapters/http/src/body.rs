@@ -63,7 +63,7 @@ impl Body {
     pub fn fill(&self, values: &Values<'_>, missing: Missing) -> Result<Json, Invalid> {
         Ok(match self {
             Self::Fixed(value) => value.clone(),
-            // As text, the missing value is an error that names it.
+            // A missing value is rendered as text only to get the error that names it.
             Self::Text(template) => {
                 template.json(values)?.map_or_else(|| template.text(values).map(Json::String), Ok)?
             }

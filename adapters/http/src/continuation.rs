@@ -45,7 +45,7 @@ pub(crate) fn member(body: &Json, cursor: Option<&str>) -> Option<String> {
             Json::Object(members) => name == "next" && !members.is_empty(),
             Json::Bool(true) => true,
         };
-        // A sync token comes on the last page.
+        // A `nextSyncToken` marks the last page, and leads to no other.
         let is_named_so = (name.contains("next") && !name.contains("sync"))
             || CURSOR_MEMBERS.contains(&&*name)
             || declared.as_ref().is_some_and(|declared| strsim::osa_distance(declared, &name) <= 1);

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use pubtx_contract::{Json, ListFacts, Marked, Miss, Scan, Time};
 
-/// More than this many ids say nothing new.
+/// The most ids that a scan reports. More would not change its verdict.
 pub(crate) const MAX_IDS: usize = 100;
-/// Of the texts that are kept to be compared.
+/// The most text of markerless items that one scan keeps to compare.
 const MAX_KEPT_BYTES: usize = 32 << 20;
 
 #[derive(Clone, Debug, Default)]
@@ -55,7 +55,7 @@ impl Listing {
         }
     }
 
-    /// Whether finding nothing in it could count, once a second scan agrees.
+    /// Whether only a second scan is missing before this one can show that something is absent.
     pub fn lacks_second_scan(&self) -> bool {
         self.incomplete.is_none() && self.facts.can_skip() && self.facts.second_scan.is_none()
     }

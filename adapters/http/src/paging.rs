@@ -129,7 +129,7 @@ impl Page<'_> {
         let Some(link) = self.link()? else { return Ok(None) };
         let url =
             same_origin(self.url, link).ok_or_else(|| Miss::new("the next page is at another origin"))?;
-        // A Link does not say whether it holds a position or a cursor.
+        // A Link may hold a page number, so it is treated as one: items could slip between its pages.
         let mut request = Box::new(self.first.clone());
         request.url = url;
         Ok(Some(Step::Next { request, is_numbered: true }))

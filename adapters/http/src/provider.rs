@@ -34,7 +34,8 @@ pub struct Provider {
     pub(crate) client: Option<Arc<OAuthClient>>,
     transport: Transport,
     account_urls: Arc<[AccountUrl]>,
-    /// If one of those is a wildcard.
+    /// The connections for servers that tenants chose, which reach public addresses only. `None` unless one of
+    /// `account_urls` is a wildcard.
     public_only: Option<(Arc<dyn Network>, Transport)>,
     /// The base URL's origin, if a tenant chose it.
     chosen: Option<url::Origin>,
@@ -54,7 +55,8 @@ impl Provider {
         {
             return Err(SetupError::OAuthClient);
         }
-        // The secret of one installation must not go to the upload host of the usual one.
+        // With a `base_url` of one's own, the profile's origins that get the secret are dropped unless the config
+        // names them. A self-hosted server's secret must not go to the public service's upload host.
         let is_usual = profile
             .base_url
             .as_deref()
@@ -110,7 +112,7 @@ impl Provider {
             .ok_or("must be like \"https://git.example.com\", with no user, password or query")?;
         let trust = self.account_urls.iter().filter_map(|allowed| allowed.trust_in(&url)).max();
         let is_chosen = trust.ok_or("is not among the provider's account_urls")? == Trust::Chosen;
-        // A literal address meets no resolver.
+        // The resolver that refuses private addresses never sees a literal one, so that is checked here.
         let literal: Option<IpAddr> = match url.host() {
             Some(Host::Ipv4(address)) => Some(address.into()),
             Some(Host::Ipv6(address)) => Some(address.into()),
@@ -131,7 +133,7 @@ impl Provider {
             );
         }
         let mut own = Self { base_url, chosen: is_chosen.then(|| url.origin()), ..self.clone() };
-        // Those belong to the provider's own installation.
+        // The account's secret is for its own server, and must not go to the provider's other origins.
         own.origins.retain(|_, origin| !origin.secret);
         Ok(Arc::new(own))
     }
@@ -235,7 +237,7 @@ pub(crate) fn plain_url(text: &str) -> Option<Url> {
     })
 }
 
-/// Also as text, without a closing slash.
+/// A base URL, parsed and as text without a closing slash.
 fn base(text: &str) -> Option<(Url, String)> {
     let url = plain_url(text.trim()).filter(|url| url.query().is_none())?;
     let text = url.as_str().trim_end_matches('/').to_owned();

@@ -61,7 +61,7 @@ pub(crate) fn prepare(
     }
 }
 
-/// It has as many parts as any of the operation's requests takes.
+/// An id to check the requests with before the subject is published. It has a part for each `{id.N}` that they use.
 fn stand_in_id(operation: &Operation) -> String {
     let writes = operation.amend.iter().chain(&operation.withdraw).map(|change| &change.write.endpoint);
     let variables = writes
@@ -196,7 +196,7 @@ fn amendment(
     if member.is_some_and(|member| table.replaces || payload.at(member).is_some()) {
         payload::add_key(operation, &mut payload, values.key)?;
     }
-    // Only now, since a text that is cleared still has its marker to be compared.
+    // After the marker is added: a text that the amendment clears still holds the marker, and so is compared.
     operation.read_back.iter_mut().for_each(|read_back| narrow(read_back, &payload));
     Ok(payload)
 }

@@ -80,7 +80,7 @@ impl Scanner<'_> {
         }
     }
 
-    /// A scan that meets a reason for doubt goes on, since it can still find.
+    /// A page that casts doubt on the list does not end the scan, since a later page may still have our marker.
     async fn read_pages(
         &self,
         facts: &mut ListFacts,

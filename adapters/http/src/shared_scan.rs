@@ -16,7 +16,7 @@ const FLOOR_STEP: Span = Span::minutes(1);
 /// How long a scan is kept for latecomers.
 const KEPT_FOR: Span = Span::seconds(10);
 
-/// The fingerprints of the operation and of the secret, since another may see another list; and the params.
+/// What makes two lookups the same list: the operation's fingerprint, the secret's, and the params.
 type ListId = (u64, u64, BTreeMap<String, String>);
 
 #[derive(Default)]
@@ -67,7 +67,7 @@ impl SharedScans {
                 latest.insert(Arc::new(scan(oldest).await)).clone()
             }
         };
-        // Someone else's old floor must not push our own search past the page cap.
+        // The shared scan went back further than we need and ran into `max_pages`, so we scan our own range.
         if listing.is_capped && listing.since.is_some_and(|floor| floor < since) {
             listing = Arc::new(scan(since).await);
         }

@@ -193,7 +193,8 @@ impl Template {
         })
     }
 
-    /// Without the placeholders that have no value before there is a resource. `None` if no other is left.
+    /// A copy to check before the create, without the placeholders that need a resource. `None` if it has no
+    /// others.
     pub fn known_early(&self) -> Option<Self> {
         let is_kept =
             |part: &&Part| !matches!(part, Part::Variable(variable, _) if !variable.is_known_early());

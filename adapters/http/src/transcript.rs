@@ -24,7 +24,7 @@ pub(crate) fn of_request(credential: &Credential, request: &Request) -> String {
         (credential.show(request), request.endpoint.purpose);
     let clean = |text: &str| credential.scrubber.clean(text);
     let first = format!("{}: {method} {}", purpose.name(), clean(&url));
-    // A login has secrets in spellings of its own.
+    // A login may encode its secrets in ways that the scrubber does not know, so all of it is masked.
     let hidden = |text: &str| if purpose == Purpose::Token { MASK.into() } else { clean(text) };
     lines(">", first, headers.into_iter().map(|(name, value)| (name, hidden(&value))), &hidden(&body))
 }

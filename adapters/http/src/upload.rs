@@ -124,7 +124,8 @@ impl Upload {
         call: &dyn Call,
     ) -> io::Result<reqwest::Request> {
         let open = async |file: &File| {
-            // It has to fail before the transfer's own time is up, which would mean an unknown outcome.
+            // A slow store must fail as "not sent". If the transfer's own timeout came first, the outcome would be
+            // unknown.
             let opened = tokio::time::timeout_at(open_by.into(), call.open_file(&file.digest)).await;
             let opened =
                 opened.unwrap_or_else(|_| Err(FileFault::Unreachable("it did not answer in time".into())));
@@ -174,7 +175,7 @@ struct Reader {
 }
 
 impl Reader {
-    /// Runs one piece behind the source.
+    /// Gives each piece only once the next has arrived, so that the last is still here when the digest is checked.
     async fn next_piece(&mut self) -> Result<Option<Bytes>, FileFault> {
         while !self.has_ended {
             let Some(piece) = self.source.next().await.transpose()? else {

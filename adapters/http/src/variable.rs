@@ -134,7 +134,7 @@ impl Variable {
         !matches!(self, Self::Id(_) | Self::Handle | Self::Read(_))
     }
 
-    /// Where it stands for JSON of any type: that, or `None` if it is missing.
+    /// `None` for a placeholder that is always text. Otherwise its JSON value, or `Some(None)` if that is missing.
     pub fn json<'a>(&self, values: &Values<'a>) -> Option<Option<&'a Json>> {
         match self {
             Self::Payload(pointer) => Some(values.payload.at(pointer)),

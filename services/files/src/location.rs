@@ -11,7 +11,7 @@ use object_store::{ClientOptions, RetryConfig};
 
 use crate::FileStore;
 
-/// Of a request to S3 that makes no progress. A whole request may take as long as its file needs.
+/// How long a request to S3 may make no progress. There is no limit on the whole, since a file can be large.
 const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]

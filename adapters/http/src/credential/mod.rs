@@ -27,7 +27,7 @@ use crate::request::Request;
 use crate::scrubber::{MASK, Scrubber};
 use crate::template::UNRESERVED;
 
-/// Reads on from "the account", and quotes no secret.
+/// The rest of a sentence that starts with "the account". It quotes no secret.
 pub(crate) type Problem = String;
 
 const UNFIT: &str = "has a secret that cannot go into a header";
@@ -80,7 +80,7 @@ impl Credential {
                     None => Self { signer: Some(signer.into()), ..credential },
                 })
             }
-            // It is never sent as it is, and a preview shows where the access token will go.
+            // This credential is never sent. Its empty header makes a preview show where the access token will go.
             Auth::OAuth2 { grant: GrantType::RefreshToken, .. } => {
                 Self { is_oauth2: true, ..credential }.authorizing("")
             }
@@ -147,7 +147,8 @@ impl Credential {
         self.signer.as_ref().filter(|_| !request.is_anonymous)?.certificate.as_ref()
     }
 
-    /// A login has its secrets in it already.
+    /// `None` for a request that is not to be signed: an anonymous one, or a login, which was built with its
+    /// secrets.
     fn signer_of(&self, request: &Request) -> Option<&Signer> {
         self.signer.as_deref().filter(|_| !request.is_anonymous && request.endpoint.purpose != Purpose::Token)
     }
@@ -159,7 +160,7 @@ impl Credential {
         Ok(signed)
     }
 
-    /// Refuses what it could never sign, which would otherwise look like an outage.
+    /// Refuses at submission a request that can never be signed. At the send, that would look like an outage.
     pub fn check(&self, request: &Request) -> Result<(), Problem> {
         if self.signer_of(request).is_some_and(|signer| signer.scheme.hmac.is_some()) && !self.needs_token() {
             self.sign(request).map(drop)

@@ -112,7 +112,7 @@ impl Signer {
             .collect()
     }
 
-    /// `None` unless they are all that it adds, and never change.
+    /// The headers, if they are all that signing adds and are the same for every request. No signer is needed then.
     pub fn fixed_headers(&self) -> Result<Option<Vec<(HeaderName, HeaderValue)>>, Problem> {
         self.scheme.is_fixed().then(|| self.headers(&self.facts)).transpose()
     }
@@ -184,7 +184,8 @@ impl Signer {
         url.as_ref().unwrap_or(&request.url).as_str().replace(STAND_IN, MASK)
     }
 
-    /// A link to a next page may have the secrets in it already.
+    /// The URL with the profile's prefix and query secrets. A provider's link to a next page may have them already,
+    /// so neither is added twice.
     fn url(&self, request: &Request, values: &Values<'_>) -> Result<Url, Problem> {
         let (mut url, unfit) = (request.url.clone(), "has a secret that cannot go into a URL");
         if let Some(prefix) = self.scheme.prefix.as_ref().filter(|_| request.endpoint.origin.is_none()) {

@@ -42,7 +42,8 @@ pub(super) fn sign(
         Some(Transfer { direction: Direction::Up(_), .. }) => SignableBody::UnsignedPayload,
         _ => SignableBody::Bytes(request.body.as_deref().unwrap_or_default()),
     };
-    // Only these must be signed or decide what happens, and a proxy may rewrite the others.
+    // Only the headers that AWS requires, or that change what the request does, are signed. A proxy may rewrite the
+    // others.
     let is_covered = |name: &str| {
         name.starts_with("x-amz-")
             || name.starts_with("if-")

@@ -32,7 +32,8 @@ fn emoji(name: &str) -> Option<String> {
     }
 }
 
-/// In a joined emoji a skin tone follows each person. Its name follows the whole, once if they are alike.
+/// Moves skin tones to the end of a joined emoji, and writes a repeated one once. Unicode has a tone after each
+/// person, and the named form has them after the whole.
 fn with_tones_last(text: &str) -> String {
     let (mut output, mut tones) = (String::with_capacity(text.len()), String::new());
     for letter in text.chars().filter(|letter| *letter != VARIATION_SELECTOR) {

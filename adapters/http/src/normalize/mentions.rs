@@ -10,7 +10,7 @@ pub(super) fn shorten(text: &str, hosts: &[String]) -> String {
         hosts.iter().any(|host| host == domain || is_parent(host))
     };
     rewrite_after(text, '@', |before, rest| {
-        // Then it is part of an address.
+        // An `@` after one of these is in an email address or a URL, and is no mention.
         if before.ends_with(|letter: char| letter.is_alphanumeric() || "_=/".contains(letter)) {
             return None;
         }

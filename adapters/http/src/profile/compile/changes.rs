@@ -113,7 +113,7 @@ impl Changes<'_> {
 fn check_placeholders(at: &Place<'_>, endpoint: &Endpoint) -> Compiled {
     at.key("path").path(&endpoint.path)?;
     at.require(!endpoint.variables().any(Variable::is_secret), "a secret belongs under [auth]")?;
-    // A witness is read when there is no resource.
+    // `{read.…}` has no value in a witness, which is asked when the resource is gone.
     let is_unknown = |variable: &Variable| {
         *variable == Variable::Handle || (matches!(variable, Variable::Read(_)) && !endpoint.purpose.writes())
     };

@@ -35,7 +35,8 @@ impl Reads<'_> {
     fn id(&self, own: Option<&IdSource>) -> Option<IdParts> {
         let of_read_back = self.written.read_back.as_ref().and_then(|read_back| read_back.id.as_ref());
         let id = own.or(of_read_back).or(self.written.create.id.as_ref())?.in_body()?;
-        // An id that the client has not chosen would pass its check against any response.
+        // An id of placeholders alone would match any response, so it is allowed only where the client chooses the
+        // id.
         Some(id.clone()).filter(|id| !id.is_chosen() || self.chosen_id().is_some())
     }
 
