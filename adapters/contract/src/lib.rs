@@ -10,6 +10,8 @@ mod input;
 mod intent;
 mod json;
 mod promise;
+#[cfg(test)]
+mod properties;
 mod token;
 
 pub use adapter::{

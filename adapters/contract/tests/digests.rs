@@ -1,9 +1,7 @@
 //! The canonical form, the hash and the key are permanent. The vectors were computed apart from this code.
 #![allow(clippy::unwrap_used)]
 
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
-use pubtx_contract::{Change, ChangeKind, Intent, Json, JsonError, Key, MAX_DEPTH, Object, sha256_label};
+use pubtx_contract::{Change, ChangeKind, Intent, Json, JsonError, Key, MAX_DEPTH, sha256_label};
 
 const HASH: &str = "sha256:8a26a86ed7e61272e0afb03c13f8fea4da5cd605fd18304e72bd18f17f6684ac";
 
@@ -84,64 +82,5 @@ fn every_part_of_the_identity_changes_the_key() {
         let mut changed = intent();
         change(&mut changed);
         assert_ne!(changed.key(), intent().key(), "{changed:?}");
-    }
-}
-
-fn any_json() -> impl Strategy<Value = Json> {
-    let leaf = prop_oneof![
-        Just(Json::Null),
-        any::<bool>().prop_map(Json::Bool),
-        r"-?(0|[1-9][0-9]{0,30})(\.[0-9]{1,30})?([eE][+-]?[0-9]{1,4})?".prop_map(Json::Number),
-        "(?s).{0,12}".prop_map(Json::String),
-    ];
-    leaf.prop_recursive(4, 32, 6, |inner| {
-        prop_oneof![
-            prop::collection::vec(inner.clone(), 0..6).prop_map(Json::Array),
-            prop::collection::btree_map("(?s).{0,4}", inner, 0..6)
-                .prop_map(|members| Json::Object(members.into_iter().collect())),
-        ]
-    })
-}
-
-/// With spaces, members in reverse order, and every character escaped.
-fn respelled(value: &Json) -> String {
-    let string = |text: &str| {
-        format!("\"{}\"", text.encode_utf16().map(|unit| format!("\\u{unit:04X}")).collect::<String>())
-    };
-    let members = |members: &Object| -> Vec<_> {
-        members.iter().rev().map(|(key, value)| format!("{} : {}", string(key), respelled(value))).collect()
-    };
-    match value {
-        Json::String(text) => string(text),
-        Json::Array(items) => {
-            format!("[ {} ]", items.iter().map(respelled).collect::<Vec<_>>().join(" ,\r\n"))
-        }
-        Json::Object(object) => format!("{{\t{} }}", members(object).join(" , ")),
-        other => other.canonical(),
-    }
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
-
-    #[test]
-    fn the_canonical_form_loses_nothing_and_ignores_spelling(value in any_json()) {
-        prop_assert_eq!(&Json::parse(&value.canonical()).unwrap(), &value);
-        prop_assert_eq!(canonical(&respelled(&value)), value.canonical());
-    }
-
-    #[test]
-    fn damaged_json_is_refused_or_has_a_stable_form(
-        value in any_json(),
-        edits in prop::collection::vec((any::<prop::sample::Index>(), r#"[\]\[{}",:\\0-9eu.é-]?"#), 1..4),
-    ) {
-        let mut pieces: Vec<String> = value.canonical().chars().map(String::from).collect();
-        for (place, piece) in edits {
-            *place.get_mut(&mut pieces) = piece;
-        }
-        if let Ok(parsed) = Json::parse(&pieces.concat()) {
-            prop_assert!(serde_json::from_str::<serde::de::IgnoredAny>(&pieces.concat()).is_ok());
-            prop_assert_eq!(Json::parse(&parsed.canonical()).unwrap(), parsed);
-        }
     }
 }

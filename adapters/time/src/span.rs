@@ -165,7 +165,7 @@ impl schemars::JsonSchema for Span {
 }
 
 #[cfg(test)]
-mod tests {
+mod properties {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 

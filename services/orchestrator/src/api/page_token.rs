@@ -18,7 +18,7 @@ pub(super) fn decode(token: &str, list: &str) -> Option<i64> {
 }
 
 #[cfg(test)]
-mod tests {
+mod properties {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
