@@ -1,5 +1,7 @@
 //! Reading the files that people write: configs, profiles and secrets.
 
+#[cfg(test)]
+mod properties;
 mod schema;
 mod secret;
 mod toml_file;
