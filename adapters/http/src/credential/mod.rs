@@ -4,6 +4,8 @@
 mod certificate;
 mod hmac;
 mod jwt;
+#[cfg(test)]
+mod properties;
 mod signer;
 mod sigv4;
 

@@ -1,5 +1,8 @@
 //! Seeded property tests of placeholder encoding, and a bounded fuzz of the parsers in this crate.
 
+mod answers;
+mod values;
+
 use http::{HeaderMap, HeaderValue};
 use percent_encoding::percent_decode_str;
 use proptest::prelude::*;
@@ -30,6 +33,10 @@ const NORMALIZERS: [Normalizer; 10] = [
 
 fn template(source: &str) -> Template {
     source.to_owned().try_into().unwrap()
+}
+
+fn built_in(name: &str) -> Profile {
+    Profile::parse(&TomlFile::new(name, crate::built_in(name).unwrap())).unwrap()
 }
 
 fn with_header(name: &'static str, value: &str) -> Response {
