@@ -38,7 +38,11 @@ pub fn describe(address: &Address) -> Result<String, String> {
     };
     let answer =
         std::thread::scope(|scope| scope.spawn(run).join()).map_err(|_| "it could not be asked")??;
-    toml::to_string(&without_nulls(profile(answer.get_ref()))).map_err(|error| error.to_string())
+    profile_text(answer.get_ref())
+}
+
+fn profile_text(described: &pb::DescribeResponse) -> Result<String, String> {
+    toml::to_string(&without_nulls(profile(described))).map_err(|error| error.to_string())
 }
 
 fn without_nulls(value: Value) -> Value {
@@ -130,4 +134,34 @@ fn operation(name: &str, described: &pb::AdapterOperation) -> Value {
         "lookup": lookup,
         "read_back": (described.shows_files || !described.compare.is_empty()).then(|| request("ReadBack", read_back, json!({ "id": "{id}" }))),
     })
+}
+
+#[cfg(test)]
+mod properties {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use pubtx_config::TomlFile;
+    use pubtx_http::Profile;
+
+    use super::{pb, profile_text};
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_description_keeps_its_names_and_never_shortens_its_timeout(
+            name in r#"[a-z{}"'./\\ é]{1,8}"#,
+            param in "[a-z_]{1,6}",
+            seconds in 1..599_u32,
+            nanos in 0..1_000_000_000_u32,
+        ) {
+            let timeout = prost_types::Duration { seconds: seconds.into(), nanos: nanos.cast_signed() };
+            let operation = pb::AdapterOperation { params: vec![param.clone()], timeout: Some(timeout), ..Default::default() };
+            let described = pb::DescribeResponse { operations: [(name.clone(), operation)].into(), ..Default::default() };
+            let profile = Profile::parse(&TomlFile::new("adapter", profile_text(&described).unwrap())).unwrap();
+            let outline = profile.outlines().remove(0);
+            prop_assert_eq!(outline.timeout.as_millis(), i64::from(seconds * 1000 + nanos.div_ceil(1_000_000)));
+            prop_assert_eq!((outline.name, outline.params), (name, vec![param]));
+        }
+    }
 }
