@@ -89,3 +89,50 @@ mod tests {
         assert_eq!(unknown_field("PublishRequest", &with_field(15)), Some(("File", 15)));
     }
 }
+
+#[cfg(test)]
+mod properties {
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+    use proptest::test_runner::RngSeed;
+    use prost::Message;
+
+    use super::unknown_field;
+    use crate::{File, PublishRequest, span};
+
+    fn encoded(text: &str) -> Vec<u8> {
+        let file = File { name: text.into(), size: Some(1), ..File::default() };
+        let request = PublishRequest {
+            payload: text.into(),
+            params: [(text.to_owned(), text.to_owned())].into(),
+            files: [(text.to_owned(), file)].into(),
+            wait: Some(span(1500)),
+            ..PublishRequest::default()
+        };
+        request.encode_to_vec()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn only_a_field_that_was_added_is_unknown(text in "(?s).{0,40}", number in 1000..100_000_u32, value: u64) {
+            let mut bytes = encoded(&text);
+            prop_assert_eq!(unknown_field("PublishRequest", &bytes), None);
+            prost::encoding::uint64::encode(number, &value, &mut bytes);
+            prop_assert_eq!(unknown_field("PublishRequest", &bytes), Some(("PublishRequest", number)));
+        }
+
+        #[test]
+        fn a_damaged_request_is_judged_alike_before_a_sound_one(text in "[a-z]{0,8}", place: Index, byte: u8) {
+            let mut bytes = encoded(&text);
+            *place.get_mut(&mut bytes) = byte;
+            let verdict = unknown_field("PublishRequest", &bytes);
+            // Two messages in a row are one message, so what follows cannot hide an unknown field.
+            if PublishRequest::decode(bytes.as_slice()).is_ok() {
+                bytes.extend(encoded(&text));
+                prop_assert_eq!(unknown_field("PublishRequest", &bytes), verdict);
+            }
+        }
+    }
+}
