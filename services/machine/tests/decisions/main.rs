@@ -11,6 +11,7 @@ mod edges;
 mod lookups;
 mod night;
 mod people;
+mod properties;
 mod replays;
 mod run;
 mod steps;
