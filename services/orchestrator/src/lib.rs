@@ -13,6 +13,8 @@ mod grpc;
 mod housekeeping;
 mod json;
 mod listener;
+#[cfg(test)]
+mod properties;
 mod reload;
 mod restore;
 mod sealing;

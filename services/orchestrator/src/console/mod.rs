@@ -16,6 +16,8 @@ mod list;
 mod oidc;
 mod overview;
 mod pause;
+#[cfg(test)]
+mod properties;
 mod search;
 mod session;
 mod sign_in;

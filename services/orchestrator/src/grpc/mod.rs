@@ -3,6 +3,8 @@
 mod auth;
 mod error_info;
 mod middleware;
+#[cfg(test)]
+mod properties;
 mod services;
 mod shed;
 mod trace;

@@ -80,7 +80,7 @@ fn unread(error: axum::Error) -> Status {
     }
 }
 
-fn encode(message: MessageDescriptor, body: &[u8]) -> Result<Vec<u8>, Status> {
+pub(super) fn encode(message: MessageDescriptor, body: &[u8]) -> Result<Vec<u8>, Status> {
     let text = str::from_utf8(body).map_err(|_| malformed("is not UTF-8"))?;
     let mut json =
         Json::parse_response(if text.trim().is_empty() { "{}" } else { text }).map_err(malformed)?;

@@ -1,0 +1,47 @@
+//! Seeded property tests of the JSON that the HTTP gateway takes.
+
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::RngSeed;
+use prost::Message;
+use pubtx_contract::Json;
+use pubtx_proto as pb;
+use tonic::Code;
+
+use super::transcode::encode;
+use crate::json::API;
+
+const BODY: &str =
+    r#"{"publishIntentId":"a","params":{"b":"c"},"payload":{"n":[1.0]},"wait":"1.5s","after":["d"]}"#;
+
+fn publish(body: &str) -> Result<pb::PublishRequest, Code> {
+    let message = API.get_message_by_name("pubtx.v1.PublishRequest").unwrap();
+    let bytes = encode(message, body.as_bytes()).map_err(|status| status.code())?;
+    Ok(pb::PublishRequest::decode(bytes.as_slice()).unwrap())
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn a_payload_keeps_every_digit_as_json_and_as_text(number in r"-?(0|[1-9][0-9]{0,30})(\.[0-9]{1,30})?([eE][+-]?[0-9]{1,4})?", text in "(?s).{0,8}") {
+        let payload = format!(r#"{{"n":{number},"text":{}}}"#, Json::String(text).canonical());
+        for written in [payload.clone(), Json::String(payload.clone()).canonical()] {
+            let request = publish(&format!(r#"{{"payload": {written}}}"#));
+            prop_assert_eq!(request.map(|request| request.payload), Ok(payload.clone()));
+        }
+    }
+
+    #[test]
+    fn a_damaged_body_is_json_or_the_callers_mistake(edits in prop::collection::vec((any::<Index>(), r#"[\]\[{}",:\\0-9es.é-]?"#), 0..4)) {
+        let mut pieces: Vec<String> = BODY.chars().map(String::from).collect();
+        for (place, piece) in edits {
+            *place.get_mut(&mut pieces) = piece;
+        }
+        let body = pieces.concat();
+        match publish(&body) {
+            Ok(_) => prop_assert!(Json::parse(&body).is_ok()),
+            Err(code) => prop_assert!(code == Code::InvalidArgument && body != BODY),
+        }
+    }
+}
