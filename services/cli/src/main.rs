@@ -7,6 +7,8 @@ mod files;
 mod filter;
 mod mock_setup;
 mod output;
+#[cfg(test)]
+mod properties;
 mod show;
 mod terminal;
 mod when;

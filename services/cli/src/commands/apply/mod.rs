@@ -3,6 +3,8 @@
 mod cancel;
 mod edits;
 mod plan;
+#[cfg(test)]
+mod properties;
 mod recorded;
 mod references;
 mod report;
