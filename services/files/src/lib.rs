@@ -11,14 +11,16 @@ use std::time::SystemTime;
 
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use object_store::path::Path;
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt};
 use pubtx_contract::{FileBytes, FileFault, Span, Time, fingerprint};
+use tokio_util::io::ReaderStream;
 
 pub use self::location::LocationError;
 pub use self::upload::Upload;
 
 /// Where an upload is until its digest is known.
 const INCOMING: &str = "incoming";
+const READ_BYTES: usize = 128 << 10;
 
 #[derive(Clone)]
 pub struct FileStore {
@@ -82,14 +84,15 @@ impl FileStore {
     }
 
     pub async fn open(&self, scope: &str, digest: &str) -> Result<FileBytes, FileFault> {
-        Ok(self
-            .objects
-            .get(&self.path(scope, digest))
-            .await
-            .map_err(fault)?
-            .into_stream()
-            .map_err(fault)
-            .boxed())
+        Ok(match self.objects.get(&self.path(scope, digest)).await.map_err(fault)?.payload {
+            // `object_store` would go to another thread and back for each 8 KiB.
+            GetResultPayload::File(file, _) => {
+                ReaderStream::with_capacity(tokio::fs::File::from_std(file), READ_BYTES)
+                    .map_err(|error| FileFault::Unreachable(error.to_string()))
+                    .boxed()
+            }
+            GetResultPayload::Stream(pieces) => pieces.map_err(fault).boxed(),
+        })
     }
 
     /// A file that has been uploaded again since `unused_since` stays.

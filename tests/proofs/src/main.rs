@@ -7,6 +7,9 @@ use pubtx_proofs::search::{Allowance, Role, explore, explore_changes};
 use pubtx_proofs::simulation::{self, INTENTS, Summary};
 use pubtx_proofs::{Kind, grants};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const USAGE: &str =
     "usage: pubtx-proofs search FAULTS DELAYS ACTIONS | simulate TRANSACTIONS [FIRST_SEED] | grants WORLDS";
 

@@ -132,6 +132,7 @@ impl Tables {
         self.replicas.entry(heartbeat.replica).or_insert((now, now)).1 = now + heartbeat.lease;
         self.release(now, |tables, _, holder| !tables.replicas.contains_key(&holder));
         self.throttles.extend(heartbeat.throttles.iter().cloned());
+        self.throttles.retain(|_, end| *end > now);
         let mut members: Vec<_> = self
             .replicas
             .iter()

@@ -17,6 +17,11 @@ use super::rig::{PROVIDER, Rig};
 use crate::terminal;
 
 const AT_ONCE: usize = 512;
+const COPIES_PER_COMMIT: usize = 2048;
+/// Later copies have neither payload nor snapshot, as after retention.
+const MAX_WHOLE_COPIES: usize = 1_000_000;
+/// Intent ids go up over their whole range this many times. The index ends as it does with random ones, and fills far quicker.
+const SWEEPS: usize = 7;
 
 /// Publishes a verified and a held transaction for real, then writes `count` copies of them under
 /// other ids, which is several times quicker than publishing each. One in `held_every` is held.
@@ -53,11 +58,15 @@ pub async fn with_history(rig: &mut Rig, count: usize, held_every: usize) -> any
     let [verified, held] = &models[..] else { anyhow::bail!("a transaction is missing") };
     let bar = terminal::progress("filling the ledger", count as u64);
     let newest = verified.record.id.created_at() - Span::seconds(1);
-    for start in (0..count).step_by(AT_ONCE) {
-        let copies = (start..count.min(start + AT_ONCE)).map(|number| {
-            copy(if number % held_every == 0 { held } else { verified }, newest, count - number)
+    let per_sweep = count.div_ceil(SWEEPS).max(1);
+    let stride = u128::MAX / per_sweep as u128;
+    for start in (0..count).step_by(COPIES_PER_COMMIT) {
+        let copies = (start..count.min(start + COPIES_PER_COMMIT)).map(|number| {
+            let intent_id = stride * (number % per_sweep) as u128 + fastrand::u128(..stride);
+            let model = if number % held_every == 0 { held } else { verified };
+            copy(model, newest, count - number, intent_id, number < MAX_WHOLE_COPIES)
         });
-        try_join_all(copies.map(|write| ledger.commit(write))).await?;
+        ledger.commit_all(copies.collect()).await?;
         bar.set_position(start as u64);
     }
     ledger.close().await;
@@ -66,10 +75,10 @@ pub async fn with_history(rig: &mut Rig, count: usize, held_every: usize) -> any
 }
 
 /// A copy accepted `age` milliseconds before `newest`. Its time is its id, so no two may share an age.
-fn copy(model: &Write, newest: Time, age: usize) -> Write {
+fn copy(model: &Write, newest: Time, age: usize, intent_id: u128, is_whole: bool) -> Write {
     let id = TxId::first_at(newest - Span::millis(age as i64));
     let mut head = Head::clone(&model.record.head);
-    head.intent.intent_id = format!("{:032x}", fastrand::u128(..));
+    head.intent.intent_id = format!("{intent_id:032x}");
     head.trace.trace_id = format!("{:012x}{:020x}", id.created_at().as_millis(), fastrand::u128(..1 << 80));
     let mut record = Record {
         id,
@@ -82,7 +91,13 @@ fn copy(model: &Write, newest: Time, age: usize) -> Write {
     if let Some(transaction) = verified_as(&record, format!("{age}.")) {
         record.transaction = transaction;
     }
-    Write { record: Arc::new(record), ..model.clone() }
+    Write {
+        record: Arc::new(record),
+        payload: model.payload.as_ref().filter(|_| is_whole).cloned(),
+        has_new_snapshot: model.has_new_snapshot && is_whole,
+        events: model.events.clone(),
+        ..*model
+    }
 }
 
 /// The model's story told again with another resource. `None` if the model was never read back.

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
@@ -20,6 +21,9 @@ const MAX_TOTAL_BYTES: usize = 2 << 30;
 const MAX_JOBS: usize = 1_000_000;
 const PATIENCE: Duration = Duration::from_secs(120);
 const ID_LENGTH: usize = 32;
+/// Random, so that no compression flatters the ledger's size.
+static PADDING: LazyLock<String> =
+    LazyLock::new(|| std::iter::repeat_with(fastrand::alphanumeric).take(pb::MAX_PAYLOAD_BYTES).collect());
 
 #[derive(Clone, Copy)]
 pub struct Load {
@@ -68,8 +72,9 @@ impl Meters {
 /// Its intent id is random, which is the hardest kind for the ledger's index.
 pub fn job(payload_bytes: usize) -> pb::PublishRequest {
     let id = format!("{:032x}", fastrand::u128(..));
-    let padding = "x".repeat(payload_bytes.saturating_sub(r#"{"text":""}"#.len() + ID_LENGTH));
-    post(PROVIDER, "bench", &id, &(id.clone() + &padding))
+    let padding =
+        PADDING.get(..payload_bytes.saturating_sub(r#"{"text":""}"#.len() + ID_LENGTH)).unwrap_or_default();
+    post(PROVIDER, "bench", &id, &(id.clone() + padding))
 }
 
 pub fn tenant(number: usize) -> String {

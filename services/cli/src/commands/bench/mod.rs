@@ -4,6 +4,7 @@
 mod accounts;
 mod collector;
 mod fill;
+mod growth;
 mod load;
 mod publications;
 mod query;

@@ -29,6 +29,8 @@ pub struct Setup {
     pub profile: String,
     /// More lines for the provider's table.
     pub settings: String,
+    /// The config's `ledger.retention`.
+    pub retention: Option<Span>,
 }
 
 impl Default for Setup {
@@ -42,6 +44,7 @@ impl Default for Setup {
             latency: Span::ZERO,
             profile,
             settings: String::new(),
+            retention: None,
         }
     }
 }
@@ -81,9 +84,12 @@ impl Rig {
             ..Conditions::default()
         });
         let head = "server = { listen = \"127.0.0.1:0\", http_listen = \"127.0.0.1:0\" }\nledger.url = { env = \"PUBTX_LEDGER\" }\nsecrets.keys = [{ env = \"PUBTX_KEY\" }]\n";
-        let config = MockSetup::new(folder.path(), provider.url(), head.into())?
-            .provider(PROVIDER, &setup.profile, &setup.settings)?
-            .write()?;
+        let retention =
+            setup.retention.map(|span| format!("ledger.retention = \"{}ms\"\n", span.as_millis()));
+        let config =
+            MockSetup::new(folder.path(), provider.url(), head.to_owned() + &retention.unwrap_or_default())?
+                .provider(PROVIDER, &setup.profile, &setup.settings)?
+                .write()?;
         let collector = setup.traces.then(Collector::start).transpose()?;
         let mut rig = Self {
             servers: Vec::new(),

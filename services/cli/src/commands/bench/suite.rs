@@ -10,24 +10,23 @@ use pubtx_proto as pb;
 
 use super::fill;
 use super::load::{Load, check_provider};
-use super::query::Query;
+
 use super::rig::{PROVIDER, Rig, Setup};
 use crate::output::{print_json_value, say};
 
 /// Each side of a throughput ratio runs this often, turn about, and its median counts.
 pub const ROUNDS: usize = 3;
-const QUERY_ROUNDS: usize = 51;
-/// In a ledger with a past, one transaction in this many is held.
-const HELD_EVERY: usize = 100;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Comparison {
     All,
     /// A million transactions in the ledger: throughput, lists, counts and the overview
     LargeLedger,
+    /// Ten million against a million, while retention runs; it needs 12 GB of disk, and `all` leaves it out
+    Growth,
     /// Every trace exported, against none
     Traces,
-    /// A provider that takes 200 ms, against the ideal rate
+    /// A provider that takes 200 ms, against the ideal rate; and memory with 10,000 sends in flight
     SlowProvider,
     /// Memory while 200,000 intents drain, against 20,000
     Backlog,
@@ -59,13 +58,13 @@ pub fn median(mut values: Vec<f64>) -> f64 {
 
 impl Suite<'_> {
     pub async fn run(&self, wanted: &[Comparison]) -> anyhow::Result<()> {
-        for comparison in Comparison::value_variants()
-            .iter()
-            .filter(|one| wanted.contains(one) || wanted.contains(&Comparison::All))
-        {
+        for comparison in Comparison::value_variants().iter().filter(|one| {
+            wanted.contains(one) || (wanted.contains(&Comparison::All) && **one != Comparison::Growth)
+        }) {
             match comparison {
                 Comparison::All => {}
                 Comparison::LargeLedger => self.large_ledger().await?,
+                Comparison::Growth => self.growth().await?,
                 Comparison::Traces => self.traces().await?,
                 Comparison::SlowProvider => self.slow_provider().await?,
                 Comparison::Backlog => self.backlog().await?,
@@ -103,7 +102,7 @@ impl Suite<'_> {
     }
 
     /// The median rates of `rig`, and of a fresh default one.
-    async fn rates_beside_default(&self, rig: &Rig) -> anyhow::Result<(f64, f64, Option<f64>)> {
+    pub async fn rates_beside_default(&self, rig: &Rig) -> anyhow::Result<(f64, f64, Option<f64>)> {
         let (mut rates, mut default_rates, mut spans) = (Vec::new(), Vec::new(), None);
         for _ in 0..ROUNDS {
             let figures = self.usual_load().warm_up_and_run(rig).await?;
@@ -114,29 +113,6 @@ impl Suite<'_> {
             );
         }
         Ok((median(rates), median(default_rates), spans))
-    }
-
-    async fn large_ledger(&self) -> anyhow::Result<()> {
-        let (mut small, mut large, count) =
-            (self.rig(Setup::default()).await?, self.rig(Setup::default()).await?, self.scaled(1_000_000));
-        fill::with_history(&mut small, 10_000, HELD_EVERY).await?;
-        fill::with_history(&mut large, count, HELD_EVERY).await?;
-        for query in
-            [Query::Newest, Query::Held, Query::Reason, Query::Resource, Query::Counts, Query::Overview]
-        {
-            let (mut large_times, mut small_times) = (Vec::new(), Vec::new());
-            for _ in 0..QUERY_ROUNDS {
-                large_times.push(query.time(&large).await?);
-                small_times.push(query.time(&small).await?);
-            }
-            self.report(
-                &format!("ms for {}: {count} in the ledger, against 10000", query.name()),
-                median(large_times),
-                median(small_times),
-            )?;
-        }
-        let (rate, empty_rate, _) = self.rates_beside_default(&large).await?;
-        self.report(&format!("jobs/s: {count} in the ledger, against none"), rate, empty_rate)
     }
 
     async fn traces(&self) -> anyhow::Result<()> {
@@ -155,7 +131,25 @@ impl Suite<'_> {
         for _ in 0..ROUNDS {
             rates.push(load.warm_up_and_run(&rig).await?.jobs_per_s);
         }
-        self.report("jobs/s: a 200 ms create, 512 in flight, against the ideal", median(rates), 512.0 / 0.2)
+        self.report("jobs/s: a 200 ms create, 512 in flight, against the ideal", median(rates), 512.0 / 0.2)?;
+        let [many, few] = [self.scaled(10_000), self.scaled(1000)];
+        let what = format!("peak MiB: {many} sends in flight, against {few}");
+        self.report(&what, self.hold_sends(many).await?, self.hold_sends(few).await?)
+    }
+
+    /// The peak memory of a server whose provider has received `count` creates before it answers the first.
+    async fn hold_sends(&self, count: usize) -> anyhow::Result<f64> {
+        let latency = Span::seconds(2) + Span::millis(count as i64);
+        let rig = self
+            .rig(Setup { latency, settings: format!("limits.concurrency = {count}\n"), ..Setup::default() })
+            .await?;
+        fill::with_intents(&rig, count).await?;
+        rig.drained().await?;
+        let creates = rig.provider.received(Kind::Create);
+        let spread = creates.first().zip(creates.last()).map(|(first, last)| last.at - first.at);
+        anyhow::ensure!(spread < Some(latency.to_std()), "the {count} sends were not all in flight at once");
+        check_provider(&rig, count)?;
+        Ok(rig.server()?.peak_rss_mib().unwrap_or(f64::NAN))
     }
 
     async fn backlog(&self) -> anyhow::Result<()> {
