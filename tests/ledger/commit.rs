@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use pubtx_contract::{Class, Span, Time};
-use pubtx_engine::{Store, TxId, WriteError};
+use pubtx_engine::{SHORT_PAYLOAD_BYTES, Snapshot, Store, TxId, Write, WriteError};
 use pubtx_ledger::{Ledger, Location};
 use pubtx_machine::{Event, Observation};
 use tokio::net::{TcpListener, TcpStream};
@@ -36,6 +36,34 @@ async fn what_is_committed_is_read_back_whole_after_a_reopen() {
         history,
         writes.iter().map(|write| write.events.to_vec()).chain([vec![Event::Restored]]).collect::<Vec<_>>()
     );
+}
+
+#[tokio::test]
+async fn a_snapshot_is_read_back_whole_beside_a_payload_of_any_length_until_retention() {
+    let bench = Bench::new().await;
+    for (id, length) in (1..).zip([1000, SHORT_PAYLOAD_BYTES, SHORT_PAYLOAD_BYTES + 2]) {
+        let payload = "é".repeat(length / 2);
+        let first = Write { payload: Some(payload.clone()), ..accepted(id, |_| ()) };
+        let mut writes = story(first, Class::Accepted, &id.to_string());
+        let snapshot = Snapshot {
+            resource_id: id.to_string(),
+            read_at: super::NOW,
+            method: "GET /".into(),
+            body_hash: String::new(),
+            truncated: false,
+            checks: Vec::new(),
+            uncompared: Vec::new(),
+            body: format!("before \0 {payload} after"),
+        };
+        let last = writes.last_mut().unwrap();
+        Arc::make_mut(&mut last.record).snapshot = Some(snapshot.into());
+        (last.has_new_snapshot, last.payload) = (true, Some(payload.clone()));
+        let last = bench.commit(writes).await.record;
+        assert_eq!(bench.ledger.load(TxId(id)).await.unwrap().as_ref(), Some(&*last));
+        assert_eq!(bench.ledger.payload(TxId(id)).await.unwrap(), Some(payload));
+    }
+    assert_eq!(bench.ledger.drop_payloads(super::NOW + Span::TICK, 10).await.unwrap(), 3);
+    assert_eq!(bench.ledger.load(TxId(1)).await.unwrap().unwrap().snapshot, None);
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! The rest of what a fixture holds from format 5 on: each reason that was added since format 1, a line of changes,
+//! The rest of what a fixture holds from format 6 on: each reason that was added since format 1, a line of changes,
 //! an approval that was given, a refused account and a webhook's position.
 
 use pubtx_mock::{Fault, KEYED_PROFILE, MEDIA_PROFILE, Script};

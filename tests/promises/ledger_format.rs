@@ -55,7 +55,7 @@ async fn with_files_and_accounts() -> Site {
 }
 
 /// The format that this release writes.
-const FORMAT: u32 = 5;
+const FORMAT: u32 = 6;
 
 fn fixture(site: &Site, format: u32) -> String {
     format!(
@@ -127,10 +127,16 @@ fn after_the_publish() -> [pb::PublishRequest; 5] {
 
 #[test]
 fn the_migrations_are_as_released() {
-    for (name, format) in
-        ["m0001_ledger", "m0002_compact", "m0003_publications", "m0004_accounts", "m0005_changes"]
-            .into_iter()
-            .zip(1..)
+    for (name, format) in [
+        "m0001_ledger",
+        "m0002_compact",
+        "m0003_publications",
+        "m0004_accounts",
+        "m0005_changes",
+        "m0006_packed_snapshots",
+    ]
+    .into_iter()
+    .zip(1..)
     {
         let digest = sha256_label(project_text(&format!("migrations/src/{name}.sql")).as_bytes());
         assert_eq!(digest, project_text(&format!("tests/fixtures/ledger-{format}/migration.sha256")).trim());
@@ -175,7 +181,13 @@ async fn format_4_opens_whole_with_its_stored_accounts_and_tokens() {
 
 #[tokio::test]
 async fn format_5_opens_whole_with_its_changes_findings_and_approvals() {
-    let mut site = holding(5).await;
+    let (site, server) = opens_whole(holding(5).await).await;
+    assert_changes_are_kept(&site, &server).await;
+}
+
+#[tokio::test]
+async fn format_6_opens_whole_with_every_reason_and_its_packed_snapshots() {
+    let mut site = holding(6).await;
     let receiver = ledger_features::add_webhook(&mut site, 200).await;
     let ledger = Ledger::open(&site.database.location, Span::millis(30_000)).await.unwrap();
     assert_eq!(ledger.line("newsroom", "withdrawn").await.unwrap(), ["no withdrawn", "too late"]);
@@ -183,6 +195,10 @@ async fn format_5_opens_whole_with_its_changes_findings_and_approvals() {
     drop(ledger);
     let (site, server) = opens_whole(site).await;
     ledger_features::assert_kept(&site, &server, &receiver).await;
+    assert_changes_are_kept(&site, &server).await;
+}
+
+async fn assert_changes_are_kept(site: &Site, server: &Server) {
     let found = server.publish_batch(&after_the_publish()).await;
     assert_eq!([found[0].state(), found[1].state()], [State::Verified; 2]);
     let reasons: Vec<_> = found[2..].iter().map(pb::Transaction::reason).collect();
