@@ -225,3 +225,22 @@ async fn a_step_that_becomes_a_list_is_not_published_again() {
     apply("'media/alice'", "['photos/b 2.png']").await.ends(0);
     site.assert_holds_one_of_each(2);
 }
+
+const MEDIA_ROWS: [&str; 5] =
+    ["apply", "rows.csv", "--to=media/alice", "--operation=post", "--param=board=rows"];
+
+#[tokio::test]
+async fn a_change_is_checked_with_its_subject_from_an_earlier_batch() {
+    let site = site().await;
+    let server = site.start().await;
+    let rows: String = (0..1000).map(|number| format!("row-{number},,,text\n")).collect();
+    let dry_run = async |changes: &str| {
+        site.write("rows.csv", format!("intent,amends,withdraws,payload.text\n{rows}{changes}"));
+        server.pubtx(&[&MEDIA_ROWS[..], &["--dry-run"]].concat()).await
+    };
+    let plan = dry_run("fix,row-0,,better\nundo,,row-1,\n").await.ends(0);
+    assert_has(&plan, "== fix: amends row-0");
+    assert_has(&plan, "== undo: withdraws row-1");
+    assert_eq!(plan.matches("== row-0:").count(), 1);
+    assert_has(&dry_run("fix,row-0,,better\nundo,,nothing,\n").await.ends(1), "rows.csv:1003: ");
+}

@@ -142,7 +142,8 @@ impl Apply {
                     range.start
                 );
             }
-            batches.push((range.clone(), recorded.map_err(|error| plan.blame(range.start, error))?));
+            let places = Vec::from_iter(range.clone());
+            batches.push((range, recorded.map_err(|error| plan.blame(&places, error))?));
         }
         let (began, mut transactions) = (Instant::now(), Vec::new());
         for (range, mut outcomes) in batches {
@@ -166,23 +167,26 @@ async fn check(
     knows_ledger: bool,
     report: Option<&Report>,
 ) -> anyhow::Result<()> {
-    let mut earlier = HashSet::new();
-    for range in plan.batches() {
-        let mut requests = plan.requests[range.clone()].to_vec();
-        let own: HashSet<_> =
-            plan.requests[range.clone()].iter().map(|request| &request.publish_intent_id).collect();
+    let mut earlier: HashSet<&String> = HashSet::new();
+    for places in plan.previews() {
+        let written: Vec<_> = places.iter().map(|place| &plan.requests[*place]).collect();
+        let own: HashSet<&String> =
+            written.iter().copied().map(|request| &request.publish_intent_id).collect();
+        let mut requests: Vec<pb::PublishRequest> = written.iter().copied().cloned().collect();
         // The server has not heard of the earlier batches yet.
         let is_known =
             |intent_id: &String| own.contains(intent_id) || (knows_ledger && !earlier.contains(intent_id));
         requests.iter_mut().for_each(|request| request.after.retain(is_known));
-        let previews = client.preview(&requests).await.map_err(|error| plan.blame(range.start, error))?;
-        earlier.extend(own);
+        let previews = client.preview(&requests).await.map_err(|error| plan.blame(&places, error))?;
         if let Some(report) = report {
-            plan.requests[range]
-                .iter()
-                .zip(&previews)
-                .try_for_each(|(request, preview)| report.show_plan(request, preview))?;
+            for (request, preview) in written.into_iter().zip(&previews) {
+                // A subject that was brought along has been shown already.
+                if !earlier.contains(&request.publish_intent_id) {
+                    report.show_plan(request, preview)?;
+                }
+            }
         }
+        earlier.extend(own);
     }
     Ok(())
 }

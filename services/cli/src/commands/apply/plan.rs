@@ -100,24 +100,52 @@ impl Plan {
         batches
     }
 
-    /// A refusal of one request of the batch that starts at `first` names that request's line.
-    pub fn blame(&self, first: usize, error: pubtx_client::Error) -> anyhow::Error {
+    /// The places of the requests in each call that checks them. The server has not heard of an earlier call's, so a
+    /// change brings its subject along.
+    pub fn previews(&self) -> Vec<Vec<usize>> {
+        let (mut calls, mut call, mut bytes) = (Vec::new(), BTreeSet::<usize>::new(), 0);
+        let mut earlier: BTreeMap<&str, usize> = BTreeMap::new();
+        let size = |places: &[usize]| -> usize {
+            places.iter().map(|place| self.requests[*place].encoded_len()).sum()
+        };
+        for (place, request) in self.requests.iter().enumerate() {
+            let subject = request.subject().and_then(|subject| earlier.get(subject).copied());
+            let needed: Vec<usize> = subject.into_iter().chain([place]).collect();
+            let mut added = needed.clone();
+            added.retain(|place| !call.contains(place));
+            let is_full =
+                call.len() + added.len() > pb::MAX_BATCH_REQUESTS || bytes + size(&added) > BATCH_BYTES;
+            if is_full && !call.is_empty() {
+                calls.push(Vec::from_iter(std::mem::take(&mut call)));
+                (added, bytes) = (needed, 0);
+            }
+            bytes += size(&added);
+            call.extend(added);
+            earlier.insert(&request.publish_intent_id, place);
+        }
+        calls.extend((!call.is_empty()).then(|| Vec::from_iter(call)));
+        calls
+    }
+
+    /// A refusal of one request of the call that had those at `places` names that request's line.
+    pub fn blame(&self, places: &[usize], error: pubtx_client::Error) -> anyhow::Error {
         let pubtx_client::Error::Refused(status) = &error else { return error.into() };
         let (field, reason) = (
             pubtx_client::error_field(status).unwrap_or_default(),
             pubtx_client::error_reason(status).unwrap_or_default(),
         );
         let member = field.strip_prefix("requests[").and_then(|rest| rest.split_once(']'));
-        let (place, field) =
-            match member.and_then(|(place, field)| Some((place.parse::<usize>().ok()?, field))) {
-                Some((place, field)) => (first + place, field.trim_start_matches('.')),
+        let (index, field) =
+            match member.and_then(|(index, field)| Some((index.parse::<usize>().ok()?, field))) {
+                Some((index, field)) => (index, field.trim_start_matches('.')),
                 // A batch of one may have gone as a plain Publish.
-                None if first + 1 == self.requests.len() && reason != "TOKEN_REFUSED" => (first, &*field),
+                None if places.len() == 1 && reason != "TOKEN_REFUSED" => (0, &*field),
                 None => return error.into(),
             };
+        let Some(&place) = places.get(index) else { return error.into() };
         let message = status
             .message()
-            .trim_start_matches(&format!("requests[{}]", place - first))
+            .trim_start_matches(&format!("requests[{index}]"))
             .trim_start_matches(['.', ':', ' ']);
         let cause = format!("{reason}: {message}");
         let key = match field.split('.').next().unwrap_or_default() {
