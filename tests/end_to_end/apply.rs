@@ -244,3 +244,14 @@ async fn a_change_is_checked_with_its_subject_from_an_earlier_batch() {
     assert_eq!(plan.matches("== row-0:").count(), 1);
     assert_has(&dry_run("fix,row-0,,better\nundo,,nothing,\n").await.ends(1), "rows.csv:1003: ");
 }
+
+#[tokio::test]
+async fn with_a_config_a_dry_run_shows_a_change_of_a_recorded_intent() {
+    let site = site_without_callers().await;
+    let apply = async |flag| site.pubtx(&[&MEDIA_ROWS[..], &["--config=pubtx.toml", flag]].concat()).await;
+    site.write("rows.csv", "intent,payload.text\nfirst,text\n");
+    apply("--wait=3m").await.ends(0);
+    site.write("rows.csv", "intent,amends,payload.text\nfix,first,better\n");
+    assert_has(&apply("--dry-run").await.ends(0), "== fix: amends first");
+    assert_eq!(site.provider.posts_on("rows")[0].field("text").unwrap(), "text");
+}

@@ -87,7 +87,7 @@ impl Apply {
             "--results names the file that is applied"
         );
         let mut report = Report::new(&plan, self.destination.connection.json);
-        let errand = match (self.dry_run, self.amend) {
+        let errand = match (self.dry_run, self.amend || plan.has_outside_subject()) {
             (false, _) => Errand::Publish,
             (true, true) => Errand::Idle,
             (true, false) => Errand::Preview,

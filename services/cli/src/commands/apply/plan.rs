@@ -70,6 +70,13 @@ impl Plan {
         matches!(self.origin, Origin::Rows { .. })
     }
 
+    /// Whether it has a change of an intent that only the ledger can know.
+    pub fn has_outside_subject(&self) -> bool {
+        let own: BTreeSet<&str> =
+            self.requests.iter().map(|request| request.publish_intent_id.as_str()).collect();
+        self.requests.iter().filter_map(pb::PublishRequest::subject).any(|subject| !own.contains(subject))
+    }
+
     /// Reads the file for its digest, once however many requests name it.
     pub fn file(&mut self, path: &Path) -> anyhow::Result<pb::File> {
         let file = self.described.get(path).cloned().map_or_else(|| files::describe(path), Ok)?;
