@@ -73,3 +73,19 @@ fn the_line_is_that_of_the_rule() {
         &format!("a.toml:{line}: "),
     );
 }
+
+#[test]
+fn a_param_that_only_a_change_uses_is_refused() {
+    let withdraw = "withdraw.method = 'DELETE'\nwithdraw.gone = [{ status = [404] }]";
+    for change in [
+        "amend = { method = 'PATCH', path = '/{params.board}/{id}' }",
+        "amend = { method = 'PATCH', path = '/posts/{id}', headers.Board = '{params.board}' }",
+        "amend = { method = 'PATCH', path = '/posts/{id}', fields.'/board' = '{params.board}' }",
+        &format!("{withdraw}\nwithdraw.path = '/{{params.board}}/{{id}}'"),
+        &format!("{withdraw}\nwithdraw.path = '/posts/{{id}}'\nwithdraw.witness = '/{{params.board}}'"),
+    ] {
+        let error = profile(&format!("[post]\n{change}")).expect_err(change);
+        assert_has(&error.cause, "{params.board} can never be given");
+        profile(&format!("[post]\ncreate.path = '/{{params.board}}'\n{change}")).expect(change);
+    }
+}

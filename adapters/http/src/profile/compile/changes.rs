@@ -56,6 +56,7 @@ impl Changes<'_> {
                 self.common,
                 &[],
             )?;
+            self.check_params(&at.key("witness"), endpoint.variables())?;
             check_placeholders(&at.key("witness"), &endpoint).map(|()| Arc::new(endpoint))
         });
         at.require(
@@ -82,6 +83,7 @@ impl Changes<'_> {
             fields.iter().flat_map(|(_, value)| value.templates()).flat_map(|template| template.variables());
         let variables: Vec<_> = endpoint.variables().chain(in_fields).collect();
         at.require(!variables.iter().any(|variable| variable.is_secret()), "a secret belongs under [auth]")?;
+        self.check_params(at, variables.iter().copied())?;
         at.key("path").require(
             variables.iter().any(|variable| matches!(variable, Variable::Id(_))),
             "write {id} where the resource's id goes",
@@ -107,6 +109,20 @@ impl Changes<'_> {
             ..self.create.clone()
         };
         Ok(Change { write, timeout, settle, replaces, compare: written.compare.clone() })
+    }
+
+    /// A change has only its subject's params, and a create is refused any that it does not use.
+    fn check_params<'v>(&self, at: &Place<'_>, variables: impl Iterator<Item = &'v Variable>) -> Compiled {
+        let given = placeholders::params(self.written, self.common.headers.iter().map(|(_, value)| value));
+        for variable in variables {
+            if let Variable::Param(name) = variable {
+                at.require(
+                    given.iter().any(|(known, _)| known == name),
+                    format!("{{params.{name}}} can never be given, since a change has only the params of its create; use it in the create or the read-back too, or remove it"),
+                )?;
+            }
+        }
+        Ok(())
     }
 }
 
