@@ -105,3 +105,21 @@ async fn an_audit_holds_a_resource_against_its_latest_amendment() {
     assert_has(&server.metrics().await, "pubtx_audit_findings");
     assert_eq!(server.get(&first.publish_transaction_id).await.state(), State::Verified);
 }
+
+#[tokio::test]
+async fn a_change_in_an_adapters_profile_is_refused_with_the_config() {
+    let mut site = Site::new().await;
+    let profile = pubtx_mock::KEYED_PROFILE
+        .replace("\"/keyed/{params.board}/posts\"", "\"/pubtx.v1.AdapterService/Send\"");
+    let url = site.config["providers"]["keyed"]["base_url"].to_string();
+    for (table, keys) in
+        [("amend", "method = 'PATCH'"), ("withdraw", "method = 'DELETE'\ngone = [{ status = [404] }]")]
+    {
+        site.add_mock("relayed", &format!("{profile}\n[operations.post.{table}]\npath = '/{{id}}'\n{keys}"));
+        site.set(&format!("providers.relayed.adapter.url = {url}"));
+        assert_has(
+            &site.pubtx(&["check", "--config=pubtx.toml"]).await.ends(1),
+            &format!("remove `{table}`"),
+        );
+    }
+}

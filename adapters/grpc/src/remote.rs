@@ -88,7 +88,7 @@ impl Remote {
         }
     }
 
-    /// The inner error is the adapter's word that it sent nothing.
+    /// The inner error says why nothing was sent: the adapter's word, or that it has no such call.
     async fn exchange(&self, errand: Errand<'_>) -> Result<Result<(u16, Json), String>, Status> {
         let mut client = self.client.get_or_init(|| self.address.client()).clone();
         let time_left = errand.deadline.saturating_duration_since(Instant::now());
@@ -120,13 +120,16 @@ impl Remote {
                     ]),
                 )
             }
-            _ => {
+            Purpose::ReadBack => {
                 let asked = pb::ReadBackRequest { call, resource_id: text_at(request, "/id") };
                 let found = client.read_back(within(time_left, asked)).await?.into_inner().resource;
                 found
                     .map(resource)
                     .transpose()?
                     .map_or((404, detailed("it has no resource of this id")), |found| (200, found))
+            }
+            Purpose::Amend | Purpose::Withdraw | Purpose::Poll | Purpose::Token | Purpose::WhoAmI => {
+                return Ok(Err(format!("an adapter has no call for {}", errand.purpose.name())));
             }
         }))
     }

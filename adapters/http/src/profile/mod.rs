@@ -92,6 +92,20 @@ impl Profile {
             .all(|operation| operation.create.endpoint.path.source() == "/pubtx.v1.AdapterService/Send")
     }
 
+    /// The name of a table that it has, and for which an adapter has no call.
+    pub fn table_beyond_an_adapter(&self) -> Option<&'static str> {
+        let of_operations = self.operations.values().flat_map(|operation| {
+            [
+                ("amend", operation.amend.is_some()),
+                ("withdraw", operation.withdraw.is_some()),
+                ("poll", operation.poll.is_some()),
+            ]
+        });
+        of_operations
+            .chain([("whoami", self.whoami.is_some())])
+            .find_map(|(table, is_there)| is_there.then_some(table))
+    }
+
     /// Has each account's secret handed to a [`Relay`](crate::Relay).
     pub fn relay_secrets(&mut self) {
         if !matches!(self.auth, Auth::None) {

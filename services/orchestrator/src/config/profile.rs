@@ -71,6 +71,11 @@ pub(super) fn load(
             &["providers", name, "profile"],
             "with an adapter, leave it out, or save it with `pubtx profiles show ADAPTER_URL`",
         )?;
+        if let Some(table) = profile.table_beyond_an_adapter() {
+            let cause =
+                format!("an adapter only sends, looks up and reads back; remove `{table}` from its profile");
+            return Err(source.file.error_at(&["providers", name, "profile"], cause));
+        }
         profile.relay_secrets();
     }
     let has_region = written.region.as_ref().is_none_or(|region| profile.set_region(region));
