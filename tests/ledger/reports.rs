@@ -90,3 +90,13 @@ async fn retention_goes_in_batches_and_spares_what_is_young_or_held() {
         assert!(bench.ledger.load(TxId(id)).await.unwrap().is_some());
     }
 }
+
+#[tokio::test]
+async fn a_page_of_records_has_a_cursor_only_while_it_is_full() {
+    let (bench, all) = (filled().await, Filter::default());
+    for (cursor, ids, next) in [(None, 1..=20, Some(TxId(20))), (Some(TxId(20)), 21..=30, None)] {
+        let page = bench.ledger.record_page(&all, Order::OldestFirst, cursor, 20).await.unwrap();
+        assert!(page.records.iter().map(|record| record.id).eq(ids.map(TxId)));
+        assert_eq!((page.next, page.unreadable.len()), (next, 0));
+    }
+}

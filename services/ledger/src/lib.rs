@@ -50,7 +50,7 @@ use crate::database::Database;
 pub use crate::entities::account::Model as AccountRow;
 pub use crate::entities::grant::Model as GrantRow;
 pub use crate::findings::Finding;
-pub use crate::list::{Filter, Order};
+pub use crate::list::{Filter, Order, RecordPage};
 use crate::location::Backend;
 pub use crate::location::{Location, LocationError};
 pub use crate::newer::TakenIn;

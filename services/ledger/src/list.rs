@@ -1,9 +1,9 @@
 //! Filtered lists.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use pubtx_contract::Time;
-use pubtx_engine::{ALL_STORED, TxId, Unavailable};
+use pubtx_engine::{ALL_STORED, Record, TxId, Unavailable};
 use pubtx_machine::{Reason, State};
 
 use crate::queries::lists::{self, Window};
@@ -38,6 +38,15 @@ pub enum Order {
     OldestFirst,
 }
 
+pub struct RecordPage {
+    /// In the list's order, and without snapshot bodies.
+    pub records: Vec<Record>,
+    /// Those that were listed and could not be read.
+    pub unreadable: Vec<TxId>,
+    /// The cursor of the next page, unless this is known to be the last.
+    pub next: Option<TxId>,
+}
+
 impl Filter {
     fn admits(&self, tally: &Tally) -> bool {
         let is =
@@ -61,6 +70,22 @@ impl Filter {
 }
 
 impl Ledger {
+    /// The records of one page of [`list`](Self::list).
+    pub async fn record_page(
+        &self,
+        filter: &Filter,
+        order: Order,
+        cursor: Option<TxId>,
+        limit: usize,
+    ) -> Result<RecordPage, Unavailable> {
+        let mut ids = self.list(filter, order, cursor, limit).await?;
+        let records = self.load_many(&ids).await?;
+        let next = ids.last().copied().filter(|_| ids.len() == limit);
+        let read: BTreeSet<TxId> = records.iter().map(|record| record.id).collect();
+        ids.retain(|id| !read.contains(id));
+        Ok(RecordPage { records, unreadable: ids, next })
+    }
+
     /// Up to `limit` ids that come after `cursor` in the order.
     pub async fn list(
         &self,

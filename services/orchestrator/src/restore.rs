@@ -68,13 +68,12 @@ pub async fn begin_restore(config: &Config, options: RestoreOptions) -> anyhow::
     let filter = Filter { states: Some(unfinished), ..Filter::default() };
     let mut cursor = None;
     loop {
-        let ids = ledger.list(&filter, Order::OldestFirst, cursor, PAGE).await?;
-        let readable = ledger.load_many(&ids).await?;
-        try_join_all(readable.iter().map(|record| engine.intervene(record.id, &restored, None))).await?;
-        report.unfinished += readable.len();
-        report.damaged += ids.len() - readable.len();
-        cursor = ids.last().copied();
-        if ids.len() < PAGE {
+        let page = ledger.record_page(&filter, Order::OldestFirst, cursor, PAGE).await?;
+        try_join_all(page.records.iter().map(|record| engine.intervene(record.id, &restored, None))).await?;
+        report.unfinished += page.records.len();
+        report.damaged += page.unreadable.len();
+        cursor = page.next;
+        if cursor.is_none() {
             break;
         }
     }

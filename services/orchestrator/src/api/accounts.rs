@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use pubtx_config::{Secret, as_pasted};
 use pubtx_contract::Class;
 use pubtx_engine::{InterventionError, LaneId};
-use pubtx_ledger::{AccountRow, Filter, Order};
+use pubtx_ledger::{AccountRow, Filter, Order, RecordPage};
 use pubtx_machine::{Action, Attempt, Effect, Hold, Observation, Reason, Why};
 use pubtx_proto as pb;
 use tonic::Status;
@@ -189,12 +189,11 @@ impl Api {
         };
         let mut cursor = None;
         loop {
-            let ids = self
+            let RecordPage { records: mut held, next, .. } = self
                 .ledger
-                .list(&filter, Order::OldestFirst, cursor, RESUMED_AT_ONCE)
+                .record_page(&filter, Order::OldestFirst, cursor, RESUMED_AT_ONCE)
                 .await
                 .map_err(unavailable)?;
-            let mut held = self.ledger.load_many(&ids).await.map_err(unavailable)?;
             held.retain(|record| {
                 matches!(
                     record.transaction.why(),
@@ -222,10 +221,10 @@ impl Api {
                     return Err(unavailable(error));
                 }
             }
-            if ids.len() < RESUMED_AT_ONCE {
+            cursor = next;
+            if cursor.is_none() {
                 return Ok(());
             }
-            cursor = ids.last().copied();
         }
     }
 

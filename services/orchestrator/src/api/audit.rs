@@ -6,7 +6,7 @@ use futures_util::future::try_join_all;
 use futures_util::{Stream as Results, StreamExt, TryStreamExt, stream};
 use pubtx_contract::Time;
 use pubtx_engine::{AuditReport, Record, Store, TxId, Unavailable};
-use pubtx_ledger::{Filter, Order};
+use pubtx_ledger::{Filter, Order, RecordPage};
 use pubtx_machine::{Audited, Event, State};
 use pubtx_proto as pb;
 use tonic::Status;
@@ -53,12 +53,13 @@ impl Api {
         // Leave out what is accepted from now on, or an audit of a busy server would never end.
         filter.created_before =
             Some(filter.created_before.map_or(began + pubtx_contract::Span::TICK, |time| time.min(began)));
-        let pages = stream::try_unfold((filter, None), move |(filter, cursor)| async move {
-            let ids = self.ledger.list(&filter, Order::OldestFirst, cursor, PAGE).await?;
-            let mut records = self.ledger.load_many(&ids).await?;
+        let pages = stream::try_unfold((filter, Some(None)), move |(filter, cursor)| async move {
+            let Some(cursor) = cursor else { return Ok(None) };
+            let RecordPage { mut records, next, .. } =
+                self.ledger.record_page(&filter, Order::OldestFirst, cursor, PAGE).await?;
             records.retain(|record| record.head.intent.change.is_none() && record.transaction.is_published());
             let groups = Vec::from_iter(records.chunks(AT_ONCE).map(<[Record]>::to_vec));
-            Ok(ids.last().map(|last| (stream::iter(groups).map(Ok), (filter, Some(*last)))))
+            Ok(Some((stream::iter(groups).map(Ok), (filter, next.map(Some)))))
         });
         // A whole group finishes before any of it is reported. An audit that was suspended halfway, waiting for a
         // slow reader, could otherwise block the ledger's writer.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use pubtx_contract::Time;
 use pubtx_engine::{InterventionError, LaneId, Record, TxId};
-use pubtx_ledger::{Filter, Order};
+use pubtx_ledger::{Filter, Order, RecordPage};
 use pubtx_machine::{Action, Effect, Observation, Phase, State, allowed_actions};
 use pubtx_proto as pb;
 use pubtx_proto::resolve_transaction_request::Action as WireAction;
@@ -84,15 +84,14 @@ impl Api {
         let mut progress = Progress { preview_time: Some(wire::timestamp(bulk.as_of)), ..Default::default() };
         let (mut resolved, mut cursor) = (Counts::default(), None);
         while !progress.done {
-            let ids = self
+            let RecordPage { records, unreadable, next } = self
                 .ledger
-                .list(&bulk.filter, Order::OldestFirst, cursor, PAGE)
+                .record_page(&bulk.filter, Order::OldestFirst, cursor, PAGE)
                 .await
                 .map_err(unavailable)?;
-            let records = self.ledger.load_many(&ids).await.map_err(unavailable)?;
             let outcomes = join_all(records.iter().map(|record| self.resolve_in_bulk(bulk, record))).await;
-            for id in ids.iter().filter(|id| records.iter().all(|record| record.id != **id)) {
-                skip(&mut progress, *id, "its row in the ledger is damaged".into());
+            for id in unreadable {
+                skip(&mut progress, id, "its row in the ledger is damaged".into());
             }
             for (record, outcome) in records.iter().zip(outcomes) {
                 let (intent, transaction) = (&record.head.intent, &record.transaction);
@@ -104,8 +103,7 @@ impl Api {
                     resolved.add(lane, transaction.state(), transaction.reason(), 1);
                 }
             }
-            (cursor, progress.done, progress.resolved) =
-                (ids.last().copied(), ids.len() < PAGE, resolved.view());
+            (cursor, progress.done, progress.resolved) = (next, next.is_none(), resolved.view());
             if sink.send(Ok(progress.clone())).await.is_err() {
                 break;
             }

@@ -80,8 +80,8 @@ impl Api {
     async fn survey(&self) -> Result<Survey, Unavailable> {
         let (mut survey, mut cursor) = (Survey::default(), None);
         for page in 1.. {
-            let ids = self.ledger.list(&Filter::default(), Order::NewestFirst, cursor, PAGE).await?;
-            for record in self.ledger.load_many(&ids).await? {
+            let found = self.ledger.record_page(&Filter::default(), Order::NewestFirst, cursor, PAGE).await?;
+            for record in found.records {
                 let (intent, terms) = (&record.head.intent, record.transaction.terms());
                 survey.keys.insert(terms.key.clone());
                 if !matches!(terms.method, Method::None | Method::HarmlessRepeat) {
@@ -95,9 +95,9 @@ impl Api {
                     });
                 }
             }
-            cursor = ids.last().copied();
-            if ids.len() < PAGE || page * PAGE >= MAX_TRANSACTIONS {
-                survey.is_truncated |= ids.len() == PAGE;
+            cursor = found.next;
+            if cursor.is_none() || page * PAGE >= MAX_TRANSACTIONS {
+                survey.is_truncated |= cursor.is_some();
                 break;
             }
         }
@@ -144,7 +144,7 @@ impl Api {
     /// Whether a transaction that is too old for the survey has this resource.
     async fn is_bound(&self, item: &Marked) -> Result<bool, Unavailable> {
         let filter = Filter { resource_id: Some(item.resource_id.clone()), ..Filter::default() };
-        let ids = self.ledger.list(&filter, Order::NewestFirst, None, PAGE).await?;
-        Ok(self.ledger.load_many(&ids).await?.iter().any(|record| record.transaction.terms().key == item.key))
+        let found = self.ledger.record_page(&filter, Order::NewestFirst, None, PAGE).await?;
+        Ok(found.records.iter().any(|record| record.transaction.terms().key == item.key))
     }
 }

@@ -68,22 +68,18 @@ async fn holds(
     };
     let (mut holds, oldest) = (BTreeMap::<_, Vec<_>>::new(), api.engine.now() - max_age);
     for _ in 0..PAGES_PER_ROUND {
-        let ids = api.ledger.list(&filter, Order::OldestFirst, *cursor, PAGE).await?;
+        let page = api.ledger.record_page(&filter, Order::OldestFirst, *cursor, PAGE).await?;
         // One that was scheduled is as old as its time to be sent.
         let is_young = |record: &Record| {
             record.head.schedule.send_after.unwrap_or_default().max(record.id.created_at()) > oldest
         };
-        for record in api
-            .ledger
-            .load_many(&ids)
-            .await?
-            .iter()
-            .filter(|record| is_young(record) && record.transaction.may_retry_by_itself())
+        for record in
+            page.records.iter().filter(|record| is_young(record) && record.transaction.may_retry_by_itself())
         {
             let held = Held { id: record.id, version: record.version, since: record.updated_at };
             holds.entry(LaneId::of(&record.head.intent)).or_default().push(held);
         }
-        *cursor = ids.last().copied().filter(|_| ids.len() == PAGE);
+        *cursor = page.next;
         if cursor.is_none() {
             break;
         }
