@@ -22,6 +22,8 @@ mod newer;
 mod newer_accounts;
 mod pauses;
 mod postgres;
+#[cfg(test)]
+mod properties;
 mod queries;
 mod queue;
 mod records;
