@@ -66,6 +66,24 @@ async fn a_snapshot_is_read_back_whole_beside_a_payload_of_any_length_until_rete
     assert_eq!(bench.ledger.load(TxId(1)).await.unwrap().unwrap().snapshot, None);
 }
 
+/// On SQLite this fills the log several times over, so checkpoints run beside the commits.
+#[tokio::test]
+async fn a_long_run_of_commits_is_whole_after_a_reopen() {
+    let bench = Bench::new().await;
+    let payload = |id: i64| format!("{id:08}").repeat(8000);
+    for first in (1..=1200).step_by(40) {
+        let writes =
+            (first..first + 40).map(|id| Write { payload: Some(payload(id)), ..accepted(id, |_| ()) });
+        assert!(join_all(writes.map(|write| bench.ledger.commit(write))).await.iter().all(Result::is_ok));
+    }
+    bench.ledger.close().await;
+    drop(bench.ledger);
+    let ledger = Ledger::open(&bench.database.location, super::LEASE).await.unwrap();
+    for id in 1..=1200 {
+        assert!(ledger.payload(TxId(id)).await.unwrap() == Some(payload(id)), "{id}");
+    }
+}
+
 #[tokio::test]
 async fn the_fence_admits_one_write_per_version_and_one_per_identity() {
     let bench = Bench::new().await;

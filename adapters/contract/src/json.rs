@@ -158,6 +158,15 @@ impl<'a> Tokens<'a> {
     }
 
     fn string(&mut self) -> Result<String, JsonError> {
+        let inside = self.0.get(1..).unwrap_or_default();
+        if let Some(end) = memchr::memchr2(b'"', b'\\', inside.as_bytes())
+            && let Some((text, rest)) = inside.split_at_checked(end)
+            && let Some(rest) = rest.strip_prefix('"')
+        {
+            // It has no escape.
+            self.0 = rest;
+            return Ok(text.to_owned());
+        }
         let mut strings = serde_json::Deserializer::from_str(self.0).into_iter();
         let text = strings.next().transpose()?.unwrap_or_default();
         self.take(strings.byte_offset());

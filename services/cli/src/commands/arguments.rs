@@ -41,7 +41,7 @@ pub struct Listen {
     /// The address to serve gRPC on, such as 0.0.0.0:50051
     #[arg(long, value_name = "ADDRESS", value_parser = parse_address)]
     pub listen: Option<Address>,
-    /// The address to serve the console and /metrics on
+    /// The address to serve the console, the HTTP API and /metrics on
     #[arg(long, value_name = "ADDRESS", value_parser = parse_address)]
     pub http_listen: Option<Address>,
 }

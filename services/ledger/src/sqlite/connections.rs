@@ -11,6 +11,7 @@ use sea_query_sqlx::SqlxValues;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::timeout;
 
+use super::checkpoints::Checkpoints;
 use crate::connection::{Connection, query_error, silence};
 use crate::writer::{CommitError, Committer, Group};
 
@@ -49,6 +50,7 @@ pub(crate) struct Writing {
 pub(super) struct Writers {
     pub for_commits: rusqlite::Connection,
     pub for_the_rest: SqliteConnection,
+    pub checkpoints: Checkpoints,
 }
 
 fn closed() -> DbErr {
@@ -71,6 +73,7 @@ impl Committer for Writing {
         let mut guard = self.lock().await.map_err(CommitError::outage)?;
         let commit = tokio::task::spawn_blocking(move || {
             let writers = guard.as_mut().ok_or_else(|| CommitError::outage(closed()))?;
+            writers.checkpoints.count(group.iter().map(|rows| rows.len()).sum());
             super::commit::commit(&mut writers.for_commits, group.iter().flat_map(|rows| rows.iter()))
         });
         let ended = timeout(self.patience.1, commit).await.map_err(|_| CommitError::outage(silence()))?;
@@ -90,8 +93,9 @@ impl Connection for Writing {
     }
 
     async fn close(&self) {
-        if let Some(Writers { for_commits, for_the_rest }) = self.connections.lock().await.take() {
-            drop(for_commits);
+        if let Some(Writers { for_commits, checkpoints, for_the_rest }) = self.connections.lock().await.take()
+        {
+            drop((checkpoints, for_commits));
             let _ = for_the_rest.close().await;
         }
     }

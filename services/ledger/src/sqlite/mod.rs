@@ -1,5 +1,6 @@
 //! SQLite: one process, one writer at a time, and a few readers.
 
+mod checkpoints;
 mod commit;
 mod connections;
 mod counts;
@@ -13,6 +14,7 @@ use sea_orm::sqlx::ConnectOptions;
 use sea_orm::sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 use sea_orm::{ConnectionTrait, DatabaseConnection};
 
+use self::checkpoints::{Checkpoints, LOG_PAGES};
 use self::connections::{SqlitePool, Writers, Writing};
 use crate::database::Database;
 use crate::migrate::Applied;
@@ -23,8 +25,6 @@ use crate::{Connections, OpenError};
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 const PATIENCE: Duration = Duration::from_secs(30);
 const READERS: u32 = 3;
-/// A long log lets a checkpoint copy each busy page once rather than many times.
-const CHECKPOINT_PAGES: u32 = 8000;
 
 pub(crate) async fn open(path: &Path) -> Result<Connections, OpenError> {
     let lock = lock(path)?;
@@ -47,13 +47,13 @@ pub(crate) async fn open(path: &Path) -> Result<Connections, OpenError> {
     setup.execute(&queue::end_lease(None)).await?;
     setup.close().await?;
 
-    let for_commits = open_for_commits(path)
-        .map_err(|error| OpenError::Database(format!("{}: {error}", path.display())))?;
-    let writing = options
-        .clone()
-        .pragma("wal_autocheckpoint", CHECKPOINT_PAGES.to_string())
-        .pragma("cache_size", "-1000");
-    let writers = Writers { for_commits, for_the_rest: writing.connect().await.map_err(failed)? };
+    let for_commits =
+        connect(path).map_err(|error| OpenError::Database(format!("{}: {error}", path.display())))?;
+    let writing =
+        options.clone().pragma("wal_autocheckpoint", LOG_PAGES.to_string()).pragma("cache_size", "-1000");
+    let checkpoints = Checkpoints::start(path).map_err(|error| OpenError::File(path.to_owned(), error))?;
+    let writers =
+        Writers { for_commits, checkpoints, for_the_rest: writing.connect().await.map_err(failed)? };
     let writing = Writing::new(writers, (2 * BUSY_TIMEOUT, PATIENCE));
     let reading = options.pragma("query_only", "ON").pragma("cache_size", "-1000");
     let readers = pool().max_connections(READERS).connect_lazy_with(reading).into();
@@ -92,14 +92,14 @@ fn lock(path: &Path) -> Result<File, OpenError> {
     }
 }
 
-fn open_for_commits(path: &Path) -> rusqlite::Result<rusqlite::Connection> {
+fn connect(path: &Path) -> rusqlite::Result<rusqlite::Connection> {
     // Without the flag for URIs, so that no file's name is taken for one.
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let connection = rusqlite::Connection::open_with_flags(path, flags)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.pragma_update(None, "synchronous", "FULL")?;
     connection.pragma_update(None, "foreign_keys", false)?;
-    connection.pragma_update(None, "wal_autocheckpoint", CHECKPOINT_PAGES)?;
+    connection.pragma_update(None, "wal_autocheckpoint", LOG_PAGES)?;
     connection.pragma_update(None, "cache_size", -2000)?;
     Ok(connection)
 }

@@ -106,9 +106,7 @@ async fn standing(
 ) -> anyhow::Result<Standing> {
     let first =
         first.filter(|first| Exit::of(first) == Exit::Done && differs_in_payload_at_most(request, first));
-    let (Some(first), Ok(wanted @ Json::Object(_))) = (first, Json::parse(&request.payload)) else {
-        return Ok(Standing::AsWritten);
-    };
+    let Some(first) = first else { return Ok(Standing::AsWritten) };
     let withdrawals = changes::series(client, &first.publish_intent_id, changes::WITHDRAWAL).await?;
     if withdrawals.iter().any(|withdrawal| Exit::of(withdrawal) == Exit::Done) {
         eprintln!(
@@ -116,6 +114,7 @@ async fn standing(
             safe(&first.publish_intent_id)
         );
     }
+    let Ok(wanted @ Json::Object(_)) = Json::parse(&request.payload) else { return Ok(Standing::AsWritten) };
     let (hash, all) = (
         sha256_label(wanted.canonical().as_bytes()),
         changes::series(client, &first.publish_intent_id, EDIT).await?,
