@@ -32,6 +32,8 @@ pub struct Load {
     pub time: Duration,
     /// It is spread at random over this many, or with none goes to the config's account.
     pub stored_accounts: usize,
+    /// The callers start evenly over this time.
+    pub ramp: Duration,
 }
 
 #[derive(Serialize)]
@@ -140,7 +142,8 @@ impl Load {
         let (began, bar) = (Instant::now(), terminal::progress(label, self.time.as_secs()));
         let (latencies, jobs_left) =
             (RefCell::new(Vec::new()), Cell::new(MAX_JOBS.min(MAX_TOTAL_BYTES / self.payload_bytes)));
-        let caller = async |server: &ServerProcess| {
+        let caller = async |(server, place): (&ServerProcess, u32)| {
+            tokio::time::sleep(self.ramp * place / self.in_flight as u32).await;
             while began.elapsed() < self.time && jobs_left.replace(jobs_left.get().saturating_sub(1)) > 0 {
                 let (mut request, sent) = (job(self.payload_bytes), Instant::now());
                 if self.stored_accounts > 0 {
@@ -159,7 +162,7 @@ impl Load {
             }
             Ok(())
         };
-        try_join_all(rig.servers.iter().cycle().take(self.in_flight).map(caller)).await?;
+        try_join_all(rig.servers.iter().cycle().take(self.in_flight).zip(0..).map(caller)).await?;
         Ok((latencies.into_inner(), began.elapsed()))
     }
 }

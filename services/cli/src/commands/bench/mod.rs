@@ -89,6 +89,7 @@ impl Bench {
             payload_bytes: self.payload_bytes as usize,
             time,
             stored_accounts: 0,
+            ramp: Default::default(),
         };
         let figures = load.warm_up_and_run(&rig).await?;
         if self.json {

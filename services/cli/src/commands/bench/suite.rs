@@ -94,7 +94,7 @@ impl Suite<'_> {
     }
 
     pub fn usual_load(&self) -> Load {
-        Load { in_flight: 64, payload_bytes: 1024, time: self.time, stored_accounts: 0 }
+        Load { in_flight: 64, payload_bytes: 1024, time: self.time, stored_accounts: 0, ramp: Duration::ZERO }
     }
 
     pub async fn rig(&self, setup: Setup) -> anyhow::Result<Rig> {
@@ -123,15 +123,21 @@ impl Suite<'_> {
     }
 
     async fn slow_provider(&self) -> anyhow::Result<()> {
-        let (rig, load, mut rates) = (
-            self.rig(Setup { latency: Span::millis(200), ..Setup::default() }).await?,
-            Load { in_flight: 512, ..self.usual_load() },
-            Vec::new(),
-        );
-        for _ in 0..ROUNDS {
-            rates.push(load.warm_up_and_run(&rig).await?.jobs_per_s);
+        let latency = Span::millis(200);
+        let rig = self.rig(Setup { latency, ..Setup::default() }).await?;
+        // Callers that start together stay together, and then wait for the CPU in every round.
+        for (ramp, callers) in [(Duration::ZERO, "512 in flight"), (latency.to_std(), "512 that start apart")]
+        {
+            let (load, mut rates) = (Load { in_flight: 512, ramp, ..self.usual_load() }, Vec::new());
+            for _ in 0..ROUNDS {
+                rates.push(load.warm_up_and_run(&rig).await?.jobs_per_s);
+            }
+            self.report(
+                &format!("jobs/s: a 200 ms create, {callers}, against the ideal"),
+                median(rates),
+                512.0 / 0.2,
+            )?;
         }
-        self.report("jobs/s: a 200 ms create, 512 in flight, against the ideal", median(rates), 512.0 / 0.2)?;
         let [many, few] = [self.scaled(10_000), self.scaled(1000)];
         let what = format!("peak MiB: {many} sends in flight, against {few}");
         self.report(&what, self.hold_sends(many).await?, self.hold_sends(few).await?)
@@ -202,7 +208,7 @@ impl Suite<'_> {
 
     async fn payload(&self) -> anyhow::Result<()> {
         let run = async |payload_bytes| {
-            Load { in_flight: 4, payload_bytes, time: self.time / 2, stored_accounts: 0 }
+            Load { in_flight: 4, payload_bytes, time: self.time / 2, ..self.usual_load() }
                 .warm_up_and_run(&self.rig(Setup::default()).await?)
                 .await
         };
