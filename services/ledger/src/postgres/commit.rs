@@ -11,6 +11,8 @@ use super::pools::Pool;
 use crate::write_row::WriteRow;
 use crate::writer::{CommitError, Committer, Failure, Group};
 
+type Column<T> = fn(&WriteRow) -> Option<&T>;
+
 /// In the order of the statement's parameters. Zero and what is empty stand for "none".
 const NUMBERS: [fn(&WriteRow) -> Option<i64>; 16] = [
     |row| Some(row.id),
@@ -30,7 +32,7 @@ const NUMBERS: [fn(&WriteRow) -> Option<i64>; 16] = [
     |row| Some(row.is_in_batch.into()),
     |row| row.account_edition,
 ];
-const TEXTS: [fn(&WriteRow) -> Option<&str>; 7] = [
+const TEXTS: [Column<str>; 7] = [
     |row| Some(&row.head.intent.scope),
     |row| Some(&row.head.intent.provider),
     |row| Some(&row.head.intent.account),
@@ -39,7 +41,7 @@ const TEXTS: [fn(&WriteRow) -> Option<&str>; 7] = [
     |row| row.intent.as_ref().and(Some(&row.head.trace.trace_id)),
     |row| row.intent.as_ref()?.payload.as_deref(),
 ];
-const BYTES: [fn(&WriteRow) -> Option<&[u8]>; 5] = [
+const BYTES: [Column<[u8]>; 5] = [
     |row| Some(&row.progress),
     |row| row.events.as_deref(),
     |row| Some(&row.intent.as_ref()?.head),
