@@ -152,6 +152,8 @@ pub(crate) struct Breaker<S> {
     inner: S,
 }
 
+impl<'a, S: Onward<'a>> Onward<'a> for Breaker<S> {}
+
 impl<'a, S: Onward<'a>> Service<Outbound<'a>> for Breaker<S> {
     type Response = Performed;
     type Error = Closed;

@@ -95,14 +95,10 @@ impl Scope {
 pub(super) type Readiness = Poll<Result<(), Closed>>;
 pub(super) type Reply<'a> = BoxFuture<'a, Result<Performed, Closed>>;
 
-/// What each layer wraps, and is.
+/// What each layer wraps, and is. Each says so itself: with a blanket impl, the compiler takes time that grows
+/// exponentially with the depth of the stack.
 pub(super) trait Onward<'a>:
     Service<Outbound<'a>, Response = Performed, Error = Closed, Future = Reply<'a>>
-{
-}
-
-impl<'a, S: Service<Outbound<'a>, Response = Performed, Error = Closed, Future = Reply<'a>>> Onward<'a>
-    for S
 {
 }
 
@@ -113,6 +109,8 @@ pub(super) fn on_feedback<'a>(reply: Reply<'a>, learn: impl FnOnce(Feedback) + S
 
 /// The bottom of the stack, which runs the command.
 pub(crate) struct Provider;
+
+impl Onward<'_> for Provider {}
 
 impl<'a> Service<Outbound<'a>> for Provider {
     type Response = Performed;

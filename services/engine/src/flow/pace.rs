@@ -125,6 +125,8 @@ pub(crate) struct Pace<S> {
     inner: S,
 }
 
+impl<'a, S: Onward<'a>> Onward<'a> for Pace<S> {}
+
 impl<'a, S: Onward<'a>> Service<Outbound<'a>> for Pace<S> {
     type Response = Performed;
     type Error = Closed;

@@ -93,6 +93,8 @@ pub(crate) struct RateLimit<S> {
     inner: S,
 }
 
+impl<'a, S: Onward<'a>> Onward<'a> for RateLimit<S> {}
+
 impl<'a, S: Onward<'a>> Service<Outbound<'a>> for RateLimit<S> {
     type Response = Performed;
     type Error = Closed;

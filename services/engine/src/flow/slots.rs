@@ -49,6 +49,8 @@ pub(crate) struct Slot<S> {
     inner: S,
 }
 
+impl<'a, S: Onward<'a>> Onward<'a> for Slot<S> {}
+
 impl<'a, S: Onward<'a>> Service<Outbound<'a>> for Slot<S> {
     type Response = Performed;
     type Error = Closed;

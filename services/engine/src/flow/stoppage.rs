@@ -66,6 +66,8 @@ pub(crate) struct Stoppage<S> {
     inner: S,
 }
 
+impl<'a, S: Onward<'a>> Onward<'a> for Stoppage<S> {}
+
 impl<'a, S: Onward<'a>> Service<Outbound<'a>> for Stoppage<S> {
     type Response = Performed;
     type Error = Closed;

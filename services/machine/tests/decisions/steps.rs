@@ -73,7 +73,7 @@ fn a_step_waits_for_its_prerequisite_then_for_its_time_and_its_deadline_counts_f
 fn a_step_that_a_faster_clock_released_is_not_sent_early_by_a_slower_one() {
     let run = woken(waiting(scheduled(Some(HOUR), None, keyed())), Some(Readiness::Ready(Vec::new())));
     let run = run.at(HOUR).observe(Observation::Woken { readiness: None, token: None });
-    let run = run.at(HOUR - Span::TICK).turn();
+    let run = run.at(HOUR - Span::TICK).observe(Observation::Turn { token: 1 });
     assert_eq!((run.tx.attempts_made(), &run.command), (0, &Command::Wait { until: START + HOUR }));
     assert_eq!(run.at(HOUR).turn().tx.state(), State::Sending);
 }
