@@ -26,6 +26,7 @@ mod reload;
 mod replicas;
 mod restore;
 mod secrets;
+mod sign_in;
 mod steps;
 mod stored_accounts;
 mod streams;

@@ -11,6 +11,7 @@ mod detail;
 mod evidence;
 mod form;
 mod guards;
+mod id_token;
 mod layout;
 mod list;
 mod oidc;
@@ -22,6 +23,7 @@ mod search;
 mod session;
 mod sign_in;
 mod steps;
+mod ticket;
 
 use std::sync::Arc;
 

@@ -6,27 +6,25 @@ use axum::extract::{Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
 use data_encoding::BASE64URL_NOPAD;
-use jsonwebtoken::jwk::{AlgorithmParameters, Jwk};
-use jsonwebtoken::{DecodingKey, Validation};
 use pubtx_contract::Span;
 use ring::digest::{SHA256, digest};
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use url::Url;
 use url::form_urlencoded::{Serializer, byte_serialize};
 
-use super::session::{self, Person, is_same, read_cookie, sign};
+use super::id_token::{self, Claims};
+use super::session::{self, is_same, read_cookie, sign};
 use super::sign_in::{self, Asked};
+use super::ticket::Person;
 use super::{Console, Shared};
 use crate::config::SignIn;
 
 const COOKIE: &str = "pubtx_sign_in";
 const TIME_TO_SIGN_IN: Span = Span::minutes(15);
 const MAX_ANSWER_BYTES: usize = 1 << 20;
-
-type Claims = Map<String, Value>;
 
 #[derive(Deserialize)]
 struct Discovery {
@@ -185,8 +183,10 @@ async fn claims(sign_in: &SignIn, code: &str, state: &str) -> anyhow::Result<Cla
     let trade = trade.body(Serializer::new(String::new()).extend_pairs(fields).finish());
     let tokens: Tokens =
         fetch(trade).await.context("the issuer did not take the code, or the client secret")?;
-    let mut claims =
-        verify(sign_in, &issuer, &tokens.id_token).await.context("the issuer's ID token is not valid")?;
+    let keys =
+        fetch(sign_in.client.get(&issuer.jwks_uri)).await.context("the issuer did not give its keys")?;
+    let mut claims = id_token::verify(&tokens.id_token, keys, &issuer.issuer, &sign_in.client_id)
+        .context("the issuer's ID token is not valid")?;
     ensure!(
         claims.get("nonce").and_then(Value::as_str) == Some(&sign(&secret, "nonce", state)),
         "the ID token is of another sign-in"
@@ -205,30 +205,6 @@ async fn claims(sign_in: &SignIn, code: &str, state: &str) -> anyhow::Result<Cla
         claims = more.into_iter().flatten().chain(claims).collect();
     }
     Ok(claims)
-}
-
-async fn verify(sign_in: &SignIn, issuer: &Discovery, token: &str) -> anyhow::Result<Claims> {
-    #[derive(Deserialize)]
-    struct Keys {
-        keys: Vec<Value>,
-    }
-    let (header, Keys { keys }) =
-        (jsonwebtoken::decode_header(token)?, fetch(sign_in.client.get(&issuer.jwks_uri)).await?);
-    let mut validation = Validation::new(header.alg);
-    validation.set_audience(&[&sign_in.client_id]);
-    validation.set_issuer(&[&issuer.issuer]);
-    validation.set_required_spec_claims(&["exp", "aud", "iss", "sub"]);
-    // A symmetric key is no candidate: since it is published, anyone could have signed with it.
-    let is_candidate = |key: &Jwk| {
-        !matches!(key.algorithm, AlgorithmParameters::OctetKey(_))
-            && (header.kid.is_none() || key.common.key_id == header.kid)
-    };
-    let key = keys
-        .into_iter()
-        .filter_map(|key| serde_json::from_value(key).ok())
-        .find(is_candidate)
-        .context("no published key signed it")?;
-    Ok(jsonwebtoken::decode(token, &DecodingKey::from_jwk(&key)?, &validation)?.claims)
 }
 
 fn person_in(sign_in: &SignIn, claims: &Claims) -> anyhow::Result<Person> {

@@ -11,15 +11,15 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use cookie::{Cookie, SameSite};
-use data_encoding::{BASE64URL_NOPAD, HEXLOWER};
+use data_encoding::HEXLOWER;
 use pubtx_config::Secret;
 use pubtx_contract::{Span, Time, fingerprint};
 use ring::hmac;
 use secrecy::ExposeSecret;
-use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 
 use super::guards::{may_reach, text};
+use super::ticket::{Person, Ticket};
 use super::{Console, layout};
 use crate::callers::Caller;
 
@@ -33,13 +33,6 @@ pub(super) struct Session {
     pub form_token: String,
     /// A fingerprint of its cookie, and when that expires. `None` where nobody signs in.
     pub cookie: Option<(u64, Time)>,
-}
-
-/// What a cookie says of a person. Their role is looked up anew for each request.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Person {
-    pub name: String,
-    pub groups: Vec<String>,
 }
 
 pub(super) fn is_same(one: &str, other: &str) -> bool {
@@ -80,13 +73,8 @@ impl Console {
             .to_string()
     }
 
-    /// The cookie is `EXPIRY.SIGNATURE` for an operator's token, and `EXPIRY~PERSON.SIGNATURE` for a person.
     pub fn new_session(&self, key: &str, person: Option<&Person>) -> String {
-        let person = person.map(|person| {
-            format!("~{}", BASE64URL_NOPAD.encode(&serde_json::to_vec(person).unwrap_or_default()))
-        });
-        let claims = format!("{}{}", (self.api.engine.now() + LIFE).as_millis(), person.unwrap_or_default());
-        format!("{claims}.{}", sign(key, "session", &claims))
+        Ticket::issue(key, self.api.engine.now() + LIFE, person)
     }
 
     pub fn session(&self, headers: &HeaderMap) -> Option<Session> {
@@ -95,27 +83,18 @@ impl Console {
             return Some(Session { caller, form_token: sign(&self.local_key, "form", ""), cookie: None });
         }
         let cookie = read_cookie(headers, COOKIE)?;
-        let (claims, signature) = cookie.split_once('.')?;
-        let (expiry, person) = claims.split_once('~').unwrap_or((claims, ""));
-        let expires_at =
-            expiry.parse().ok().map(Time::from_millis).filter(|expiry| *expiry > self.api.engine.now())?;
+        let ticket = Ticket::parse(&cookie).filter(|ticket| ticket.expires_at > self.api.engine.now())?;
         let under = |caller: &Arc<Caller>, secret: &Secret| {
-            let key = secret
-                .current()
-                .ok()
-                .filter(|key| is_same(&sign(key.expose_secret(), "session", claims), signature))?;
-            let cookie = Some((fingerprint([signature.as_bytes()]), expires_at));
+            let key = secret.current().ok().filter(|key| ticket.is_signed_with(key.expose_secret()))?;
             Some(Session {
                 caller: caller.clone(),
-                form_token: sign(key.expose_secret(), "form", claims),
-                cookie,
+                form_token: sign(key.expose_secret(), "form", ticket.claims),
+                cookie: Some((fingerprint([ticket.signature.as_bytes()]), ticket.expires_at)),
             })
         };
-        if !person.is_empty() {
-            let (sign_in, person) =
-                (config.sign_in.as_ref()?, BASE64URL_NOPAD.decode(person.as_bytes()).ok()?);
-            let Person { name, groups } = serde_json::from_slice(&person).ok()?;
-            return under(&sign_in.person(&name, &groups)?.into(), &sign_in.client_secret);
+        if let Some(Person { name, groups }) = &ticket.person {
+            let sign_in = config.sign_in.as_ref()?;
+            return under(&sign_in.person(name, groups)?.into(), &sign_in.client_secret);
         }
         let mut operators = config.callers.all().filter(|caller| caller.is_operator && self.takes_tokens());
         operators.find_map(|caller| caller.tokens.iter().find_map(|token| under(caller, token)))
