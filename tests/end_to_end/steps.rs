@@ -66,6 +66,27 @@ async fn a_held_step_blocks_the_rest_and_is_shown_as_the_one_that_does() {
 }
 
 #[tokio::test]
+async fn a_batch_spends_no_wait_on_steps_behind_a_hold_but_does_on_the_rest() {
+    let site = Site::new().await;
+    site.script("one", [Fault::status(401)]);
+    site.script("refused", [Fault::status(400)]);
+    let doomed =
+        pb::PublishRequest { after: vec!["one".into(), "refused".into()], ..post("keyed", "doomed") };
+    let others =
+        [post("keyed", "refused"), doomed, post("keyed", "free"), reply_to("free", post("keyed", "reply"))];
+    let requests = thread("keyed").into_iter().chain(others).collect();
+    let wait = Some(prost_types::Duration { seconds: 3600, nanos: 0 });
+    let server = site.start().await;
+    let mut api = server.api().await;
+    let call = api.batch_publish(pb::BatchPublishRequest { requests, wait, validate_only: false });
+    let answer = tokio::time::timeout(PATIENCE, call).await.unwrap().unwrap().into_inner();
+    let states: Vec<_> = answer.responses.into_iter().map(|one| one.transaction.unwrap().state()).collect();
+    assert_eq!(states[..3], [State::Deferred, State::Pending, State::Pending]);
+    assert_eq!(states[3..], [State::Failed, State::Cancelled, State::Verified, State::Verified]);
+    site.assert_holds_one_of_each(2);
+}
+
+#[tokio::test]
 async fn a_failed_step_cancels_all_that_wait_for_it_however_many() {
     let site = Site::new().await;
     site.script("root", [Fault::status(400)]);

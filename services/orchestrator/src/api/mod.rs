@@ -22,6 +22,7 @@ mod quota;
 mod rekey;
 mod remedy;
 mod resolve;
+mod rest;
 mod restore_mode;
 mod status;
 mod subjects;

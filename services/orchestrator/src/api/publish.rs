@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use pubtx_contract::{Invalid, Preview, Span};
-use pubtx_engine::{Account, BatchError, Checked, Engine, LaneId, Record, Submitted, TraceLink};
-use pubtx_machine::Phase;
+use pubtx_engine::{Account, BatchError, Checked, Engine, LaneId, Submitted, TraceLink};
 use pubtx_proto as pb;
 use tokio::time::Instant;
 use tonic::Status;
 
 use super::errors::{invalid, not_submitted, of_member, shutting_down, unavailable};
+use super::rest::await_rest;
 use super::subjects::{self, Subjects};
 use super::submission::{is_digest, submission};
 use super::{Api, check};
@@ -157,15 +157,7 @@ impl Api {
         {
             let last_start =
                 self.engine.now() + Span::from(wait_until.saturating_duration_since(Instant::now()));
-            let is_worth_waiting = |record: &Record| {
-                record.transaction.phase() == Phase::Active
-                    && record.head.schedule.send_after.is_none_or(|start| start <= last_start)
-            };
-            let outcomes = async {
-                for Submitted { watch, .. } in &mut submitted {
-                    while is_worth_waiting(&watch.latest()) && watch.next().await.is_some() {}
-                }
-            };
+            let outcomes = await_rest(&mut submitted, last_start);
             let _ = tokio::time::timeout_at(wait_until, self.closing.run_until_cancelled(outcomes)).await;
         }
         let respond = |Submitted { mut watch, repeated }| pb::PublishResponse {
