@@ -5,12 +5,13 @@ import os
 import socket
 import subprocess
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
 
 PROJECT = Path(__file__).parents[2]
+PORTS = iter(range(20000 + os.getpid() % 100 * 10, 32000, 10))
 
 
 def run(*command, code=0, **options):
@@ -28,8 +29,11 @@ def until(holds):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """It lies below those that the system hands out, so that no other program gets it before it is used."""
+    for port in PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError("no port is free")
 
 
 @pytest.fixture
