@@ -8,7 +8,7 @@ use pubtx_proto::resolve_transaction_request::Action;
 use pubtx_proto::{self as pb, Reason, State};
 use tonic::Code;
 
-use crate::support::{Site, assert_has, post, post_on, reason, reply_to, until};
+use crate::support::{PATIENCE, Site, assert_has, post, post_on, reason, reply_to, until};
 
 fn from_now(time: Duration) -> Option<prost_types::Timestamp> {
     Some((SystemTime::now() + time).into())
