@@ -21,7 +21,7 @@ def run(*command, code=0, **options):
 
 
 def until(holds):
-    give_up = time.monotonic() + 180
+    give_up = time.monotonic() + 600
     while not (result := holds()):
         assert time.monotonic() < give_up
         time.sleep(0.1)

@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from functools import cache
 
 import pytest
 from conftest import PROJECT
@@ -17,12 +18,17 @@ FILES = {
 }
 
 
-def errors(kind, text):
+@cache
+def validator(kind):
     schema = json.loads((PROJECT / f"docs/schemas/{kind}.json").read_text())
     Draft202012Validator.check_schema(schema)
+    return Draft202012Validator(schema)
+
+
+def errors(kind, text):
     # An editor shows a TOML date to a schema as text.
     document = json.loads(json.dumps(tomllib.loads(text), default=str))
-    return [error.message for error in Draft202012Validator(schema).iter_errors(document)]
+    return [error.message for error in validator(kind).iter_errors(document)]
 
 
 def publications():

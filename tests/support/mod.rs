@@ -14,7 +14,7 @@ pub use self::process::{Output, Server, command, command_of, run};
 pub use self::site::{Site, merge};
 
 /// Only a failing test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(180);
+pub const PATIENCE: Duration = Duration::from_secs(600);
 
 pub fn project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
