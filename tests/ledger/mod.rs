@@ -2,6 +2,7 @@
 
 mod commit;
 mod guards;
+mod plans;
 mod queue;
 mod reports;
 mod shared_work;

@@ -94,9 +94,12 @@ pub(crate) fn with_identity(scope: &str, intent_id: &str) -> Expr {
     Column::Scope.eq(scope).and(Column::IntentId.eq(intent_id))
 }
 
+/// Each is looked up alone. Given the whole list, PostgreSQL may walk the scope's part of the index instead.
 pub(crate) fn with_identities(dialect: Dialect, scope: &str, intent_ids: &[&str]) -> Expr {
     let intent_ids: Vec<_> = intent_ids.iter().map(ToString::to_string).collect();
-    Column::Scope.eq(scope).and(dialect.among(Column::IntentId, dialect.items(intent_ids)))
+    let is_named = Column::Scope.eq(scope).and(Column::IntentId.into_expr().eq(Expr::col("value")));
+    let each = dialect.items(intent_ids).clear_selects().expr(ids().and_where(is_named).take()).take();
+    dialect.among(Column::Id, each)
 }
 
 pub(crate) fn payload(id: TxId) -> SelectStatement {
