@@ -122,6 +122,40 @@ async fn unknowns_on_one_list_share_their_scans() {
 }
 
 #[tokio::test]
+async fn only_the_first_page_of_a_lookup_can_slow_its_account() {
+    for (answered_pages, is_slowed) in [(0, true), (1, false)] {
+        let site = Site::new().await;
+        let server = site.start().await;
+        // They fill more than a page.
+        server.publish_all(numbered("listed", 60)).await;
+        let lookups = [vec![Fault::None; answered_pages], vec![Fault::status(429)]].concat().into();
+        site.provider.script("listed", Script { lookups, ..Script::creates([Fault::LoseResponse]) });
+        assert_eq!(server.publish(post_on("listed", "listed", "lost")).await.state(), State::Verified);
+        assert!(site.provider.received(Kind::Lookup).len() > answered_pages, "the 429 was given");
+        let accounts = server.status().await.accounts;
+        assert_eq!(accounts.iter().any(|account| account.slowed_to_per_second > 0.0), is_slowed);
+    }
+}
+
+#[tokio::test]
+async fn a_shared_scan_that_fails_counts_once_against_its_account() {
+    let mut site = Site::new().await;
+    site.set("providers.listed.breaker = { failures = 21, cooldown = '1h', max_cooldown = '1h' }");
+    // The searches gather during the first scan. Neither the lost creates nor the failed scans are 21.
+    let lookups = [vec![Fault::SlowResponse { ms: 1000 }], vec![Fault::status(503); 3]].concat().into();
+    site.provider.script("listed", Script { lookups, ..Script::creates(vec![Fault::LoseRequest; 20]) });
+    let server = site.start().await;
+    server.pubtx(&["pause", "listed", "--note", "gather"]).await.ends(0);
+    join_all(numbered("listed", 20).map(|request| server.submit(request))).await;
+    server.pubtx(&["resume", "listed"]).await.ends(0);
+    until("each is sent again", async || {
+        assert!(server.status().await.accounts.iter().all(|account| !account.breaker_open));
+        site.tally("listed") == (40, 20)
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn only_an_account_with_work_has_a_lane() {
     let site = Site::new().await;
     site.script("stuck", [HANG]);

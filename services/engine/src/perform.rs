@@ -1,5 +1,8 @@
 //! Hands a command to the adapter, through the account's limits.
 
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use pubtx_contract::{
@@ -30,8 +33,9 @@ impl Engine {
             Command::Send { .. } => Traffic::Send,
             _ => Traffic::Read,
         };
-        let run =
-            move |meter| Performer { engine: self, record, account, prepared, meter }.run(command).boxed();
+        let run = move |meter| {
+            Performer { engine: self, record, account, prepared, meter, reads: 0.into() }.run(command).boxed()
+        };
         let (outbound, began) =
             (Outbound { traffic, meter: Meter::default(), run: Box::new(run) }, Instant::now());
         let reply = permit.stack.call(outbound).await;
@@ -48,6 +52,8 @@ struct Performer<'a> {
     account: &'a Account,
     prepared: &'a dyn Prepared,
     meter: Meter,
+    /// How many read requests the command has made.
+    reads: AtomicU32,
 }
 
 const CUT_SHORT: Performed = Performed { observation: Observation::Tick, feedback: None };
@@ -115,10 +121,8 @@ impl Performer<'_> {
                     let Ok(has_withdrawals) = asked else { return CUT_SHORT };
                     scan.may_be_withdrawn = has_withdrawals;
                 }
-                let miss = scan.incomplete.as_ref();
-                // A lookup starts a permit, as a send does, so it is paced like one.
-                let speed = speed(miss.is_some_and(|miss| miss.is_rate_limit), miss.is_none());
-                (Feedback { speed, ..feedback_of(miss) }, Observation::LookedUp(scan))
+                let feedback = feedback_of_lookup(scan.incomplete.as_ref(), self.reads.load(Relaxed));
+                return Performed { observation: Observation::LookedUp(scan), feedback };
             }
             Command::Poll { handle } => {
                 let result = self.prepared.poll(handle, self).await;
@@ -159,6 +163,19 @@ fn speed(is_rate_limit: bool, is_success: bool) -> Speed {
     }
 }
 
+/// A lookup starts a permit, as a send does, so it is paced like one: by its first request. Were every page
+/// to count against it, a long list would slow the account more than it could ever make up for.
+fn feedback_of_lookup(miss: Option<&Miss>, requests: u32) -> Option<Feedback> {
+    let is_rate_limit = miss.is_some_and(|miss| miss.is_rate_limit);
+    let speed = match requests {
+        // The scan was shared, and the transaction that made it has reported how it went.
+        0 => return None,
+        1 => speed(is_rate_limit, miss.is_none()),
+        _ => speed(false, !is_rate_limit),
+    };
+    Some(Feedback { speed, ..feedback_of(miss) })
+}
+
 /// A resource that is still being made says nothing about its account.
 fn feedback_of(miss: Option<&Miss>) -> Feedback {
     let miss = miss.filter(|miss| !miss.unfinished);
@@ -176,6 +193,7 @@ impl Call for Performer<'_> {
     }
 
     async fn await_rate_limit(&self) {
+        self.reads.fetch_add(1, Relaxed);
         let now = self.now();
         let time = self.meter.next_request(now);
         if time > now {

@@ -45,7 +45,7 @@ impl Meter {
 
 pub(crate) struct Performed {
     pub observation: Observation,
-    /// `None` if the provider was not heard out.
+    /// `None` if the provider was not asked, or not heard out.
     pub feedback: Option<Feedback>,
 }
 
