@@ -52,7 +52,10 @@ impl Table {
             return own;
         }
         let of_all = self.pauses.get(&LaneId { provider: id.provider.clone(), account: ALL_STORED.into() });
-        of_all.map_or(own.clone(), |of_all| Pause::merged([&own[..], of_all].concat()).into())
+        match of_all {
+            Some(of_all) if !own.is_empty() => Pause::merged([&own[..], of_all].concat()).into(),
+            _ => of_all.cloned().unwrap_or(own),
+        }
     }
 }
 

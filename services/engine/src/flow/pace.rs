@@ -1,7 +1,8 @@
 //! Slows a whole account when its provider says that requests come too fast. Otherwise a burst would
 //! come back as a burst after each Retry-After, and spend every transaction's sends.
 //!
-//! The pace drops with each such answer and creeps up with each success, until it is lifted.
+//! The pace drops with each such answer, and creeps up with each success while work waits for it, until it is
+//! lifted.
 
 use std::sync::Arc;
 use std::task::Context;
@@ -44,6 +45,8 @@ struct Slowed {
     bucket: Bucket,
     since: Time,
     until: Time,
+    /// The latest time for which work was told to wait.
+    awaited: Time,
 }
 
 fn rate(per_second: f64) -> Rate {
@@ -54,6 +57,15 @@ impl State {
     fn slowed(&mut self, now: Time) -> Option<&mut Slowed> {
         self.slowed.take_if(|slowed| slowed.until <= now);
         self.slowed.as_mut()
+    }
+
+    fn admit(&mut self, now: Time) -> Result<(), Closed> {
+        let Some(slowed) = self.slowed(now) else { return Ok(()) };
+        let admission = slowed.bucket.take(now);
+        if let Err(Closed::Until(time)) = admission {
+            slowed.awaited = time;
+        }
+        admission
     }
 
     /// In this second, and in the one before it.
@@ -69,7 +81,8 @@ impl State {
         let seconds = (now - self.last_success).bounded().as_seconds_f64();
         let [current, previous] = self.recent_successes(now);
         (self.successes, self.last_success) = ([current + 1, previous], now);
-        if let Some(slowed) = self.slowed(now) {
+        // A pace that nothing waits for is untested. If it grew, the next refusal would start from far too high.
+        if let Some(slowed) = self.slowed(now).filter(|slowed| now <= slowed.awaited + SECOND) {
             let growth = GROWTH_PER_SUCCESS.min(MAX_GROWTH_PER_SECOND * seconds);
             slowed.bucket.rate = rate(slowed.bucket.rate.per_second * (1.0 + growth));
         }
@@ -91,7 +104,7 @@ impl State {
         let quiet = LIFTED_AFTER.0.max(Span::from_seconds_f64(LIFTED_AFTER.1 / per_second));
         let mut bucket = Bucket::new(rate(per_second));
         bucket.reserve(now);
-        self.slowed = Some(Slowed { bucket, since: now, until: now + wait + quiet });
+        self.slowed = Some(Slowed { bucket, since: now, until: now + wait + quiet, awaited: now });
     }
 }
 
@@ -135,7 +148,7 @@ impl<'a, S: Onward<'a>> Service<Outbound<'a>> for Pace<S> {
     fn poll_ready(&mut self, context: &mut Context<'_>) -> Readiness {
         if self.admitted_at.is_none() {
             let now = self.clock.now();
-            self.state.lock().slowed(now).map_or(Ok(()), |slowed| slowed.bucket.take(now))?;
+            self.state.lock().admit(now)?;
             self.admitted_at = Some(now);
         }
         self.inner.poll_ready(context)
@@ -151,5 +164,28 @@ impl<'a, S: Onward<'a>> Service<Outbound<'a>> for Pace<S> {
                 state.lock().refused(started, feedback.retry_after.unwrap_or_default(), clock.now())
             }
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The pace 25 s after a refusal, with a request offered every `gap` ms and each admitted one accepted.
+    fn pace_after(gap: usize) -> f64 {
+        let (mut state, start) = (State::default(), Time::EPOCH + Span::minutes(1));
+        state.refused(start, Span::ZERO, start);
+        for now in (0..25_000).step_by(gap).map(|ms| Time::from_millis(start.as_millis() + ms)) {
+            if state.admit(now).is_ok() {
+                state.succeeded(now);
+            }
+        }
+        state.slowed.unwrap().bucket.rate.per_second
+    }
+
+    #[test]
+    fn the_pace_grows_to_meet_the_demand_and_not_far_past_it() {
+        assert!((50.0..100.0).contains(&pace_after(20)), "{}", pace_after(20));
+        assert!((FIRST_PACE..5.0).contains(&pace_after(500)), "{}", pace_after(500));
     }
 }
