@@ -26,7 +26,8 @@ fn setting(name: &str, default: usize) -> usize {
 /// One call's intents. Some are scheduled, some wait for an earlier call's, and some bring a reply in their batch.
 fn requests(number: usize, start: SystemTime) -> Vec<pb::PublishRequest> {
     let provider_of = |number: usize| ["keyed", "listed", "keyed", "listed", "blind"][number % 5];
-    let board = format!("board-{}", number % 50);
+    // A list stays within five pages. With a fault on 30% of them, hardly a scan of a dozen would reach its end.
+    let board = format!("board-{}-{}", number / 8000, number % 50);
     let mut first = post_on(provider_of(number), &board, &number.to_string());
     // What waits for `blind` could wait for a person.
     if let Some(earlier) =
