@@ -107,6 +107,18 @@ async fn an_audit_holds_a_resource_against_its_latest_amendment() {
 }
 
 #[tokio::test]
+async fn an_audit_names_an_unchanged_resource_only_if_its_list_was_not_read_whole() {
+    let site = Site::new().await;
+    let server = site.start().await;
+    let id = server.publish(post("listed", "a")).await.publish_transaction_id;
+    assert!(!server.pubtx(&["audit"]).await.ends(0).contains(&id));
+    site.provider.script("a", Script { lookups: [Fault::status(400)].into(), ..Script::default() });
+    let shown = server.pubtx(&["audit"]).await.ends(0);
+    assert_has(&shown, &id);
+    assert_has(&shown, "the look for a second copy did not finish");
+}
+
+#[tokio::test]
 async fn a_change_in_an_adapters_profile_is_refused_with_the_config() {
     let mut site = Site::new().await;
     let profile = pubtx_mock::KEYED_PROFILE

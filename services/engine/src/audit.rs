@@ -16,6 +16,7 @@ pub struct AuditReport {
     pub audited: Audited,
     /// The checks that failed. They quote the payload.
     pub differences: Vec<Check>,
+    pub is_lookup_unfinished: bool,
 }
 
 impl Engine {
@@ -81,6 +82,7 @@ impl Engine {
         Ok(Ok(AuditReport {
             audited,
             differences: checks.into_iter().filter(|check| !check.passed).collect(),
+            is_lookup_unfinished: scan.is_some_and(|scan| scan.incomplete.is_some()),
         }))
     }
 

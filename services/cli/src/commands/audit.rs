@@ -84,9 +84,7 @@ impl Report {
         if self.as_json {
             return print_json("AuditResult", result);
         }
-        if matches!(result.verdict(), Verdict::Unchanged | Verdict::Present)
-            && !result.detail.contains("second copy")
-        {
+        if matches!(result.verdict(), Verdict::Unchanged | Verdict::Present) && !result.lookup_unfinished {
             return Ok(());
         }
         let one = result.transaction.clone().unwrap_or_default();

@@ -105,8 +105,11 @@ impl Api {
         record: &Record,
         report: Report,
     ) -> Result<pb::AuditResult, Status> {
+        let lookup_unfinished = report.as_ref().is_ok_and(|report| report.is_lookup_unfinished);
         let (verdict, detail, mut differences) = match report {
-            Ok(AuditReport { audited, differences }) => (audited.verdict as i32, audited.detail, differences),
+            Ok(AuditReport { audited, differences, .. }) => {
+                (audited.verdict as i32, audited.detail, differences)
+            }
             Err(cause) => (pb::audit_result::Verdict::Skipped.into(), cause.to_owned(), Vec::new()),
         };
         differences.retain(|_| caller.may_see_payload(record));
@@ -119,6 +122,7 @@ impl Api {
             detail,
             audit_time: Some(wire::timestamp(self.engine.now())),
             differences: differences.into_iter().map(view::check).collect(),
+            lookup_unfinished,
         })
     }
 
@@ -153,7 +157,7 @@ impl Api {
                 verdict: finding.audited.verdict as i32,
                 detail: finding.audited.detail,
                 audit_time: Some(wire::timestamp(finding.at)),
-                differences: Vec::new(),
+                ..Default::default()
             })
         });
         Ok(pb::ListAuditFindingsResponse {
