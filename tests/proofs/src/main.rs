@@ -10,15 +10,18 @@ use pubtx_proofs::{Kind, grants};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const USAGE: &str =
-    "usage: pubtx-proofs search FAULTS DELAYS ACTIONS | simulate TRANSACTIONS [FIRST_SEED] | grants WORLDS";
+const USAGE: &str = "usage: pubtx-proofs search FAULTS DELAYS ACTIONS [PART_OF_A_NAME]
+       pubtx-proofs simulate TRANSACTIONS [FIRST_SEED]
+       pubtx-proofs grants WORLDS";
 
 fn main() -> std::process::ExitCode {
-    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let mut arguments: Vec<_> = std::env::args().skip(1).collect();
+    let wanted =
+        (arguments.len() == 5 && arguments[0] == "search").then(|| arguments.remove(4)).unwrap_or_default();
     let numbers: Option<Vec<u64>> = arguments.iter().skip(1).map(|text| text.parse().ok()).collect();
     let outcome = match (arguments.first().map(String::as_str), numbers.as_deref()) {
         (Some("search"), Some(&[faults @ ..=9, delays @ ..=9, actions @ ..=9])) => {
-            search(Allowance { faults: faults as u8, delays: delays as u8, actions: actions as u8 })
+            search(Allowance { faults: faults as u8, delays: delays as u8, actions: actions as u8 }, &wanted)
         }
         (Some("simulate"), Some(&[transactions])) => simulate(transactions, 0),
         (Some("simulate"), Some(&[transactions, first_seed])) => simulate(transactions, first_seed),
@@ -30,19 +33,23 @@ fn main() -> std::process::ExitCode {
     u8::from(outcome.inspect_err(|broken| eprintln!("{broken}")).is_err()).into()
 }
 
-fn search(allowance: Allowance) -> Result<(), String> {
-    for (role, kind) in
-        [Role::Alone, Role::Step].into_iter().flat_map(|role| Kind::ALL.map(|kind| (role, kind)))
-    {
-        let began = Instant::now();
-        let states = explore(kind, role, allowance)?;
-        println!(
-            "{kind:?}, {role:?}: {states} states in {:.1} s, no guarantee broken",
-            began.elapsed().as_secs_f64()
-        );
+fn search(allowance: Allowance, wanted: &str) -> Result<(), String> {
+    let creates = [Role::Alone, Role::Step].into_iter().flat_map(|role| Kind::ALL.map(|kind| (role, kind)));
+    let mut searches: Vec<_> =
+        creates.map(|(role, kind)| (format!("{kind:?}, {role:?}"), Some((kind, role)))).collect();
+    searches.push(("Changes".into(), None));
+    searches.retain(|(name, _)| name.contains(wanted));
+    if searches.is_empty() {
+        return Err(format!("no search has {wanted:?} in its name; try \"Lookup, Step\" or \"Changes\""));
     }
-    let (began, states) = (Instant::now(), explore_changes(allowance)?);
-    println!("Changes: {states} states in {:.1} s, no guarantee broken", began.elapsed().as_secs_f64());
+    for (name, create) in searches {
+        let began = Instant::now();
+        let states = match create {
+            Some((kind, role)) => explore(kind, role, allowance)?,
+            None => explore_changes(allowance)?,
+        };
+        println!("{name}: {states} states in {:.1} s, no guarantee broken", began.elapsed().as_secs_f64());
+    }
     Ok(())
 }
 
