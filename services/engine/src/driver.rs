@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use pubtx_contract::{Backoff, Span};
-use pubtx_machine::{Command, Decision, Observation, Phase};
+use pubtx_machine::{Command, Decision, Fence, Observation, Phase};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
@@ -113,8 +113,10 @@ impl Driver {
                 Decider::Outsider(self.record.place)
             };
             let Assignment { place, command } = self.engine.assign(&decision, decider);
+            let (version, fence) = (self.record.version, self.record.transaction.fence_for(observation));
             let gives_up_lease = is_ours && place != self.record.place;
-            let outcome = if decision.transaction == self.record.transaction && !gives_up_lease {
+            let must_write = gives_up_lease || fence == Some(Fence::AlwaysWritten);
+            let outcome = if decision.transaction == self.record.transaction && !must_write {
                 self.note_then_perform(&decision, command.as_ref()).await
             } else {
                 let write = self.revise(&self.record, observation, decision, place);
@@ -136,6 +138,10 @@ impl Driver {
                 Err(WriteError::Unavailable(_)) => self.wait_for_ledger().await,
             }
             if !self.reload().await {
+                return None;
+            }
+            if fence == Some(Fence::ThisVersionOnly) && self.record.version != version {
+                self.engine.alarm.set(self.record.wake_time()?);
                 return None;
             }
         }

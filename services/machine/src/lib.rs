@@ -53,7 +53,7 @@ pub use budget::{Budget, Pause};
 pub use decide::{Command, Decision, Observation, Prerequisites, Situation, Start, accept, decide};
 pub use grant::{Grant, GrantStep};
 pub use history::{Event, LookupVerdict};
-pub use line::{Turn, release_time, turn};
+pub use line::{Fence, Turn, release_time, turn};
 pub use list_doubt::doubt_about;
 pub use operator::{Action, Refusal, allowed_actions};
 pub use release::{Readiness, Schedule, readiness};

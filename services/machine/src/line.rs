@@ -5,7 +5,7 @@ use pubtx_contract::{ChangeKind, Class, Span, Time};
 
 use crate::stage::{Stage, Wait};
 use crate::step::Step;
-use crate::{Ending, Hold, Phase, Readiness, Schedule, Transaction};
+use crate::{Ending, Hold, Observation, Phase, Readiness, Schedule, Transaction};
 
 /// What a change learns once its subject is published and all changes before it are final.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -18,6 +18,15 @@ pub struct Turn {
     /// counted from it.
     unbounded_end: Option<Time>,
     is_withdrawn: bool,
+}
+
+/// How news of what a change waits for has to be written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fence {
+    /// It can go out of date, so it is dropped if another write comes first.
+    ThisVersionOnly,
+    /// Even if it alters nothing, so that older news is dropped.
+    AlwaysWritten,
 }
 
 /// When a change takes its place in the line, given when its prerequisites ended.
@@ -73,6 +82,17 @@ impl Readiness {
 impl Transaction {
     pub fn is_verified_withdrawal(&self) -> bool {
         self.change_kind() == Some(ChangeKind::Withdraw) && matches!(self.stage, Stage::Verified(_))
+    }
+
+    /// A change comes due again when its time has come. Old news that it is blocked must not clear that, since the
+    /// blocker's end may have woken it for the last time.
+    pub fn fence_for(&self, observation: &Observation) -> Option<Fence> {
+        let Observation::Woken { readiness: Some(readiness), .. } = observation else { return None };
+        match readiness {
+            _ if self.change.is_none() || !self.awaits_prerequisites() => None,
+            Readiness::Blocked(_) => Some(Fence::ThisVersionOnly),
+            _ => Some(Fence::AlwaysWritten),
+        }
     }
 
     /// For each request of a final transaction that may still take effect: its end, and its `settle`.

@@ -82,6 +82,12 @@ fn no_simulated_world_breaks_a_guarantee() {
     }
 }
 
+/// In this world a replica is frozen with the news that a scheduled withdrawal is blocked, until its turn has come.
+#[test]
+fn old_news_of_a_blocker_leaves_no_change_waiting() {
+    simulation::run(14_813).unwrap_or_else(|broken| panic!("{broken}"));
+}
+
 #[test]
 fn a_seed_always_runs_the_same_way() {
     assert_eq!(simulation::run(100), simulation::run(100));

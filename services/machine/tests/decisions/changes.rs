@@ -2,8 +2,8 @@ use pubtx_contract::{
     ChangeKind, CheckKind, Class, Contract, Gone, Method, Miss, ReadBack, Reading, Span, Terms,
 };
 use pubtx_machine::{
-    Action, Command, Hold, Observation, Prerequisites, Readiness, Refusal, Restore, Schedule, Start, State,
-    Verdict, Why, audit, turn,
+    Action, Command, Fence, Hold, Observation, Prerequisites, Readiness, Refusal, Restore, Schedule, Start,
+    State, Verdict, Why, audit, turn,
 };
 
 use crate::run::*;
@@ -205,4 +205,19 @@ fn what_an_audits_read_means() {
     ] {
         assert_eq!(audit("7", is_withdrawn, &read, Some(&ours(copies))).verdict, verdict, "{read:?}");
     }
+}
+
+#[test]
+fn news_of_what_a_change_waits_for_is_fenced() {
+    let waiting = |change| {
+        let start = Start { prerequisites: Prerequisites::Recorded, change, ..Start::plain(BUDGET) };
+        Run::start(World::of(harmless(Some(SETTLE))), start).tx
+    };
+    let woken = |readiness| Observation::Woken { readiness: Some(readiness), token: None };
+    let (blocked, ready) = (woken(Readiness::Blocked("earlier".into())), woken(Readiness::Ready(Vec::new())));
+
+    assert_eq!(waiting(Some(Amend)).fence_for(&blocked), Some(Fence::ThisVersionOnly));
+    assert_eq!(waiting(Some(Amend)).fence_for(&ready), Some(Fence::AlwaysWritten));
+    assert_eq!(waiting(None).fence_for(&blocked), None);
+    assert_eq!(first(Amend).tx.fence_for(&blocked), None);
 }
