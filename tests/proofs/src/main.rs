@@ -16,8 +16,8 @@ const USAGE: &str = "usage: pubtx-proofs search FAULTS DELAYS ACTIONS [PART_OF_A
 
 fn main() -> std::process::ExitCode {
     let mut arguments: Vec<_> = std::env::args().skip(1).collect();
-    let wanted =
-        (arguments.len() == 5 && arguments[0] == "search").then(|| arguments.remove(4)).unwrap_or_default();
+    let has_name = arguments.len() == 5 && arguments[0] == "search";
+    let wanted = if has_name { arguments.remove(4) } else { String::new() };
     let numbers: Option<Vec<u64>> = arguments.iter().skip(1).map(|text| text.parse().ok()).collect();
     let outcome = match (arguments.first().map(String::as_str), numbers.as_deref()) {
         (Some("search"), Some(&[faults @ ..=9, delays @ ..=9, actions @ ..=9])) => {
