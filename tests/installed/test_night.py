@@ -21,6 +21,8 @@ def test_a_title_cut_short_is_accepted_as_published(pubtx):
     assert "accept" in pubtx.cli("explain", held["publishTransactionId"]).lower()
     link = {"publishIntentId": "long", "output": "url", "pointer": "/text"}
     next_step = pubtx.publish("next", payload={"text": None}, inputs=[link], wait="0s")
+    # The step marks it as awaited, and the CLI refuses a version that changes under it.
+    until(lambda: pubtx.get(held)["version"] != held["version"])
     pubtx.cli("resolve", "accept", held["publishTransactionId"], "--note", "reads well", "--yes")
     closed = pubtx.get(held)
     assert (standing(closed), closed["effect"]) == ("CLOSED DIFFERENCE_ACCEPTED", "EFFECT_REPORTED")
