@@ -12,6 +12,7 @@ import sys
 import tempfile
 import threading
 from itertools import count
+from pathlib import Path
 
 import pytest
 from conftest import PROJECT, free_port, run, until
@@ -54,6 +55,8 @@ def mail():
         for pid in facts["PID"].split():
             os.kill(int(pid), signal.SIGTERM)
         until(lambda: not os.path.exists(f"{folder}/run/master.pid"))
+        # A part of Postfix that cannot start shows only as mail that is sometimes late.
+        assert "fatal:" not in Path(folder, "postfix.log").read_text()
 
 
 @pytest.fixture
