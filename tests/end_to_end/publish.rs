@@ -2,7 +2,6 @@ use futures_util::future::join_all;
 use pubtx_mock::{Fault, Kind, Script};
 use pubtx_proto::cancel_transaction_response::Outcome;
 use pubtx_proto::{self as pb, Effect, Reason, State};
-use tonic_reflection::pb::v1 as reflection;
 
 use crate::support::{Site, assert_has, post, post_on, reason, until};
 
@@ -181,14 +180,20 @@ async fn health_and_reflection_need_no_token() {
     let site = Site::new().await;
     let server = site.start().await;
     assert!(server.is_serving().await);
-    let message_request =
-        Some(reflection::server_reflection_request::MessageRequest::ListServices(String::new()));
-    let requests = futures_util::stream::iter([reflection::ServerReflectionRequest {
-        host: String::new(),
-        message_request,
-    }]);
-    let mut client =
-        reflection::server_reflection_client::ServerReflectionClient::new(server.channel().await);
-    let answer = client.server_reflection_info(requests).await.unwrap().into_inner().message().await;
-    assert_has(&format!("{answer:?}"), "pubtx.v1.PublishService");
+    macro_rules! assert_lists_services {
+        ($version:ident) => {{
+            use tonic_reflection::pb::$version::server_reflection_client::ServerReflectionClient;
+            use tonic_reflection::pb::$version::server_reflection_request::MessageRequest;
+            let requests =
+                futures_util::stream::iter([tonic_reflection::pb::$version::ServerReflectionRequest {
+                    host: String::new(),
+                    message_request: Some(MessageRequest::ListServices(String::new())),
+                }]);
+            let mut client = ServerReflectionClient::new(server.channel().await);
+            let answer = client.server_reflection_info(requests).await.unwrap().into_inner().message().await;
+            assert_has(&format!("{answer:?}"), "pubtx.v1.PublishService");
+        }};
+    }
+    assert_lists_services!(v1);
+    assert_lists_services!(v1alpha);
 }

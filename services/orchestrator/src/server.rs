@@ -55,7 +55,7 @@ impl Server {
         let (address, http_address) =
             (listener.address, http_listener.as_ref().map(|listener| listener.address));
         let (api, listeners) = (Api::new(config, engine, ledger, telemetry), TaskTracker::new());
-        let (calls, health) = grpc::calls(&api)?;
+        let (calls, health) = grpc::calls(&api);
         if let Some(listener) = http_listener {
             listeners.spawn(console::serve(api.clone(), &calls, listener)?);
         }

@@ -5,6 +5,7 @@ mod error_info;
 mod middleware;
 #[cfg(test)]
 mod properties;
+mod reflection;
 mod services;
 mod shed;
 mod trace;
@@ -36,12 +37,7 @@ pub(crate) use self::transcode::Transcoded;
 /// Every service, behind the layers. The HTTP side hands its calls to the same one, so they share its limits.
 pub(crate) type Calls = BoxCloneSyncService<middleware::Request, middleware::Response, Infallible>;
 
-pub(crate) fn calls(api: &Arc<Api>) -> anyhow::Result<(Calls, HealthReporter)> {
-    let reflection = || {
-        tonic_reflection::server::Builder::configure()
-            .register_encoded_file_descriptor_set(pubtx_proto::DESCRIPTORS)
-            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-    };
+pub(crate) fn calls(api: &Arc<Api>) -> (Calls, HealthReporter) {
     let (reporter, health) = tonic_health::server::health_reporter();
     let routes = Routes::new(
         PublishServiceServer::new(Services(api.clone()))
@@ -53,17 +49,15 @@ pub(crate) fn calls(api: &Arc<Api>) -> anyhow::Result<(Calls, HealthReporter)> {
     .add_service(
         AccountServiceServer::new(Services(api.clone())).max_decoding_message_size(shed::MAX_REQUEST_BYTES),
     )
-    .add_service(health)
-    .add_service(reflection().build_v1()?)
-    .add_service(reflection().build_v1alpha()?);
+    .add_service(health);
     let calls = ServiceBuilder::new()
         .layer(MiddlewareLayer::new(trace::Trace(api.telemetry.traces.clone())))
         .layer(MiddlewareLayer::new(error_info::ErrorInfo))
         .layer(MiddlewareLayer::new(auth::Auth(api.config.subscribe())))
         .layer(MiddlewareLayer::new(shed::Shed::new(api.config().max_calls)))
         .layer(MiddlewareLayer::new(transcode::Transcode(api.engine.clone())))
-        .service(routes.prepare());
-    Ok((BoxCloneSyncService::new(calls), reporter))
+        .service(reflection::add_to(routes).prepare());
+    (BoxCloneSyncService::new(calls), reporter)
 }
 
 /// Returns a future that serves until the API closes.
