@@ -49,6 +49,10 @@ fn each_is_refused_with_its_fix() {
         ("create.body.token = '{secret}'", "belongs under [auth]"),
         ("create.body.words = '{payload./text}'\nmarker.field = '/ref'", "it leaves out /ref"),
         ("create.encoding = 'xml'", "the text of a document"),
+        ("create = { encoding = 'xml', body = '<a><b>{payload./text}</a>' }", "expected `</b>`"),
+        ("create = { encoding = 'xml', body = '<a>{payload./text}' }", "`</a>` not found"),
+        ("create = { encoding = 'xml', body = '<a>Q & A {payload./text}</a>' }", "reference not closed"),
+        ("create = { encoding = 'xml', body = '<a b={payload./text}></a>' }", "must be enclosed"),
         (
             "create.rules = [{ status = [409], means = 'exists' }]\nunique.path = '/posts/{key}'",
             "the create must send it",

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use pubtx_contract::{Json, MAX_DEPTH};
+use quick_xml::errors::IllFormedError::MissingEndTag;
 use quick_xml::escape::resolve_xml_entity;
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
@@ -83,6 +84,23 @@ pub(crate) fn parse(text: &str) -> Option<Json> {
     let is_document =
         matches!(roots[..], [root] if !root.eq_ignore_ascii_case("html")) && document.text.trim().is_empty();
     is_document.then(|| document.close().1)
+}
+
+/// Whether a request's document is well formed. Unlike an answer, it may have a DTD or be XHTML.
+pub(crate) fn check(document: &str) -> Result<(), quick_xml::Error> {
+    let (mut reader, mut open) = (Reader::from_str(document), Vec::new());
+    reader.config_mut().expand_empty_elements = true;
+    loop {
+        match reader.read_event()? {
+            Event::Start(tag) => {
+                tag.attributes().try_for_each(|attribute| attribute.map(drop))?;
+                open.push(String::from_utf8_lossy(tag.name().as_ref()).into_owned());
+            }
+            Event::End(_) => drop(open.pop()),
+            Event::Eof => return open.pop().map_or(Ok(()), |name| Err(MissingEndTag(name).into())),
+            _ => {}
+        }
+    }
 }
 
 /// Fit for an element's text and for an attribute. `None` if it has a character that XML 1.0 has no spelling for.

@@ -31,6 +31,10 @@ pub(super) fn compile(
             || matches!(&body, Some(Body::Text(text)) if codec != Codec::Xml && text.address().is_some()),
         "a `body` is a table, or with encoding = \"xml\" the text of a document",
     )?;
+    if let (Codec::Xml, Some(Body::Text(document))) = (codec, &body) {
+        crate::xml::check(document.source())
+            .map_err(|flaw| at.key("body").error(format!("as XML: {flaw}")))?;
+    }
     at.key("encoding")
         .require(purpose == Purpose::Create || !codec.carries_files(), "only a create carries files")?;
     at.key("body")
