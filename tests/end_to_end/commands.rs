@@ -95,6 +95,7 @@ async fn init_writes_a_config_that_checks_for_every_profile_and_overwrites_nothi
         let pubtx = |arguments: &[&str]| command(folder.path(), arguments);
         let next = run(pubtx(&["init", name, "--account-id", "1"])).await.ends(0);
         assert_has(&next, &format!("pubtx publish {name}/main"));
+        assert_eq!(next.contains("gitea/main issue"), *name == "gitea", "the tutorial's first try");
         let variables: Vec<_> = next.split_whitespace().filter_map(|word| word.strip_suffix("=…")).collect();
         assert_has(&run(pubtx(&["check"])).await.ends(1), &format!("{} is not set", variables[0]));
         let mut check = pubtx(&["check"]);

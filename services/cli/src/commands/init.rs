@@ -91,7 +91,7 @@ impl Init {
         if let Some(outline) = outlines
             .iter()
             .filter(|outline| outline.example.is_some())
-            .min_by_key(|outline| (outline.files.len(), outline.params.len()))
+            .min_by_key(|outline| (outline.files.len(), outline.has_unique_name, outline.params.len()))
         {
             say!("  {}", example_command(name, outline));
         }
