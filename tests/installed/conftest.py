@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import time
@@ -61,11 +62,21 @@ def mock(start):
 
 
 @pytest.fixture
-def serve(start):
-    """Starts the server, and returns the log line with its addresses."""
+def serve(start, tmp_path):
+    """Starts the server, and returns the log line with its addresses. A test that fails shows the log."""
+    logs = []
 
     def serve(**variables):
-        server = start("pubtx", "serve", stderr=subprocess.PIPE, env=os.environ | variables)
-        return next(line for line in map(json.loads, server.stderr) if "grpc" in line)
+        logs.append(tmp_path / f"serve-{len(logs)}.log")
+        with logs[-1].open("w") as log:
+            server = start("pubtx", "serve", stderr=log, env=os.environ | variables)
 
-    return serve
+        def addresses():
+            assert server.poll() is None
+            return re.search(r'.*"grpc":.*\n', logs[-1].read_text())
+
+        return json.loads(until(addresses)[0])
+
+    yield serve
+    for log in logs:
+        print(log.read_text())

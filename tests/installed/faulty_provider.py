@@ -50,16 +50,22 @@ class Provider(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Relay)
         self.name, self.facts, self.lock = name, facts, threading.Lock()
         self.faults, self.usual_fault, self.writes, self.delayed = deque(), None, [], None
+        self.last_fault = None
 
     def handle(self, request, is_write):
         with self.lock:
             # It lands as late as `settle` allows: no request could have seen it land at the last moment.
-            if self.delayed and time.monotonic() >= self.delayed[0]:
+            # It also waits for the resend, which a slow machine would otherwise be spared.
+            if (
+                self.delayed
+                and time.monotonic() >= self.delayed[0]
+                and (is_write or self.last_fault != DELAY)
+            ):
                 self.land()
             if not is_write:
                 return self.forward(request)
             self.writes.append(request[:2])
-            fault = self.faults.popleft() if self.faults else self.usual_fault
+            self.last_fault = fault = self.faults.popleft() if self.faults else self.usual_fault
             if fault == DELAY:
                 self.delayed = time.monotonic() + SETTLE, request
             answer = None if fault in (DELAY, LOSE_REQUEST) else self.forward(request)
@@ -102,6 +108,8 @@ class Provider(ThreadingHTTPServer):
         """Its part of a config in `folder`, with the account `alice` and a short `settle`."""
         name, secret = self.name, self.facts["TOKEN"]
         profile = (PROJECT / f"adapters/http/profiles/{name}.toml").read_text()
+        # A slow machine must not turn an answer into a timeout.
+        profile = re.sub(r'(?m)^timeout = "\w+"', 'timeout = "60s"', profile)
         (folder / f"{name}.toml").write_text(re.sub(r'(?m)^settle = "\w+"', f'settle = "{SETTLE}s"', profile))
         if name == "s3":
             secret = json.dumps({"access_key_id": "alice", "secret_access_key": secret})

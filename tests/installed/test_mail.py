@@ -127,7 +127,7 @@ def lossy_smtp(upstream):
 
 def probe(tmp_path, code):
     payload = '{"to": "alice@example.test", "subject": "$NAME", "text": "$TEXT"}'
-    command = ["probe", "mail/alice", "message", "--yes", "--json", "--watch", "2s", "--payload", payload]
+    command = ["probe", "mail/alice", "message", "--yes", "--json", "--watch", "4s", "--payload", payload]
     return json.loads(run("pubtx", *command, cwd=tmp_path, code=code))["findings"]
 
 

@@ -78,7 +78,7 @@ def test_holds_clear_after_an_outage_with_no_duplicates(pubtx, outage):
 
 
 def test_it_leaves_alone_what_needs_a_person(pubtx):
-    news = pubtx.start(news=f'{AUTO_RETRY}\nresend = "manual"').news
+    news = pubtx.start(news='resend = "manual"').news
     cut, attested = pubtx.publish("cut", payload=LONG), pubtx.publish("attested", payload=LONG)
     del news.posts["2"]
     confirm = named(attested) | {"action": "ACTION_CONFIRM_ABSENT", "note": "x"}
@@ -89,7 +89,8 @@ def test_it_leaves_alone_what_needs_a_person(pubtx):
     pubtx.blog.fault = lambda method, path: 401
     elsewhere = pubtx.publish("elsewhere", "blog/alice")
     news.fault = pubtx.blog.fault = works
-    pubtx.publish("fine")
+    # Only now, since a cancelled one that is tried while the outage lasts is left to a person.
+    pubtx.start(news=f'{AUTO_RETRY}\nresend = "manual"').publish("fine")
     pubtx.reaches(unknown, "DEFERRED RESEND_NEEDS_APPROVAL")
     pubtx.reaches(cancelled, "CANCELLED")
     let_chores_run()

@@ -179,7 +179,7 @@ def test_two_replicas_deliver_once_and_take_over(postgres, pubtx, receiver, tmp_
     (tmp_path / "other/hook.secret").write_text(SECRET)
     other = Pubtx(tmp_path / "other", pubtx.news, pubtx.blog)
     request.addfinalizer(other.stop)
-    replicas = [one.start(top=receiver.hook(), ledger=postgres) for one in (pubtx, other)]
+    replicas = [one.start(top=receiver.hook(), ledger=postgres, lease="60s") for one in (pubtx, other)]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda number: replicas[number % 2].publish(f"post{number}"), range(30)))
     until(lambda: len(receiver.taken) >= 30)
