@@ -89,7 +89,6 @@ def test_it_leaves_alone_what_needs_a_person(pubtx):
     pubtx.blog.fault = lambda method, path: 401
     elsewhere = pubtx.publish("elsewhere", "blog/alice")
     news.fault = pubtx.blog.fault = works
-    # Only now, since a cancelled one that is tried while the outage lasts is left to a person.
     pubtx.start(news=f'{AUTO_RETRY}\nresend = "manual"').publish("fine")
     pubtx.reaches(unknown, "DEFERRED RESEND_NEEDS_APPROVAL")
     pubtx.reaches(cancelled, "CANCELLED")

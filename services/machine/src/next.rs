@@ -81,6 +81,12 @@ impl Planner<'_> {
         let send = match self.route() {
             // With no key and no unique name, only a proof of absence allows another send.
             Ok(Route::OnceAbsent) => return self.look(0),
+            // A proof of absence would end it, so all that can stand in its way is the budget.
+            Err(Hold::CancelRequested | Hold::WindowPassed)
+                if self.step.absence_time(self.contract).is_ok() =>
+            {
+                return self.look(0);
+            }
             Ok(Route::At(at, activity)) => self.in_time(at, activity, None),
             Err(hold) => Err(hold),
         };

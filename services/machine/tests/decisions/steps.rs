@@ -178,3 +178,20 @@ fn after_a_restore_a_cancelled_upload_does_not_show_that_its_post_is_unsent() {
         assert_eq!(woken(post, Some(readiness(&taking("id"), |_| Some(&upload.tx)))).tx.state(), state);
     }
 }
+
+#[test]
+fn what_may_not_be_sent_again_ends_by_itself_after_an_outage() {
+    let late = Run::queued(scheduled(None, Some(TIMEOUT), listed()), BUDGET).turn().at(TIMEOUT);
+    for (mut run, ending) in [
+        (Run::in_doubt(listed()).cancel(), Ending::Cancelled),
+        (late.answer(of_class(Class::Unknown)), Ending::SendWindowPassed),
+    ] {
+        for _ in 0..3 {
+            run = run.scans(&failed_scan());
+            assert_eq!(run.stands(), (State::Ambiguous, Why::Held(Hold::ReadsSpent)));
+            run = run.observe(Observation::AutoRetry);
+        }
+        let ended = run.scans(&ours(&[]));
+        assert_eq!((ended.tx.why(), ended.tx.attempts_made()), (Why::Ended(ending), 1));
+    }
+}
