@@ -57,7 +57,8 @@ impl Engine {
     }
 
     /// The intent ids of the waiting changes that need nothing more than their turn, in the order of their release.
-    /// They all join together, so that the order does not depend on which was looked at first.
+    /// They all join together, so that the order does not depend on which was looked at first. That includes those
+    /// that await approval, or an older one that is approved later would undo a newer one.
     async fn released_changes(&self, subject: &Record) -> Result<Vec<String>, Unavailable> {
         let (mut changes, mut cursor, intent) = (Vec::new(), Some(TxId(0)), &subject.head.intent);
         while let Some(after) = cursor {

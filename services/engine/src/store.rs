@@ -33,7 +33,8 @@ pub trait Store: Send + Sync {
     /// The records whose [wake time](Record::wake_time) has come, earliest first.
     async fn due(&self, now: Time, limit: usize) -> Result<Due, Unavailable>;
 
-    /// A page of the PENDING transactions that name this one as a prerequisite, with ids above `after`.
+    /// A page of the transactions that name this one as a prerequisite, and are PENDING or await approval, with ids
+    /// above `after`.
     async fn dependents(&self, record: &Record, after: TxId, limit: usize)
     -> Result<Dependents, Unavailable>;
 

@@ -6,7 +6,7 @@ use pubtx_engine::{
     Claim, Claimed, Dependents, Due, Heartbeat, Pulse, Record, ReplicaId, Store, TxId, Unavailable, Write,
     WriteError,
 };
-use pubtx_machine::{Event, State};
+use pubtx_machine::Event;
 
 use crate::Ledger;
 use crate::encoding::encode_events;
@@ -41,10 +41,8 @@ impl Store for Ledger {
         after: TxId,
         limit: usize,
     ) -> Result<Dependents, Unavailable> {
-        let ids: Vec<i64> = self
-            .reader
-            .tuples(&waits::dependents(&record.head.intent, Some(State::Pending), after, limit))
-            .await?;
+        let ids: Vec<i64> =
+            self.reader.tuples(&waits::dependents(&record.head.intent, true, after, limit)).await?;
         let ids: Vec<_> = ids.into_iter().map(TxId).collect();
         Ok(Dependents {
             records: self.load_many(&ids).await?,

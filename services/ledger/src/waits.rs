@@ -33,7 +33,7 @@ impl Ledger {
     ) -> Result<Vec<TxId>, Unavailable> {
         Ok(self
             .reader
-            .tuples(&waits::dependents(&record.head.intent, None, after, limit))
+            .tuples(&waits::dependents(&record.head.intent, false, after, limit))
             .await?
             .into_iter()
             .map(TxId)

@@ -74,6 +74,7 @@ fn no_simulated_world_breaks_a_guarantee() {
         "amendments landed",
         "withdrawals landed",
         "late changes",
+        "approvals",
         "refreshes",
         "refresh answers lost",
         "outcomes that shared a commit with their id",

@@ -2,7 +2,7 @@
 
 use pubtx_contract::{Intent, Time};
 use pubtx_engine::TxId;
-use pubtx_machine::State;
+use pubtx_machine::{Reason, State};
 use sea_orm::sea_query::{Expr, ExprTrait, Query, SelectStatement, UpdateStatement};
 use sea_orm::{ColumnTrait, Order};
 
@@ -41,15 +41,12 @@ pub(crate) fn scheduled(filter: &Filter, skip: u64, limit: usize) -> SelectState
 }
 
 /// The ids of those that name an intent as a prerequisite, in order.
-pub(crate) fn dependents(
-    intent: &Intent,
-    state: Option<State>,
-    after: TxId,
-    limit: usize,
-) -> SelectStatement {
+pub(crate) fn dependents(intent: &Intent, only_waiting: bool, after: TxId, limit: usize) -> SelectStatement {
+    let is_waiting = (unindexed(Column::State).eq(constant(State::Pending as i64)))
+        .or(unindexed(Column::Reason).eq(constant(Reason::NeedsApproval as i64)));
     labelled(prerequisite_digest(&intent.scope, &intent.intent_id))
         .and_where(label::Column::Id.gt(after.0))
-        .and_where_option(state.map(|state| unindexed(Column::State).eq(constant(state as i64))))
+        .and_where_option(only_waiting.then_some(is_waiting))
         .order_by_expr(label::Column::Id.into_expr(), Order::Asc)
         .limit(limit as u64)
         .take()

@@ -18,6 +18,8 @@ use super::world::{ACCOUNTS, Change, World};
 use crate::kinds::{Shown, reading_of_change};
 
 pub(super) const CHANGES: usize = 3;
+/// The operation of a change that needs approval.
+pub(super) const NEEDS_APPROVAL: &str = "approved";
 
 pub(super) fn is_subject(intent: usize) -> bool {
     intent < FIRST_STEP && intent.is_multiple_of(10)
@@ -40,6 +42,24 @@ impl Tables {
     fn line_of(&self, subject: usize) -> impl Iterator<Item = &Record> {
         self.lines.get(&subject.to_string()).into_iter().flatten().filter_map(|change| self.record_of(change))
     }
+
+    pub(super) fn note_older_changes(&mut self, subject: usize, number: usize) {
+        let is_older = |name: &String| {
+            self.record_of(name).is_some_and(|other| other.head.schedule.send_after.is_none())
+        };
+        let older = (0..CHANGES).map(|other| change_id(subject, other)).filter(is_older).collect();
+        self.older_changes.insert(change_id(subject, number), older);
+    }
+
+    /// Whether a change stands in the line without an older one that may still be sent.
+    fn has_left_one_out(&self, subject: usize) -> bool {
+        let names = || self.line_of(subject).map(|change| &change.head.intent.intent_id);
+        let mut older = names().filter_map(|name| self.older_changes.get(name)).flatten();
+        older.any(|name| {
+            !names().any(|placed| placed == name)
+                && self.record_of(name).is_some_and(|change| change.transaction.phase() != Phase::Final)
+        })
+    }
 }
 
 /// At the moment that a request lands: the change's with this key, or the subject's own.
@@ -48,6 +68,7 @@ pub(super) fn check_landing(world: &World, subject: usize, key: Option<&str>) {
     let mut line = tables.line_of(subject);
     let is_in_line = key.is_none_or(|key| line.any(|change| change.head.terms.key == key));
     world.require(is_in_line, subject, "G9: a change was sent without a place in the line");
+    world.require(!tables.has_left_one_out(subject), subject, "G9: an older change has no place in the line");
     let is_overtaken =
         line.any(|later| later.transaction.attempts_made() > 0 || later.transaction.is_published());
     world.require(!is_overtaken, subject, "G9: a request landed after a later change had gone ahead");

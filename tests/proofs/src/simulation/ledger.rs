@@ -26,6 +26,8 @@ pub(super) struct Tables {
     pub down_until: Time,
     pub tokens: Tokens,
     pub lines: BTreeMap<String, Vec<String>>,
+    /// By change: the unscheduled ones of its subject that were recorded before it was submitted.
+    pub older_changes: BTreeMap<String, Vec<String>>,
     /// When each joined, and when its lease ends.
     replicas: BTreeMap<ReplicaId, (Time, Time)>,
     throttles: BTreeMap<LaneId, Time>,
@@ -74,7 +76,7 @@ impl Tables {
     fn dependents(&self, intent_id: &str, after: TxId) -> Dependents {
         let waits = |record: &&Record| {
             record.id > after
-                && record.transaction.state() == State::Pending
+                && (record.transaction.state() == State::Pending || record.transaction.awaits_approval())
                 && record.head.intent.prerequisites().contains(intent_id)
         };
         let records: Vec<_> = self.records.values().filter(waits).take(2).cloned().collect();

@@ -7,10 +7,12 @@ use std::time::Duration;
 
 use pubtx_contract::{Backoff, Exchange, Span, Time};
 use pubtx_engine::{
-    Account, BreakerPolicy, Engine, Known, LaneId, Limits, Observer, Policy, Rate, Record, Settings, Setup,
+    Account, Approval, BreakerPolicy, Engine, Known, LaneId, Limits, Observer, Policy, Rate, Record,
+    Settings, Setup,
 };
 use pubtx_machine::{Budget, Event};
 
+use super::changes::NEEDS_APPROVAL;
 use super::provider::SimulatedAdapter;
 use super::tokens::SimulatedVault;
 use super::world::{ACCOUNTS, Change, LEASE, SKEW, World};
@@ -54,6 +56,7 @@ impl Process {
         let others = [
             Known::Provider("provider"),
             Known::Operation { provider: "provider", name: "" },
+            Known::Operation { provider: "provider", name: NEEDS_APPROVAL },
             Known::Scope(""),
         ];
         Setup {
@@ -74,7 +77,7 @@ impl Process {
             id: lane(index),
             stored: None,
             server: None,
-            approval: Default::default(),
+            approval: Approval { is_for_all: false, operations: vec![NEEDS_APPROVAL.into()] },
             account_id: id.into(),
             adapter: Arc::new(SimulatedAdapter { process: self.clone(), account: index, id }),
             policy: Policy {

@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::INTENTS;
-use super::changes::{CHANGES, change_id, is_subject};
+use super::changes::{CHANGES, NEEDS_APPROVAL, change_id, is_subject};
 use super::ledger::Tables;
 use super::provider::{Destiny, Holding};
 use super::replica::{BUDGET, Replica, lane};
@@ -111,8 +111,10 @@ impl Cluster {
         let (world, lane) = (&self.world, lane(subject % ACCOUNTS.len()));
         world.pause(0..8000).await;
         let kind = if world.chance(25) { ChangeKind::Withdraw } else { ChangeKind::Amend };
+        let needs_approval = world.has_approvals && world.chance(50);
         let intent = Intent {
             intent_id: change_id(subject, number),
+            operation: if needs_approval { NEEDS_APPROVAL.into() } else { String::new() },
             provider: lane.provider,
             account: lane.account,
             change: Some(Change { kind, subject: subject.to_string() }),
@@ -120,12 +122,28 @@ impl Cluster {
         };
         let send_after = world.chance(20).then(|| world.now() + world.draw_span(1..10_000));
         let head = Head { intent, schedule: Schedule { send_after, send_before: None }, ..Head::default() };
+        world.tables.lock().note_older_changes(subject, number);
         for id in self.submit(subject, &[head]).await {
             if world.chance(15) {
                 world.pause(0..5000).await;
                 let cancel = Observation::Cancel { by: String::new() };
                 let _ = timeout(CALL_TIMEOUT, self.any().engine.intervene(id, &cancel, None)).await;
             }
+            self.approve(id).await;
+        }
+    }
+
+    /// In its own time, so that a later change is often approved first.
+    async fn approve(&self, id: TxId) {
+        let approval =
+            Observation::Resolve { action: Action::Approve, by: "editor".into(), note: String::new() };
+        let is_awaiting = |tables: &Tables| {
+            tables.records.get(&id).is_some_and(|record| record.transaction.awaits_approval())
+        };
+        while is_awaiting(&self.world.tables.lock()) {
+            self.world.pause(0..8000).await;
+            self.world.count("approvals");
+            let _ = timeout(CALL_TIMEOUT, self.any().engine.intervene(id, &approval, None)).await;
         }
     }
 

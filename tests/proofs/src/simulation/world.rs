@@ -65,6 +65,8 @@ pub(super) struct World {
     /// In percent: of provider requests, and of ledger calls during the storm.
     pub provider_faults: u32,
     pub ledger_faults: u32,
+    /// Some of its changes need approval.
+    pub has_approvals: bool,
     pub tables: Mutex<Tables>,
     /// By intent.
     pub holdings: Mutex<Vec<Holding>>,
@@ -79,6 +81,7 @@ impl World {
             began: Instant::now(),
             provider_faults: random.u32(5..45),
             ledger_faults: random.u32(..8),
+            has_approvals: seed.is_multiple_of(4),
             random: Mutex::new(random),
             tables: Mutex::default(),
             holdings: Mutex::default(),
