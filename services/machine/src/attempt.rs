@@ -104,8 +104,9 @@ impl Step<'_> {
     pub fn record_attempt(&mut self, token: u64, contract: &Contract) -> Command {
         let (tx, now) = (&mut self.tx, self.at.now);
         let deadline = now + contract.timeout;
-        tx.past.has_unkeyed_send |=
-            contract.key.is_none() || !contract.is_current(now) || tx.past.was_doubt_cleared;
+        // With no window, the provider has not promised to remember the key at all.
+        let is_keyed = contract.key.is_some_and(|key| key.window.is_some());
+        tx.past.has_unkeyed_send |= !is_keyed || !contract.is_current(now) || tx.past.was_doubt_cleared;
         tx.terms = contract.terms.clone();
         tx.attempts.push(Attempt {
             token,

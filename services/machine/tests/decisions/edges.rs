@@ -252,6 +252,9 @@ fn a_proof_keeps_how_and_where_it_was_read() {
         run.tx.provider_exactly_once() && !Run::queued(World::of(keyed()), BUDGET).tx.provider_exactly_once()
     );
     assert!(!Run::sending(blind()).tx.provider_exactly_once());
+    let mut unpromised = keyed();
+    unpromised.key.as_mut().unwrap().window = None;
+    assert!(!Run::sending(unpromised).tx.provider_exactly_once());
 }
 
 #[test]
