@@ -11,7 +11,7 @@ use crate::request::Endpoint;
 use crate::scrubber::Scrubber;
 use crate::template::Values;
 
-const MAX_QUOTE_BYTES: usize = 300;
+pub(crate) const MAX_QUOTE_BYTES: usize = 300;
 /// How much a header that counts whole seconds may have rounded off.
 const ROUNDED_OFF: Span = Span::millis(999);
 
@@ -68,10 +68,12 @@ impl Response {
     }
 
     pub fn cookie(&self, name: &str) -> Option<String> {
-        let set =
-            self.headers.get_all(http::header::SET_COOKIE).iter().filter_map(|value| value.to_str().ok());
-        let mut cookies = set.filter_map(|text| cookie::Cookie::parse(text).ok());
-        cookies.find(|cookie| cookie.name() == name).map(|cookie| cookie.value().to_owned())
+        self.cookies().find(|cookie| cookie.name() == name).map(|cookie| cookie.value().to_owned())
+    }
+
+    pub fn cookies(&self) -> impl Iterator<Item = cookie::Cookie<'_>> {
+        let set = self.headers.get_all(http::header::SET_COOKIE).iter();
+        set.filter_map(|value| cookie::Cookie::parse(value.to_str().ok()?).ok())
     }
 
     /// A success that leaves nothing out.

@@ -33,14 +33,17 @@ pub(crate) fn issued(
         return Err(if response.status == 401 { NoToken::Revoked(detail) } else { NoToken::Refused(detail) });
     }
     let text_at = |pointer: &str| response.at(pointer).and_then(Json::scalar);
-    let token = match login.map(|login| &login.token) {
-        Some(TokenPlace::Cookie(name)) => response.cookie(name),
-        Some(TokenPlace::Body(pointer)) => text_at(pointer).map(str::to_owned),
-        None => text_at("/access_token").map(str::to_owned),
+    let (token, place) = match login.map(|login| &login.token) {
+        Some(TokenPlace::Cookie(name)) => (response.cookie(name), format!("in the cookie {name}")),
+        Some(TokenPlace::Body(pointer)) => {
+            (text_at(pointer).map(str::to_owned), format!("at {}", &**pointer))
+        }
+        None => (text_at("/access_token").map(str::to_owned), "at /access_token".to_owned()),
     };
     let token = token.filter(|token| response.status < 400 && !token.is_empty());
-    let token = token
-        .ok_or_else(|| unavailable(&format!("its endpoint answered {} without one", response.status)))?;
+    let token = token.ok_or_else(|| {
+        unavailable(&format!("its endpoint answered {} without one {place}", response.status))
+    })?;
     let stated = login.map_or(Some("/expires_in"), |login| login.expires_in.as_deref());
     // A life of a century or more is a mistake, such as a time in milliseconds.
     let stated = stated.and_then(|pointer| life_at(response, pointer)).filter(|life| *life < Span::MAX);

@@ -1,6 +1,6 @@
 //! Requests and answers as text, for a person who writes a profile.
 
-use pubtx_contract::{Preview, Purpose};
+use pubtx_contract::{Json, Preview, Purpose};
 
 use crate::credential::Credential;
 use crate::request::Request;
@@ -8,6 +8,7 @@ use crate::response::{Response, cut};
 use crate::scrubber::MASK;
 
 const MAX_BODY_BYTES: usize = 4096;
+const LONGEST_WORD: usize = 24;
 
 fn lines(sign: &str, first: String, headers: impl Iterator<Item = (String, String)>, body: &str) -> String {
     let dots = if body.len() > MAX_BODY_BYTES { "…" } else { "" };
@@ -24,16 +25,52 @@ pub(crate) fn of_request(credential: &Credential, request: &Request) -> String {
         (credential.show(request), request.endpoint.purpose);
     let clean = |text: &str| credential.scrubber.clean(text);
     let first = format!("{}: {method} {}", purpose.name(), clean(&url));
-    // A login may encode its secrets in ways that the scrubber does not know, so all of it is masked.
-    let hidden = |text: &str| if purpose == Purpose::Token { MASK.into() } else { clean(text) };
-    lines(">", first, headers.into_iter().map(|(name, value)| (name, hidden(&value))), &hidden(&body))
+    if purpose != Purpose::Token {
+        return lines(
+            ">",
+            first,
+            headers.into_iter().map(|(name, value)| (name, clean(&value))),
+            &clean(&body),
+        );
+    }
+    // A login may encode its secrets in ways that the scrubber does not know, so its values are masked.
+    let headers = headers.into_iter().map(|(name, value)| {
+        let is_media_type = matches!(&*name, "accept" | "content-type");
+        (name, if is_media_type { value } else { MASK.into() })
+    });
+    lines(">", first, headers, &clean(&outline(Json::parse_response(&body).ok().as_ref(), &|_| false)))
+}
+
+/// A body with its names, and only those of its texts that are `harmless`.
+fn outline(body: Option<&Json>, harmless: &dyn Fn(&str) -> bool) -> String {
+    fn hide(value: &Json, harmless: &dyn Fn(&str) -> bool) -> Json {
+        match value {
+            Json::Object(members) => Json::Object(
+                members.iter().map(|(name, value)| (name.clone(), hide(value, harmless))).collect(),
+            ),
+            Json::Array(items) => Json::Array(items.iter().map(|item| hide(item, harmless)).collect()),
+            Json::String(text) if harmless(text) => value.clone(),
+            _ => Json::String(MASK.into()),
+        }
+    }
+    body.map_or(MASK.into(), |body| hide(body, harmless).canonical())
+}
+
+/// A sentence or an error's code, which a token with its digits and signs is not.
+fn is_words(text: &str) -> bool {
+    text.split([' ', '_'])
+        .map(|word| word.trim_end_matches(['.', ',', ':']))
+        .all(|word| word.len() <= LONGEST_WORD && word.chars().all(char::is_alphabetic))
 }
 
 pub(crate) fn of_response(credential: &Credential, purpose: Purpose, response: &Response) -> String {
     let (scrubber, status) = (&credential.scrubber, response.status.to_string());
     // It has tokens that no scrubber has seen yet.
     if purpose == Purpose::Token {
-        return lines("<", status, [].into_iter(), MASK);
+        let cookies =
+            response.cookies().map(|cookie| ("set-cookie".into(), format!("{}={MASK}", cookie.name())));
+        let body = outline(response.json.as_ref(), &|text| response.status >= 400 && is_words(text));
+        return lines("<", status, cookies, &scrubber.clean(&body));
     }
     let headers = response.headers.iter().map(|(name, value)| {
         let is_cookie = name == http::header::SET_COOKIE;
