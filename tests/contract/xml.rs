@@ -63,6 +63,9 @@ async fn a_list_of_none_one_or_many_is_a_list_and_a_damaged_one_proves_nothing()
         (list(&ours), 1, true),
         (list(&[other.clone(), ours.clone()].concat()), 1, true),
         (list(&ours.replace("a:post", "entry")), 0, false),
+        (list(&format!("<posts>{ours}</posts>")), 0, false),
+        (list(&format!("<page><posts>{other}{ours}</posts></page>")), 0, false),
+        (list("<links><link>a</link><link>b</link></links>"), 0, true),
         (list(&other).replace("</list>", ""), 0, false),
         (list("") + &list(&ours), 0, false),
         ("<error><more>false</more></error>".into(), 0, false),
@@ -74,6 +77,15 @@ async fn a_list_of_none_one_or_many_is_a_list_and_a_damaged_one_proves_nothing()
         let scan = api.look_up(Time::EPOCH).await;
         assert_eq!((scan.ours.len(), scan.incomplete.is_none()), (found, is_complete), "{document:.200}");
     }
+}
+
+#[tokio::test]
+async fn a_pointer_that_leaves_out_the_root_proves_nothing() {
+    let api = Api::new(&PROFILE.replace("/list/post", "/post")).await;
+    api.wire
+        .on("GET /posts", [xml(200, format!("<list><more>false</more>{}</list>", post(7, KEY, "hello")))])
+        .await;
+    assert!(api.look_up(Time::EPOCH).await.incomplete.is_some());
 }
 
 #[tokio::test]

@@ -68,16 +68,22 @@ impl Scanner<'_> {
         }
         let parent =
             body.at(self.list.items.rsplit_once('/')?.0).filter(|_| self.lookup.endpoint.speaks_xml)?;
-        // Items under another name mean that the profile has misspelled theirs.
-        let is_items = |member: &Json| {
-            matches!(member, Json::Array(_))
-                || self.lookup.id.find(member, &self.requester.values()).is_some()
-        };
+        // Items under another name, or further down, mean that the profile's pointer is wrong.
+        let is_items = |member: &Json| matches!(member, Json::Array(_)) || self.has_item(member);
         match (found, parent) {
             (Some(one), _) => Some(std::slice::from_ref(one)),
             (None, Json::Object(members)) => (!members.values().any(is_items)).then_some(&[]),
             (None, other) => other.scalar().is_some_and(|text| text.trim().is_empty()).then_some(&[]),
         }
+    }
+
+    fn has_item(&self, element: &Json) -> bool {
+        self.lookup.id.find(element, &self.requester.values()).is_some()
+            || match element {
+                Json::Array(all) => all.iter().any(|inner| self.has_item(inner)),
+                Json::Object(members) => members.values().any(|inner| self.has_item(inner)),
+                _ => false,
+            }
     }
 
     /// A page that casts doubt on the list does not end the scan, since a later page may still have our marker.
