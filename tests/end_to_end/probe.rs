@@ -51,8 +51,55 @@ async fn repeats_that_name_no_resource_are_never_called_kept() {
     let mut site = Site::new().await;
     let unread = KEYED_PROFILE.split("[operations.post.read_back]").next().unwrap();
     site.add_mock("nameless", &unread.replace("/keyed/", "/listed/").replace("\"/id\"", "\"/di\""));
-    let report = probe(&site, "nameless", &["--yes", "--json"]).await.json();
-    assert!(report["findings"].as_array().unwrap().iter().all(|one| one["verdict"] == "noted"), "{report}");
+    let output = probe(&site, "nameless", &["--yes", "--json"]).await;
+    assert_eq!(broken(&output), ["Does the answer name the resource?"]);
+    let report = output.json();
+    assert!(report["findings"].as_array().unwrap().iter().all(|one| one["verdict"] != "kept"), "{report}");
+}
+
+/// A store that takes a name again, and either overwrites what has it or keeps both.
+async fn careless_store(overwrites: bool) -> wiremock::MockServer {
+    let (wire, notes) = (wiremock::MockServer::start().await, parking_lot::Mutex::new(Vec::new()));
+    let respond = move |request: &wiremock::Request| {
+        let (mut notes, name) = (notes.lock(), request.url.path().to_owned());
+        if let Ok(mut note) = request.body_json::<serde_json::Value>() {
+            (note["id"], note["author"]) = (name.rsplit('/').next().into(), "alice".into());
+            let place = if overwrites { 0 } else { notes.len() };
+            notes.insert(place, (name.clone(), note));
+        }
+        let found = notes.iter().find(|(other, _)| *other == name);
+        found.map_or(wiremock::ResponseTemplate::new(404), |(_, note)| {
+            wiremock::ResponseTemplate::new(200).set_body_json(note)
+        })
+    };
+    wiremock::Mock::given(wiremock::matchers::any()).respond_with(respond).mount(&wire).await;
+    wire
+}
+
+#[tokio::test]
+async fn an_id_of_our_own_choice_is_no_evidence_that_a_repeat_is_refused() {
+    for (name, overwrites, verdicts, last_words) in [
+        ("{params.name}", true, ["broken", "noted", "broken"], "it overwrote the original"),
+        ("{params.name}", false, ["broken", "noted", "noted"], "the original is unchanged"),
+        ("{key}", true, ["noted"; 3], "it overwrote the original"),
+        ("{key}", false, ["noted"; 3], "the original is unchanged"),
+    ] {
+        let (mut site, wire) = (Site::new().await, careless_store(overwrites).await);
+        let head = KEYED_PROFILE.split("[operations.post.create]").next().unwrap();
+        let operation = format!(
+            "create = {{ method = 'PUT', path = '/{{params.board}}/{name}', id = '{name}', timeout = '60s', rules = [{{ status = [412], means = 'exists' }}] }}
+            unique = {{}}
+            read_back = {{ path = '/{{params.board}}/{{id}}', account = '/author', compare = [{{ sent = '/text', read = '/text' }}] }}"
+        );
+        site.add_mock("store", &[head, &operation].concat());
+        site.set(&format!("providers.store.base_url = '{}'", wire.uri()));
+        let param = if name == "{key}" { &[][..] } else { &["--param", "name=$NAME"] };
+        let report = probe(&site, "store", &[&["--yes", "--json"], param].concat()).await.json();
+        let findings = report["findings"].as_array().unwrap();
+        let repeats = &findings[findings.len() - 4..][..3];
+        assert_eq!(Vec::from_iter(repeats.iter().map(|one| &one["verdict"])), verdicts, "{report}");
+        assert_has(repeats[2]["observed"].as_str().unwrap(), last_words);
+    }
 }
 
 #[tokio::test]
@@ -137,4 +184,31 @@ async fn verbose_shows_requests_answers_rules_and_checks_and_no_secret() {
         assert_has(&shown, part);
     }
     assert!(!shown.contains("secret-of-alice"));
+}
+
+#[tokio::test]
+async fn verbose_shows_the_shape_of_a_login_and_none_of_its_values() {
+    use serde_json::json;
+    use wiremock::ResponseTemplate;
+    let granted = ResponseTemplate::new(200).insert_header("set-cookie", "sid=hidden; HttpOnly");
+    let refusal = json!({ "error": "Wrong user name.", "got": "hidden-7", "password": "secret-of-alice" });
+    for (answer, parts) in [
+        (
+            granted.set_body_json(json!({ "data": { "jwt": "hidden" } })),
+            [r#"{"data":{"jwt":"[secret]"}}"#, "sid=[secret]", "without one at /jwt"],
+        ),
+        (
+            ResponseTemplate::new(401).set_body_json(refusal),
+            ["Wrong user name.", r#"{"pass":"[secret]"}"#, "content-type: application/json"],
+        ),
+    ] {
+        let (mut site, wire) = (Site::new().await, wiremock::MockServer::start().await);
+        wiremock::Mock::given(wiremock::matchers::any()).respond_with(answer).mount(&wire).await;
+        let login = "{token}\"\nlogin = { path = '/login', body = { pass = '{secret}' }, token = '/jwt' }";
+        site.add_mock("session", &KEYED_PROFILE.replace("{secret}\"", login));
+        site.set(&format!("providers.session.base_url = '{}'", wire.uri()));
+        let shown = probe(&site, "session", &["--yes", "--verbose"]).await.stderr;
+        parts.iter().for_each(|part| assert_has(&shown, part));
+        assert!(!shown.contains("hidden") && !shown.contains("secret-of-alice"), "{shown}");
+    }
 }

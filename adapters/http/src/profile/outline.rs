@@ -21,11 +21,15 @@ pub struct Outline {
     pub window: Option<Span>,
     pub concurrent_safe: bool,
     pub has_unique_name: bool,
+    /// Its unique name is not derived from the key, so someone else's resource can have it.
+    pub has_callers_name: bool,
     pub has_lookup: bool,
     pub lag: Option<Span>,
     pub has_read_back: bool,
     /// A create response or a poll can name the resource.
     pub has_id: bool,
+    /// pubtx names the resource itself, so an answer's id says nothing of the provider.
+    pub chooses_id: bool,
 }
 
 impl Profile {
@@ -46,6 +50,11 @@ impl Profile {
             window: operation.key.as_ref().and_then(|key| key.promise.window),
             concurrent_safe: operation.key.as_ref().is_some_and(|key| key.promise.concurrent_safe),
             has_unique_name: operation.has_unique_name(),
+            has_callers_name: operation
+                .lookup
+                .as_ref()
+                .is_some_and(|lookup| matches!(lookup.search, super::Search::Name { is_the_key: false, .. })),
+            chooses_id: operation.create.id.as_ref().is_some_and(|id| id.chosen().is_some()),
             has_lookup: operation.lookup.is_some(),
             lag: operation.lookup.as_ref().and_then(|lookup| lookup.promise.lag),
             has_read_back: operation.read_back.is_some(),

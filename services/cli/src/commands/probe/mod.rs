@@ -3,6 +3,7 @@
 mod caller;
 mod conformance;
 mod cutter;
+mod repeats;
 mod session;
 mod trials;
 
@@ -74,8 +75,10 @@ impl Probe {
             .outlines()
             .into_iter()
             .find(|outline| outline.name == self.operation);
-        let outline =
+        let mut outline =
             outline.with_context(|| format!("{:?} is not an operation of {provider}", self.operation))?;
+        // An adapter may leave the id to its lookup.
+        outline.has_id &= configured.remote.is_none();
         let payload =
             self.payload.clone().or(outline.example.as_ref().map(|example| example.payload.clone()));
         let payload = payload

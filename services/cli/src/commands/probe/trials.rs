@@ -1,18 +1,16 @@
 //! The questions that the probe asks. A probe can show a promise broken, but never prove a bound.
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
-use futures_util::future::join_all;
 use pubtx_contract::{Answer, Backoff, Call, Class, Method, ReadBack, Scan, Span, Time, Unmetered};
 use serde::Serialize;
 use tokio::time::sleep;
 
+use super::repeats::{self, CONCURRENT};
 use super::session::{PAUSE, Sample, Session};
 
 const BETWEEN_LOOKS: Backoff = Backoff { first: Span::millis(25), longest: Span::seconds(1) };
-const CONCURRENT: usize = 4;
 /// How far into a usual create each hang-up comes.
 const HANG_UPS: [f64; 3] = [0.25, 0.5, 0.75];
 /// If every promise is broken: the first and its repeat and change, the awkward one, the concurrent
@@ -81,6 +79,10 @@ pub async fn run(session: &Session, fill: u16, watch: Span) -> anyhow::Result<Ve
     if answer.class != Class::Accepted {
         bail!("the first create was not accepted ({}), so nothing else was tried", told(&answer));
     }
+    if outline.has_id && answer.resource_id.is_none() {
+        let observed = format!("it has none where the profile looks: {}", told(&answer));
+        findings.push(finding("Does the answer name the resource?", "it has an id", observed, Some(false)));
+    }
     let (mut id, mut is_lookup_blind) = (answer.resource_id, false);
     if outline.has_lookup {
         let (found, last_miss) =
@@ -118,7 +120,7 @@ pub async fn run(session: &Session, fill: u16, watch: Span) -> anyhow::Result<Ve
         findings.push(finds_everything(session, fill).await?);
     }
     if matches!(outline.method, Method::ProviderKey | Method::UniqueName) {
-        findings.extend(repeats(session, &first, id).await?);
+        findings.extend(repeats::run(session, &first, id).await?);
     }
     let mut late_writes = hang_ups(session, usual_time, watch).await?;
     if is_lookup_blind {
@@ -224,48 +226,6 @@ async fn finds_everything(session: &Session, fill: u16) -> anyhow::Result<Findin
         None => (format!("{found} on one page; raise --fill past a page to test this"), None),
     };
     Ok(finding("Does the lookup page to the end?", "a scan finds everything", observed, is_kept))
-}
-
-async fn repeats(session: &Session, first: &Sample, id: Option<String>) -> anyhow::Result<Vec<Finding>> {
-    let is_keyed = session.outline.method == Method::ProviderKey;
-    let answer = session.create(first).await;
-    let is_same =
-        answer.class == Class::Exists || (answer.class == Class::Accepted && answer.resource_id == id);
-    let declared = if is_keyed { "the same resource" } else { "it is refused as existing" };
-    let repeated = finding(
-        "What does a repeat return?",
-        declared,
-        format!("{}; the first was {}", told(&answer), id.as_deref().unwrap_or("unnamed")),
-        // With no id for the first, an accepted repeat could be the same resource or another.
-        (id.is_some() || answer.class != Class::Accepted).then_some(is_same),
-    );
-
-    let sample = session.fresh("concurrent")?;
-    let answers = join_all((0..CONCURRENT).map(|_| session.create(&sample))).await;
-    let ids: BTreeSet<_> = answers.iter().filter_map(|answer| answer.resource_id.as_ref()).collect();
-    let is_promised = !is_keyed || session.outline.concurrent_safe;
-    let (declared, observed) = (
-        if is_promised { "one resource" } else { "not concurrent_safe" },
-        format!("{CONCURRENT} at once; distinct ids: {}", ids.len()),
-    );
-    let concurrent = finding(
-        "And concurrent repeats?",
-        declared,
-        observed,
-        (is_promised && !ids.is_empty()).then_some(ids.len() == 1),
-    );
-
-    let answer = session.create(&session.altered(first, "changed text")?).await;
-    let observed = if answer.resource_id.is_some() && answer.resource_id == id {
-        "the original, silently".into()
-    } else {
-        told(&answer)
-    };
-    Ok(vec![
-        repeated,
-        concurrent,
-        finding("What does a changed payload do?", "pubtx never sends one", observed, None),
-    ])
 }
 
 async fn hang_ups(session: &Session, usual_time: Duration, watch: Span) -> anyhow::Result<Finding> {
