@@ -113,3 +113,14 @@ async fn an_encoded_id_is_not_encoded_again_and_no_id_leaves_its_place() {
         assert_eq!(api.wire.received("GET").await.first().map(|request| request.url.path()), path, "{id}");
     }
 }
+
+#[tokio::test]
+async fn a_bad_name_is_blamed_on_the_param_that_gave_it() {
+    let api = Api::post(
+        "create = { method = 'PUT', path = '/posts/{params.name|path}', id = '{params.name}', rules = [{ status = [412], means = 'exists' }] }\nunique = {}\nread_back.path = '/posts/{id|path}'",
+    )
+    .await;
+    let refusal = api.prepare(&[("name", "x//y")], r#"{"text": "hello"}"#).err().unwrap();
+    assert_eq!(refusal.field, "params.name");
+    assert!(refusal.problem.contains("between its slashes"), "{refusal}");
+}

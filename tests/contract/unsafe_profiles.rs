@@ -45,6 +45,8 @@ fn each_is_refused_with_its_fix() {
         ("read_back.method = 'POST'", "add reads_only = true"),
         ("read_back = { method = 'DELETE', reads_only = true }", "a read is"),
         ("read_back = { graphql = '{ a } mutation { b }', reads_only = true }", "a mutation is no read"),
+        ("read_back = { graphql = '{ post(id: \"{id}\") { a } }', reads_only = true }", "use `variables`"),
+        ("create.graphql = 'mutation { a(name: {file.a.name}) }'", "use `variables`"),
         ("create.graphql = 'mutation { a(text: \"{payload./text}\") }'", "use `variables`"),
         ("create.body.token = '{secret}'", "belongs under [auth]"),
         ("create.body.words = '{payload./text}'\nmarker.field = '/ref'", "it leaves out /ref"),

@@ -77,8 +77,9 @@ impl Adapter for HttpAdapter {
         let sent = payload::complete(&requester.operation, payload, &requester.values())?;
         requester.chosen_id = chosen_id(&requester, &sent)?;
         let values = Values { payload: &sent, ..requester.values() };
-        check_reads(&requester, &values)?;
-        let create = create_request(&requester, &values)?;
+        let create = check_reads(&requester, &values)
+            .and_then(|()| create_request(&requester, &values))
+            .map_err(|invalid| blame_source_of_id(&requester, invalid))?;
         requester.credential.check(&create).map_err(|problem| Invalid::new("target_account", problem))?;
 
         let as_json = create
@@ -174,6 +175,16 @@ fn chosen_id(requester: &Requester, sent: &Json) -> Result<String, Invalid> {
             "and payload must name the resource, in 1 to 256 bytes with no control character",
         )
     })
+}
+
+/// The caller has given no id, so a fault of a chosen one is that of what it is made from.
+fn blame_source_of_id(requester: &Requester, invalid: Invalid) -> Invalid {
+    let parts = requester.operation.create.id.as_ref().and_then(IdSource::chosen);
+    let variables = parts.into_iter().flat_map(|parts| parts.templates()).flat_map(|part| part.variables());
+    match variables.last().filter(|_| invalid.field == "provider_resource_id") {
+        Some(source) => source.invalid(&invalid.problem),
+        None => invalid,
+    }
 }
 
 /// What could never be looked up or read back is refused before it is sent.

@@ -182,7 +182,11 @@ impl Template {
             if !output.contains('?')
                 && plain.split(separators).any(|segment| matches!(segment, "" | "." | ".."))
             {
-                return Err("goes into a path, so it cannot be empty, \".\" or \"..\"");
+                return Err(if plain.contains(separators) {
+                    "goes into a path, so no part between its slashes can be empty, \".\" or \"..\""
+                } else {
+                    "goes into a path, so it cannot be empty, \".\" or \"..\""
+                });
             }
             let segments = value.split(if style == Style::Path { separators } else { &[] });
             for (place, segment) in segments.enumerate() {

@@ -9,6 +9,7 @@ use crate::codec::Codec;
 use crate::profile::written;
 use crate::request::{Common, Endpoint};
 use crate::template::Template;
+use crate::variable::Variable;
 
 /// `implied` headers come before the table's own.
 pub(super) fn compile(
@@ -57,12 +58,11 @@ fn body(at: &Place<'_>, written: &written::Request) -> Compiled<Option<Body>> {
         written.body.is_none() && is_json,
         "it is sent as JSON with its `variables`; remove body and encoding",
     )?;
-    let has_placeholder =
-        ["{params.", "{payload.", "{payload}", "{key}", "{account}", "{handle}"].iter().any(|placeholder| {
-            // Quoted, it cannot be a selection such as `issue{key}`.
-            query.split('"').skip(1).step_by(2).any(|text| text.contains(placeholder))
-                || placeholder.ends_with('.') && query.contains(placeholder)
-        });
+    // Quoted, it cannot be a selection such as `issue{key}`; nor can one with a dot.
+    let has_placeholder = query.split('"').enumerate().any(|(place, text)| {
+        let mut names = text.split('{').skip(1).filter_map(|rest| rest.split_once(['}', '|']));
+        names.any(|(name, _)| (place % 2 == 1 || name.contains('.')) && Variable::parse(name).is_ok())
+    });
     at.key("graphql").require(
         !has_placeholder,
         "a query has no placeholders, so that a value stays a value; use `variables`",
