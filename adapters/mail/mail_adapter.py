@@ -14,6 +14,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from email.header import decode_header, make_header
 from email.message import EmailMessage
 from email.utils import formatdate
 from urllib.parse import urlsplit
@@ -38,7 +39,17 @@ def compose(call: pb.AdapterCall, to: str, subject: str, text: str) -> EmailMess
     message["From"], message["To"], message["Subject"] = sender, to, subject
     message["Date"], message["Message-ID"] = formatdate(), f"<{call.key}@{sender.rpartition('@')[2]}>"
     message.set_content(text, cte="base64")
+    addresses = [each.addr_spec for each in message["To"].addresses]
+    if not addresses or not all("@" in address and address.isascii() for address in addresses):
+        raise ValueError("`to` needs at least one address, each in ASCII")
+    if (spelled := written_to(message.as_bytes())) != to.strip():  # It could never be verified.
+        raise ValueError(f"write `to` as {spelled}")
     return message
+
+
+def written_to(raw: bytes) -> str:
+    """The header as it was written; its parsed form is spelled anew."""
+    return str(make_header(decode_header(email.message_from_bytes(raw)["To"].replace("\r\n", ""))))
 
 
 def begin(smtp: smtplib.SMTP, call: pb.AdapterCall, recipients: set[str]) -> None:
@@ -76,7 +87,7 @@ def find(call: pb.AdapterCall, key: str) -> list[tuple[str, pb.AdapterResource]]
 
 def shown(raw: bytes) -> pb.AdapterResource:
     message = email.message_from_bytes(raw, policy=email.policy.default)
-    content = {"to": message["To"], "subject": message["Subject"], "text": message.get_content()}
+    content = {"to": written_to(raw), "subject": message["Subject"], "text": message.get_content()}
     key = message["Message-ID"].strip("<> ").partition("@")[0]
     sender = message["Return-Path"].strip("<>")
     return pb.AdapterResource(id=key, key=key, account_id=sender, content=json.dumps(content))
@@ -95,6 +106,8 @@ class Mail(rpc.AdapterServiceServicer):
 
     def Send(self, request: pb.SendRequest, context: grpc.ServicerContext) -> pb.SendResponse:
         call, url, is_begun = request.call, urlsplit(request.call.base_url), False
+        if "imap_url" not in call.settings:
+            return pb.SendResponse(outcome=pb.SEND_OUTCOME_NOT_SENT, detail="the setting imap_url is missing")
         try:
             message = compose(call, **json.loads(request.payload))
         except (AttributeError, LookupError, TypeError, ValueError) as error:

@@ -154,6 +154,39 @@ def test_a_refused_recipient_fails_it(adapter, serve):
     assert "550" in json.dumps(publish(serve(), "refused", code=4, to="nobody@example.test"))
 
 
+def test_recipients_as_people_write_them(mail, adapter, serve):
+    adapter()
+    server = serve()
+    fine = ["bob@example.test,alice@example.test", '"Bob" <bob@example.test>', "Böb <bob@example.test>"]
+    for number, to in enumerate(fine):
+        publish(server, f"to-{number}", code=0, to=to)
+    for number, to in enumerate(["", "bob", "böb@example.test"]):
+        publish(server, f"not-to-{number}", code=4, to=to)
+    got = until(lambda: (got := sorted(s for s in subjects_of_bob(mail) if "to-" in s))[2:] and got)
+    assert got == ["to-0", "to-1", "to-2"]
+
+
+def test_it_says_why_it_could_not_connect(adapter, serve):
+    adapter(base_url=f"smtp://127.0.0.1:{free_port()}")
+    address = ["--server", serve()["grpc"]]
+    payload = '{"to": "bob@example.test", "subject": "s", "text": "t"}'
+    command = [
+        "pubtx",
+        "publish",
+        "mail/alice",
+        "message",
+        "--intent",
+        "x",
+        "--payload",
+        payload,
+        "--no-wait",
+    ]
+    details = until(
+        lambda: "".join(one["detail"] for one in json.loads(run(*command, "--json", *address))["attempts"])
+    )
+    assert "ConnectionRefusedError" in details
+
+
 def test_an_adapter_that_dies_means_unknown(mail, adapter, serve, tmp_path):
     dying = adapter("Dying", more='profile = "pinned.toml"')
     (tmp_path / "pinned.toml").write_text(run("pubtx", "profiles", "show", adapter.url))

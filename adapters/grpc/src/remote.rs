@@ -199,7 +199,7 @@ fn detailed(detail: &str) -> Json {
 
 fn outcome(sent: pb::SendResponse) -> Result<(u16, Json), String> {
     if sent.outcome() == SendOutcome::NotSent {
-        return Err("the adapter could not reach its provider in time, and sent nothing".into());
+        return Err(format!("the adapter sent nothing: {}", sent.detail).trim_end_matches(": ").to_owned());
     }
     let status = OUTCOMES
         .iter()

@@ -19,7 +19,7 @@ pub use self::setup::{Connection, SetupError, install_tls_provider};
 use crate::credential::{Credential, Signed};
 use crate::relay::{Errand, Relay, Undelivered};
 use crate::request::{Direction, Request, Transfer};
-use crate::response::Response;
+use crate::response::{MAX_QUOTE_BYTES, Response, cut};
 use crate::transcript;
 use crate::upload::Progress;
 
@@ -81,7 +81,7 @@ impl Transport {
             outcome: result.as_ref().map(|response| response.status).map_err(|failure| failure.kind.name()),
         });
         result.map_err(|failure| {
-            let mut detail = scrubber.clean(&failure.detail);
+            let mut detail = cut(&scrubber.clean(&failure.detail), MAX_QUOTE_BYTES).to_owned();
             if let Some(name) = self.unused_proxy.filter(|_| failure.kind == FailureKind::Connect) {
                 detail += &format!(" ({name} is set, but pubtx uses only the provider's `proxy` setting)");
             }
