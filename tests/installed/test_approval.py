@@ -2,6 +2,7 @@
 
 import pytest
 from board import CALLERS, intent, let_chores_run, named, standing, unstarted_pubtx
+from conftest import until
 
 pubtx = pytest.fixture(unstarted_pubtx)
 WAITING, NOT_ALLOWED = "DEFERRED NEEDS_APPROVAL", (409, "ACTION_NOT_ALLOWED")
@@ -139,3 +140,24 @@ def test_it_catches_what_was_accepted_but_not_sent(pubtx):
 def test_a_misspelt_operation_is_refused(pubtx):
     pubtx.configure(news='approval = ["psot"]')
     assert "providers.news.approval" in pubtx.cli("check", code=1)
+
+
+def test_changes_keep_their_order_whichever_is_approved_first(pubtx):
+    pubtx.start().publish("post")
+    pubtx.start(news="approval = true")
+    refused, older, newer = (
+        pubtx.change(text, amends="post", payload={"text": text}) for text in ("refused", "older", "newer")
+    )
+    for one in newer, older:
+        pubtx.call("ResolveTransaction", named(one) | {"action": "ACTION_APPROVE", "note": "x"})
+    until(lambda: pubtx.get(older)["waitsFor"] == "refused")
+    assert pubtx.news.texts() == ["post"]
+    pubtx.call("ResolveTransaction", named(refused) | {"action": "ACTION_CLOSE", "note": "x"})
+    pubtx.reaches(newer, "VERIFIED")
+    assert (pubtx.news.texts(), len(pubtx.news.writes)) == (["newer"], 3)
+
+
+def test_a_submitter_is_not_told_to_approve(pubtx):
+    own = pubtx.start(news="approval = true").publish("own", caller="editor")
+    _, [answer] = pubtx.send("ResolveTransaction", named(own) | {"action": "ACTION_APPROVE", "note": "x"})
+    assert "APPROVE" not in answer["error"]["message"]

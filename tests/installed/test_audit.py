@@ -30,6 +30,8 @@ def test_each_verdict_is_reported_and_nothing_changes(pubtx):
     assert audit(pubtx) == {name: name.upper() for name in names}
     shown = pubtx.cli("audit", code=4)
     assert "defaced" in shown and f"also on {copy['id']}" in shown
+    [related] = pubtx.call("GetEvidence", named(published["duplicated"]))["relatedResources"]
+    assert related == {"providerResourceId": copy["id"], "url": copy["url"], "lookAlike": False}
     pubtx.cli("audit", "--intent", "unreadable", code=3)
     assert findings(pubtx) == {name: name.upper() for name in names[1:]}
     assert "1 gone" in pubtx.cli("audit", "--findings", caller="viewer", code=4)
@@ -141,3 +143,16 @@ def test_a_difference_that_was_accepted_is_no_finding(pubtx):
     assert audit(pubtx)["one"] in ("UNCHANGED", "PRESENT")
     pubtx.news.posts["1"]["text"] = "defaced"
     assert audit(pubtx) == {"one": "CHANGED"}
+
+
+def test_a_mistyped_name_is_no_clean_audit(pubtx):
+    pubtx.start().publish("gone")
+    pubtx.news.posts.clear()
+    for flags in (
+        ["--provider", "nwes"],
+        ["--account", "alcie"],
+        ["--provider", "blog", "--account", "news/alice"],
+    ):
+        pubtx.cli("audit", *flags, code=1)
+    for account in "alice", "news/alice":
+        assert "1 gone" in pubtx.cli("audit", "--account", account, code=4)

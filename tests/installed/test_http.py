@@ -122,6 +122,16 @@ def test_bad_requests_are_refused(pubtx):
     assert not pubtx.news.writes
 
 
+def test_a_value_of_the_wrong_type_is_named(pubtx):
+    _, [answer] = pubtx.start().send("Publish", intent("one", params={"issue": 2}))
+    assert "params.issue" in answer["error"]["message"]
+
+
+def test_a_form_is_not_stored_as_a_file(pubtx):
+    form = {"Content-Type": "multipart/form-data; boundary=x"}
+    assert pubtx.start().refusal("UploadFile", b"--x--", headers=form) == (400, "MALFORMED_CALL")
+
+
 def test_a_repeated_key_is_refused(pubtx):
     pubtx.start()
     twice = '{"text": "one", "text": "two"}'

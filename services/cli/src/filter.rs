@@ -22,7 +22,7 @@ pub struct Filter {
     /// A configured provider
     #[arg(long)]
     provider: Option<String>,
-    /// One of its accounts
+    /// One of its accounts, or PROVIDER/ACCOUNT
     #[arg(long)]
     account: Option<String>,
     /// The caller that published it
@@ -65,7 +65,16 @@ pub fn parse_time(text: &str) -> Result<i64, String> {
 }
 
 impl Filter {
-    pub fn into_request(self) -> anyhow::Result<pb::TransactionFilter> {
+    pub fn into_request(mut self) -> anyhow::Result<pb::TransactionFilter> {
+        // An account is shown as provider/account, so that is how people type it.
+        if let Some((provider, account)) = self.account.clone().as_ref().and_then(|text| text.split_once('/'))
+        {
+            anyhow::ensure!(
+                self.provider.get_or_insert(provider.to_owned()) == provider,
+                "--account is of another provider than --provider"
+            );
+            self.account = Some(account.to_owned());
+        }
         // An unset shell variable must not widen a bulk action to everything.
         let texts = [
             ("provider", &self.provider),

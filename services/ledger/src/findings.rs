@@ -19,7 +19,19 @@ fn verdict(number: i64) -> Option<Verdict> {
     Verdict::from_number(number.try_into().ok()?)
 }
 
+fn finding(row: Model) -> Option<Finding> {
+    Some(Finding {
+        id: TxId(row.id),
+        audited: Audited { verdict: verdict(row.verdict)?, detail: row.detail },
+        at: Time::from_millis(row.at),
+    })
+}
+
 impl Ledger {
+    pub async fn finding(&self, id: TxId) -> Result<Option<Finding>, Unavailable> {
+        Ok(self.reader.find(findings::of(id)).await?.pop().and_then(finding))
+    }
+
     /// Says whether that is news: another verdict than the last, or the end of a finding.
     pub async fn record_audit(
         &self,
@@ -27,8 +39,7 @@ impl Ledger {
         audited: &Audited,
         at: Time,
     ) -> Result<bool, Unavailable> {
-        let before =
-            self.reader.find(findings::of(record.id)).await?.pop().and_then(|row| verdict(row.verdict));
+        let before = self.finding(record.id).await?.map(|finding| finding.audited.verdict);
         let now = Some(audited.verdict).filter(|verdict| verdict.is_finding());
         if let Some(verdict) = now {
             // PostgreSQL cannot store a NUL, and a provider's words may have one.
@@ -49,13 +60,6 @@ impl Ledger {
         before: TxId,
         limit: usize,
     ) -> Result<Vec<Finding>, Unavailable> {
-        let finding = |row: Model| {
-            Some(Finding {
-                id: TxId(row.id),
-                audited: Audited { verdict: verdict(row.verdict)?, detail: row.detail },
-                at: Time::from_millis(row.at),
-            })
-        };
         Ok(self
             .reader
             .find(findings::page(providers, before, limit))

@@ -33,6 +33,16 @@ pub struct Audited {
     pub detail: String,
 }
 
+const ALSO_ON: &str = "its marker is also on ";
+
+impl Audited {
+    /// The other resources that have its marker. The ledger keeps them only as part of `detail`, which they end.
+    pub fn copies(&self) -> impl Iterator<Item = &str> {
+        let listed = self.detail.rsplit_once(ALSO_ON).filter(|_| self.verdict == Verdict::Duplicated);
+        listed.into_iter().flat_map(|(_, ids)| ids.split(", "))
+    }
+}
+
 /// Passes each check that fails just as it did when an operator accepted the difference.
 pub fn excuse<'a>(read: &mut ReadBack, accepted: impl Iterator<Item = &'a Check> + Clone) {
     let ReadBack::Read(reading) = read else { return };
@@ -47,7 +57,7 @@ pub fn audit(resource_id: &str, is_withdrawn: bool, read: &ReadBack, scan: Optio
     let copies: Vec<_> =
         scan.iter().flat_map(|scan| &scan.ours).filter(|id| *id != resource_id).map(String::as_str).collect();
     let remark = match scan.and_then(|scan| scan.incomplete.as_ref()) {
-        _ if !copies.is_empty() => format!("its marker is also on {}", copies.join(", ")),
+        _ if !copies.is_empty() => format!("{ALSO_ON}{}", copies.join(", ")),
         Some(miss) => format!("the look for a second copy did not finish: {}", miss.detail),
         None => return Audited { verdict, detail },
     };

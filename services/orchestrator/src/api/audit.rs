@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::try_join_all;
 use futures_util::{Stream as Results, StreamExt, TryStreamExt, stream};
 use pubtx_contract::Time;
-use pubtx_engine::{AuditReport, Record, Store, TxId, Unavailable};
+use pubtx_engine::{AuditReport, LaneId, Record, Store, TxId, Unavailable};
 use pubtx_ledger::{Filter, Order, RecordPage};
 use pubtx_machine::{Audited, Event, State};
 use pubtx_proto as pb;
@@ -32,6 +32,7 @@ impl Api {
     ) -> Result<Stream<pb::AuditTransactionsResponse>, Status> {
         require_actor(caller)?;
         let (filter, caller) = (self.filter(caller, request.filter.unwrap_or_default())?, caller.clone());
+        self.require_known_account(&filter).await?;
         self.stream(|api, sink| async move {
             let mut reports = api.audits(filter, Some(&caller.name)).map_err(unavailable).boxed();
             while let Some((record, report)) = reports.try_next().await? {
@@ -40,6 +41,22 @@ impl Api {
             }
             Ok(())
         })
+    }
+
+    /// An audit under a mistyped name would find nothing wrong.
+    async fn require_known_account(&self, filter: &Filter) -> Result<(), Status> {
+        let config = self.config();
+        filter.provider.iter().try_for_each(|name| config.provider(name).map(drop))?;
+        let Some(account) = &filter.account else { return Ok(()) };
+        for provider in
+            config.providers.keys().filter(|name| filter.provider.iter().all(|only| only == *name))
+        {
+            let lane = LaneId { provider: provider.clone(), account: account.clone() };
+            if self.engine.load_account(&lane).await.map_err(unavailable)?.is_some() {
+                return Ok(());
+            }
+        }
+        Err(invalid("filter.target_account", format!("{account:?} is not an account")))
     }
 
     /// Audits the published creates that match, as the stream is read. `by` is `None` on a schedule.

@@ -33,13 +33,14 @@ impl Api {
             None => None,
         };
         let transaction = &record.transaction;
-        let copies = transaction.duplicates().iter().take(MAX_RELATED).map(|id| (id, false));
-        let related = copies.chain(transaction.suspect_ids().iter().map(|id| (id, true)));
+        let finding = self.ledger.finding(record.id).await.map_err(unavailable)?;
+        let mut copies = Vec::from_iter(transaction.duplicates().iter().map(String::as_str));
+        copies.extend(finding.iter().flat_map(|finding| finding.audited.copies()));
+        let mut related =
+            Vec::from_iter(copies.iter().take(MAX_RELATED).map(|id| self.related(&record, id, false)));
+        related.extend(transaction.suspect_ids().iter().map(|id| self.related(&record, id, true)));
         Ok(pb::GetEvidenceResponse {
-            related_resources: join_all(
-                related.map(|(id, look_alike)| self.related(&record, id, look_alike)),
-            )
-            .await,
+            related_resources: join_all(related).await,
             transaction: Some(self.view(&record)),
             payload: payload.unwrap_or_default(),
             request_changed: built.as_ref().is_some_and(|(_, has_changed)| *has_changed),

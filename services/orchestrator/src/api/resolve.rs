@@ -2,7 +2,7 @@
 
 use pubtx_contract::is_usable_id;
 use pubtx_engine::{InterventionError, Record};
-use pubtx_machine::{Action, Observation, allowed_actions};
+use pubtx_machine::{Action, Observation, Refusal, allowed_actions};
 use pubtx_proto as pb;
 use pubtx_proto::resolve_transaction_request::Action as WireAction;
 use tonic::Status;
@@ -65,7 +65,10 @@ impl Api {
                 [("version", record.version.to_string())],
             ),
             InterventionError::Refused(refusal, record) => {
-                let allowed = self.allowed(&record).map(WireAction::name).collect::<Vec<_>>().join(", ");
+                let is_open =
+                    |action: &WireAction| refusal != Refusal::OwnIntent || *action != WireAction::Approve;
+                let allowed =
+                    Vec::from_iter(self.allowed(&record).filter(is_open).map(WireAction::name)).join(", ");
                 let instead = if allowed.is_empty() {
                     "no action is allowed now".into()
                 } else {

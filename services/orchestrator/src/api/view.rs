@@ -95,6 +95,7 @@ impl Api {
             }),
             send_after_time: head.schedule.send_after.map(wire::timestamp),
             send_before_time: head.schedule.send_before.map(wire::timestamp),
+            waits_for: transaction.blocker().unwrap_or_default().to_owned(),
         }
     }
 

@@ -35,6 +35,9 @@ async fn content(console: &Console, session: &Session, fields: &Fields) -> Resul
             layout::intent(&one),
             html! {
                 span.badge.failed { (finding.verdict().name()) } " " (layout::text(&finding.detail))
+                @if finding.verdict() == pb::audit_result::Verdict::Duplicated && role.sees_payloads == Some(true) {
+                    " " a href={ "/transactions/" (one.publish_transaction_id) "/evidence" } { "See the copies" }
+                }
                 @if finding.verdict() == pb::audit_result::Verdict::Changed && may_see_differences {
                     form method="post" action="/audit" {
                         (form::token(session))

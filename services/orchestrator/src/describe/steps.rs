@@ -55,7 +55,9 @@ impl Step<'_> {
             (count @ 2.., _) => format!("blocks {count} steps"),
             (_, Reason::Scheduled) => timestamp(transaction.send_after_time, "at %F %T UTC"),
             (_, Reason::WaitingForPrerequisite) => {
-                format!("after {}", Vec::from_iter(prerequisites(transaction)).join(", "))
+                let mut names = prerequisites(transaction);
+                names.extend(Some(&*transaction.waits_for).filter(|name| !name.is_empty()));
+                format!("after {}", Vec::from_iter(names).join(", "))
             }
             _ if transaction.is_withdrawal() => {
                 format!("withdraws {}", transaction.subject().unwrap_or_default())

@@ -79,6 +79,12 @@ async fn call(
             ErrorReason::TokenRefused.status("with no callers configured, call this server as localhost", [])
         );
     }
+    let content_type = request.headers().get(header::CONTENT_TYPE).map(HeaderValue::as_bytes);
+    if content_type.is_some_and(|name| name.starts_with(b"multipart/form-data")) {
+        let problem =
+            "the request is a form; send the JSON or the file itself as the body, as `curl -d` or `-T` does";
+        return Err(ErrorReason::MalformedCall.status(problem, []));
+    }
     let form = if method.is_client_streaming() {
         Transcoded::File(
             Query::<Upload>::try_from_uri(request.uri())

@@ -102,13 +102,15 @@ pub(super) fn encode(message: MessageDescriptor, body: &[u8]) -> Result<Vec<u8>,
         }
     }
     let (name, text) = (message.name().to_owned(), json.canonical());
-    let decoded = DynamicMessage::deserialize(message, &mut serde_json::Deserializer::from_str(&text));
+    let (mut reader, mut track) =
+        (serde_json::Deserializer::from_str(&text), serde_path_to_error::Track::new());
+    let decoded =
+        DynamicMessage::deserialize(message, serde_path_to_error::Deserializer::new(&mut reader, &mut track));
     // The position would be one in the canonical text, not in the caller's.
     let unfit = |error: serde_json::Error| {
-        malformed(format!(
-            "is no {name}: {}",
-            error.to_string().split(" at line ").next().unwrap_or_default()
-        ))
+        let (problem, path) = (error.to_string(), track.path());
+        let place = if path.iter().next().is_some() { format!("{path}: ") } else { String::new() };
+        malformed(format!("is no {name}: {place}{}", problem.split(" at line ").next().unwrap_or_default()))
     };
     Ok(decoded.map_err(unfit)?.encode_to_vec())
 }
