@@ -1,6 +1,7 @@
 """`pubtx apply` of a file that was edited after it was published."""
 
 import json
+import shutil
 
 import pytest
 from board import LOSE_RESPONSE, standing, unstarted_pubtx
@@ -85,6 +86,67 @@ def test_an_edit_that_was_taken_back_is_not_left_to_be_sent(pubtx):
     apply(pubtx, "first", "--amend", code=3)
     pubtx.cli("approve", "--all", "--note", "x", "--yes")
     apply(pubtx, "first")
+    assert pubtx.news.texts() == ["first"]
+
+
+def test_a_new_edit_replaces_an_unsent_one(pubtx):
+    apply(pubtx.start(), "first")
+    apply(pubtx.start(news="approval = true"), "second", "--amend", code=3)
+    shown = apply(pubtx, "third", "--amend", code=3)
+    assert '- text: "first"' in shown and '+ text: "third"' in shown
+    assert "1 approved" in pubtx.cli("approve", "--all", "--note", "x", "--yes")
+    apply(pubtx, "third")
+    assert (pubtx.news.texts(), methods(pubtx.news)) == (["third"], ["POST", "PATCH"])
+
+
+def test_line_ends_are_no_edit(pubtx):
+    steps = STEPS.replace('"TEXT"', '"""one\nTEXT"""')
+    apply(pubtx.start(), "two", steps=steps)
+    apply(pubtx, "two", steps=steps.replace("\n", "\r\n"))
+    assert (pubtx.news.texts(), methods(pubtx.news)) == (["one\ntwo"], ["POST"])
+
+
+@pytest.mark.parametrize("flag", ["--amend", "--withdraw"])
+def test_a_held_change_that_is_in_the_way_is_named(pubtx, flag):
+    apply(pubtx.start(), "first")
+    pubtx.news.fault = lambda method, path: 401 if method == "PATCH" else None
+    pubtx.change("by-hand", amends="launch/post", payload={"title": "Other"})
+    assert "DEFERRED  CREDENTIALS_REFUSED" in apply(pubtx, "second", flag, code=3)
+    assert pubtx.news.texts() == ["first"]
+
+
+IMAGES = """
+[steps.images]
+to = "news/alice"
+operation = "image"
+files = { file = "dist/*.png" }
+at = 2099-01-01T00:00:00Z
+"""
+
+
+@pytest.mark.parametrize(("flag", "code"), [("--cancel", 6), ("--withdraw", 0)])
+@pytest.mark.parametrize("left", [[], ["b.png", "new.png"]])
+def test_a_publication_is_stopped_without_its_files(pubtx, flag, code, left):
+    def build(*names):
+        shutil.rmtree(pubtx.folder / "dist", ignore_errors=True)
+        (pubtx.folder / "dist").mkdir()
+        for name in names:
+            (pubtx.folder / "dist" / name).write_text(name)
+
+    steps = f'{STEPS}{IMAGES}after = "post"'
+    build("a.png", "b.png")
+    apply(pubtx.start(), "first", steps=steps, code=5)
+    build(*left)
+    apply(pubtx, "first", flag, steps=steps, code=code)
+    for name in "a.png", "b.png":
+        image = pubtx.call("GetTransaction", {"publishIntentId": f"launch/images/{name}"}, "author")
+        assert standing(image["transaction"]) == "CANCELLED"
+    assert pubtx.news.texts() == (["first"] if flag == "--cancel" else [])
+
+
+def test_a_step_that_cannot_be_found_without_its_files_stops_a_withdrawal(pubtx):
+    apply(pubtx.start(), "first")
+    assert "matches no file" in apply(pubtx, "first", "--withdraw", steps=STEPS + IMAGES, code=1)
     assert pubtx.news.texts() == ["first"]
 
 

@@ -22,7 +22,8 @@ pub struct TomlFile {
 
 impl TomlFile {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { name: name.into(), text: text.into() }
+        // Or a multi-line string would differ by the system that the file was saved on.
+        Self { name: name.into(), text: text.into().replace("\r\n", "\n") }
     }
 
     pub fn read(path: &Path) -> Result<Self, FileError> {

@@ -9,6 +9,7 @@ use pubtx_proto as pb;
 use pubtx_proto::get_transaction_request::Key;
 
 use crate::commands::SUBMIT_PATIENCE;
+use crate::follow::follow;
 use crate::output::{Exit, print_json, safe, say};
 use crate::show;
 
@@ -128,13 +129,9 @@ pub async fn withdraw_all(
     for batch in requests.chunks(pb::MAX_BATCH_REQUESTS) {
         done.push((batch, client.submit_batch(batch, SUBMIT_PATIENCE).await?));
     }
-    let mut withdrawals = Vec::new();
-    for (batch, submitted) in done {
-        let outcomes = if patience.is_zero() {
-            submitted
-        } else {
-            client.follow_batch(batch, patience, |_| {}).await.unwrap_or(submitted)
-        };
+    let (mut withdrawals, mut blocker) = (Vec::new(), None);
+    for (batch, mut outcomes) in done {
+        blocker = follow(client, batch, &mut outcomes, patience, |_| {}).await.or(blocker);
         withdrawals.extend(outcomes.iter().map(|outcome| outcome.transaction().clone()));
     }
     if as_json {
@@ -142,13 +139,14 @@ pub async fn withdraw_all(
     } else {
         show::steps(&withdrawals)?;
         show::troubles(&withdrawals)?;
+        show::troubles(blocker.as_slice())?;
         say!(
             "\n{} of {} withdrawn.",
             withdrawals.iter().filter(|one| Exit::of(one) == Exit::Done).count(),
             withdrawals.len()
         );
     }
-    Ok(Some(Exit::of_all(&withdrawals))
+    Ok(Some(Exit::of_all(withdrawals.iter().chain(&blocker)))
         .filter(|of_all| *of_all != Exit::Done && !(patience.is_zero() && *of_all == Exit::Active))
         .unwrap_or(exit))
 }

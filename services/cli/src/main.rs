@@ -5,6 +5,7 @@ mod commands;
 mod connection;
 mod files;
 mod filter;
+mod follow;
 mod mock_setup;
 mod output;
 #[cfg(test)]

@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use pubtx_client::Client;
-use pubtx_contract::{Json, Object, sha256_label};
+use pubtx_contract::{Json, sha256_label};
 use pubtx_proto as pb;
 
+use super::difference::{Published, compare};
 use super::plan::Plan;
+use super::recorded;
 use crate::changes;
 use crate::commands::evidence;
 use crate::output::{Exit, safe};
@@ -16,7 +18,6 @@ use crate::output::{Exit, safe};
 const AT_ONCE: usize = 32;
 const EDIT: &str = "edit";
 const HASH_LABEL: &str = "pubtx.file_payload";
-const MAX_SHOWN_BYTES: usize = 300;
 
 enum Standing {
     /// It is new, as it was, or differs in a way that the server will refuse.
@@ -28,11 +29,12 @@ enum Standing {
     Edited {
         amendment: Box<pb::PublishRequest>,
         differences: Vec<String>,
+        outdated: Vec<pb::Transaction>,
     },
 }
 
 /// A step, and then those of its edits that may still be sent.
-pub async fn with_unfinished_edits(
+async fn with_unfinished_edits(
     client: &Client,
     step: pb::Transaction,
 ) -> Result<Vec<pb::Transaction>, tonic::Status> {
@@ -47,41 +49,37 @@ pub async fn with_unfinished_edits(
 }
 
 /// The file's recorded steps in order, each followed by its unfinished edits.
-pub async fn steps_and_edits(client: &Client, plan: &Plan) -> Result<Vec<pb::Transaction>, tonic::Status> {
-    let steps = recorded(client, plan).await?.into_iter().flatten();
-    stream::iter(steps).map(|step| with_unfinished_edits(client, step)).buffered(AT_ONCE).try_concat().await
+pub async fn steps_and_edits(client: &Client, plan: &Plan) -> anyhow::Result<Vec<pb::Transaction>> {
+    let steps = stream::iter(recorded::steps(client, plan).await?);
+    Ok(steps.map(|step| with_unfinished_edits(client, step)).buffered(AT_ONCE).try_concat().await?)
 }
 
-/// For each request, its transaction.
-async fn recorded(client: &Client, plan: &Plan) -> Result<Vec<Option<pb::Transaction>>, tonic::Status> {
-    stream::iter(&plan.requests)
-        .map(|request| changes::find(client, &request.publish_intent_id))
-        .buffered(AT_ONCE)
-        .try_collect()
-        .await
+#[derive(Default)]
+pub struct Reconciled {
+    /// The edits that are already published, each with the place of the request that was taken out for it.
+    pub settled: Vec<(usize, pb::Transaction)>,
+    /// Earlier edits that have had no effect, and that the file no longer says.
+    pub outdated: Vec<pb::Transaction>,
 }
 
 /// Replaces each edited request by its amendment. A request whose edit is already published is taken out of the
-/// plan; gives the transactions of those edits, each with its place.
-pub async fn reconcile(
-    client: &Client,
-    plan: &mut Plan,
-    may_amend: bool,
-) -> anyhow::Result<Vec<(usize, pb::Transaction)>> {
-    let found = plan.requests.iter().zip(recorded(client, plan).await?).enumerate();
+/// plan.
+pub async fn reconcile(client: &Client, plan: &mut Plan, may_amend: bool) -> anyhow::Result<Reconciled> {
+    let found = plan.requests.iter().zip(recorded::of_requests(client, plan).await?).enumerate();
     let each = stream::iter(found).map(async |(place, (request, found))| {
         standing(client, request, found)
             .await
             .map_err(|cause| plan.error_at(place, Some("payload"), format!("{cause:#}")))
     });
     let standings: Vec<_> = each.buffered(AT_ONCE).try_collect().await?;
-    let (mut settled, mut first_edit) = (Vec::new(), None);
+    let (mut reconciled, mut first_edit) = (Reconciled::default(), None);
     for (place, standing) in standings.into_iter().enumerate() {
         match standing {
             Standing::AsWritten => {}
-            Standing::Settled(transaction) => settled.push((place, *transaction)),
+            Standing::Settled(transaction) => reconciled.settled.push((place, *transaction)),
             Standing::UnderWay(repeat) => plan.requests[place] = *repeat,
-            Standing::Edited { amendment, differences } => {
+            Standing::Edited { amendment, differences, outdated } => {
+                reconciled.outdated.extend(outdated);
                 eprintln!(
                     "{} has changed since it was published:",
                     safe(&plan.requests[place].publish_intent_id)
@@ -95,8 +93,8 @@ pub async fn reconcile(
         let cause = "DUPLICATE_BLOCKED: it was published with another payload, so nothing was done; pass --amend to correct it";
         return Err(plan.error_at(place, Some("payload"), cause.into()));
     }
-    settled.iter().rev().for_each(|(place, _)| plan.remove(*place));
-    Ok(settled)
+    reconciled.settled.iter().rev().for_each(|(place, _)| plan.remove(*place));
+    Ok(reconciled)
 }
 
 async fn standing(
@@ -142,7 +140,8 @@ async fn standing(
     if client.preview(std::slice::from_ref(&partial)).await.is_err() {
         partial = amendment(request, intent_id, &wanted, &hash);
     }
-    Ok(Standing::Edited { amendment: partial.into(), differences })
+    let outdated = edits.into_iter().filter(|edit| edit.effect() == pb::Effect::None).cloned().collect();
+    Ok(Standing::Edited { amendment: partial.into(), differences, outdated })
 }
 
 fn differs_in_payload_at_most(request: &pb::PublishRequest, first: &pb::Transaction) -> bool {
@@ -161,68 +160,22 @@ fn differs_in_payload_at_most(request: &pb::PublishRequest, first: &pb::Transact
             .eq(first.files.values().map(|file| (&file.digest, &file.name)))
 }
 
-/// The step's payload with its edits on top. `None` if retention has dropped any of them. A field of an edit that is
-/// not confirmed is unknown, and so is left out.
+/// The step's payload with its edits on top. `None` if retention has dropped any of them.
 async fn published(
     client: &Client,
     first: &pb::Transaction,
     edits: &[&pb::Transaction],
-) -> anyhow::Result<Option<Object>> {
-    let mut fields = Object::new();
+) -> anyhow::Result<Option<Published>> {
+    let mut published = Published::default();
     for one in [first].into_iter().chain(edits.iter().copied()) {
         let Ok(Json::Object(members)) =
             Json::parse(&evidence::fetch(client, &one.publish_transaction_id).await?.payload)
         else {
             return Ok(None);
         };
-        for (name, value) in members {
-            if Exit::of(one) == Exit::Done {
-                fields.insert(name, value)
-            } else {
-                fields.remove(&name)
-            };
-        }
+        published.add(members, Exit::of(one) == Exit::Done);
     }
-    Ok(Some(fields))
-}
-
-/// The fields that differ, and lines that show how.
-fn compare(before: Option<&Object>, wanted: &Json) -> anyhow::Result<(Object, Vec<String>)> {
-    let Json::Object(wanted) = wanted else { return Ok(Default::default()) };
-    if let Some(name) =
-        before.iter().flat_map(|before| before.keys()).find(|name| !wanted.contains_key(*name))
-    {
-        anyhow::bail!(
-            "DUPLICATE_BLOCKED: it was published with the field {name:?}, and an amendment cannot take one away; give it an empty value"
-        );
-    }
-    let (mut fields, mut lines) = (
-        Object::new(),
-        Vec::from_iter(before.is_none().then(|| "(retention has dropped what it was)".to_owned())),
-    );
-    for (name, value) in wanted.iter() {
-        let old = before.and_then(|before| before.get(name));
-        if old != Some(value) {
-            let (old, new) = (old.map(Json::canonical), value.canonical());
-            // A long text is shown from just before the place where the two part.
-            let shared = old
-                .iter()
-                .flat_map(|old| old.bytes().zip(new.bytes()))
-                .take_while(|(old, new)| old == new)
-                .count();
-            let line = |sign: char, text: &str| {
-                format!("{sign} {name}: {}", excerpt(text, shared.saturating_sub(MAX_SHOWN_BYTES / 3)))
-            };
-            lines.extend(old.iter().map(|old| line('-', old)).chain([line('+', &new)]));
-            fields.insert(name.clone(), value.clone());
-        }
-    }
-    Ok((fields, lines))
-}
-
-fn excerpt(text: &str, start: usize) -> String {
-    let (start, end) = (text.floor_char_boundary(start), text.floor_char_boundary(start + MAX_SHOWN_BYTES));
-    [if start > 0 { "…" } else { "" }, &text[start..end], if end < text.len() { "…" } else { "" }].concat()
+    Ok(Some(published))
 }
 
 fn amendment(

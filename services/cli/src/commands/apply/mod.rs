@@ -1,6 +1,7 @@
 //! Publishes a whole file. Each step's intent id follows from the file, so running it again publishes nothing twice.
 
 mod cancel;
+mod difference;
 mod edits;
 mod plan;
 #[cfg(test)]
@@ -22,12 +23,13 @@ use pubtx_client::{Client, Outcome};
 use pubtx_contract::Span;
 use pubtx_proto as pb;
 
-use self::plan::Plan;
+use self::plan::{Need, Plan};
 use self::report::Report;
 use super::manner::SUBMIT_PATIENCE;
 use crate::connection::{Destination, Errand};
+use crate::follow::follow;
 use crate::output::Exit;
-use crate::{changes, files};
+use crate::{changes, files, show};
 
 #[derive(Args)]
 pub struct Apply {
@@ -62,7 +64,8 @@ pub struct Apply {
 
 impl Apply {
     pub async fn run(self) -> anyhow::Result<Exit> {
-        let mut plan = Plan::read(&self.file, &self.defaults)?;
+        let need = if self.cancel || self.withdraw { Need::Names } else { Need::Content };
+        let mut plan = Plan::read(&self.file, &self.defaults, need)?;
         if self.cancel {
             let cancel =
                 async |client: &Client| cancel::all(client, &plan, self.destination.connection.json).await;
@@ -95,7 +98,8 @@ impl Apply {
         self.destination
             .with_client(errand, async |client: &Client| {
                 recorded::refuse_respelled(client, &plan).await?;
-                let settled = edits::reconcile(client, &mut plan, self.amend).await?;
+                let edits::Reconciled { settled, outdated } =
+                    edits::reconcile(client, &mut plan, self.amend).await?;
                 // Every batch is checked before a file is uploaded or the first batch recorded.
                 if self.dry_run || plan.batches().len() > 1 || !plan.paths.is_empty() {
                     let knows_ledger =
@@ -106,10 +110,16 @@ impl Apply {
                     return Ok(Exit::Done);
                 }
                 upload(client, &plan).await?;
-                let mut transactions = self.publish(client, &plan, &mut report).await?;
+                for edit in &outdated {
+                    changes::cancel(client, edit).await?;
+                }
+                let (mut transactions, blocker) = self.publish(client, &plan, &mut report).await?;
                 settled.into_iter().for_each(|(place, transaction)| transactions.insert(place, transaction));
                 report.finish(&transactions, results.as_deref())?;
-                let exit = Exit::of_all(&transactions);
+                if !self.destination.connection.json {
+                    show::troubles(blocker.as_slice())?;
+                }
+                let exit = Exit::of_all(transactions.iter().chain(&blocker));
                 Ok(if self.no_wait && exit == Exit::Active { Exit::Done } else { exit })
             })
             .await
@@ -127,12 +137,13 @@ impl Apply {
         changes::withdraw_all(client, steps, &like, patience, self.destination.connection.json).await
     }
 
+    /// Also gives the held intent outside the file that a step waits for.
     async fn publish(
         &self,
         client: &Client,
         plan: &Plan,
         report: &mut Report,
-    ) -> anyhow::Result<Vec<pb::Transaction>> {
+    ) -> anyhow::Result<(Vec<pb::Transaction>, Option<pb::Transaction>)> {
         let mut batches = Vec::new();
         for range in plan.batches() {
             let recorded = client.submit_batch(&plan.requests[range.clone()], SUBMIT_PATIENCE).await;
@@ -145,19 +156,21 @@ impl Apply {
             let places = Vec::from_iter(range.clone());
             batches.push((range, recorded.map_err(|error| plan.blame(&places, error))?));
         }
-        let (began, mut transactions) = (Instant::now(), Vec::new());
+        let (began, mut transactions, mut blocker) = (Instant::now(), Vec::new(), None);
         for (range, mut outcomes) in batches {
             report.show(&outcomes);
-            if !self.no_wait && outcomes.iter().any(|outcome| matches!(outcome, Outcome::Active(_))) {
+            if !self.no_wait {
                 let patience = self.wait.to_std().saturating_sub(began.elapsed());
-                outcomes = client
-                    .follow_batch(&plan.requests[range], patience, |outcomes| report.show(outcomes))
-                    .await
-                    .unwrap_or(outcomes);
+                let show = |outcomes: &[Outcome]| report.show(outcomes);
+                blocker =
+                    follow(client, &plan.requests[range], &mut outcomes, patience, show).await.or(blocker);
             }
             transactions.extend(outcomes.iter().map(|outcome| outcome.transaction().clone()));
         }
-        Ok(transactions)
+        // One in another batch of the file is reported with the file.
+        blocker
+            .take_if(|held| plan.requests.iter().any(|own| own.publish_intent_id == held.publish_intent_id));
+        Ok((transactions, blocker))
     }
 }
 

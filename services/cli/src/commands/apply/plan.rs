@@ -25,17 +25,26 @@ pub struct Plan {
     pub origin: Origin,
     /// What the file's own paths start from.
     pub folder: PathBuf,
+    pub need: Need,
     described: BTreeMap<PathBuf, pb::File>,
+}
+
+/// What is needed of the files that the requests name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    Content,
+    /// To cancel or withdraw. The files may be long gone by then.
+    Names,
 }
 
 /// Each list has an entry for each request.
 pub enum Origin {
-    Steps { file: TomlFile, names: Vec<String> },
+    Steps { file: TomlFile, publication: String, names: Vec<String> },
     Rows { file: String, lines: Vec<usize> },
 }
 
 impl Plan {
-    pub fn read(path: &Path, defaults: &rows::Defaults) -> anyhow::Result<Self> {
+    pub fn read(path: &Path, defaults: &rows::Defaults, need: Need) -> anyhow::Result<Self> {
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         match &*extension {
             "toml" => {
@@ -43,10 +52,10 @@ impl Plan {
                     *defaults == rows::Defaults::default(),
                     "--to, --operation and --param are for rows; a step says these itself"
                 );
-                steps::read(path)
+                steps::read(path, need)
             }
-            "csv" | "tsv" => rows::read_table(path, defaults),
-            "jsonl" | "ndjson" => rows::read_lines(path, defaults),
+            "csv" | "tsv" => rows::read_table(path, defaults, need),
+            "jsonl" | "ndjson" => rows::read_lines(path, defaults, need),
             _ => anyhow::bail!(
                 "{} must end in .toml, .csv, .tsv or .jsonl; save a spreadsheet as CSV UTF-8",
                 path.display()
@@ -54,7 +63,7 @@ impl Plan {
         }
     }
 
-    pub fn new(path: &Path, origin: Origin) -> Self {
+    pub fn new(path: &Path, origin: Origin, need: Need) -> Self {
         let folder = path.parent().unwrap_or(Path::new("")).to_owned();
         Self {
             requests: Vec::new(),
@@ -62,6 +71,7 @@ impl Plan {
             other_ids: BTreeMap::new(),
             origin,
             folder,
+            need,
             described: BTreeMap::new(),
         }
     }
@@ -79,6 +89,9 @@ impl Plan {
 
     /// Reads the file for its digest, once however many requests name it.
     pub fn file(&mut self, path: &Path) -> anyhow::Result<pb::File> {
+        if self.need == Need::Names {
+            return Ok(pubtx_client::Client::describe_file(path));
+        }
         let file = self.described.get(path).cloned().map_or_else(|| files::describe(path), Ok)?;
         self.paths.insert(file.digest.clone(), path.to_owned());
         self.described.insert(path.to_owned(), file.clone());
@@ -173,7 +186,7 @@ impl Plan {
             Origin::Rows { file, lines } => {
                 FileError { file: file.clone(), line: lines.get(place).copied(), cause }.into()
             }
-            Origin::Steps { file, names } => {
+            Origin::Steps { file, names, .. } => {
                 let keys: Vec<_> =
                     ["steps"].into_iter().chain(names.get(place).map(String::as_str)).chain(key).collect();
                 file.error_at(&keys, cause).into()

@@ -29,7 +29,7 @@ fn read(name: &str, text: impl AsRef<[u8]>) -> Result<Plan, String> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(name);
     std::fs::write(&path, text).unwrap();
-    Plan::read(&path, &Defaults::default()).map_err(|error| error.to_string())
+    Plan::read(&path, &Defaults::default(), super::plan::Need::Content).map_err(|error| error.to_string())
 }
 
 proptest! {

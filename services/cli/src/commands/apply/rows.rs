@@ -9,7 +9,7 @@ use pubtx_config::{FileError, read_text};
 use pubtx_contract::Json;
 use pubtx_proto as pb;
 
-use super::plan::{Origin, Plan};
+use super::plan::{Need, Origin, Plan};
 use crate::commands::arguments::{Target, parse_pair};
 use crate::when;
 
@@ -42,7 +42,7 @@ fn text_of(path: &Path) -> anyhow::Result<String> {
     read_text(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
-pub fn read_table(path: &Path, defaults: &Defaults) -> anyhow::Result<Plan> {
+pub fn read_table(path: &Path, defaults: &Defaults, need: Need) -> anyhow::Result<Plan> {
     let text = text_of(path)?.replace("\r\n", "\n").replace('\r', "\n");
     // Spreadsheets write a semicolon or a tab in many countries. No column's name has one.
     let header = text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
@@ -83,7 +83,7 @@ pub fn read_table(path: &Path, defaults: &Defaults) -> anyhow::Result<Plan> {
         }
         .into());
     }
-    plan_of(path, defaults, rows.into_iter().map(|(_, line, cells)| (line, cells)))
+    plan_of(path, defaults, need, rows.into_iter().map(|(_, line, cells)| (line, cells)))
 }
 
 /// Whether a line that is added to this row would become part of it.
@@ -99,10 +99,10 @@ fn has_open_quote(row: &str, delimiter: u8) -> bool {
         < 2
 }
 
-pub fn read_lines(path: &Path, defaults: &Defaults) -> anyhow::Result<Plan> {
+pub fn read_lines(path: &Path, defaults: &Defaults, need: Need) -> anyhow::Result<Plan> {
     let text = text_of(path)?;
     let lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
-    plan_of(path, defaults, lines.map(|(number, line)| (number, cells_of_json(line))))
+    plan_of(path, defaults, need, lines.map(|(number, line)| (number, cells_of_json(line))))
 }
 
 fn cells_of_json(line: &str) -> Result<Cells, String> {
@@ -135,10 +135,11 @@ fn cells_of_json(line: &str) -> Result<Cells, String> {
 fn plan_of(
     path: &Path,
     defaults: &Defaults,
+    need: Need,
     rows: impl Iterator<Item = (usize, Result<Cells, String>)>,
 ) -> anyhow::Result<Plan> {
     let file = path.display().to_string();
-    let mut plan = Plan::new(path, Origin::Rows { file: file.clone(), lines: Vec::new() });
+    let mut plan = Plan::new(path, Origin::Rows { file: file.clone(), lines: Vec::new() }, need);
     let (mut lines, mut seen) = (Vec::new(), HashMap::new());
     for (line, cells) in rows.filter(|(_, cells)| !cells.as_ref().is_ok_and(Vec::is_empty)) {
         let blame = |cause| FileError { file: file.clone(), line: Some(line), cause };

@@ -9,7 +9,7 @@ use pubtx_proto::publish_request::Change;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::plan::{Origin, Plan};
+use super::plan::{Need, Origin, Plan};
 use super::references::{Inputs, steps_in};
 use crate::commands::arguments::Target;
 use crate::when;
@@ -99,7 +99,7 @@ impl Step {
     }
 }
 
-pub fn read(path: &Path) -> anyhow::Result<Plan> {
+pub fn read(path: &Path, need: Need) -> anyhow::Result<Plan> {
     let file = TomlFile::read(path)?;
     let publication: Publication = file.parse()?;
     if publication.name.trim().is_empty() || publication.steps.is_empty() {
@@ -107,7 +107,8 @@ pub fn read(path: &Path) -> anyhow::Result<Plan> {
             .error_at(&["name"], "a publication needs a name, and at least one [steps.NAME]")
             .into());
     }
-    let mut plan = Plan::new(path, Origin::Steps { file: file.clone(), names: Vec::new() });
+    let origin = |names| Origin::Steps { file: file.clone(), publication: publication.name.clone(), names };
+    let mut plan = Plan::new(path, origin(Vec::new()), need);
     let (mut earlier, mut names, mut left) =
         (BTreeMap::new(), Vec::new(), Vec::from_iter(&publication.steps));
     while let Some((first, _)) = left.first() {
@@ -135,7 +136,7 @@ pub fn read(path: &Path) -> anyhow::Result<Plan> {
     if plan.batches().len() > 1 {
         return Err(file.error_at(&["steps"], "a publication is recorded whole, so it has at most 1,000 intents and 32 MiB; use a CSV file for more").into());
     }
-    plan.origin = Origin::Steps { file, names };
+    plan.origin = origin(names);
     Ok(plan)
 }
 
@@ -268,7 +269,7 @@ impl Reader<'_> {
             let paths = written
                 .all()
                 .iter()
-                .map(|pattern| matches(&plan.folder, pattern))
+                .map(|pattern| matches(&plan.folder, pattern, plan.need))
                 .collect::<Result<Vec<_>, _>>();
             let paths = paths.map_err(|cause| self.error("files", cause))?.concat();
             let files = paths.iter().map(|path| plan.file(path)).collect::<anyhow::Result<Vec<_>>>();
@@ -305,7 +306,7 @@ fn is_glob(folder: &Path, pattern: &str) -> bool {
 }
 
 /// In the order of their names. Hidden files and folders are passed over.
-fn matches(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, String> {
+fn matches(folder: &Path, pattern: &str, need: Need) -> Result<Vec<PathBuf>, String> {
     if !is_glob(folder, pattern) {
         return Ok(vec![folder.join(pattern)]);
     }
@@ -315,5 +316,10 @@ fn matches(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, String> {
         .map_err(|error| format!("{pattern:?} is not a glob: {}", error.msg))?;
     let mut paths: Vec<_> = found.collect::<Result<_, _>>().map_err(|error| error.to_string())?;
     paths.retain(|path| path.is_file());
-    if paths.is_empty() { Err(format!("{pattern:?} matches no file")) } else { Ok(paths) }
+    match need {
+        _ if !paths.is_empty() => Ok(paths),
+        Need::Content => Err(format!("{pattern:?} matches no file")),
+        // It stands in for the files, whose intents are then looked for in the ledger.
+        Need::Names => Ok(vec![whole]),
+    }
 }
