@@ -170,3 +170,13 @@ poll = { when = { present = ["/job"] }, handle = "/job", path = "/jobs", body = 
     assert_eq!(prepared.poll(&handle, &Unmetered).await, Polled::Done { resource_id: "7".into() });
     assert_eq!(super::body(&api.wire.received("POST").await[2]), "job=a+b");
 }
+
+#[tokio::test]
+async fn an_error_beside_the_new_id_is_no_refusal() {
+    let rule = r#"id = "/data/post/id", rules = [{ present = ["/errors/0"], means = "rejected" }]"#;
+    for (post, class) in [(json!({ "id": 7 }), Class::Accepted), (Value::Null, Class::Rejected)] {
+        let api = Api::post(&PROFILE.replace(r#"id = "/data/post/id""#, rule)).await;
+        api.wire.on("POST /create", [json(200, with_errors(json!({ "data": { "post": post } })))]).await;
+        assert_eq!(send(&*api.hello()).await.class, class);
+    }
+}

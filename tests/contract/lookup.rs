@@ -180,8 +180,12 @@ async fn a_time_floor_keeps_a_scan_short_and_allows_for_skew() {
 
     let at = |seconds: i64| page(&[json!({ "id": seconds, "at": 1_893_456_000 + seconds })]);
     let lookup = "next = { last_id = '/id', param = 'p' }\nfloor = { field = '/at', format = 'epoch', allowance = '5m' }";
-    let (scan, asked) = scan(lookup, vec![at(700), at(301), at(200), at(100)]).await;
-    assert_eq!((scan.incomplete, asked.len()), (None, 3));
+    let (stopped, asked) = scan(lookup, vec![at(700), at(301), at(200), at(100)]).await;
+    assert_eq!((stopped.incomplete, asked.len()), (None, 3));
+
+    let oldest_first = page(&[100, 200].map(|id| json!({ "id": id, "at": 1_893_456_000 + id })));
+    let (found, _) = scan(lookup, vec![oldest_first, page(&[ours(7)]), page(&[])]).await;
+    assert_eq!(found.ours, ["7"]);
 }
 
 #[tokio::test]

@@ -124,3 +124,17 @@ async fn a_bad_name_is_blamed_on_the_param_that_gave_it() {
     assert_eq!(refusal.field, "params.name");
     assert!(refusal.problem.contains("between its slashes"), "{refusal}");
 }
+
+#[tokio::test]
+async fn a_chosen_id_is_not_found_in_an_answer_that_shows_no_resource() {
+    let api = Api::post(&format!(
+        "{BY_KEY}unique = {{}}\nread_back = {{ id = '{{key}}', account = 'credential' }}"
+    ))
+    .await;
+    let answers = [json!({ "data": { "post": null } }), json!({ "text": "hello" })];
+    api.wire.on(&format!("GET /posts/{KEY}"), answers.map(|body| json(200, body))).await;
+    for expected in [(0, true), (1, false)] {
+        let scan = api.look_up(Time::EPOCH).await;
+        assert_eq!((scan.ours.len(), scan.incomplete.is_some()), expected);
+    }
+}

@@ -46,6 +46,7 @@ fn each_is_refused_with_its_fix() {
         ("read_back = { method = 'DELETE', reads_only = true }", "a read is"),
         ("read_back = { graphql = '{ a } mutation { b }', reads_only = true }", "a mutation is no read"),
         ("read_back = { graphql = '{ post(id: \"{id}\") { a } }', reads_only = true }", "use `variables`"),
+        (r#"create.graphql = 'mutation { a(text: "ref:\"{key}\"") }'"#, "use `variables`"),
         ("create.graphql = 'mutation { a(name: {file.a.name}) }'", "use `variables`"),
         ("create.graphql = 'mutation { a(text: \"{payload./text}\") }'", "use `variables`"),
         ("create.body.token = '{secret}'", "belongs under [auth]"),

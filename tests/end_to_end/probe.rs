@@ -79,8 +79,8 @@ async fn careless_store(overwrites: bool) -> wiremock::MockServer {
 #[tokio::test]
 async fn an_id_of_our_own_choice_is_no_evidence_that_a_repeat_is_refused() {
     for (name, overwrites, verdicts, last_words) in [
-        ("{params.name}", true, ["broken", "noted", "broken"], "it overwrote the original"),
-        ("{params.name}", false, ["broken", "noted", "noted"], "the original is unchanged"),
+        ("{params.name}", true, ["noted", "noted", "broken"], "it overwrote the original"),
+        ("{params.name}", false, ["noted"; 3], "the original is unchanged"),
         ("{key}", true, ["noted"; 3], "it overwrote the original"),
         ("{key}", false, ["noted"; 3], "the original is unchanged"),
     ] {

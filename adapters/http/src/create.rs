@@ -64,7 +64,14 @@ impl Requester {
         let id = |source| credential.usable_id(response.id(source, &request.url, &self.values()));
         let is_made = response.is_whole()
             || (response.is_success() && !is_chosen && create.id.as_ref().and_then(id).is_some());
-        let rule = create.rules.iter().position(|rule| response.matches(&rule.when));
+        // An error beside the new resource's id is of something else, such as a field that could not be read.
+        let is_outweighed = |class| {
+            is_made
+                && response.is_partial
+                && matches!(class, Class::Rejected | Class::Throttled | Class::Unauthorized)
+        };
+        let rule =
+            create.rules.iter().position(|rule| response.matches(&rule.when) && !is_outweighed(rule.means));
         let class = rule.map_or(if is_made { Class::Accepted } else { Class::Unknown }, |place| {
             create.rules[place].means
         });

@@ -79,8 +79,9 @@ impl Requester {
         if response.is_providers_own(absent) {
             return Ok(listing.scan_for(""));
         }
-        let item =
-            response.at(self.operation.root()).filter(|item| response.is_whole() && **item != Json::Null);
+        let item = response
+            .at(self.operation.root())
+            .filter(|item| response.is_whole() && self.is_resource(lookup, item));
         let found = item.and_then(|item| Some((item, lookup.id.find(item, &self.values())?)));
         let (item, id) = found.ok_or_else(|| reply.miss("it holds no resource"))?;
         if self.operation.marker.is_none() {
@@ -100,6 +101,15 @@ impl Requester {
         let named =
             || reply.credential.usable_id(Some(id)).unwrap_or_else(|| "an item with no usable id".into());
         Ok(Scan { name_taken_by: is_anothers.then(named), ..scan })
+    }
+
+    /// An id that we chose is found in any answer, so there the content has to show that it is of a resource.
+    fn is_resource(&self, lookup: &Lookup, item: &Json) -> bool {
+        let is_one_read =
+            self.operation.read_back.as_ref().is_some_and(|read_back| read_back.then.is_empty());
+        let mut required = self.operation.compares().iter().filter(|compare| !compare.optional).peekable();
+        let needs_content = lookup.id.is_chosen() && is_one_read && required.peek().is_some();
+        *item != Json::Null && (!needs_content || required.any(|compare| item.at(&compare.read).is_some()))
     }
 
     /// Neither a marker nor its name shows whose the resource is, so its content has to.

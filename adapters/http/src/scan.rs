@@ -9,6 +9,7 @@ use crate::listing::Listing;
 use crate::paging::{Page, Step};
 use crate::profile::{Floor, FloorBy, List, Lookup};
 use crate::requester::Requester;
+use crate::xml;
 
 pub(crate) struct Scanner<'a> {
     pub requester: &'a Requester,
@@ -71,14 +72,21 @@ impl Scanner<'_> {
         // Items under another name, or further down, mean that the profile's pointer is wrong.
         let is_items = |member: &Json| matches!(member, Json::Array(_)) || self.has_item(member);
         match (found, parent) {
+            // It only wraps the items.
+            (Some(one), _) if self.id_of(one).is_none() && self.has_item(one) => None,
             (Some(one), _) => Some(std::slice::from_ref(one)),
+            (None, _) if xml::tells_of_error(body) => None,
             (None, Json::Object(members)) => (!members.values().any(is_items)).then_some(&[]),
             (None, other) => other.scalar().is_some_and(|text| text.trim().is_empty()).then_some(&[]),
         }
     }
 
+    fn id_of(&self, element: &Json) -> Option<String> {
+        self.lookup.id.find(element, &self.requester.values())
+    }
+
     fn has_item(&self, element: &Json) -> bool {
-        self.lookup.id.find(element, &self.requester.values()).is_some()
+        self.id_of(element).is_some()
             || match element {
                 Json::Array(all) => all.iter().any(|inner| self.has_item(inner)),
                 Json::Object(members) => members.values().any(|inner| self.has_item(inner)),
@@ -134,7 +142,9 @@ impl Scanner<'_> {
             let total = page.total();
             let doubt = page.doubt(total, std::mem::replace(&mut latest_total, total));
             listing.incomplete = listing.incomplete.take().or(doubt.map(Miss::new));
-            if items.last().is_some_and(is_too_old) {
+            if items.last().is_some_and(is_too_old)
+                && !floor.is_some_and(|(floor, _)| floor.is_oldest_first(items))
+            {
                 // The total counts the older items too, so it says nothing about this scan.
                 (facts.floor, facts.total) = (floor.map(|(_, time)| time), None);
                 return Ok(());

@@ -30,8 +30,13 @@ fn spellings(sign: char) -> Vec<String> {
         ' ' => "+",
         _ => "",
     };
+    let percents =
+        |percent: &str| sign.to_string().bytes().map(|byte| format!("{percent}{byte:02x}")).collect();
     let escapes = [
-        sign.to_string().bytes().map(|byte| format!("%{byte:02x}")).collect(),
+        // A URL in a URL, or JSON in JSON, is escaped twice.
+        percents("%25"),
+        by_name.replace('\\', r"\\"),
+        percents("%"),
         sign.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
         format!("&#{number};"),
         format!("&#{number:03};"),
@@ -111,6 +116,8 @@ mod tests {
         for echo in [
             r#"a+b/c=d&e%f g'h"i\jé"#,
             "a%2Bb%2Fc%3Dd%26e%25f%20g%27h%22i%5Cj%C3%A9",
+            "a%252Bb%252Fc%253Dd%2526e%2525f%2520g%2527h%2522i%255Cj%25C3%25A9",
+            r#"a+b\\/c=d&e%f g'h"i\jé"#,
             "a%2bb/c%3dd%26e%25f+g'h%22i%5cj%c3%a9",
             r"a+b/c=d&amp;e%f g&#039;h&quot;i\jé",
             r"a&#43;b&#x2F;c&#x3D;d&amp;e%f g&#x27;h&#34;i\j&#233;",

@@ -86,6 +86,25 @@ pub(crate) fn parse(text: &str) -> Option<Json> {
     is_document.then(|| document.close().1)
 }
 
+/// Whether a parsed document has a usual sign of an error, which some APIs send with a 200.
+pub(crate) fn tells_of_error(element: &Json) -> bool {
+    let is_among =
+        |text: &str, words: &[&str]| words.iter().any(|word| text.trim().eq_ignore_ascii_case(word));
+    let Json::Object(members) = element else { return false };
+    members.iter().any(|(name, value)| {
+        let (name, text) = (name.trim_start_matches('@'), value.scalar());
+        if is_among(name, &["error", "errors", "err", "fault"]) {
+            !text.is_some_and(|text| is_among(text, &["", "0", "false"]))
+        } else if is_among(name, &["status", "stat", "result", "ack"])
+            && let Some(text) = text
+        {
+            is_among(text, &["error", "fail", "failed", "failure"])
+        } else {
+            tells_of_error(value)
+        }
+    })
+}
+
 /// Whether a request's document is well formed. Unlike an answer, it may have a DTD or be XHTML.
 pub(crate) fn check(document: &str) -> Result<(), quick_xml::Error> {
     let (mut reader, mut open) = (Reader::from_str(document), Vec::new());

@@ -130,9 +130,18 @@ impl Floor {
     }
 
     pub fn is_below(&self, item: &Json, floor: Time) -> bool {
-        let FloorBy::Field(field) = &self.by else { return false };
-        let time = item.at(field).and_then(Json::scalar).and_then(|text| self.format.read(text));
-        time.is_some_and(|time| time + Span::seconds(1) < floor)
+        self.time_of(item).is_some_and(|time| time + Span::seconds(1) < floor)
+    }
+
+    /// Then an old item does not show that the rest are old too.
+    pub fn is_oldest_first(&self, page: &[Json]) -> bool {
+        let [first, last] = [page.first(), page.last()].map(|item| self.time_of(item?));
+        first.zip(last).is_some_and(|(first, last)| first < last)
+    }
+
+    fn time_of(&self, item: &Json) -> Option<Time> {
+        let FloorBy::Field(field) = &self.by else { return None };
+        self.format.read(item.at(field)?.scalar()?)
     }
 }
 

@@ -59,10 +59,11 @@ fn body(at: &Place<'_>, written: &written::Request) -> Compiled<Option<Body>> {
         "it is sent as JSON with its `variables`; remove body and encoding",
     )?;
     // Quoted, it cannot be a selection such as `issue{key}`; nor can one with a dot.
-    let has_placeholder = query.split('"').enumerate().any(|(place, text)| {
-        let mut names = text.split('{').skip(1).filter_map(|rest| rest.split_once(['}', '|']));
-        names.any(|(name, _)| (place % 2 == 1 || name.contains('.')) && Variable::parse(name).is_ok())
-    });
+    let has_placeholder =
+        query.replace("\\\\", "").replace("\\\"", "").split('"').enumerate().any(|(place, text)| {
+            let mut names = text.split('{').skip(1).filter_map(|rest| rest.split_once(['}', '|']));
+            names.any(|(name, _)| (place % 2 == 1 || name.contains('.')) && Variable::parse(name).is_ok())
+        });
     at.key("graphql").require(
         !has_placeholder,
         "a query has no placeholders, so that a value stays a value; use `variables`",

@@ -21,10 +21,6 @@ async fn repeated(session: &Session, first: &Sample, id: Option<&str>) -> Findin
     let is_keyed = outline.method == Method::ProviderKey;
     let first = format!("the first was {}", id.unwrap_or("unnamed"));
     let (remark, is_kept) = match answer.class {
-        // The provider would take someone else's name as readily.
-        Class::Accepted if outline.chooses_id && outline.has_callers_name && !is_keyed => {
-            (first, Some(false))
-        }
         Class::Accepted if outline.chooses_id => (UNTELLABLE.into(), None),
         // With no id for the first, it could be the same resource or another.
         Class::Accepted => (first, id.map(|id| answer.resource_id.as_deref() == Some(id))),
@@ -54,17 +50,19 @@ async fn changed(session: &Session, first: &Sample, id: Option<&str>) -> anyhow:
     let Some(id) = id.filter(|id| answer.resource_id.as_deref() == Some(id)) else {
         return Ok(finding(QUESTION, "pubtx never sends one", told(&answer), None));
     };
-    let observed = match (shows(session, first, id).await, shows(session, &altered, id).await) {
-        (false, true) if outline.has_callers_name => {
-            let declared = "another's resource of that name stays";
-            return Ok(finding(QUESTION, declared, "it overwrote the original", Some(false)));
-        }
-        (false, true) => "it overwrote the original",
-        (true, false) if !outline.chooses_id => "the original, silently",
-        (true, false) => "accepted, and the original is unchanged",
-        _ => "accepted, under the original's id",
-    };
-    Ok(finding(QUESTION, "pubtx never sends one", observed, None))
+    let (observed, is_original_safe) =
+        match (shows(session, first, id).await, shows(session, &altered, id).await) {
+            (false, true) => ("it overwrote the original", false),
+            (true, false) if !outline.chooses_id => ("the original, silently", true),
+            (true, false) => ("accepted, and the original is unchanged", true),
+            // As where the content is a file, which is the same each time.
+            _ => ("accepted under the original's id, which it may have overwritten", !outline.chooses_id),
+        };
+    Ok(if outline.has_callers_name && !is_original_safe {
+        finding(QUESTION, "another's resource of that name stays", observed, Some(false))
+    } else {
+        finding(QUESTION, "pubtx never sends one", observed, None)
+    })
 }
 
 /// Whether the resource reads back as this sample.
