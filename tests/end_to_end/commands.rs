@@ -227,3 +227,19 @@ async fn the_address_to_listen_on_can_be_given_as_a_flag() {
     site.set("");
     assert_has(&site.pubtx(&["serve", "--listen", "0.0.0.0:0"]).await.ends(1), "loopback only");
 }
+
+#[tokio::test]
+async fn a_slip_that_would_pass_for_success_is_named() {
+    let site = Site::new().await;
+    let init = ["init", "gitea", "--dir", "new", "--base-url", "gitea.example"];
+    assert_has(&site.pubtx(&init).await.ends(1), "base_url must be like");
+    assert!(!site.path("new/pubtx.toml").exists());
+    assert_has(&site.pubtx(&["restore", "begin"]).await.ends(0), "the ledger was empty");
+    let server = site.start().await;
+    for command in [&["list"][..], &["resolve", "retry", "--note", "x", "--yes"]] {
+        for (provider, is_warned) in [("keyd", true), ("keyed", false)] {
+            let output = server.pubtx(&[command, &["--provider", provider]].concat()).await;
+            assert_eq!((output.code, output.stderr.contains("no account")), (0, is_warned), "{output:?}");
+        }
+    }
+}

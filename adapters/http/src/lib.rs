@@ -54,7 +54,7 @@ mod xml;
 pub use adapter::HttpAdapter;
 pub use catalogue::{BUILT_IN, built_in};
 pub use profile::{Bounds, Example, Limits, Outline, Profile, Provenance};
-pub use provider::Provider;
+pub use provider::{Provider, is_base_url};
 pub use public::Network;
 pub use refresh::OAuthClient;
 pub use relay::{Errand, Relay, Undelivered};

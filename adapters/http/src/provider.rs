@@ -41,6 +41,10 @@ pub struct Provider {
     chosen: Option<url::Origin>,
 }
 
+pub fn is_base_url(text: &str) -> bool {
+    base(text).is_some()
+}
+
 impl Provider {
     pub fn new(profile: Profile, base_url: &str, connection: &Connection) -> Result<Arc<Self>, SetupError> {
         let (url, base_url) = base(base_url).ok_or(SetupError::BaseUrl)?;

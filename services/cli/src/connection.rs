@@ -10,7 +10,7 @@ use pubtx_client::Client;
 use pubtx_ledger::Location;
 use pubtx_orchestrator::{Config, Server};
 
-use crate::output::Exit;
+use crate::output::{Exit, shell_word};
 use crate::terminal::stop_signal;
 
 /// Lets a command follow `pubtx serve &` at once.
@@ -96,6 +96,7 @@ impl Destination {
         work: impl AsyncFnOnce(&Client) -> anyhow::Result<Exit>,
     ) -> anyhow::Result<Exit> {
         let Some(config) = &self.config else { return work(&self.connection.open().await?).await };
+        let path = shell_word(&config.to_string_lossy());
         let (stop, mut config) = (stop_signal()?, Config::load_for_one_command(config)?);
         let scratch = (errand == Errand::Preview).then(tempfile::tempdir).transpose()?;
         if let Some(folder) = &scratch {
@@ -108,10 +109,19 @@ impl Destination {
         };
         let outcome = tokio::select! {
             outcome = async { work(&self.connection.open_at(&server.address.to_string()).await?).await } => outcome,
-            () = stop => Err(anyhow::anyhow!("interrupted; run the same command again to go on")),
+            () = stop => {
+                eprintln!("Finishing the sends that are under way. A second Ctrl-C abandons them, and leaves their outcomes unknown.");
+                Err(anyhow::anyhow!("interrupted; run the same command again to go on"))
+            }
         };
-        let has_work_left = server.has_active_work().await;
-        server.shut_down().await;
+        let (stop_again, has_work_left) = (stop_signal()?, server.has_active_work().await);
+        tokio::select! {
+            () = server.shut_down() => {}
+            () = stop_again => {}
+        }
+        if matches!(outcome, Ok(Exit::Held)) {
+            eprintln!("To resolve a hold, start `pubtx serve --config {path}`, and use `pubtx resolve`.");
+        }
         if has_work_left {
             eprintln!(
                 "What is unfinished goes on only while a pubtx runs with this config. Run this command again, or `pubtx serve`."

@@ -1,6 +1,7 @@
 //! The flags that pick transactions, for each command that takes several.
 
 use clap::Args;
+use pubtx_client::Client;
 use pubtx_contract::Span;
 use pubtx_proto as pb;
 
@@ -101,5 +102,15 @@ impl Filter {
             trace_id: self.trace.unwrap_or_default(),
             publish_intent_id: self.intent.unwrap_or_default(),
         })
+    }
+}
+
+/// For when nothing has matched, which after a typo would read as "nothing is held". Only an operator can be told.
+pub async fn warn_of_unknown_provider(client: &Client, filter: Option<&pb::TransactionFilter>) {
+    let Some(name) = filter.map(|filter| &filter.provider).filter(|name| !name.is_empty()) else { return };
+    let Ok(status) = client.operator_service().get_status(pb::GetStatusRequest {}).await else { return };
+    let pb::GetStatusResponse { accounts, counts, .. } = status.into_inner();
+    if accounts.iter().all(|one| one.provider != *name) && counts.iter().all(|one| one.provider != *name) {
+        eprintln!("warning: there is no account at a provider called {name:?}");
     }
 }

@@ -29,6 +29,8 @@ pub struct RestoreOptions {
 
 #[derive(Default)]
 pub struct Restored {
+    /// It has no transaction, as when the backup was never put in place.
+    pub is_empty: bool,
     pub unfinished: usize,
     /// Unfinished transactions whose rows cannot be read, and which are therefore never sent.
     pub damaged: usize,
@@ -57,6 +59,7 @@ pub async fn begin_restore(config: &Config, options: RestoreOptions) -> anyhow::
     let engine = setup::join(config, ledger.clone(), Arc::new(Telemetry::from_env(false)?)).await?;
     let (restore, mut report) =
         (engine.restore_mode().context("restore mode was ended meanwhile")?, Restored::default());
+    report.is_empty = ledger.list(&Filter::default(), Order::OldestFirst, None, 1).await?.is_empty();
     if let Some(newer) = &newer {
         let taken_in = ledger.take_in(newer, restore.since).await;
         report.taken_in = Some(taken_in.context(

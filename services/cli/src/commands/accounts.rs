@@ -105,7 +105,7 @@ impl Put {
             provider: self.target.provider,
             target_account: self.target.account,
             id: self.id,
-            secret: read_secret(&self.secret_file).context("cannot read the secret from --secret-file")?,
+            secret: read_secret(&self.secret_file).context("cannot read the secret")?,
             base_url: self.base_url.unwrap_or_default(),
             resume_held: self.resume_held,
         };

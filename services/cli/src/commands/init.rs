@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use clap::Args;
-use pubtx_http::Outline;
+use pubtx_http::{Outline, SetupError};
 
 use super::arguments::Listen;
 use super::profiles;
@@ -31,6 +31,7 @@ pub struct Init {
 impl Init {
     pub fn run(self) -> anyhow::Result<Exit> {
         let (name, (_, profile)) = (&self.profile, profiles::load(&self.profile)?);
+        ensure!(self.base_url.as_deref().is_none_or(pubtx_http::is_base_url), SetupError::BaseUrl);
         let place = |file: &str| if self.dir == Path::new(".") { file.into() } else { self.dir.join(file) };
         let (config_file, token_file) = (place("pubtx.toml"), place("pubtx.token"));
         for file in [&config_file, &token_file] {

@@ -3,7 +3,7 @@ use pubtx_orchestrator::describe;
 use pubtx_proto as pb;
 
 use crate::connection::Connection;
-use crate::filter::Filter;
+use crate::filter::{Filter, warn_of_unknown_provider};
 use crate::output::{Exit, now, print_json, safe, say, table};
 
 #[derive(Args)]
@@ -31,16 +31,18 @@ impl List {
             scheduled: self.scheduled,
             ..Default::default()
         };
-        let (mut service, mut left) = (
-            self.connection.open().await?.publish_service(),
-            if self.limit == 0 { usize::MAX } else { self.limit },
-        );
+        let client = self.connection.open().await?;
+        let (mut service, mut left) =
+            (client.publish_service(), if self.limit == 0 { usize::MAX } else { self.limit });
         loop {
             request.page_size = left.min(1000) as i32;
             let page = service.list_transactions(request.clone()).await?.into_inner();
             let is_as_asked =
                 !self.scheduled || page.transactions.iter().all(|one| one.send_after_time.is_some());
             anyhow::ensure!(is_as_asked, "the server is too old to schedule anything");
+            if page.transactions.is_empty() {
+                warn_of_unknown_provider(&client, request.filter.as_ref()).await;
+            }
             if self.connection.json {
                 page.transactions
                     .iter()

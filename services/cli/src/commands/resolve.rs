@@ -6,7 +6,7 @@ use pubtx_proto as pb;
 use pubtx_proto::resolve_transaction_request::Action as WireAction;
 
 use crate::connection::Connection;
-use crate::filter::Filter;
+use crate::filter::{Filter, warn_of_unknown_provider};
 use crate::output::{Exit, print_json, safe, say};
 use crate::{show, terminal};
 
@@ -136,6 +136,9 @@ impl Resolve {
             preview_time: None,
         };
         let mut result = bulk(client, request.clone(), None).await?;
+        if result.resolved_count == 0 {
+            warn_of_unknown_provider(client, request.filter.as_ref()).await;
+        }
         if !self.connection.json {
             print_result(&result, "would be resolved")?;
         }

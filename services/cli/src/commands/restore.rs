@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
@@ -93,7 +94,12 @@ impl Restore {
     }
 }
 
-fn report_begun(Restored { unfinished, damaged, taken_in }: &Restored) -> anyhow::Result<()> {
+fn report_begun(Restored { is_empty, unfinished, damaged, taken_in }: &Restored) -> anyhow::Result<()> {
+    if *is_empty {
+        eprintln!(
+            "warning: the ledger was empty; if a backup belongs in its place, put it there and run this again"
+        );
+    }
     if let Some(taken_in) = taken_in {
         say!("Took in {} transactions from the newer ledger.", taken_in.transactions);
         if taken_in.unreadable > 0 || taken_in.is_cut_short {
@@ -124,7 +130,15 @@ fn unknown_lines(listed: &pb::ListUnknownResourcesResponse) -> Vec<String> {
         lines.extend((unnamed > 0).then(|| format!("  and {unnamed} more")));
         lines.extend((!place.problem.is_empty()).then(|| format!("  not fully checked: {}", place.problem)));
     }
-    let unknown: i32 = listed.places.iter().map(|place| place.unknown_count).sum();
+    // Several accounts can see the same list.
+    let named = Vec::from_iter(listed.places.iter().flat_map(|place| {
+        place
+            .unknown_resources
+            .iter()
+            .map(|resource| (&place.provider, &resource.provider_resource_id, &resource.key))
+    }));
+    let repeats = (named.len() - BTreeSet::from_iter(&named).len()) as i32;
+    let unknown = listed.places.iter().map(|place| place.unknown_count).sum::<i32>() - repeats;
     if listed.places_tried > 0 {
         lines.push(format!(
             "Lists tried: {}. Marked resources that the ledger does not know: {unknown}.",
