@@ -137,6 +137,7 @@ async fn rows_are_the_same_intents_however_a_spreadsheet_saves_them() {
         clean.into(),
         format!("\u{feff}{}\r\n,\r\n", clean.replace('\n', "\r\n")).into_bytes(),
         " Intent ;Payload.text;\nb ;é = 1;\na;\"One, \"\"two\"\"\nthree\";".into(),
+        "sep=;\r\n;;\r\nintent;payload.text\r\nb;é = 1".into(),
         "intent\tpayload.text\r\nb\té = 1\r\n".into(),
     ] {
         site.write("rows.csv", saved);
@@ -147,9 +148,13 @@ async fn rows_are_the_same_intents_however_a_spreadsheet_saves_them() {
     assert_has(&server.pubtx(&ROWS).await.ends(1), "save it as UTF-8");
     site.write("rows.jsonl", r#"{"intent": "b", "to": "keyed/alice", "operation": "post", "params": {"board": "rows"}, "payload": {"text": "é = 1"}}"#);
     server.pubtx(&["apply", "rows.jsonl"]).await.ends(0);
-    for (rows, said) in
-        [("c,1\nd,\"2\ne,3", "rows.csv:3"), ("c,1\n\nc,2", "rows.csv:4"), ("c,1\nd,2,3", "rows.csv:3")]
-    {
+    for (rows, said) in [
+        ("c,1\nd,\"2\ne,3", "rows.csv:3"),
+        ("c,\"1\nd,2\ne,\"3\"\nf,4", "rows.csv:2: a cell starts"),
+        ("c,1\nd,\"Hi\" she said", "rows.csv:3"),
+        ("c,1\n\nc,2", "rows.csv:4"),
+        ("c,1\nd,2,3", "rows.csv:3"),
+    ] {
         site.write("rows.csv", format!("intent,payload.text\n{rows}\n"));
         assert_has(&server.pubtx(&ROWS).await.ends(1), said);
     }

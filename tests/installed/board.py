@@ -29,7 +29,7 @@ auth = {{ header = "Authorization", value = "Bearer {{secret}}" }}
 outputs = {{ url = "/url" }}
 marker.field = "/marker"
 lookup = {{ path = "/posts", items = "/items", lag = "10ms" }}
-amend = {{ method = "PATCH", path = "/posts/{{id}}", settle = "100ms" }}
+amend = {{ method = "PATCH", path = "/posts/{{id}}", settle = "100ms", refuse = ["/slug"] }}
 
 [operations.post.create]
 method = "POST"
@@ -50,6 +50,16 @@ path = "/posts/{{id}}"
 settle = "100ms"
 gone = [{{ status = [404] }}]
 witness = "/me"
+
+[operations.blob.create]
+method = "POST"
+path = "/images"
+encoding = "raw"
+files = ["file"]
+timeout = "60s"
+id = "/id"
+orphans = "harmless"
+{RULES}
 
 [operations.image.create]
 method = "POST"
@@ -184,12 +194,21 @@ class Pubtx:
         self.folder, self.news, self.blog, self.process = folder, news, blog, None
         self.grpc = self.http = ""
 
-    def configure(self, news="", top="", ledger="sqlite://pubtx.db", lease="3s", bob="", callers=CALLERS):
+    def configure(
+        self,
+        news="",
+        top="",
+        ledger="sqlite://pubtx.db",
+        lease="3s",
+        bob="",
+        callers=CALLERS,
+        retention="30d",
+    ):
         """`news`, `bob` and `top` are added to that provider, to that account of it, and to the file."""
         lines = [
             'server.listen = "127.0.0.1:0"',
             'server.http_listen = "127.0.0.1:0"',
-            f'ledger = {{ url = "{ledger}", skew = "50ms", lease = "{lease}" }}',
+            f'ledger = {{ url = "{ledger}", skew = "50ms", lease = "{lease}", retention = "{retention}" }}',
             f'files = {{ url = "file://{self.folder}/files", max_size = "4MiB" }}',
             *(f'callers.{name} = {{ token.env = "TOKEN_{name}", {rest} }}' for name, rest in callers.items()),
             top,

@@ -4,7 +4,8 @@ import json
 import shutil
 
 import pytest
-from board import LOSE_RESPONSE, standing, unstarted_pubtx
+from board import LOSE_RESPONSE, named, standing, unstarted_pubtx
+from conftest import until
 
 pubtx = pytest.fixture(unstarted_pubtx)
 STEPS = """
@@ -80,13 +81,53 @@ def test_a_held_amendment_is_not_repeated(pubtx):
     assert (pubtx.news.texts(), methods(pubtx.news)) == (["second"], ["POST", "PATCH"])
 
 
-def test_an_edit_that_was_taken_back_is_not_left_to_be_sent(pubtx):
+@pytest.mark.parametrize(
+    "edited", [STEPS.replace("TEXT", "second"), STEPS.replace("{ title", "{ tag = 1, title")]
+)
+def test_an_edit_that_was_taken_back_is_not_left_to_be_sent(pubtx, edited):
     apply(pubtx.start(), "first")
-    apply(pubtx.start(news="approval = true"), "second", "--amend", code=3)
-    apply(pubtx, "first", "--amend", code=3)
+    apply(pubtx.start(news="approval = true"), "first", "--amend", steps=edited, code=3)
+    assert "#edit-1 is not sent yet" in apply(pubtx, "first", code=1)
+    apply(pubtx, "first", "--amend")
     pubtx.cli("approve", "--all", "--note", "x", "--yes")
     apply(pubtx, "first")
-    assert pubtx.news.texts() == ["first"]
+    assert (pubtx.news.texts(), methods(pubtx.news)) == (["first"], ["POST"])
+
+
+def test_a_refused_edit_cancels_nothing(pubtx):
+    apply(pubtx.start(), "first")
+    apply(pubtx.start(news="approval = true"), "second", "--amend", code=3)
+    apply(pubtx, "second", "--amend", steps=STEPS.replace("{ title", "{ slug = 1, title"), code=1)
+    assert "1 approved" in pubtx.cli("approve", "--all", "--note", "x", "--yes")
+
+
+DRAFT = """
+name = "launch"
+steps.show = { amends = "post", payload = { title = "Live" } }
+
+[steps.post]
+to = "news/alice"
+operation = "post"
+payload = { slug = "fixed", title = "Draft", text = "TEXT" }
+"""
+
+
+@pytest.mark.parametrize("is_dropped", [False, True])
+def test_an_edit_leaves_what_a_later_step_has_set(pubtx, is_dropped):
+    apply(pubtx.start(retention="1s" if is_dropped else "1d"), "first", steps=DRAFT)
+    post = pubtx.call("GetTransaction", {"publishIntentId": "launch/post"}, "author")["transaction"]
+    until(lambda: not (is_dropped and pubtx.call("GetEvidence", named(post))["payload"]))
+    for flags in ["--amend"], []:
+        apply(pubtx, "first", *flags, steps=DRAFT.replace("{ slug", "{ uncompared = 1, slug"))
+    assert [pubtx.news.posts["1"][name] for name in ("title", "uncompared")] == ["Live", 1]
+    assert methods(pubtx.news) == ["POST", "PATCH", "PATCH"]
+
+
+def test_a_scheduled_withdrawal_does_not_delay_one_for_now(pubtx):
+    apply(pubtx.start(), "first")
+    pubtx.cli("withdraw", "launch/link", "--at", "in 100d", "--no-wait", caller="author")
+    apply(pubtx, "first", "--withdraw")
+    assert not (pubtx.news.posts or pubtx.blog.posts)
 
 
 def test_a_new_edit_replaces_an_unsent_one(pubtx):
@@ -112,6 +153,7 @@ def test_a_held_change_that_is_in_the_way_is_named(pubtx, flag):
     pubtx.news.fault = lambda method, path: 401 if method == "PATCH" else None
     pubtx.change("by-hand", amends="launch/post", payload={"title": "Other"})
     assert "DEFERRED  CREDENTIALS_REFUSED" in apply(pubtx, "second", flag, code=3)
+    assert "CREDENTIALS_REFUSED" in pubtx.cli("withdraw", "launch/post", caller="author", code=3)
     assert pubtx.news.texts() == ["first"]
 
 
@@ -133,7 +175,7 @@ def test_a_publication_is_stopped_without_its_files(pubtx, flag, code, left):
         for name in names:
             (pubtx.folder / "dist" / name).write_text(name)
 
-    steps = f'{STEPS}{IMAGES}after = "post"'
+    steps = STEPS + IMAGES
     build("a.png", "b.png")
     apply(pubtx.start(), "first", steps=steps, code=5)
     build(*left)
@@ -144,10 +186,11 @@ def test_a_publication_is_stopped_without_its_files(pubtx, flag, code, left):
     assert pubtx.news.texts() == (["first"] if flag == "--cancel" else [])
 
 
-def test_a_step_that_cannot_be_found_without_its_files_stops_a_withdrawal(pubtx):
-    apply(pubtx.start(), "first")
-    assert "matches no file" in apply(pubtx, "first", "--withdraw", steps=STEPS + IMAGES, code=1)
-    assert pubtx.news.texts() == ["first"]
+def test_a_step_with_no_read_back_does_not_stop_a_withdrawal(pubtx):
+    steps = f'{STEPS}[steps.blob]\nto = "news/alice"\noperation = "blob"\nfiles.file = "board.toml"'
+    apply(pubtx.start(), "first", steps=steps)
+    assert "launch/blob stays" in apply(pubtx, "first", "--withdraw", steps=steps)
+    assert not pubtx.news.posts
 
 
 def test_withdrawing_takes_the_last_step_down_first(pubtx):

@@ -12,12 +12,30 @@ use crate::requester::Requester;
 use crate::revisited::{Revisited, Write};
 use crate::template::{Template, Values, Variable};
 
+fn table_of<'a>(
+    operation: &'a Operation,
+    kind: ChangeKind,
+    subject: &Subject,
+) -> Result<&'a Change, Invalid> {
+    let table = if kind == ChangeKind::Amend { &operation.amend } else { &operation.withdraw };
+    table.as_ref().ok_or_else(|| {
+        let name = &subject.intent.operation;
+        Invalid::new(
+            kind.field(),
+            format!("names an intent of the operation {name:?}, whose profile has no such change"),
+        )
+    })
+}
+
 pub(crate) fn prepare(
     mut requester: Requester,
     subject: &Subject,
     revisit: Revisit,
 ) -> Result<Revisited, Invalid> {
     let operation = requester.operation.clone();
+    if let Revisit::Change { kind, .. } = &revisit {
+        table_of(&operation, *kind, subject)?;
+    }
     requester.files = subject.intent.files.clone();
     requester.chosen_id = subject.resource_id.clone().unwrap_or_else(|| stand_in_id(&operation));
     let mut first = subject.payload.clone().unwrap_or(Json::Null);
@@ -42,17 +60,7 @@ pub(crate) fn prepare(
     match revisit {
         Revisit::Audit { amendments } => Ok(audit(requester, first, &amendments)),
         Revisit::Change { kind, key, payload } => {
-            let table = if kind == ChangeKind::Amend { &operation.amend } else { &operation.withdraw };
-            let unfit = || {
-                Invalid::new(
-                    kind.field(),
-                    format!(
-                        "names an intent of the operation {:?}, whose profile has no such change",
-                        subject.intent.operation
-                    ),
-                )
-            };
-            let table = table.as_ref().ok_or_else(unfit)?;
+            let table = table_of(&operation, kind, subject)?;
             if kind == ChangeKind::Amend {
                 require_whole(table, subject, &payload)?;
             }

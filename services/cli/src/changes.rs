@@ -10,7 +10,7 @@ use pubtx_proto::get_transaction_request::Key;
 
 use crate::commands::SUBMIT_PATIENCE;
 use crate::follow::follow;
-use crate::output::{Exit, print_json, safe, say};
+use crate::output::{Exit, now, print_json, safe, say};
 use crate::show;
 
 pub const WITHDRAWAL: &str = "withdrawal";
@@ -64,15 +64,19 @@ pub async fn series(
 }
 
 /// The request for `SUBJECT#withdrawal-N`, and whether it is a repeat. It repeats the latest withdrawal, unless
-/// that has ended unverified; then it takes the next number.
+/// that has ended unverified or is scheduled for later than this one; then it takes the next number.
 pub async fn withdrawal(
     client: &Client,
     subject: &str,
     like: &pb::PublishRequest,
 ) -> Result<(pb::PublishRequest, bool), tonic::Status> {
     let earlier = series(client, subject, WITHDRAWAL).await?;
-    let standing =
-        earlier.last().filter(|last| last.phase() != pb::Phase::Final || last.state() == pb::State::Verified);
+    let wanted = like.send_after_time.as_ref().map_or(0, pb::epoch_millis).max(now().as_millis());
+    let is_in_time =
+        |one: &pb::Transaction| one.send_after_time.is_none_or(|time| pb::epoch_millis(&time) <= wanted);
+    let standing = earlier.last().filter(|last| {
+        last.state() == pb::State::Verified || (last.phase() != pb::Phase::Final && is_in_time(last))
+    });
     let request = pb::PublishRequest {
         publish_intent_id: numbered(subject, WITHDRAWAL, earlier.len() + usize::from(standing.is_none())),
         change: Some(pb::publish_request::Change::Withdraws(subject.to_owned())),

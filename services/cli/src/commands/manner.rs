@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use clap::Args;
-use pubtx_client::Client;
+use pubtx_client::{Client, Outcome};
 use pubtx_contract::Span;
 use pubtx_proto as pb;
 
 use super::arguments::{parse_pair, unique_pairs};
 use crate::connection::{Destination, Errand};
+use crate::follow::follow;
 use crate::output::Exit;
 use crate::{show, when};
 
@@ -82,6 +83,20 @@ impl Manner {
         (!self.dry_run).then(|| if self.no_wait { Duration::ZERO } else { self.wait.to_std() })
     }
 
+    /// An earlier change that is held can be in its way.
+    async fn follow_change(&self, client: &Client, request: pb::PublishRequest) -> anyhow::Result<Exit> {
+        let (as_json, batch) = (self.destination.connection.json, [request]);
+        let mut outcomes = client.submit_batch(&batch, SUBMIT_PATIENCE).await?;
+        let blocker = follow(client, &batch, &mut outcomes, self.wait.to_std(), |_| {}).await;
+        outcomes
+            .iter()
+            .try_for_each(|outcome| show::transaction(outcome.transaction(), as_json).map(drop))?;
+        if !as_json {
+            show::troubles(blocker.as_slice())?;
+        }
+        Ok(Exit::of_all(outcomes.iter().map(Outcome::transaction).chain(&blocker)))
+    }
+
     pub async fn send(&self, client: &Client, request: pb::PublishRequest) -> anyhow::Result<Exit> {
         let as_json = self.destination.connection.json;
         if self.dry_run {
@@ -91,6 +106,9 @@ impl Manner {
                 .iter()
                 .try_for_each(|preview| show::preview(preview, as_json))
                 .map(|()| Exit::Done);
+        }
+        if request.subject().is_some() && !self.no_wait {
+            return self.follow_change(client, request).await;
         }
         let outcome = if self.no_wait {
             client.submit(request, SUBMIT_PATIENCE).await?

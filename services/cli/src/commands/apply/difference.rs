@@ -1,7 +1,8 @@
-//! How a payload differs from what was published.
+//! How a payload differs from what was published, and the least that has to be sent for it.
 
 use std::collections::BTreeSet;
 
+use pubtx_client::Error;
 use pubtx_contract::{Json, Object};
 
 const MAX_SHOWN_BYTES: usize = 300;
@@ -26,42 +27,89 @@ impl Published {
     }
 }
 
-/// The fields that differ, and lines that show how.
-pub fn compare(before: Option<&Published>, wanted: &Json) -> anyhow::Result<(Object, Vec<String>)> {
-    let Json::Object(wanted) = wanted else { return Ok(Default::default()) };
-    if let Some(name) =
-        before.iter().flat_map(|before| before.confirmed.keys()).find(|name| !wanted.contains_key(*name))
-    {
-        anyhow::bail!(
-            "DUPLICATE_BLOCKED: it was published with the field {name:?}, and an amendment cannot take one away; give it an empty value, which in a table takes a `payload` column of JSON"
-        );
-    }
-    let (mut fields, mut lines) = (
-        Object::new(),
-        Vec::from_iter(before.is_none().then(|| "(retention has dropped what it was)".to_owned())),
-    );
-    for (name, value) in wanted.iter() {
-        let old = before.and_then(|before| before.confirmed.get(name));
-        if old != Some(value) {
-            let (old, new) = (old.map(Json::canonical), value.canonical());
-            // A long text is shown from just before the place where the two part.
-            let shared = old
-                .iter()
-                .flat_map(|old| old.bytes().zip(new.bytes()))
-                .take_while(|(old, new)| old == new)
-                .count();
-            let line = |sign: char, text: &str| {
-                format!("{sign} {name}: {}", excerpt(text, shared.saturating_sub(MAX_SHOWN_BYTES / 3)))
-            };
-            lines.extend(old.iter().map(|old| line('-', old)).chain([line('+', &new)]));
-        } else if before.is_some_and(|before| before.unsure.contains(name)) {
-            lines.push(format!("= {name}: {}, against an unfinished edit", excerpt(&value.canonical(), 0)));
-        } else {
-            continue;
+#[derive(Default)]
+pub struct Difference {
+    /// What to send.
+    pub fields: Object,
+    /// For a person.
+    pub lines: Vec<String>,
+    unchanged: Vec<(String, Json)>,
+    /// Retention has dropped what was published, so every field may differ.
+    is_blind: bool,
+}
+
+impl Difference {
+    /// It leaves out the fields that are `set_later`, which would undo a later step's amendment.
+    pub fn of(
+        before: Option<Published>,
+        wanted: Object,
+        set_later: &BTreeSet<String>,
+    ) -> anyhow::Result<Self> {
+        let mut difference = Self { is_blind: before.is_none(), ..Self::default() };
+        difference.lines.extend(before.is_none().then(|| "(retention has dropped what it was)".to_owned()));
+        let Published { confirmed, unsure } = before.unwrap_or_default();
+        if let Some(name) = confirmed.keys().find(|name| !wanted.contains_key(*name)) {
+            anyhow::bail!(
+                "DUPLICATE_BLOCKED: it was published with the field {name:?}, and an amendment cannot take one away; give it an empty value, which in a table takes a `payload` column of JSON"
+            );
         }
-        fields.insert(name.clone(), value.clone());
+        for (name, value) in wanted.into_iter().filter(|(name, _)| !set_later.contains(name)) {
+            match confirmed.get(&name) {
+                old if old != Some(&value) => difference.change(name, old, value),
+                _ if unsure.contains(&name) => {
+                    difference.repeat(name, value, "an unfinished edit has another")
+                }
+                _ => difference.unchanged.push((name, value)),
+            }
+        }
+        Ok(difference)
     }
-    Ok((fields, lines))
+
+    fn change(&mut self, name: String, old: Option<&Json>, value: Json) {
+        let (old, new) = (old.map(Json::canonical), value.canonical());
+        // A long text is shown from just before the place where the two part.
+        let shared = old
+            .iter()
+            .flat_map(|old| old.bytes().zip(new.bytes()))
+            .take_while(|(old, new)| old == new)
+            .count();
+        let line = |sign: char, text: &str| {
+            format!("{sign} {name}: {}", excerpt(text, shared.saturating_sub(MAX_SHOWN_BYTES / 3)))
+        };
+        self.lines.extend(old.iter().map(|old| line('-', old)).chain([line('+', &new)]));
+        self.fields.insert(name, value);
+    }
+
+    fn repeat(&mut self, name: String, value: Json, why: &str) {
+        self.lines.push(format!("= {name}: {} ({why})", excerpt(&value.canonical(), 0)));
+        self.fields.insert(name, value);
+    }
+
+    /// Makes `fields` something that the profile takes, if it can. A profile may want a field that it compares, or
+    /// all of them. No more is added than that, since each could undo what someone else has changed.
+    pub async fn fit(&mut self, refusal_of: impl AsyncFn(&Object) -> Option<Error>) {
+        loop {
+            let Some(Error::Refused(status)) = refusal_of(&self.fields).await else { return };
+            let is_named =
+                |name: &&String| status.message().contains(&format!("has {},", Json::pointer_to(name)));
+            let Some(fixed) = self.fields.keys().find(is_named).filter(|_| self.is_blind).cloned() else {
+                break;
+            };
+            self.lines.push(format!("({fixed} cannot be amended, so it is taken to be as it was)"));
+            self.fields.remove(&fixed);
+        }
+        let unchanged = std::mem::take(&mut self.unchanged);
+        for more in unchanged.chunks(1).chain([&unchanged[..]]) {
+            let mut fields = self.fields.clone();
+            more.iter().for_each(|(name, value)| _ = fields.insert(name.clone(), value.clone()));
+            if refusal_of(&fields).await.is_none() {
+                return more
+                    .iter()
+                    .cloned()
+                    .for_each(|(name, value)| self.repeat(name, value, "the profile needs it"));
+            }
+        }
+    }
 }
 
 fn excerpt(text: &str, start: usize) -> String {

@@ -1,14 +1,14 @@
 //! A file that was edited after it was published. Each edit of a step's payload becomes an amendment `STEP#edit-N`,
 //! which carries the hash of the whole payload that it leads to. So a later run knows how far the resource is.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use pubtx_client::Client;
-use pubtx_contract::{Json, sha256_label};
+use pubtx_contract::{Json, Object, sha256_label};
 use pubtx_proto as pb;
 
-use super::difference::{Published, compare};
+use super::difference::{Difference, Published};
 use super::plan::Plan;
 use super::recorded;
 use crate::changes;
@@ -29,7 +29,6 @@ enum Standing {
     Edited {
         amendment: Box<pb::PublishRequest>,
         differences: Vec<String>,
-        outdated: Vec<pb::Transaction>,
     },
 }
 
@@ -65,29 +64,36 @@ pub struct Reconciled {
 /// Replaces each edited request by its amendment. A request whose edit is already published is taken out of the
 /// plan.
 pub async fn reconcile(client: &Client, plan: &mut Plan, may_amend: bool) -> anyhow::Result<Reconciled> {
+    let later = LaterSteps::of(plan);
     let found = plan.requests.iter().zip(recorded::of_requests(client, plan).await?).enumerate();
     let each = stream::iter(found).map(async |(place, (request, found))| {
-        standing(client, request, found)
+        standing(client, request, found, &later.fields_after(place, request))
             .await
             .map_err(|cause| plan.error_at(place, Some("payload"), format!("{cause:#}")))
     });
     let standings: Vec<_> = each.buffered(AT_ONCE).try_collect().await?;
     let (mut reconciled, mut first_edit) = (Reconciled::default(), None);
-    for (place, standing) in standings.into_iter().enumerate() {
+    for (place, (standing, outdated)) in standings.into_iter().enumerate() {
+        let name = safe(&plan.requests[place].publish_intent_id);
+        let cancels = outdated
+            .iter()
+            .map(|edit| format!("({} is not sent yet, and gives way)", edit.publish_intent_id));
+        let mut lines = Vec::from_iter(cancels);
         match standing {
             Standing::AsWritten => {}
             Standing::Settled(transaction) => reconciled.settled.push((place, *transaction)),
             Standing::UnderWay(repeat) => plan.requests[place] = *repeat,
-            Standing::Edited { amendment, differences, outdated } => {
-                reconciled.outdated.extend(outdated);
-                eprintln!(
-                    "{} has changed since it was published:",
-                    safe(&plan.requests[place].publish_intent_id)
-                );
-                differences.iter().for_each(|line| eprintln!("  {}", safe(line)));
-                (plan.requests[place], first_edit) = (*amendment, first_edit.or(Some(place)));
+            Standing::Edited { amendment, differences } => {
+                plan.requests[place] = *amendment;
+                lines.splice(..0, differences);
             }
         }
+        if !lines.is_empty() {
+            eprintln!("{name} has changed since it was published:");
+            lines.iter().for_each(|line| eprintln!("  {}", safe(line)));
+            first_edit = first_edit.or(Some(place));
+        }
+        reconciled.outdated.extend(outdated);
     }
     if let Some(place) = first_edit.filter(|_| !may_amend) {
         let cause = "DUPLICATE_BLOCKED: it was published with another payload, so nothing was done; pass --amend to correct it";
@@ -97,14 +103,47 @@ pub async fn reconcile(client: &Client, plan: &mut Plan, may_amend: bool) -> any
     Ok(reconciled)
 }
 
+/// The file's amending steps by their subject: the place of each, and the fields that it sets.
+struct LaterSteps(BTreeMap<String, Vec<(usize, Vec<String>)>>);
+
+impl LaterSteps {
+    fn of(plan: &Plan) -> Self {
+        let mut steps = BTreeMap::<_, Vec<_>>::new();
+        for (place, request) in plan.requests.iter().enumerate() {
+            if let Some(subject) = request.subject()
+                && let Ok(Json::Object(fields)) = Json::parse(&request.payload)
+            {
+                steps.entry(subject.to_owned()).or_default().push((place, fields.keys().cloned().collect()));
+            }
+        }
+        Self(steps)
+    }
+
+    fn fields_after(&self, place: usize, request: &pb::PublishRequest) -> BTreeSet<String> {
+        let steps = self.0.get(request.subject().unwrap_or(&request.publish_intent_id)).into_iter().flatten();
+        steps.filter(|(other, _)| *other > place).flat_map(|(_, fields)| fields.clone()).collect()
+    }
+}
+
+/// Stops unless each is sure to have had no effect, since the new amendments were worked out without them.
+pub async fn cancel_outdated(client: &Client, outdated: &[pb::Transaction]) -> anyhow::Result<()> {
+    for edit in outdated {
+        let is_cancelled = changes::cancel(client, edit).await?.nothing_published;
+        anyhow::ensure!(is_cancelled, "{} has been sent meanwhile; run this again", edit.publish_intent_id);
+    }
+    Ok(())
+}
+
+/// Also gives the step's outdated edits. The fields that are `set_later` are left to the steps that set them.
 async fn standing(
     client: &Client,
     request: &pb::PublishRequest,
     first: Option<pb::Transaction>,
-) -> anyhow::Result<Standing> {
+    set_later: &BTreeSet<String>,
+) -> anyhow::Result<(Standing, Vec<pb::Transaction>)> {
     let first =
         first.filter(|first| Exit::of(first) == Exit::Done && differs_in_payload_at_most(request, first));
-    let Some(first) = first else { return Ok(Standing::AsWritten) };
+    let Some(first) = first else { return Ok((Standing::AsWritten, Vec::new())) };
     let withdrawals = changes::series(client, &first.publish_intent_id, changes::WITHDRAWAL).await?;
     if withdrawals.iter().any(|withdrawal| Exit::of(withdrawal) == Exit::Done) {
         eprintln!(
@@ -112,36 +151,39 @@ async fn standing(
             safe(&first.publish_intent_id)
         );
     }
-    let Ok(wanted @ Json::Object(_)) = Json::parse(&request.payload) else { return Ok(Standing::AsWritten) };
-    let (hash, all) = (
-        sha256_label(wanted.canonical().as_bytes()),
-        changes::series(client, &first.publish_intent_id, EDIT).await?,
-    );
-    let edits: Vec<_> = all.iter().filter(|edit| !edit.nothing_published).collect();
-    match edits.last() {
-        None if first.payload_hash == hash => return Ok(Standing::AsWritten),
-        Some(last) if last.labels.get(HASH_LABEL) == Some(&hash) && Exit::of(last) == Exit::Done => {
-            return Ok(Standing::Settled((*last).clone().into()));
+    let Ok(Json::Object(wanted)) = Json::parse(&request.payload) else {
+        return Ok((Standing::AsWritten, Vec::new()));
+    };
+    let hash = sha256_label(Json::Object(wanted.clone()).canonical().as_bytes());
+    let is_as_written = |edit: &pb::Transaction| edit.labels.get(HASH_LABEL) == Some(&hash);
+    let mut edits = changes::series(client, &first.publish_intent_id, EDIT).await?;
+    let next_id = changes::numbered(&first.publish_intent_id, EDIT, edits.len() + 1);
+    edits.retain(|edit| !edit.nothing_published);
+    let is_current = edits.last().is_some_and(is_as_written);
+    let is_unsent =
+        |edit: &mut pb::Transaction| edit.effect() == pb::Effect::None && edit.phase() != pb::Phase::Final;
+    let outdated = Vec::from_iter(edits.extract_if(.., |edit| !is_current && is_unsent(edit)));
+    let standing = match edits.last() {
+        None if first.payload_hash == hash => Standing::AsWritten,
+        Some(last) if is_as_written(last) && Exit::of(last) == Exit::Done => {
+            Standing::Settled(last.clone().into())
         }
-        Some(last) if last.labels.get(HASH_LABEL) == Some(&hash) && last.phase() != pb::Phase::Final => {
-            let payload = evidence::fetch(client, &last.publish_transaction_id).await?.payload;
-            return Ok(Standing::UnderWay(
-                amendment(request, last.publish_intent_id.clone(), &Json::parse(&payload)?, &hash).into(),
-            ));
+        Some(last) if is_as_written(last) && last.phase() != pb::Phase::Final => {
+            let payload = Json::parse(&evidence::fetch(client, &last.publish_transaction_id).await?.payload)?;
+            Standing::UnderWay(amendment(request, last.publish_intent_id.clone(), &payload, &hash).into())
         }
-        _ => {}
-    }
-    let before = published(client, &first, &edits).await?;
-    let (fields, differences) = compare(before.as_ref(), &wanted)?;
-    let intent_id = changes::numbered(&first.publish_intent_id, EDIT, all.len() + 1);
-    let mut partial = amendment(request, intent_id.clone(), &Json::Object(fields), &hash);
-    // Send only the fields that changed, since the others could undo a later step's amendment. If the profile
-    // refuses that, the provider needs the whole payload.
-    if client.preview(std::slice::from_ref(&partial)).await.is_err() {
-        partial = amendment(request, intent_id, &wanted, &hash);
-    }
-    let outdated = edits.into_iter().filter(|edit| edit.effect() == pb::Effect::None).cloned().collect();
-    Ok(Standing::Edited { amendment: partial.into(), differences, outdated })
+        last => {
+            let mut difference = Difference::of(published(client, &first, &edits).await?, wanted, set_later)?;
+            let build =
+                |fields: &Object| amendment(request, next_id.clone(), &Json::Object(fields.clone()), &hash);
+            if difference.fields.is_empty() {
+                return Ok((Standing::Settled(last.unwrap_or(&first).clone().into()), outdated));
+            }
+            difference.fit(async |fields| client.preview(&[build(fields)]).await.err()).await;
+            Standing::Edited { amendment: build(&difference.fields).into(), differences: difference.lines }
+        }
+    };
+    Ok((standing, outdated))
 }
 
 fn differs_in_payload_at_most(request: &pb::PublishRequest, first: &pb::Transaction) -> bool {
@@ -164,10 +206,10 @@ fn differs_in_payload_at_most(request: &pb::PublishRequest, first: &pb::Transact
 async fn published(
     client: &Client,
     first: &pb::Transaction,
-    edits: &[&pb::Transaction],
+    edits: &[pb::Transaction],
 ) -> anyhow::Result<Option<Published>> {
     let mut published = Published::default();
-    for one in [first].into_iter().chain(edits.iter().copied()) {
+    for one in [first].into_iter().chain(edits) {
         let Ok(Json::Object(members)) =
             Json::parse(&evidence::fetch(client, &one.publish_transaction_id).await?.payload)
         else {

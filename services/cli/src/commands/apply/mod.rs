@@ -11,6 +11,7 @@ mod references;
 mod report;
 mod rows;
 mod steps;
+mod table;
 
 pub use steps::json_schema;
 
@@ -100,8 +101,9 @@ impl Apply {
                 recorded::refuse_respelled(client, &plan).await?;
                 let edits::Reconciled { settled, outdated } =
                     edits::reconcile(client, &mut plan, self.amend).await?;
-                // Every batch is checked before a file is uploaded or the first batch recorded.
-                if self.dry_run || plan.batches().len() > 1 || !plan.paths.is_empty() {
+                // Every batch is checked before a file is uploaded, an edit cancelled or the first batch recorded.
+                if self.dry_run || plan.batches().len() > 1 || !plan.paths.is_empty() || !outdated.is_empty()
+                {
                     let knows_ledger =
                         errand != Errand::Preview || self.destination.previews_know_the_ledger();
                     check(client, &plan, knows_ledger, self.dry_run.then_some(&report)).await?;
@@ -110,9 +112,7 @@ impl Apply {
                     return Ok(Exit::Done);
                 }
                 upload(client, &plan).await?;
-                for edit in &outdated {
-                    changes::cancel(client, edit).await?;
-                }
+                edits::cancel_outdated(client, &outdated).await?;
                 let (mut transactions, blocker) = self.publish(client, &plan, &mut report).await?;
                 settled.into_iter().for_each(|(place, transaction)| transactions.insert(place, transaction));
                 report.finish(&transactions, results.as_deref())?;
@@ -133,7 +133,8 @@ impl Apply {
         );
         let patience =
             (!self.dry_run).then(|| if self.no_wait { Default::default() } else { self.wait.to_std() });
-        let like = pb::PublishRequest { labels: steps[0].labels.clone(), ..Default::default() };
+        let mut like = pb::PublishRequest { labels: steps[0].labels.clone(), ..Default::default() };
+        like.labels.remove(steps::STEP_LABEL);
         changes::withdraw_all(client, steps, &like, patience, self.destination.connection.json).await
     }
 

@@ -39,7 +39,7 @@ pub enum Need {
 
 /// Each list has an entry for each request.
 pub enum Origin {
-    Steps { file: TomlFile, publication: String, names: Vec<String> },
+    Steps { file: TomlFile, names: Vec<String> },
     Rows { file: String, lines: Vec<usize> },
 }
 
@@ -186,7 +186,7 @@ impl Plan {
             Origin::Rows { file, lines } => {
                 FileError { file: file.clone(), line: lines.get(place).copied(), cause }.into()
             }
-            Origin::Steps { file, names, .. } => {
+            Origin::Steps { file, names } => {
                 let keys: Vec<_> =
                     ["steps"].into_iter().chain(names.get(place).map(String::as_str)).chain(key).collect();
                 file.error_at(&keys, cause).into()

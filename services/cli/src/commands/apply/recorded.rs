@@ -6,7 +6,8 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use pubtx_client::Client;
 use pubtx_proto as pb;
 
-use super::plan::{Origin, Plan};
+use super::plan::Plan;
+use super::steps::STEP_LABEL;
 use crate::changes::find;
 
 const AT_ONCE: usize = 32;
@@ -23,47 +24,39 @@ pub async fn of_requests(
         .await
 }
 
-/// The file's recorded intents, in order. A glob may have matched other files when they were recorded, so its step
-/// also has those intents that are tied to the file's others.
+/// The file's recorded intents, in order. A glob may have matched other files when they were recorded, so its step's
+/// are also found by their label.
 pub async fn steps(client: &Client, plan: &Plan) -> anyhow::Result<Vec<pb::Transaction>> {
-    let found = of_requests(client, plan).await?;
-    let Origin::Steps { publication, names, .. } = &plan.origin else {
-        return Ok(found.into_iter().flatten().collect());
-    };
-    let has_files = plan.requests.iter().any(|request| !request.files.is_empty());
-    let mut others =
-        if has_files { tied_to(client, &Vec::from_iter(found.iter().flatten())).await? } else { Vec::new() };
-    let (mut steps, mut place) = (Vec::new(), 0);
-    for step in names.chunk_by(|one, next| one == next) {
-        let (before, prefix) = (steps.len(), format!("{publication}/{}/", step[0]));
-        steps.extend(found[place..][..step.len()].iter().flatten().cloned());
-        steps.extend(others.extract_if(.., |other| other.publish_intent_id.starts_with(&prefix)));
-        if steps.len() == before && plan.requests[place].files.values().any(|file| file.name.contains('*')) {
-            let cause = "it matches no file, and no other step leads to its intents, so nothing was done; put the files back, or use `pubtx withdraw` or `pubtx cancel` on each intent";
-            return Err(plan.error_at(place, Some("files"), cause.into()));
+    let (mut steps, mut labels) = (Vec::new(), BTreeSet::new());
+    let mut seen = BTreeSet::from_iter(plan.requests.iter().map(|request| request.publish_intent_id.clone()));
+    for (request, found) in plan.requests.iter().zip(of_requests(client, plan).await?) {
+        steps.extend(found);
+        let Some(step) = request.labels.get(STEP_LABEL).filter(|step| labels.insert(*step)) else { continue };
+        for listed in labelled(client, step).await? {
+            let is_made_up = listed.subject().is_some() && listed.publish_intent_id.contains('#');
+            if !is_made_up && seen.insert(listed.publish_intent_id.clone()) {
+                // An operator is also listed other callers' intents.
+                steps.extend(find(client, &listed.publish_intent_id).await?);
+            }
         }
-        place += step.len();
     }
     Ok(steps)
 }
 
-/// The other steps of their publications, without the changes that the command line has made up.
-async fn tied_to(client: &Client, known: &[&pb::Transaction]) -> Result<Vec<pb::Transaction>, tonic::Status> {
-    let (mut seen, mut others) = (BTreeSet::new(), Vec::new());
-    for one in known {
-        if seen.insert(one.publish_intent_id.clone()) {
-            let request =
-                pb::GetPublicationRequest { publish_transaction_id: one.publish_transaction_id.clone() };
-            let steps = client.publish_service().get_publication(request).await?.into_inner().steps;
-            others.extend(steps.into_iter().filter(|step| seen.insert(step.publish_intent_id.clone())));
+async fn labelled(client: &Client, step: &str) -> Result<Vec<pb::Transaction>, tonic::Status> {
+    let filter =
+        pb::TransactionFilter { labels: [(STEP_LABEL.into(), step.into())].into(), ..Default::default() };
+    let mut request =
+        pb::ListTransactionsRequest { filter: Some(filter), oldest_first: true, ..Default::default() };
+    let mut listed = Vec::new();
+    loop {
+        let page = client.publish_service().list_transactions(request.clone()).await?.into_inner();
+        listed.extend(page.transactions);
+        if page.next_page_token.is_empty() {
+            return Ok(listed);
         }
+        request.page_token = page.next_page_token;
     }
-    others.retain(|other| {
-        let name = &other.publish_intent_id;
-        let is_made_up = other.subject().is_some() && name.contains('#');
-        !is_made_up && known.iter().all(|one| one.publish_intent_id != *name)
-    });
-    Ok(others)
 }
 
 /// Turning a step's one account or file into a list changes its intent id, which would publish it again.

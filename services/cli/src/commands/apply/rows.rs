@@ -10,6 +10,7 @@ use pubtx_contract::Json;
 use pubtx_proto as pb;
 
 use super::plan::{Need, Origin, Plan};
+use super::table::{self, Cells};
 use crate::commands::arguments::{Target, parse_pair};
 use crate::when;
 
@@ -30,9 +31,6 @@ pub struct Defaults {
     param: Vec<(String, String)>,
 }
 
-/// A row's cells that are not empty, by column.
-type Cells = Vec<(String, String)>;
-
 fn text_of(path: &Path) -> anyhow::Result<String> {
     anyhow::ensure!(
         path.metadata().map_or(0, |file| file.len()) <= MAX_FILE_BYTES,
@@ -43,60 +41,12 @@ fn text_of(path: &Path) -> anyhow::Result<String> {
 }
 
 pub fn read_table(path: &Path, defaults: &Defaults, need: Need) -> anyhow::Result<Plan> {
-    let text = text_of(path)?.replace("\r\n", "\n").replace('\r', "\n");
-    // Spreadsheets write a semicolon or a tab in many countries. No column's name has one.
-    let header = text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
-    let delimiter =
-        [b'\t', b';'].into_iter().find(|delimiter| header.as_bytes().contains(delimiter)).unwrap_or(b',');
-    let mut reader = csv::ReaderBuilder::new()
-        .delimiter(delimiter)
-        .flexible(true)
-        .trim(csv::Trim::Headers)
-        .from_reader(text.as_bytes());
-    let columns = reader.headers()?.clone();
-    let rows = reader.records().map(|row| {
-        let row = row.unwrap_or_default();
-        let (start, line) =
-            row.position().map_or((0, 0), |position| (position.byte() as usize, position.line() as usize));
-        let blank_lines =
-            text.get(start..).unwrap_or_default().bytes().take_while(|byte| *byte == b'\n').count();
-        let filled = row.iter().enumerate().filter(|(_, cell)| !cell.trim().is_empty());
-        let cells =
-            filled.map(|(place, cell)| match columns.get(place).filter(|column| !column.is_empty()) {
-                Some(column) => Ok((column.to_owned(), cell.to_owned())),
-                None => Err(format!(
-                    "cell {} has no column; put quotes around a text that has the delimiter in it",
-                    place + 1
-                )),
-            });
-        (start, line + blank_lines, cells.collect())
-    });
-    let rows: Vec<_> = rows.collect();
-    // The parser takes all the rest of the file into a cell whose quote is never closed.
-    if let Some((start, line, _)) = rows.last()
-        && has_open_quote(&text[*start..], delimiter)
-    {
-        return Err(FileError {
-            file: path.display().to_string(),
-            line: Some(*line),
-            cause: "a quote is never closed".into(),
-        }
-        .into());
-    }
-    plan_of(path, defaults, need, rows.into_iter().map(|(_, line, cells)| (line, cells)))
-}
-
-/// Whether a line that is added to this row would become part of it.
-fn has_open_quote(row: &str, delimiter: u8) -> bool {
-    let longer = format!("{row}\nx");
-    csv::ReaderBuilder::new()
-        .delimiter(delimiter)
-        .flexible(true)
-        .has_headers(false)
-        .from_reader(longer.as_bytes())
-        .records()
-        .count()
-        < 2
+    let rows = table::rows(&text_of(path)?).map_err(|(line, cause)| FileError {
+        file: path.display().to_string(),
+        line: Some(line),
+        cause,
+    })?;
+    plan_of(path, defaults, need, rows.into_iter())
 }
 
 pub fn read_lines(path: &Path, defaults: &Defaults, need: Need) -> anyhow::Result<Plan> {

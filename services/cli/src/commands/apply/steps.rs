@@ -14,6 +14,9 @@ use super::references::{Inputs, steps_in};
 use crate::commands::arguments::Target;
 use crate::when;
 
+/// Names the step of an intent whose id can depend on the files that a glob matched.
+pub const STEP_LABEL: &str = "pubtx.step";
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Publication {
@@ -107,8 +110,7 @@ pub fn read(path: &Path, need: Need) -> anyhow::Result<Plan> {
             .error_at(&["name"], "a publication needs a name, and at least one [steps.NAME]")
             .into());
     }
-    let origin = |names| Origin::Steps { file: file.clone(), publication: publication.name.clone(), names };
-    let mut plan = Plan::new(path, origin(Vec::new()), need);
+    let mut plan = Plan::new(path, Origin::Steps { file: file.clone(), names: Vec::new() }, need);
     let (mut earlier, mut names, mut left) =
         (BTreeMap::new(), Vec::new(), Vec::from_iter(&publication.steps));
     while let Some((first, _)) = left.first() {
@@ -136,7 +138,7 @@ pub fn read(path: &Path, need: Need) -> anyhow::Result<Plan> {
     if plan.batches().len() > 1 {
         return Err(file.error_at(&["steps"], "a publication is recorded whole, so it has at most 1,000 intents and 32 MiB; use a CSV file for more").into());
     }
-    plan.origin = origin(names);
+    plan.origin = Origin::Steps { file, names };
     Ok(plan)
 }
 
@@ -240,8 +242,13 @@ impl Reader<'_> {
                 earlier.get(name).ok_or_else(|| self.error("after", format!("there is no step {name:?}")))?,
             );
         }
+        let (publish_intent_id, mut labels) =
+            (format!("{}/{}", publication.name, self.name), publication.labels.clone());
+        if !step.files.is_empty() || step.to.is_none() {
+            labels.insert(STEP_LABEL.into(), publish_intent_id.clone());
+        }
         Ok(pb::PublishRequest {
-            publish_intent_id: format!("{}/{}", publication.name, self.name),
+            publish_intent_id,
             operation: step.operation.clone(),
             params,
             payload: payload
@@ -251,7 +258,7 @@ impl Reader<'_> {
             after,
             inputs: inputs.found,
             approval_ref: publication.approval.clone(),
-            labels: publication.labels.clone(),
+            labels,
             send_after_time: step.at.or(publication.at).map(|when| when.0),
             send_before_time: step.not_after.or(publication.not_after).map(|when| when.0),
             ..Default::default()
