@@ -123,6 +123,21 @@ def test_an_edit_leaves_what_a_later_step_has_set(pubtx, is_dropped):
     assert methods(pubtx.news) == ["POST", "PATCH", "PATCH"]
 
 
+def test_a_field_is_left_to_a_later_step_only_once_that_has_its_turn(pubtx):
+    scheduled = DRAFT.replace('amends = "post"', 'amends = "post", at = 2099-01-01T00:00:00Z')
+    apply(pubtx.start(), "first", steps=scheduled, code=5)
+    apply(pubtx, "first", "--amend", steps=scheduled.replace("Draft", "Better"), code=5)
+    assert pubtx.news.posts["1"]["title"] == "Better"
+
+    live = DRAFT.replace("launch", "other")
+    apply(pubtx, "first", steps=live)
+    edited = live.replace("Draft", "Better")
+    assert "title is left as a later step" in apply(pubtx, "second", "--amend", steps=edited)
+    assert [pubtx.news.posts["2"][name] for name in ("title", "text")] == ["Live", "second"]
+    apply(pubtx, "second", "--amend", steps=edited.replace("steps.show", "# steps.show"))
+    assert pubtx.news.posts["2"]["title"] == "Better"
+
+
 def test_a_scheduled_withdrawal_does_not_delay_one_for_now(pubtx):
     apply(pubtx.start(), "first")
     pubtx.cli("withdraw", "launch/link", "--at", "in 100d", "--no-wait", caller="author")

@@ -33,6 +33,8 @@ pub struct Difference {
     pub fields: Object,
     /// For a person.
     pub lines: Vec<String>,
+    /// The fields that differ, and are left out for a later step's sake.
+    pub overruled: Vec<String>,
     unchanged: Vec<(String, Json)>,
     /// Retention has dropped what was published, so every field may differ.
     is_blind: bool,
@@ -53,8 +55,11 @@ impl Difference {
                 "DUPLICATE_BLOCKED: it was published with the field {name:?}, and an amendment cannot take one away; give it an empty value, which in a table takes a `payload` column of JSON"
             );
         }
-        for (name, value) in wanted.into_iter().filter(|(name, _)| !set_later.contains(name)) {
+        for (name, value) in wanted {
             match confirmed.get(&name) {
+                old if set_later.contains(&name) => {
+                    difference.overruled.extend((old != Some(&value)).then_some(name))
+                }
                 old if old != Some(&value) => difference.change(name, old, value),
                 _ if unsure.contains(&name) => {
                     difference.repeat(name, value, "an unfinished edit has another")

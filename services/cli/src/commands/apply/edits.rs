@@ -1,5 +1,5 @@
 //! A file that was edited after it was published. Each edit of a step's payload becomes an amendment `STEP#edit-N`,
-//! which carries the hash of the whole payload that it leads to. So a later run knows how far the resource is.
+//! which carries the hash of the payload that it leads to. So a later run knows how far the resource is.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -64,8 +64,9 @@ pub struct Reconciled {
 /// Replaces each edited request by its amendment. A request whose edit is already published is taken out of the
 /// plan.
 pub async fn reconcile(client: &Client, plan: &mut Plan, may_amend: bool) -> anyhow::Result<Reconciled> {
-    let later = LaterSteps::of(plan);
-    let found = plan.requests.iter().zip(recorded::of_requests(client, plan).await?).enumerate();
+    let found = recorded::of_requests(client, plan).await?;
+    let later = LaterSteps::of(plan, &found);
+    let found = plan.requests.iter().zip(found).enumerate();
     let each = stream::iter(found).map(async |(place, (request, found))| {
         standing(client, request, found, &later.fields_after(place, request))
             .await
@@ -103,14 +104,17 @@ pub async fn reconcile(client: &Client, plan: &mut Plan, may_amend: bool) -> any
     Ok(reconciled)
 }
 
-/// The file's amending steps by their subject: the place of each, and the fields that it sets.
+/// The file's amending steps that a new edit could land after, by their subject: the place of each, and the fields
+/// that it sets.
 struct LaterSteps(BTreeMap<String, Vec<(usize, Vec<String>)>>);
 
 impl LaterSteps {
-    fn of(plan: &Plan) -> Self {
+    fn of(plan: &Plan, recorded: &[Option<pb::Transaction>]) -> Self {
+        let is_ahead =
+            |one: &pb::Transaction| !one.nothing_published && one.reason() != pb::Reason::Scheduled;
         let mut steps = BTreeMap::<_, Vec<_>>::new();
-        for (place, request) in plan.requests.iter().enumerate() {
-            if let Some(subject) = request.subject()
+        for (place, (request, found)) in plan.requests.iter().zip(recorded).enumerate() {
+            if let Some(subject) = request.subject().filter(|_| found.as_ref().is_some_and(is_ahead))
                 && let Ok(Json::Object(fields)) = Json::parse(&request.payload)
             {
                 steps.entry(subject.to_owned()).or_default().push((place, fields.keys().cloned().collect()));
@@ -154,8 +158,12 @@ async fn standing(
     let Ok(Json::Object(wanted)) = Json::parse(&request.payload) else {
         return Ok((Standing::AsWritten, Vec::new()));
     };
-    let hash = sha256_label(Json::Object(wanted.clone()).canonical().as_bytes());
-    let is_as_written = |edit: &pb::Transaction| edit.labels.get(HASH_LABEL) == Some(&hash);
+    let hash_of = |fields: Object| sha256_label(Json::Object(fields).canonical().as_bytes());
+    let whole_hash = hash_of(wanted.clone());
+    let hash = hash_of(wanted.clone().into_iter().filter(|(name, _)| !set_later.contains(name)).collect());
+    let is_as_written = |edit: &pb::Transaction| {
+        edit.labels.get(HASH_LABEL).is_some_and(|label| [&hash, &whole_hash].contains(&label))
+    };
     let mut edits = changes::series(client, &first.publish_intent_id, EDIT).await?;
     let next_id = changes::numbered(&first.publish_intent_id, EDIT, edits.len() + 1);
     edits.retain(|edit| !edit.nothing_published);
@@ -164,7 +172,7 @@ async fn standing(
         |edit: &mut pb::Transaction| edit.effect() == pb::Effect::None && edit.phase() != pb::Phase::Final;
     let outdated = Vec::from_iter(edits.extract_if(.., |edit| !is_current && is_unsent(edit)));
     let standing = match edits.last() {
-        None if first.payload_hash == hash => Standing::AsWritten,
+        None if first.payload_hash == whole_hash => Standing::AsWritten,
         Some(last) if is_as_written(last) && Exit::of(last) == Exit::Done => {
             Standing::Settled(last.clone().into())
         }
@@ -176,6 +184,13 @@ async fn standing(
             let mut difference = Difference::of(published(client, &first, &edits).await?, wanted, set_later)?;
             let build =
                 |fields: &Object| amendment(request, next_id.clone(), &Json::Object(fields.clone()), &hash);
+            for name in &difference.overruled {
+                eprintln!(
+                    "{}: {} is left as a later step sets it.",
+                    safe(&first.publish_intent_id),
+                    safe(name)
+                );
+            }
             if difference.fields.is_empty() {
                 return Ok((Standing::Settled(last.unwrap_or(&first).clone().into()), outdated));
             }

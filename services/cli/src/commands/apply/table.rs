@@ -40,7 +40,8 @@ pub fn rows(text: &str) -> Result<Vec<Row>, (usize, String)> {
 
 /// Blanks the empty rows and Excel's `sep=` line above the header, so that the lines keep their numbers.
 fn from_header_on(text: &str) -> String {
-    let is_filler = |line: &&str| matches!(line.trim_matches([',', ';', '\t', ' ', '"', '\n']), "" | "sep=");
+    let is_filler =
+        |line: &&str| matches!(line.trim_matches([',', ';', '\t', ' ', '"', '\n']), "" | "sep=" | "SEP=");
     let filler = Vec::from_iter(text.split_inclusive('\n').take_while(is_filler));
     "\n".repeat(filler.len()) + &text[filler.concat().len()..]
 }
