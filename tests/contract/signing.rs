@@ -224,14 +224,14 @@ async fn a_webhook_is_signed_as_the_published_vector_is() {
     let vector =
         standard_signature(secret, "msg_p5jXN8AQM9LWM0D4loKWxJek", "1614265330", r#"{"test": 2432232314}"#);
     assert_eq!(vector, "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE=");
-    let (wire, text) = (
-        super::Wire::start().await,
-        pubtx_http::built_in("webhook").unwrap().replace("operations.event", "operations.post"),
-    );
-    let built_in = pubtx_http::Profile::parse(&pubtx_config::TomlFile::new("webhook", text)).unwrap();
-    let api = Api { adapter: super::adapter(built_in, &format!("{}/hooks/a", wire.0.uri()), secret), wire };
-    let request = sent(&api).await;
-    assert_eq!((request.url.path(), header(&request, "webhook-id")), ("/hooks/a", KEY));
-    let expected = standard_signature(secret, KEY, header(&request, "webhook-timestamp"), body(&request));
-    assert_eq!(header(&request, "webhook-signature"), expected);
+    let text = pubtx_http::built_in("webhook").unwrap().replace("operations.event", "operations.post");
+    for path in ["/hooks/a", "/hooks/a/"] {
+        let wire = super::Wire::start().await;
+        let built_in = pubtx_http::Profile::parse(&pubtx_config::TomlFile::new("webhook", &text)).unwrap();
+        let api = Api { adapter: super::adapter(built_in, &format!("{}{path}", wire.0.uri()), secret), wire };
+        let request = sent(&api).await;
+        assert_eq!((request.url.path(), header(&request, "webhook-id")), (path, KEY));
+        let expected = standard_signature(secret, KEY, header(&request, "webhook-timestamp"), body(&request));
+        assert_eq!(header(&request, "webhook-signature"), expected);
+    }
 }

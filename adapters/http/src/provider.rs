@@ -28,6 +28,8 @@ pub struct Provider {
     pub(crate) profile: Arc<Profile>,
     /// Without a closing slash.
     base_url: String,
+    /// It was written with one, which matters only to a request that has no path of its own.
+    has_closing_slash: bool,
     /// By name, each `url` without a closing slash.
     pub(crate) origins: BTreeMap<String, Origin>,
     /// With the refresh-token grant.
@@ -47,6 +49,7 @@ pub fn is_base_url(text: &str) -> bool {
 
 impl Provider {
     pub fn new(profile: Profile, base_url: &str, connection: &Connection) -> Result<Arc<Self>, SetupError> {
+        let has_closing_slash = base_url.trim().ends_with('/');
         let (url, base_url) = base(base_url).ok_or(SetupError::BaseUrl)?;
         let token_url = match &profile.auth {
             Auth::OAuth2 { token_url, .. } => {
@@ -101,6 +104,7 @@ impl Provider {
         Ok(Arc::new(Self {
             profile,
             base_url,
+            has_closing_slash,
             origins,
             client,
             transport,
@@ -112,6 +116,7 @@ impl Provider {
 
     /// The same provider on a stored account's own server. The error reads on from "base_url".
     pub fn at(&self, base_url: &str) -> Result<Arc<Self>, &'static str> {
+        let has_closing_slash = base_url.trim().ends_with('/');
         let (url, base_url) = base(base_url)
             .ok_or("must be like \"https://git.example.com\", with no user, password or query")?;
         let trust = self.account_urls.iter().filter_map(|allowed| allowed.trust_in(&url)).max();
@@ -136,7 +141,8 @@ impl Provider {
                 "would be sent the provider's oauth_client, so account_urls must list it with no wildcard",
             );
         }
-        let mut own = Self { base_url, chosen: is_chosen.then(|| url.origin()), ..self.clone() };
+        let mut own =
+            Self { base_url, has_closing_slash, chosen: is_chosen.then(|| url.origin()), ..self.clone() };
         // The account's secret is for its own server, and must not go to the provider's other origins.
         own.origins.retain(|_, origin| !origin.secret);
         Ok(Arc::new(own))
@@ -148,6 +154,13 @@ impl Provider {
 
     pub fn base_url(&self) -> &str {
         &self.base_url
+    }
+
+    /// `base_url`, with its closing slash if an operation posts to just that.
+    pub fn address(&self) -> String {
+        let is_target =
+            self.profile.operations.values().any(|one| one.create.endpoint.path.source().is_empty());
+        [self.base_url(), if is_target && self.has_closing_slash { "/" } else { "" }].concat()
     }
 
     /// Tells this base URL from another, in few bytes.
@@ -186,7 +199,12 @@ impl Provider {
     }
 
     pub(crate) fn request(&self, endpoint: &Arc<Endpoint>, values: &Values<'_>) -> Result<Request, Invalid> {
-        let Some(name) = &endpoint.origin else { return endpoint.request(&self.base_url, values) };
+        let Some(name) = &endpoint.origin else {
+            if endpoint.path.source().is_empty() {
+                return endpoint.request(&self.address(), values);
+            }
+            return endpoint.request(&self.base_url, values);
+        };
         let origin = self.origins.get(name).ok_or_else(|| {
             let problem = format!(
                 "needs the provider's `origins.{name}` in the config, since its base_url is not the usual one"

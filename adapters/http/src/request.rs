@@ -164,7 +164,7 @@ impl Endpoint {
         })
     }
 
-    /// `base_url` has no closing slash.
+    /// `base_url` has no closing slash, unless the path is empty.
     pub fn url(&self, base_url: &str, values: &Values<'_>) -> Result<Url, Invalid> {
         if let Some(address) = self.path.address_at(base_url, values) {
             return address;

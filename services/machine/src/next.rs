@@ -56,6 +56,9 @@ impl Planner<'_> {
             self.early_look(0)
         } else if tx.effect() != Effect::None && has_lookup {
             self.reconcile()
+        } else if tx.resource.is_reported() && self.contract.key.is_some() && !self.contract.read_back {
+            // A replay could only bring an id, and there is nothing to read by it.
+            Err(Hold::NoReadBack)
         } else {
             match self.route() {
                 Ok(Route::At(at, activity)) => self.in_time(at, activity, None),

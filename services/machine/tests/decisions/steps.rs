@@ -129,7 +129,10 @@ fn what_cannot_be_read_back_closes_only_where_that_was_chosen() {
         );
         assert!(run.tx.is_published() && run.tx.outputs().count() == 1);
     }
-    assert!(!Run::sending(unreadable()).answer(accepted("1")).tx.is_published());
+    for answer in [accepted("1"), of_class(Class::Accepted)] {
+        let held = Run::sending(unreadable()).answer(answer);
+        assert_eq!(held.stands(), (State::Unverified, Why::Held(Hold::NoReadBack)));
+    }
 }
 
 #[test]

@@ -88,12 +88,7 @@ impl Api {
         let (secret, now) = (secret(provider, &request.secret)?, self.engine.now().as_millis());
         let base_url = match request.base_url.trim() {
             "" => String::new(),
-            own => provider
-                .provider
-                .at(own)
-                .map_err(|problem| invalid("base_url", problem))?
-                .base_url()
-                .to_owned(),
+            own => provider.provider.at(own).map_err(|problem| invalid("base_url", problem))?.address(),
         };
         let mut row = AccountRow {
             provider: id.provider.clone(),
