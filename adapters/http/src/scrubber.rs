@@ -62,11 +62,16 @@ fn masked<'a>(text: Cow<'a, str>, secret: &str) -> Cow<'a, str> {
         return text;
     }
     let text = if text.contains(secret) { text.replace(secret, MASK).into() } else { text };
+    if secret.chars().all(is_plain) {
+        return text;
+    }
     let ways = |letter| if is_plain(letter) { vec![letter.to_string()] } else { spellings(letter) };
     let secret = Vec::from_iter(secret.chars().map(ways));
     let (mut cleaned, mut done) = (String::new(), 0);
     for (place, _) in text.char_indices() {
-        if let Some(rest) = after(&secret, &text[place..]).filter(|_| place >= done) {
+        if place >= done
+            && let Some(rest) = after(&secret, &text[place..])
+        {
             cleaned.extend([&text[done..place], MASK]);
             done = text.len() - rest.len();
         }
