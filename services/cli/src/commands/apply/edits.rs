@@ -160,7 +160,11 @@ async fn standing(
     };
     let hash_of = |fields: Object| sha256_label(Json::Object(fields).canonical().as_bytes());
     let whole_hash = hash_of(wanted.clone());
-    let hash = hash_of(wanted.clone().into_iter().filter(|(name, _)| !set_later.contains(name)).collect());
+    let hash = if set_later.is_empty() {
+        whole_hash.clone()
+    } else {
+        hash_of(wanted.clone().into_iter().filter(|(name, _)| !set_later.contains(name)).collect())
+    };
     let is_as_written = |edit: &pb::Transaction| {
         edit.labels.get(HASH_LABEL).is_some_and(|label| [&hash, &whole_hash].contains(&label))
     };
