@@ -20,6 +20,13 @@ RULES = """rules = [
   { status = [401], means = "unauthorized" },
   { status = [429], means = "throttled" },
 ]"""
+UPLOAD = f"""method = "POST"
+path = "/images"
+encoding = "raw"
+files = ["file"]
+timeout = "60s"
+id = "/id"
+{RULES}"""
 PROFILE = f"""
 description = "The tests' board"
 provenance = {{ source = "board.py", checked = "2020-01-01", valid_for = "100years" }}
@@ -52,23 +59,11 @@ gone = [{{ status = [404] }}]
 witness = "/me"
 
 [operations.blob.create]
-method = "POST"
-path = "/images"
-encoding = "raw"
-files = ["file"]
-timeout = "60s"
-id = "/id"
+{UPLOAD}
 orphans = "harmless"
-{RULES}
 
 [operations.image.create]
-method = "POST"
-path = "/images"
-encoding = "raw"
-files = ["file"]
-timeout = "60s"
-id = "/id"
-{RULES}
+{UPLOAD}
 
 [operations.image.read_back]
 path = "/images/{{id}}"
