@@ -5,11 +5,11 @@ import os
 import sys
 
 from pubtx import Client, PublishRequest, PubtxError, Transaction, errors
-from pubtx.v1 import transaction_pb2 as tx
+from pubtx.v1.transaction_pb2 import Outcome
 
 
 def publish_post(client: Client, intent_id: str, board: str, text: str) -> Transaction:
-    """Waits a minute for an outcome. After any error, it is safe to call again with the same intent id."""
+    """Raises unless it is published within a minute. It is always safe to call again with the same id."""
     request = PublishRequest(
         publish_intent_id=intent_id,
         provider="listed",
@@ -18,7 +18,7 @@ def publish_post(client: Client, intent_id: str, board: str, text: str) -> Trans
         params={"board": board},
         payload=json.dumps({"text": text}),
     )
-    return client.publish(request, patience=60)
+    return client.ensure_published(request, patience=60)
 
 
 def main(intent_id: str, board: str, text: str) -> int:
@@ -26,28 +26,16 @@ def main(intent_id: str, board: str, text: str) -> int:
     try:
         with Client(address, os.environ.get("PUBTX_TOKEN")) as client:
             transaction = publish_post(client, intent_id, board, text)
-    except errors.DuplicateBlocked as error:
-        print(
-            f"{intent_id} is already used, and this differs in: {error.fields}. A new post needs a new id.",
-            file=sys.stderr,
-        )
-        return 1
+    except errors.OutcomeError as error:
+        # Only after errors.NotPublished, which is code 4, may a new intent take its place.
+        outcome = Outcome.Name(error.transaction.outcome).removeprefix("OUTCOME_").lower()
+        print(f"{outcome}: {error.transaction.summary}")
+        return error.exit_code
     except PubtxError as error:
         print(error, file=sys.stderr)
         return 1
-    if transaction.state == tx.STATE_VERIFIED:
-        print(f"verified: {transaction.provider_resource_id}")
-        return 0
-    if transaction.nothing_published:
-        print(f"failed: {transaction.summary}")
-        return 4
-    # It may be published, now or later, so it must not be replaced by a new intent.
-    if transaction.phase == tx.PHASE_FINAL:
-        print(f"unconfirmed: {transaction.summary}")
-        return 7
-    is_held = transaction.phase == tx.PHASE_HELD
-    print(f"{'held' if is_held else 'active'}: {transaction.next_step}")
-    return 3 if is_held else 5
+    print(f"published: {transaction.provider_resource_id}")
+    return 0
 
 
 if __name__ == "__main__":

@@ -11,11 +11,12 @@ transaction=$(
 )
 field() { jq -r ".$1" <<<"$transaction"; }
 
-case $(field state),$(field nothingPublished),$(field phase) in
-STATE_VERIFIED,*) echo "verified: $(field providerResourceId)" ;;
-*,true,*) echo "failed: $(field summary)" && exit 4 ;;
-# These may be published, now or later, so they must not be replaced by a new intent.
-*,PHASE_FINAL) echo "unconfirmed: $(field summary)" && exit 7 ;;
-*,PHASE_HELD) echo "held: $(field nextStep)" && exit 3 ;;
-*) echo "active: $(field nextStep)" && exit 5 ;;
+case $(field outcome) in
+OUTCOME_PUBLISHED) echo "published: $(field providerResourceId)" ;;
+OUTCOME_NOT_PUBLISHED) echo "not_published: $(field summary)" && exit 4 ;;
+# The others may be published, now or later, so they must not be replaced by a new intent.
+OUTCOME_HELD) echo "held: $(field summary)" && exit 3 ;;
+OUTCOME_WORKING) echo "working: $(field summary)" && exit 5 ;;
+OUTCOME_WITHDRAWN) echo "withdrawn: $(field summary)" && exit 7 ;;
+*) echo "unconfirmed: $(field summary)" && exit 7 ;;
 esac

@@ -6,6 +6,7 @@ mod m0003_publications;
 mod m0004_accounts;
 mod m0005_changes;
 mod m0006_packed_snapshots;
+mod m0007_holds;
 
 use sea_orm_migration::{MigrationTrait, MigratorTrait};
 
@@ -20,6 +21,7 @@ impl MigratorTrait for Migrator {
             Box::new(m0004_accounts::Migration),
             Box::new(m0005_changes::Migration),
             Box::new(m0006_packed_snapshots::Migration),
+            Box::new(m0007_holds::Migration),
         ]
     }
 }

@@ -6,10 +6,8 @@ mod generated {
     tonic::include_proto!("pubtx.v1");
 }
 mod names;
-mod released;
 
 pub use generated::*;
-pub use released::utc;
 
 /// The encoded `FileDescriptorSet`, for reflection.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));

@@ -1,8 +1,8 @@
 //! The short names of enum values, and of what a change is of.
 
 use crate::{
-    Effect, Phase, Reason, RetryClass, State, account, audit_result, duplicate_detection, history_entry,
-    resolve_transaction_request,
+    Effect, Outcome, Phase, Reason, RetryClass, State, account, audit_result, duplicate_detection,
+    history_entry, hold, resolve_transaction_request,
 };
 
 macro_rules! short_names {
@@ -30,6 +30,8 @@ macro_rules! short_names {
 
 short_names!(
     State => "STATE_",
+Outcome => "OUTCOME_",
+hold::Kind => "KIND_",
     Phase => "PHASE_",
     Effect => "EFFECT_",
     Reason => "REASON_",
@@ -58,6 +60,18 @@ macro_rules! subjects {
 }
 
 subjects!(PublishRequest publish_request, Transaction transaction);
+
+impl Outcome {
+    pub const fn exit_code(self) -> u8 {
+        match self {
+            Self::Published => 0,
+            Self::Held => 3,
+            Self::NotPublished => 4,
+            Self::Working => 5,
+            Self::Unconfirmed | Self::Withdrawn | Self::Unspecified => 7,
+        }
+    }
+}
 
 impl Reason {
     /// Its name, or nothing if it is unspecified.

@@ -95,7 +95,7 @@ async fn callers_are_kept_apart() {
         reason(shop.get_transaction(pb::GetTransactionRequest { key }).await),
         "TRANSACTION_NOT_FOUND"
     );
-    let cancel = pb::CancelTransactionRequest { publish_transaction_id: theirs };
+    let cancel = pb::CancelTransactionRequest { expected_version: 0, publish_transaction_id: theirs };
     assert_eq!(reason(shop.cancel_transaction(cancel).await), "TRANSACTION_NOT_FOUND");
     let listed = shop.list_transactions(pb::ListTransactionsRequest::default()).await.unwrap().into_inner();
     assert_eq!(listed.transactions.iter().map(|one| &*one.caller).collect::<Vec<_>>(), ["shop"]);

@@ -78,7 +78,7 @@ async fn a_batch_spends_no_wait_on_steps_behind_a_hold_but_does_on_the_rest() {
     let wait = Some(prost_types::Duration { seconds: 3600, nanos: 0 });
     let server = site.start().await;
     let mut api = server.api().await;
-    let call = api.batch_publish(pb::BatchPublishRequest { requests, wait, validate_only: false });
+    let call = api.batch_publish(pb::BatchPublishRequest { requests, wait, ..Default::default() });
     let answer = tokio::time::timeout(PATIENCE, call).await.unwrap().unwrap().into_inner();
     let states: Vec<_> = answer.responses.into_iter().map(|one| one.transaction.unwrap().state()).collect();
     assert_eq!(states[..3], [State::Deferred, State::Pending, State::Pending]);

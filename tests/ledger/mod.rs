@@ -52,29 +52,9 @@ fn lane() -> LaneId {
 
 fn decision(make: impl FnOnce(&Situation<'_>) -> Decision) -> Decision {
     let terms = Arc::new(Terms { source: Some("test".into()), ..Terms::default() });
-    make(&Situation {
-        now: NOW,
-        contract: Some(&Contract {
-            terms,
-            timeout: Span::millis(1000),
-            read_back: true,
-            ..Contract::default()
-        }),
-        bound_account: "",
-        current_account: Some(""),
-        skew: Span::ZERO,
-        backoff: Backoff { first: Span::TICK, longest: Span::TICK },
-        grant: Budget { max_sends: 1, max_reads: 1, deadline: Span::millis(1000) },
-        manual_resend: false,
-        closes_unverifiable: false,
-        must_hand_over: false,
-        needs_approval: false,
-        submitter: "caller",
-        schedule: Default::default(),
-        caller_permitted: true,
-        pauses: &[],
-        seed: 0,
-    })
+    let contract = Contract { terms, timeout: Span::millis(1000), read_back: true, ..Contract::default() };
+    let grant = Budget { max_sends: 1, max_reads: 1, deadline: Span::millis(1000) };
+    make(&Situation::plain(NOW, &contract, "", grant, Backoff { first: Span::TICK, longest: Span::TICK }))
 }
 
 /// A PENDING transaction that is due at `id`.

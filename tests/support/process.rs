@@ -299,7 +299,7 @@ impl Server {
     }
 
     pub async fn cancel(&self, id: &str) -> pb::CancelTransactionResponse {
-        let request = pb::CancelTransactionRequest { publish_transaction_id: id.into() };
+        let request = pb::CancelTransactionRequest { expected_version: 0, publish_transaction_id: id.into() };
         self.api().await.cancel_transaction(request).await.unwrap().into_inner()
     }
 

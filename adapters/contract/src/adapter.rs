@@ -200,11 +200,13 @@ pub struct Invalid {
     pub pointer: Option<String>,
     /// Reads on from the field's name: "is required".
     pub problem: String,
+    /// The pointer of a payload field that the operation never takes, whatever its value.
+    pub refused_field: Option<String>,
 }
 
 impl Invalid {
     pub fn new(field: impl Into<String>, problem: impl Into<String>) -> Self {
-        Self { field: field.into(), pointer: None, problem: problem.into() }
+        Self { field: field.into(), pointer: None, problem: problem.into(), refused_field: None }
     }
 
     /// Such as `payload at /title`.

@@ -23,7 +23,8 @@ pub(crate) fn complete(
 
 pub(crate) fn check(operation: &Operation, payload: &Json) -> Result<(), Invalid> {
     if let Some(pointer) = operation.create.refuse.iter().find(|pointer| payload.at(pointer).is_some()) {
-        return Err(invalid(format!("has {}, which this operation cannot publish safely", &**pointer)));
+        let problem = format!("has {}, which this operation cannot publish safely", &**pointer);
+        return Err(Invalid { refused_field: Some((**pointer).to_owned()), ..invalid(problem) });
     }
     if let Some(lost) =
         operation.create.carried.as_ref().and_then(|carried| left_behind(payload, "", carried))

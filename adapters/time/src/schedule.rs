@@ -29,7 +29,12 @@ impl Backoff {
         std::iter::from_fn(|| schedule.next_backoff()).take(steps).last().map_or(Span::ZERO, Span::from)
     }
 
-    /// The same with up to a quarter taken off, so that those who failed together do not return together.
+    /// The least that [`jittered`](Self::jittered) can give.
+    pub fn shortest(self, failures: u32) -> Span {
+        self.after(failures) * 3 / 4
+    }
+
+    /// The wait with up to a quarter taken off, so that those who failed together do not return together.
     /// One `seed` always gives the same wait.
     pub fn jittered(self, failures: u32, seed: u64) -> Span {
         let spread = seed.wrapping_add(failures.into()).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56;

@@ -1,19 +1,19 @@
 //! The changes that the command line makes up itself. Their ids follow from their subjects', so a command that is
 //! run again repeats them.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use pubtx_client::{Client, Error};
+use pubtx_client::{Batch, Client, Error, Outcome};
 use pubtx_proto as pb;
+use pubtx_proto::duplicate_detection::Method;
 use pubtx_proto::get_transaction_request::Key;
 
-use crate::commands::SUBMIT_PATIENCE;
-use crate::follow::follow;
+use crate::connection::SUBMIT_PATIENCE;
 use crate::output::{Exit, now, print_json, safe, say};
 use crate::show;
 
-pub const WITHDRAWAL: &str = "withdrawal";
+const WITHDRAWAL: &str = "withdrawal";
 
 async fn get(client: &Client, key: Key) -> Result<Option<pb::Transaction>, tonic::Status> {
     match client.publish_service().get_transaction(pb::GetTransactionRequest { key: Some(key) }).await {
@@ -99,19 +99,26 @@ pub async fn withdraw_all(
     if let Some(patience) = patience {
         stop(client, &mut steps, patience).await?;
     }
-    let (mut requests, mut exit) = (Vec::<pb::PublishRequest>::new(), Exit::Done);
+    // `standing` has a code for each step that stays public, or may.
+    let (mut requests, mut standing) = (Vec::<pb::PublishRequest>::new(), Vec::new());
     for step in
         steps.iter().rev().filter(|step| step.subject().is_none() && step.effect() != pb::Effect::None)
     {
         let (mut request, is_repeat) = withdrawal(client, &step.publish_intent_id, like).await?;
+        if step.outcome() == pb::Outcome::Withdrawn && !is_repeat {
+            continue;
+        }
         let cause = match client.preview(std::slice::from_ref(&request)).await {
             Err(Error::Refused(status))
                 if pubtx_client::error_field(&status).is_some_and(|field| field.ends_with("withdraws")) =>
             {
+                // Nobody sees an upload that nothing refers to any more.
+                let method = step.duplicate_detection.as_ref().map(pb::DuplicateDetection::method);
+                standing.extend((method != Some(Method::HarmlessRepeat)).then_some(Exit::Incomplete));
                 "its operation has no withdrawal"
             }
-            _ if Exit::of(step) != Exit::Done => {
-                exit = Exit::Held;
+            _ if !matches!(step.outcome(), pb::Outcome::Published | pb::Outcome::Withdrawn) => {
+                standing.push(Exit::of(step));
                 "it may be published, but is not confirmed; resolve it, and run this again"
             }
             previews => {
@@ -129,35 +136,68 @@ pub async fn withdraw_all(
         eprintln!("{} stays: {cause}.", safe(&step.publish_intent_id));
     }
     let Some(patience) = patience else { return Ok(Exit::Done) };
-    let mut done = Vec::new();
+    let mut recorded = Vec::new();
     for batch in requests.chunks(pb::MAX_BATCH_REQUESTS) {
-        done.push((batch, client.submit_batch(batch, SUBMIT_PATIENCE).await?));
+        recorded.push((batch, client.submit_batch(batch, SUBMIT_PATIENCE).await?));
     }
-    let (mut withdrawals, mut blocker) = (Vec::new(), None);
-    for (batch, mut outcomes) in done {
-        blocker = follow(client, batch, &mut outcomes, patience, |_| {}).await.or(blocker);
-        withdrawals.extend(outcomes.iter().map(|outcome| outcome.transaction().clone()));
-    }
+    let (withdrawals, blockers) = follow(client, recorded, patience, |_| {}).await;
     if as_json {
         withdrawals.iter().try_for_each(|withdrawal| print_json("Transaction", withdrawal))?;
     } else {
         show::steps(&withdrawals)?;
         show::troubles(&withdrawals)?;
-        show::troubles(blocker.as_slice())?;
+        show::troubles(&blockers)?;
         say!(
             "\n{} of {} withdrawn.",
             withdrawals.iter().filter(|one| Exit::of(one) == Exit::Done).count(),
-            withdrawals.len()
+            withdrawals.len() + standing.len()
         );
     }
-    Ok(Some(Exit::of_all(withdrawals.iter().chain(&blocker)))
-        .filter(|of_all| *of_all != Exit::Done && !(patience.is_zero() && *of_all == Exit::Active))
-        .unwrap_or(exit))
+    // A withdrawal that has failed leaves its subject public, which code 4 would deny.
+    let of_withdrawal = |code: Exit| {
+        if code == Exit::Failed { Exit::Incomplete } else { code.unless_under_way(!patience.is_zero()) }
+    };
+    Ok(Exit::combined(withdrawals.iter().chain(&blockers).map(Exit::of).map(of_withdrawal).chain(standing)))
+}
+
+/// Follows recorded batches, in order, until each is at rest or `patience` is spent. Gives their transactions, and the
+/// held intents outside them that they wait for.
+pub async fn follow(
+    client: &Client,
+    recorded: Vec<(&[pb::PublishRequest], Vec<Outcome>)>,
+    patience: Duration,
+    mut report: impl FnMut(&[Outcome]),
+) -> (Vec<pb::Transaction>, Vec<pb::Transaction>) {
+    let (began, mut transactions, mut blockers) = (Instant::now(), Vec::new(), Vec::<pb::Transaction>::new());
+    for (requests, outcomes) in recorded {
+        report(&outcomes);
+        let mut batch = Batch { outcomes, ..Batch::default() };
+        if !patience.is_zero()
+            && batch.outcomes.iter().any(|outcome| matches!(outcome, Outcome::Active(_) | Outcome::Held(_)))
+        {
+            // They are recorded and go on, whatever becomes of this call.
+            batch = client
+                .follow(requests, patience.saturating_sub(began.elapsed()), &mut report)
+                .await
+                .unwrap_or(batch);
+        }
+        transactions.extend(batch.outcomes.iter().map(|outcome| outcome.transaction().clone()));
+        for held in batch.blockers {
+            let is_known = |one: &pb::Transaction| one.publish_transaction_id == held.publish_transaction_id;
+            if !transactions.iter().chain(&blockers).any(is_known) {
+                blockers.push(held);
+            }
+        }
+    }
+    (transactions, blockers)
 }
 
 /// Gives the transaction as it is after the cancel.
 pub async fn cancel(client: &Client, one: &pb::Transaction) -> Result<pb::Transaction, tonic::Status> {
-    let request = pb::CancelTransactionRequest { publish_transaction_id: one.publish_transaction_id.clone() };
+    let request = pb::CancelTransactionRequest {
+        publish_transaction_id: one.publish_transaction_id.clone(),
+        expected_version: 0,
+    };
     let response = client.publish_service().cancel_transaction(request).await?;
     Ok(response.into_inner().transaction.unwrap_or_default())
 }

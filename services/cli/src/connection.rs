@@ -1,12 +1,12 @@
 //! How a command reaches a server: a running one, or one that it starts for itself from a config.
 
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use clap::Args;
-use pubtx_client::Client;
+use pubtx_client::{Builder, Client};
 use pubtx_ledger::Location;
 use pubtx_orchestrator::{Config, Server};
 
@@ -15,6 +15,9 @@ use crate::terminal::stop_signal;
 
 /// Lets a command follow `pubtx serve &` at once.
 const STARTUP_PATIENCE: Duration = Duration::from_secs(5);
+
+/// How long a command goes on trying to have its intents recorded.
+pub const SUBMIT_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
 #[command(next_help_heading = "Connection and output")]
@@ -35,21 +38,9 @@ pub struct Connection {
 
 impl Connection {
     pub async fn open(&self) -> anyhow::Result<Client> {
-        self.open_at(&self.server).await
-    }
-
-    async fn open_at(&self, address: &str) -> anyhow::Result<Client> {
-        let read = |path: &PathBuf| {
-            pubtx_config::read_text(path).with_context(|| format!("cannot read {}", path.display()))
-        };
-        let mut builder = Client::builder(address);
-        if let Some(token) =
-            self.token_file.as_ref().map(read).transpose()?.or(std::env::var("PUBTX_TOKEN").ok())
-        {
-            builder = builder.token(token);
-        }
-        if let Some(pem) = self.ca_file.as_ref().filter(|_| address == self.server).map(read).transpose()? {
-            builder = builder.ca_pem(pem);
+        let mut builder = self.builder()?;
+        if let Some(path) = &self.ca_file {
+            builder = builder.ca_pem(read(path)?);
         }
         let began = Instant::now();
         loop {
@@ -61,6 +52,15 @@ impl Connection {
             }
         }
     }
+
+    fn builder(&self) -> anyhow::Result<Builder> {
+        let token = self.token_file.as_deref().map(read).transpose()?.or(std::env::var("PUBTX_TOKEN").ok());
+        Ok(token.into_iter().fold(Client::builder(&self.server), Builder::token))
+    }
+}
+
+fn read(path: &Path) -> anyhow::Result<String> {
+    pubtx_config::read_text(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// A server to call, or a config to run one from.
@@ -75,7 +75,7 @@ pub struct Destination {
 
 /// How much of an engine of its own a command needs.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Errand {
+pub enum Mode {
     Publish,
     /// Nothing that is due may go out first.
     Idle,
@@ -92,23 +92,23 @@ impl Destination {
     /// An engine of our own is stopped afterwards, once its sends under way are recorded.
     pub async fn with_client(
         &self,
-        errand: Errand,
+        mode: Mode,
         work: impl AsyncFnOnce(&Client) -> anyhow::Result<Exit>,
     ) -> anyhow::Result<Exit> {
         let Some(config) = &self.config else { return work(&self.connection.open().await?).await };
         let path = shell_word(&config.to_string_lossy());
         let (stop, mut config) = (stop_signal()?, Config::load_for_one_command(config)?);
-        let scratch = (errand == Errand::Preview).then(tempfile::tempdir).transpose()?;
+        let scratch = (mode == Mode::Preview).then(tempfile::tempdir).transpose()?;
         if let Some(folder) = &scratch {
             config.ledger = Location::file(folder.path().join("preview.db"));
         }
-        let server = if errand == Errand::Publish {
-            Server::start(config).await?
-        } else {
-            Server::start_idle(config).await?
-        };
+        let builder = self.connection.builder()?;
+        let (server, pipe) = Server::in_process(config).await?;
+        if mode == Mode::Publish {
+            server.work().await?;
+        }
         let outcome = tokio::select! {
-            outcome = async { work(&self.connection.open_at(&server.address.to_string()).await?).await } => outcome,
+            outcome = async { work(&builder.connect_through(pipe).await?).await } => outcome,
             () = stop => {
                 eprintln!("Finishing the sends that are under way. A second Ctrl-C abandons them, and leaves their outcomes unknown.");
                 Err(anyhow::anyhow!("interrupted; run the same command again to go on"))

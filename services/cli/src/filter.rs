@@ -5,7 +5,7 @@ use pubtx_client::Client;
 use pubtx_contract::Span;
 use pubtx_proto as pb;
 
-use crate::commands::arguments::{parse_pair, unique_pairs};
+use crate::arguments::{parse_pair, unique_pairs};
 use crate::output::now;
 
 #[derive(Args, Default, PartialEq)]

@@ -1,15 +1,16 @@
 //! The `pubtx` binary. Each command is a file under `commands`.
 
+mod arguments;
 mod changes;
 mod commands;
 mod connection;
 mod files;
 mod filter;
-mod follow;
-mod mock_setup;
+
 mod output;
 #[cfg(test)]
 mod properties;
+mod send_options;
 mod show;
 mod terminal;
 mod when;
@@ -18,7 +19,6 @@ use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::Parser;
-use clap::builder::FalseyValueParser;
 
 use crate::commands::Command;
 use crate::output::{Exit, safe};
@@ -32,10 +32,10 @@ Exit codes:
   1  an error
   2  a mistake in the command line
   3  held: it may still publish, so do not replace it with a new intent
-  4  failed, cancelled or closed; or a probe or an audit found something
-  5  still active, or scheduled
+  4  not published: only now may a new intent take its place; or a probe or an audit found something
+  5  working: active, waiting or scheduled
   6  too late to cancel
-  7  with --strict-exit, instead of 4: closed, but it may have been published";
+  7  unconfirmed, withdrawn, or only partly done";
 
 /// Creates at third parties without duplicates, verified by read-back
 #[derive(Parser)]
@@ -43,16 +43,10 @@ Exit codes:
 struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// Exit with 7, not 4, for a closed transaction that may have been published
-    #[arg(long, global = true, env = "PUBTX_STRICT_EXIT", value_parser = FalseyValueParser::new(), help_heading = "Exit code")]
-    strict_exit: bool,
 }
 
 fn main() -> ExitCode {
-    let Cli { command, strict_exit } = Cli::parse();
-    match run(command) {
-        // The first release had one code for both, and scripts may rely on that.
-        Ok(Exit::Unconfirmed) if !strict_exit => ExitCode::from(Exit::Failed as u8),
+    match run(Cli::parse().command) {
         Ok(exit) => ExitCode::from(exit as u8),
         // As when the output goes to `head`.
         Err(error)

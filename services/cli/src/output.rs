@@ -1,14 +1,15 @@
 //! Writing for people and for scripts. Other people's text never reaches a terminal raw.
 
+use std::collections::HashSet;
 use std::io::IsTerminal;
 use std::sync::LazyLock;
 
 use anyhow::Context;
 use clap::builder::styling::{AnsiColor, Style};
 use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
-use pubtx_client::Outcome;
+
 use pubtx_contract::Time;
-use pubtx_proto as pb;
+use pubtx_proto::{self as pb, Outcome};
 
 /// Like `println!`, but a closed pipe is an error rather than a panic.
 macro_rules! say {
@@ -21,42 +22,61 @@ pub(crate) use say;
 
 /// Scripts rely on these numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub enum Exit {
-    Done = 0,
-    Held = 3,
-    Failed = 4,
-    Active = 5,
+    Done = Outcome::Published.exit_code(),
+    Held = Outcome::Held.exit_code(),
+    Failed = Outcome::NotPublished.exit_code(),
+    Working = Outcome::Working.exit_code(),
     TooLate = 6,
-    Unconfirmed = 7,
+    /// Unconfirmed, withdrawn, or only partly done.
+    Incomplete = Outcome::Unconfirmed.exit_code(),
 }
 
 impl Exit {
     pub fn of(transaction: &pb::Transaction) -> Self {
-        match Outcome::from(transaction.clone()) {
-            outcome if outcome.is_published() => Self::Done,
-            Outcome::Held(_) => Self::Held,
-            outcome if outcome.nothing_published() => Self::Failed,
-            Outcome::Verified(_) | Outcome::Failed(_) => Self::Unconfirmed,
-            Outcome::Active(_) => Self::Active,
+        match transaction.outcome() {
+            Outcome::Published => Self::Done,
+            Outcome::Held => Self::Held,
+            Outcome::NotPublished => Self::Failed,
+            Outcome::Working => Self::Working,
+            Outcome::Unconfirmed | Outcome::Withdrawn | Outcome::Unspecified => Self::Incomplete,
         }
     }
 
-    /// For several transactions: the code of the one that most needs a person.
-    pub fn of_all<'a>(transactions: impl IntoIterator<Item = &'a pb::Transaction>) -> Self {
-        let codes: Vec<_> = transactions.into_iter().map(Self::of).collect();
-        [Self::Held, Self::Unconfirmed, Self::Failed, Self::Active]
-            .into_iter()
-            .find(|code| codes.contains(code))
-            .unwrap_or(Self::Done)
+    /// The code of each, where one that is withdrawn by another of them is as was asked.
+    pub fn of_each(transactions: &[pb::Transaction]) -> impl Iterator<Item = Self> {
+        let withdrawals = transactions.iter().filter(|one| one.is_withdrawal());
+        let unwanted: HashSet<_> = withdrawals.filter_map(pb::Transaction::subject).collect();
+        transactions.iter().map(move |one| match one.outcome() {
+            Outcome::Withdrawn if unwanted.contains(&*one.publish_intent_id) => Self::Done,
+            _ => Self::of(one),
+        })
+    }
+
+    /// Done only if all are, and failed only if nothing is or may be published.
+    pub fn combined(codes: impl IntoIterator<Item = Self>) -> Self {
+        let combine = |one, other| match (one, other) {
+            (Self::Held, _) | (_, Self::Held) => Self::Held,
+            (Self::Working, _) | (_, Self::Working) => Self::Working,
+            _ if one == other => one,
+            _ => Self::Incomplete,
+        };
+        codes.into_iter().reduce(combine).unwrap_or(Self::Done)
+    }
+
+    /// A command that does not wait has done its part once the work is under way.
+    pub fn unless_under_way(self, is_waiting: bool) -> Self {
+        if self == Self::Working && !is_waiting { Self::Done } else { self }
     }
 
     /// Colour is for terminals only, and `NO_COLOR` turns it off.
     pub fn paint(self, text: &str) -> String {
         let colour = match self {
             Self::Done => AnsiColor::Green,
-            Self::Held | Self::Unconfirmed => AnsiColor::Yellow,
+            Self::Held | Self::Incomplete => AnsiColor::Yellow,
             Self::Failed | Self::TooLate => AnsiColor::Red,
-            Self::Active => AnsiColor::Cyan,
+            Self::Working => AnsiColor::Cyan,
         };
         let is_wanted = std::io::stdout().is_terminal()
             && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());

@@ -1,17 +1,44 @@
 //! Transactions as people read them.
 
 use pubtx_client::Client;
-use pubtx_orchestrator::describe;
 use pubtx_proto as pb;
+use pubtx_proto::resolve_transaction_request::Action;
+use pubtx_words as words;
 
 use crate::output::{Exit, print_json, print_table, safe, say};
 
 /// The id, the state in its colour, and the reason.
 pub fn headline(transaction: &pb::Transaction) -> String {
-    let state = Exit::of(transaction).paint(transaction.state().name());
+    let state = Exit::of(transaction).paint(state_name(transaction));
     format!("{}  {state}  {}", safe(&transaction.publish_transaction_id), transaction.reason().label())
         .trim_end()
         .to_owned()
+}
+
+pub fn state_name(transaction: &pb::Transaction) -> &'static str {
+    match transaction.outcome() {
+        withdrawn @ pb::Outcome::Withdrawn => withdrawn.name(),
+        _ => transaction.state().name(),
+    }
+}
+
+/// The remedies of its hold, each as a command.
+pub fn remedies(transaction: &pb::Transaction) -> anyhow::Result<()> {
+    let row = |remedy: &pb::Remedy| {
+        let name = remedy.action.to_lowercase().replace('_', "-");
+        let (command, extra) = match Action::from_name(&remedy.action) {
+            Some(Action::Approve) => (name, ""),
+            Some(Action::Bind) => (format!("resolve {name}"), " --resource-id ID"),
+            _ => (format!("resolve {name}"), ""),
+        };
+        let from = words::timestamp(remedy.allowed_time, " (from %F %T UTC)");
+        vec![
+            format!("pubtx {command} {}{extra} --note \"…\"", transaction.publish_transaction_id),
+            format!("# {} {}{from}", remedy.action, remedy.advice),
+        ]
+    };
+    let remedies = transaction.holds.iter().flat_map(|hold| &hold.remedies);
+    print_table("    ", &[], remedies.map(row))
 }
 
 /// Prints a transaction, and gives the exit code for its state.
@@ -20,9 +47,12 @@ pub fn transaction(transaction: &pb::Transaction, as_json: bool) -> anyhow::Resu
         print_json("Transaction", transaction)?;
     } else {
         say!("{}\n{}", headline(transaction), safe(&transaction.summary));
-        let mut rows = describe::particulars(transaction);
-        rows.extend([("why", transaction.explanation.clone()), ("next", transaction.next_step.clone())]);
+        let mut rows = words::particulars(transaction);
+        rows.push(("why", transaction.explanation.clone()));
+        rows.extend(transaction.holds.iter().skip(1).map(|hold| ("also", hold.cause.clone())));
+        rows.push(("next", transaction.next_step.clone()));
         print_table("  ", &[], rows.into_iter().map(|(label, text)| vec![label.to_owned(), text]))?;
+        remedies(transaction)?;
     }
     Ok(Exit::of(transaction))
 }
@@ -67,7 +97,7 @@ pub fn counts<'a>(counts: impl IntoIterator<Item = &'a pb::TransactionCount>) ->
 /// Each step under those that it waits for.
 pub fn steps(steps: &[pb::Transaction]) -> anyhow::Result<()> {
     const DEEPEST_INDENT: usize = 8;
-    let row = |step: describe::Step<'_>| {
+    let row = |step: words::GraphRow<'_>| {
         let (one, branch) = (step.transaction, if step.depth > 0 { "└ " } else { "" });
         vec![
             format!(
@@ -76,11 +106,11 @@ pub fn steps(steps: &[pb::Transaction]) -> anyhow::Result<()> {
                 one.publish_intent_id
             ),
             one.publish_transaction_id.clone(),
-            format!("{} {}", one.state().name(), one.reason().label()),
+            words::standing(one),
             step.remark(),
         ]
     };
-    print_table("  ", &[], describe::graph(steps).into_iter().map(row))
+    print_table("  ", &[], words::graph(steps).into_iter().map(row))
 }
 
 pub fn preview(preview: &pb::RequestPreview, as_json: bool) -> anyhow::Result<()> {
@@ -99,7 +129,8 @@ pub fn troubles(transactions: &[pb::Transaction]) -> anyhow::Result<()> {
     const MAX_NAMED: usize = 10;
     // One that was cancelled for another's sake has nothing of its own to say.
     let is_troubled = |one: &&pb::Transaction| {
-        !matches!(Exit::of(one), Exit::Done | Exit::Active) && one.reason() != pb::Reason::PrerequisiteFailed
+        !matches!(one.outcome(), pb::Outcome::Published | pb::Outcome::Working | pb::Outcome::Withdrawn)
+            && one.reason() != pb::Reason::PrerequisiteFailed
     };
     for one in transactions.iter().filter(is_troubled).take(MAX_NAMED) {
         say!(
@@ -109,6 +140,7 @@ pub fn troubles(transactions: &[pb::Transaction]) -> anyhow::Result<()> {
             safe(&one.explanation),
             safe(&one.next_step)
         );
+        remedies(one)?;
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::io::{IsTerminal, Write};
 
-use indicatif::{ProgressBar, ProgressStyle};
+pub use pubtx_rig::{byte_progress, progress};
 
 /// Goes on only if the person types `word`.
 pub fn confirm(question: &str, word: &str) -> anyhow::Result<()> {
@@ -16,23 +16,6 @@ pub fn confirm(question: &str, word: &str) -> anyhow::Result<()> {
     std::io::stdin().read_line(&mut answer)?;
     anyhow::ensure!(answer.trim().eq_ignore_ascii_case(word), "nothing was done");
     Ok(())
-}
-
-/// Drawn on standard error, if that is a terminal.
-pub fn progress(label: &str, total: u64) -> ProgressBar {
-    bar("{msg} {bar:32} {pos}/{len}", label, total)
-}
-
-pub fn byte_progress(label: &str, total: u64) -> ProgressBar {
-    bar("{msg} {bar:32} {bytes}/{total_bytes}", label, total)
-}
-
-fn bar(template: &str, label: &str, total: u64) -> ProgressBar {
-    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-    ProgressBar::new(total)
-        .with_style(style)
-        .with_message(label.to_owned())
-        .with_finish(indicatif::ProgressFinish::AndClear)
 }
 
 /// Starts listening at once, and resolves at SIGTERM or Ctrl-C.

@@ -4,7 +4,7 @@ use std::env;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use pubtx_client::{Client, Outcome, pb};
+use pubtx_client::{Client, Error, pb};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
@@ -24,14 +24,17 @@ async fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
         Client::builder(address).token(env::var("PUBTX_TOKEN").unwrap_or_default()).connect().await?;
 
     // After any error, publish again with the same intent id.
-    let (code, line) = match client.publish(request, Duration::from_secs(60)).await? {
-        Outcome::Verified(transaction) => (0, format!("verified: {}", transaction.provider_resource_id)),
-        outcome if outcome.nothing_published() => (4, format!("failed: {}", outcome.transaction().summary)),
-        // These may be published, now or later, so they must not be replaced by a new intent.
-        Outcome::Failed(transaction) => (7, format!("unconfirmed: {}", transaction.summary)),
-        Outcome::Held(transaction) => (3, format!("held: {}", transaction.next_step)),
-        Outcome::Active(transaction) => (5, format!("active: {}", transaction.next_step)),
-    };
-    println!("{line}");
-    Ok(ExitCode::from(code))
+    match client.ensure_published(request, Duration::from_secs(60)).await {
+        Ok(transaction) => {
+            println!("published: {}", transaction.provider_resource_id);
+            Ok(ExitCode::SUCCESS)
+        }
+        // Only after `Outcome::Failed`, which is code 4, may a new intent take its place.
+        Err(Error::Outcome(outcome)) => {
+            let transaction = outcome.transaction();
+            println!("{}: {}", transaction.outcome().name().to_lowercase(), transaction.summary);
+            Ok(ExitCode::from(outcome.exit_code()))
+        }
+        Err(error) => Err(error.into()),
+    }
 }

@@ -1,6 +1,11 @@
 //! The connection and its credentials.
 
+use std::future::ready;
+use std::io;
 use std::time::Duration;
+
+use hyper_util::rt::TokioIo;
+use tokio::io::DuplexStream;
 
 use pubtx_proto::account_service_client::AccountServiceClient;
 use pubtx_proto::operator_service_client::OperatorServiceClient;
@@ -48,8 +53,7 @@ impl Client {
         Builder { address: address.into(), token: None, ca: None }
     }
 
-    /// The generated client, for every other call. Send steps and schedules through its `batch_publish`: the
-    /// first release ignores those fields in `publish`.
+    /// The generated client, for every other call.
     pub fn publish_service(&self) -> PublishServiceClient<Connection> {
         PublishServiceClient::new(self.0.clone()).max_decoding_message_size(MAX_ANSWER_BYTES)
     }
@@ -73,10 +77,26 @@ impl Builder {
         Self { ca: Some(Certificate::from_pem(pem)), ..self }
     }
 
+    fn bearer(&self) -> Result<Bearer, Error> {
+        let Some(token) = &self.token else { return Ok(Bearer(None)) };
+        let mut header: AsciiMetadataValue =
+            format!("Bearer {}", token.trim()).parse().map_err(|_| Error::Token)?;
+        header.set_sensitive(true);
+        Ok(Bearer(Some(header)))
+    }
+
+    /// Calls a server in this process, at the other end of `pipe`. It does not reconnect.
+    pub async fn connect_through(self, pipe: DuplexStream) -> Result<Client, Error> {
+        let (bearer, mut pipe) = (self.bearer()?, Some(TokioIo::new(pipe)));
+        let connector =
+            tower::service_fn(move |_| ready(pipe.take().ok_or(io::Error::from(io::ErrorKind::BrokenPipe))));
+        let channel = Endpoint::from_static("http://localhost").connect_with_connector(connector).await;
+        let channel = channel.map_err(|source| Error::Connect { address: self.address, source })?;
+        Ok(Client(InterceptedService::new(channel, bearer)))
+    }
+
     pub async fn connect(self) -> Result<Client, Error> {
-        let header = self.token.map(|token| format!("Bearer {}", token.trim()).parse::<AsciiMetadataValue>());
-        let mut header = header.transpose().map_err(|_| Error::Token)?;
-        header.iter_mut().for_each(|header| header.set_sensitive(true));
+        let bearer = self.bearer()?;
 
         let scheme = if self.ca.is_some() { "https" } else { "http" };
         let url = if self.address.contains("://") {
@@ -101,6 +121,6 @@ impl Builder {
             endpoint.connect().await
         };
         let channel = channel.await.map_err(|source| Error::Connect { address: self.address, source })?;
-        Ok(Client(InterceptedService::new(channel, Bearer(header))))
+        Ok(Client(InterceptedService::new(channel, bearer)))
     }
 }

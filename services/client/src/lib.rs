@@ -2,15 +2,11 @@
 //!
 //! ```no_run
 //! # async fn example(request: pubtx_client::pb::PublishRequest) -> Result<(), pubtx_client::Error> {
-//! use pubtx_client::{Client, Outcome};
+//! use pubtx_client::Client;
 //!
 //! let client = Client::builder("127.0.0.1:50051").token("the caller's token").connect().await?;
-//! match client.publish(request, std::time::Duration::from_secs(60)).await? {
-//!     Outcome::Verified(transaction) => println!("published as {}", transaction.provider_resource_id),
-//!     outcome if outcome.nothing_published() => println!("{}", outcome.transaction().summary),
-//!     // It may be published, now or later, so it must not be replaced by a new intent.
-//!     outcome => println!("{}", outcome.transaction().next_step),
-//! }
+//! let transaction = client.ensure_published(request, std::time::Duration::from_secs(60)).await?;
+//! println!("published as {}", transaction.provider_resource_id);
 //! # Ok(())
 //! # }
 //! ```
@@ -24,7 +20,7 @@ pub use pubtx_proto as pb;
 use tonic_types::StatusExt;
 
 pub use crate::connect::{Builder, Client, Connection};
-pub use crate::outcome::Outcome;
+pub use crate::outcome::{Batch, Outcome};
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -41,23 +37,21 @@ pub enum Error {
     /// No answer came in time. The intent may be recorded: publish it again under the same id.
     #[error("no answer from pubtx ({}); the intent may be recorded, so repeat it under the same id", .0.message())]
     NoAnswer(tonic::Status),
-    #[error(
-        "the server is too old for batches, files, prerequisites and schedules, so nothing was recorded; upgrade it"
-    )]
-    ServerTooOld,
+    /// From [`Client::ensure_published`], for any outcome but published.
+    #[error("{} {}", .0.transaction().summary, .0.transaction().next_step)]
+    Outcome(Box<Outcome>),
     #[error("cannot read {}", .path.display())]
     File { path: std::path::PathBuf, source: std::io::Error },
 }
 
-impl Error {
-    pub(crate) fn refusal(status: tonic::Status) -> Self {
-        if status.code() == tonic::Code::Unimplemented { Self::ServerTooOld } else { Self::Refused(status) }
-    }
-}
-
 /// The `field` of a status's ErrorInfo, such as `requests[3].payload`.
 pub fn error_field(status: &tonic::Status) -> Option<String> {
-    status.get_details_error_info()?.metadata.remove("field")
+    error_metadata(status, "field")
+}
+
+/// One entry of the metadata in a status's ErrorInfo.
+pub fn error_metadata(status: &tonic::Status, key: &str) -> Option<String> {
+    status.get_details_error_info()?.metadata.remove(key)
 }
 
 /// The `reason` of a status's ErrorInfo, such as `DUPLICATE_BLOCKED`.

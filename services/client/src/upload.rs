@@ -63,7 +63,7 @@ impl Client {
                 Err(status) if is_transient(&status) && failures < tries => {
                     pause(failures, Duration::MAX).await
                 }
-                Err(status) => return Err(Error::refusal(status)),
+                Err(status) => return Err(Error::Refused(status)),
             }
         }
     }

@@ -142,7 +142,7 @@ impl Engine {
     }
 
     /// `None` if the account is paused, or the replica is stopping.
-    async fn visit(
+    pub(crate) async fn visit(
         &self,
         record: &Record,
         preparation: &Preparation,

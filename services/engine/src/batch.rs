@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use pubtx_contract::{ID_OUTPUT, Intent, Invalid, Preview};
-use pubtx_machine::Prerequisites;
+use pubtx_machine::{Observation, Prerequisites, subject_to_cancel};
 
 use crate::submit::{Admission, MAX_ID_DRAWS};
 use crate::{
-    Checked, Engine, Interest, LaneId, Record, SubmitError, Submitted, Unavailable, Write, WriteError,
+    Checked, Engine, Interest, InterventionError, LaneId, Record, SubmitError, Submitted, Unavailable, Write,
+    WriteError,
 };
 
 #[derive(Debug)]
@@ -152,10 +153,10 @@ impl Engine {
                     );
                 }
             }
-            let writes = self.first_writes(
-                &self.admissions(members, &recorded, |intent| !answers.contains_key(&intent.intent_id))?,
-                &recorded,
-            );
+            let new =
+                self.admissions(members, &recorded, |intent| !answers.contains_key(&intent.intent_id))?;
+            self.cancel_unsent_subjects(&new, &recorded).await?;
+            let writes = self.first_writes(&new, &recorded);
             for Write { record, .. } in &writes {
                 let watch = self.watch(record.clone(), Interest::Outcome);
                 answers.insert(record.head.intent.intent_id.clone(), Submitted { watch, repeated: false });
@@ -172,6 +173,26 @@ impl Engine {
             }
         }
         Err(Unavailable("the batch keeps meeting other writes of its intents".into()).into())
+    }
+
+    /// It comes before the withdrawals are recorded, so no crash can leave a subject to go out for its withdrawal.
+    async fn cancel_unsent_subjects(
+        self: &Arc<Self>,
+        new: &[&Admission],
+        recorded: &Recorded,
+    ) -> Result<(), Unavailable> {
+        for head in new.iter().map(|admission| &admission.head) {
+            let subject = subject_to_cancel(&head.intent, head.schedule, self.now())
+                .and_then(|name| recorded.get(name));
+            if let Some(subject) = subject.filter(|subject| !subject.transaction.is_published())
+                && let Err(InterventionError::Unavailable(error)) = self
+                    .intervene(subject.id, &Observation::Withdrawing { by: head.caller.clone() }, None)
+                    .await
+            {
+                return Err(error);
+            }
+        }
+        Ok(())
     }
 
     fn first_writes(&self, admissions: &[&Admission], recorded: &Recorded) -> Vec<Write> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pubtx_contract::{Change, Intent, Invalid, Json, MAX_PAYLOAD_BYTES, Prepared, Preview, Revisit, Span};
-use pubtx_machine::{Decision, Event, Observation, Refusal, Situation, decide};
+use pubtx_machine::{Decision, Event, Observation, Patience, Refusal, Situation, decide};
 use tokio::time::Instant;
 
 use crate::{
@@ -20,12 +20,14 @@ pub(crate) struct Preparation {
     pub unusable_input: Option<Invalid>,
     /// For [`Write::payload`].
     pub short_payload: Option<String>,
+    /// For [`Situation::is_resource_taken`].
+    pub is_resource_taken: bool,
 }
 
 impl Preparation {
     pub fn new(account: Arc<Account>, request: Option<Box<dyn Prepared>>, payload: &str) -> Self {
         let short_payload = (payload.len() <= SHORT_PAYLOAD_BYTES).then(|| payload.to_owned());
-        Self { account: Some(account), request, unusable_input: None, short_payload }
+        Self { account: Some(account), request, short_payload, ..Self::default() }
     }
 
     /// The [`Write::account_edition`] of a decision with these events.
@@ -129,8 +131,10 @@ impl Engine {
         preparation: &Preparation,
         observation: &Observation,
     ) -> Result<Decision, Refusal> {
+        let is_claimed = matches!(observation, Observation::Turn { .. } | Observation::Tick);
+        let waits = if is_claimed { self.waits_of(record) } else { Vec::new() };
         self.in_situation(record.id, &record.head, preparation, |situation| {
-            decide(&record.transaction, observation, situation)
+            decide(&record.transaction, observation, &Situation { waits: &waits, ..*situation })
         })
     }
 
@@ -164,7 +168,10 @@ impl Engine {
                 account.and_then(Account::owner),
             ),
             needs_approval: account.is_some_and(|account| account.approval.covers(&head.intent.operation)),
-            submitter: &head.caller,
+            submitter: head.submitter(),
+            is_resource_taken: preparation.is_resource_taken,
+            patience: Patience::USUAL,
+            waits: &[],
             pauses: &self.pauses_of(&lane),
             seed: id.0.unsigned_abs(),
         })
@@ -239,7 +246,9 @@ impl Engine {
         if let Place::Queued { due, .. } = record.place {
             self.expect_work(&LaneId::of(&record.head.intent), due, record.version == 1);
         }
-        record.wake_time().into_iter().for_each(|time| self.alarm.set(time));
+        if let Some(time) = record.wake_time() {
+            self.alarm.set(time);
+        }
         if !events.is_empty() {
             self.observer.decided(record, events, began.elapsed());
         }

@@ -112,7 +112,13 @@ impl Driver {
             } else {
                 Decider::Outsider(self.record.place)
             };
-            let Assignment { place, command } = self.engine.assign(&decision, decider);
+            let Assignment { mut place, command } = self.engine.assign(&decision, decider);
+            // Work that was only asked whether its time is up keeps its place in line.
+            if let (Observation::Tick, Place::Queued { due, .. }) = (observation, &mut place)
+                && *due <= self.engine.now()
+            {
+                *due = self.record.transaction.ready_at(self.record.updated_at).min(*due);
+            }
             let (version, fence) = (self.record.version, self.record.transaction.fence_for(observation));
             let gives_up_lease = is_ours && place != self.record.place;
             let must_write = gives_up_lease || fence == Some(Fence::AlwaysWritten);
@@ -185,7 +191,9 @@ impl Driver {
         // No byte of a create leaves before its attempt is durable.
         let record = write.record.clone();
         self.engine.commit(write).await?;
-        (self.record, self.ledger_failures, self.first_decision) = (record.clone(), 0, None);
+        self.record = record.clone();
+        self.ledger_failures = 0;
+        self.first_decision = None;
         Ok(self.perform(&record, command).await)
     }
 

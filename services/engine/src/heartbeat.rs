@@ -128,7 +128,9 @@ impl Engine {
             // Another replica may have queued work that was never tried.
             self.expect_work(&queue.lane, queue.next_due, true);
         }
-        pulse.next_wake.into_iter().for_each(|time| self.alarm.set(time));
+        if let Some(time) = pulse.next_wake {
+            self.alarm.set(time);
+        }
         self.lanes.close_idle(pulse.now);
         self.accounts.forget_idle(pulse.now, |id| self.lanes.is_open(id));
     }

@@ -39,12 +39,17 @@ impl Engine {
             if expected_version.is_some_and(|version| version != record.version) {
                 break;
             }
-            let preparation = match &payload {
+            let mut preparation = match &payload {
                 Some(payload) => {
                     self.prepare(&record.head, payload.clone(), record.transaction.inputs()).await?
                 }
                 None => Default::default(),
             };
+            if let Observation::Resolve { action, .. } = observation
+                && let Some(resource_id) = record.transaction.resource_claimed_by(action)
+            {
+                preparation.is_resource_taken = self.is_anothers(&record, resource_id).await?;
+            }
             let decision = match self.decide(&record, &preparation, observation) {
                 Ok(decision) => decision,
                 Err(refusal) => return Err(InterventionError::Refused(refusal, Box::new(record))),
@@ -58,11 +63,26 @@ impl Engine {
             match self.commit(write).await {
                 Ok(()) => return Ok(written),
                 Err(WriteError::Unavailable(error)) => return Err(error.into()),
-                Err(WriteError::Conflict | WriteError::ResourceTaken) => {
+                Err(WriteError::ResourceTaken) => {
+                    return Err(InterventionError::Refused(Refusal::ResourceTaken, Box::new(record)));
+                }
+                Err(WriteError::Conflict) => {
                     record = self.store.load(id).await?.ok_or(InterventionError::NotFound)?;
                 }
             }
         }
         Err(InterventionError::Changed(Box::new(record)))
+    }
+
+    /// Whether another transaction owns the resource that has this id where `record` publishes. An id is unique only
+    /// among those of one operation and its params, such as one repository's issues.
+    pub async fn is_anothers(&self, record: &Record, resource_id: &str) -> Result<bool, Unavailable> {
+        let place = |record: &Record| {
+            let intent = &record.head.intent;
+            (intent.operation.clone(), intent.params_with(record.transaction.inputs()))
+        };
+        let bound = self.store.bound_to(&LaneId::of(&record.head.intent), resource_id).await?;
+        let mut others = bound.iter().filter(|other| other.id != record.id);
+        Ok(others.any(|other| other.transaction.owns_its_resource() && place(other) == place(record)))
     }
 }

@@ -16,6 +16,7 @@ mod flow;
 mod heartbeat;
 mod heavy;
 mod intervene;
+mod late_look;
 mod line;
 mod marked;
 mod observer;

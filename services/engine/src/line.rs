@@ -25,6 +25,11 @@ impl Engine {
         inputs: Vec<String>,
     ) -> Result<Option<Readiness>, Unavailable> {
         let intent = &record.head.intent;
+        if let Some(resource_id) = subject.transaction.bound_by().and(subject.transaction.resource_id())
+            && self.is_anothers(subject, resource_id).await?
+        {
+            return Ok(Some(Readiness::Unusable("its subject's resource is another transaction's".into())));
+        }
         let Some(ahead) = self.join_line(record, subject).await? else { return Ok(None) };
         let ahead: Vec<_> = ahead.iter().map(String::as_str).collect();
         let found = self.store.find_many(&intent.scope, &ahead).await?;

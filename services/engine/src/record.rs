@@ -6,8 +6,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use pubtx_contract::{Check, Intent, ReadBack, Reading, Terms, Time};
-use pubtx_machine::{Observation, Phase, Schedule, Transaction};
-use serde::Deserialize;
+use pubtx_machine::{Observation, Phase, Schedule, Submitter, Transaction};
 
 /// Microseconds since the epoch, then 11 bits that tell replicas apart. Ids sort by age, so the
 /// ledger appends rather than scatters, and a time filter is a range of ids.
@@ -70,41 +69,39 @@ impl Record {
     }
 }
 
-/// What never changes after acceptance. Ledger format 1 stored it, and a [`Snapshot`], as JSON.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+/// What never changes after acceptance.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Head {
     pub intent: Intent,
     pub caller: String,
     /// The id that the account's name stood for. A head of ledger format 1 has none of its own, and the
     /// ledger fills in the one that the name had at the upgrade.
-    #[serde(default)]
     pub account_id: String,
-    #[serde(default)]
     pub approval_ref: String,
-    #[serde(default)]
     pub labels: BTreeMap<String, String>,
     pub trace: TraceLink,
     /// The contract at acceptance. A transaction stores its own only if they differ.
-    #[serde(skip)]
     pub terms: Arc<Terms>,
-    #[serde(skip)]
     pub schedule: Schedule,
     /// For a stored account: the base URL that it had, which is empty for the provider's own, and its owner.
-    #[serde(skip)]
     pub stored_as: Option<(String, String)>,
     /// Its account's [`server`](crate::Account::server). A change has its subject's.
-    #[serde(skip)]
     pub server: Option<u32>,
 }
 
+impl Head {
+    pub fn submitter(&self) -> Submitter<'_> {
+        Submitter { name: &self.caller, scope: &self.intent.scope }
+    }
+}
+
 /// The span of the Publish call, under which all later spans go.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TraceLink {
     /// 32 hex digits.
     pub trace_id: String,
     pub span_id: u64,
     pub sampled: bool,
-    #[serde(default)]
     pub state: String,
 }
 
@@ -120,7 +117,7 @@ pub enum Place {
 }
 
 /// The latest read-back.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Snapshot {
     pub resource_id: String,
     pub read_at: Time,
@@ -129,10 +126,8 @@ pub struct Snapshot {
     pub truncated: bool,
     pub checks: Vec<Check>,
     /// The payload's fields that no check covers.
-    #[serde(default)]
     pub uncompared: Vec<String>,
     /// Stored apart, so that lists need not read it.
-    #[serde(skip)]
     pub body: String,
 }
 

@@ -2,9 +2,9 @@
 //! read from the ledger for each call and each claim, so a change holds on every replica at once.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 use parking_lot::RwLock;
@@ -127,12 +127,9 @@ pub struct Policy {
 
 impl Default for Policy {
     fn default() -> Self {
-        Self {
-            budget: Budget { max_sends: 5, max_reads: 30, deadline: Span::minutes(15) },
-            backoff: Backoff { first: Span::millis(500), longest: Span::minutes(1) },
-            manual_resend: false,
-            closes_unverifiable: false,
-        }
+        static USUAL: LazyLock<Budget> = LazyLock::new(|| Budget::lasting(Span::minutes(15), BACKOFF));
+        const BACKOFF: Backoff = Backoff { first: Span::millis(500), longest: Span::minutes(1) };
+        Self { budget: *USUAL, backoff: BACKOFF, manual_resend: false, closes_unverifiable: false }
     }
 }
 

@@ -10,8 +10,7 @@ use crate::decision::Preparation;
 use crate::dispatcher::{Assignment, Decider};
 use crate::driver::Driver;
 use crate::{
-    Account, Earlier, Engine, Head, Interest, Known, LaneId, Record, TxId, Unavailable, Watch, Write,
-    WriteError,
+    Account, Earlier, Engine, Head, Interest, Known, LaneId, Record, Unavailable, Watch, Write, WriteError,
 };
 
 /// Two replicas can draw the same id in the same microsecond, though hardly twice running.
@@ -59,7 +58,7 @@ pub enum SubmitError {
     #[error(transparent)]
     Invalid(Invalid),
     #[error("this intent id was first used for a request that differs in {}", .fields.join(", "))]
-    Differs { first: TxId, fields: Vec<&'static str> },
+    Differs { first: Box<Record>, fields: Vec<&'static str> },
     #[error(transparent)]
     Unavailable(#[from] Unavailable),
     #[error("this replica is shutting down")]
@@ -73,6 +72,7 @@ pub(crate) struct Admission {
     pub head: Arc<Head>,
     payload: String,
     budget: Budget,
+    has_own_reads: bool,
     pub preparation: Arc<Preparation>,
 }
 
@@ -96,7 +96,8 @@ impl Engine {
         // A change is bound to the account that its subject was published as.
         if let Some(bound) = subject.map(|subject| subject.head).filter(|bound| !bound.account_id.is_empty())
         {
-            (head.account_id, head.stored_as) = (bound.account_id.clone(), bound.stored_as.clone());
+            head.account_id.clone_from(&bound.account_id);
+            head.stored_as.clone_from(&bound.stored_as);
             head.server = bound.server;
         }
         head.terms = prepared.contract().terms.clone();
@@ -107,7 +108,13 @@ impl Engine {
             deadline: deadline.unwrap_or(Span::MAX).min(most.deadline),
         };
         let preparation = Preparation::new(account, Some(prepared), &payload_text).into();
-        Checked(Ok(Admission { head: Arc::new(head), payload: payload_text, budget, preparation }))
+        Checked(Ok(Admission {
+            head: Arc::new(head),
+            payload: payload_text,
+            budget,
+            has_own_reads: max_reads.is_some(),
+            preparation,
+        }))
     }
 
     /// Records an intent and starts it. The work does not depend on this future being polled, so
@@ -206,8 +213,14 @@ impl Engine {
     ) -> (Write, Option<Command>) {
         let (id, head) = (self.new_id(), admission.head.clone());
         let change = head.intent.change.as_ref().map(|change| change.kind);
-        let start =
-            Start { budget: admission.budget, restore: self.restore_mode(), token, prerequisites, change };
+        let start = Start {
+            budget: admission.budget,
+            has_own_reads: admission.has_own_reads,
+            restore: self.restore_mode(),
+            token,
+            prerequisites,
+            change,
+        };
         // The next in its line waits for it.
         let is_awaited = is_awaited || change.is_some();
         let decision =
@@ -253,6 +266,6 @@ impl Engine {
         self.store
             .note(&first, self.now(), &[Event::RepeatRefused { by: head.caller.clone(), fields: names }])
             .await?;
-        Err(SubmitError::Differs { first: first.id, fields })
+        Err(SubmitError::Differs { first: first.into(), fields })
     }
 }

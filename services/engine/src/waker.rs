@@ -99,7 +99,7 @@ impl Engine {
                 .records
                 .into_iter()
                 .chain(self.after_change(record).await?)
-                .filter(|dependent| dependent.transaction.awaits_prerequisites());
+                .filter(|dependent| dependent.transaction.heeds_prerequisites());
             sleepers.extend(dependents.map(|dependent| (dependent.id, dependent)));
             pages.push((record.id, page.more_after));
         }
@@ -127,37 +127,30 @@ impl Engine {
 
     /// False if other writes got in its way, so that it has to be tried again.
     async fn wake(self: Arc<Self>, read: SharedRead, record: Record) -> Result<bool, Unavailable> {
-        if !record.transaction.is_waiting() || record.transaction.awaits_approval() {
-            return match self
-                .intervene(record.id, &Observation::Woken { readiness: None, token: None }, None)
-                .await
-            {
-                Err(InterventionError::Unavailable(error)) => Err(error),
-                outcome => Ok(outcome.is_ok()),
-            };
-        }
-        let is_time = record.head.schedule.send_after.is_none_or(|time| time <= self.now());
-        let (change, mut readiness) = (record.head.intent.change.as_ref().filter(|_| is_time), None);
-        if record.transaction.awaits_prerequisites() {
-            let intent = &record.head.intent;
+        let (intent, mut readiness) = (&record.head.intent, None);
+        let mut prerequisites: &[Record] = &[];
+        if record.transaction.heeds_prerequisites() {
             let Some(found) = read.get_or_try_init(|| self.awaited_by(intent)).await? else {
                 return Ok(false);
             };
             let by_id: BTreeMap<_, _> =
                 found.iter().map(|earlier| (&*earlier.head.intent.intent_id, &earlier.transaction)).collect();
             readiness = Some(pubtx_machine::readiness(intent, |intent_id| by_id.get(intent_id).copied()));
-            let subject = change.and_then(|change| {
-                found.iter().find(|earlier| earlier.head.intent.intent_id == change.subject)
-            });
-            if let (Some(subject), Some(Readiness::Ready(inputs))) = (subject, &readiness) {
-                let Some(turn) = self.turn_of(&record, subject, inputs.clone()).await? else {
-                    return Ok(false);
-                };
-                readiness = Some(turn);
-            }
-            if readiness.as_ref().and_then(Readiness::inputs).is_some() {
-                self.observer.unblocked(&record, found);
-            }
+            prerequisites = found;
+        }
+        if !record.transaction.is_waiting() || record.transaction.awaits_approval() {
+            return self.wake_in_place(record, readiness).await;
+        }
+        let is_time = record.head.schedule.send_after.is_none_or(|time| time <= self.now());
+        let subject = intent.change.as_ref().filter(|_| is_time).and_then(|change| {
+            prerequisites.iter().find(|earlier| earlier.head.intent.intent_id == change.subject)
+        });
+        if let (Some(subject), Some(Readiness::Ready(inputs))) = (subject, &readiness) {
+            let Some(turn) = self.turn_of(&record, subject, inputs.clone()).await? else { return Ok(false) };
+            readiness = Some(turn);
+        }
+        if readiness.as_ref().and_then(Readiness::inputs).is_some() {
+            self.observer.unblocked(&record, prerequisites);
         }
         let inputs = readiness.as_ref().map_or(Some(record.transaction.inputs()), Readiness::inputs);
         let mut preparation = Preparation::default();
@@ -178,6 +171,28 @@ impl Engine {
         };
         driver.wake(Observation::Woken { readiness, token }).await;
         Ok(true)
+    }
+
+    /// For one that this wake cannot release: its send window has ended, it awaits approval, or it is to be looked
+    /// for again.
+    async fn wake_in_place(
+        self: Arc<Self>,
+        record: Record,
+        readiness: Option<Readiness>,
+    ) -> Result<bool, Unavailable> {
+        let woken = Observation::Woken { readiness, token: None };
+        // The readiness was worked out for this version. And of two replicas, only the one that writes may look.
+        let version = (record.transaction.phase() == Phase::Held).then_some(record.version);
+        match self.intervene(record.id, &woken, version).await {
+            Err(InterventionError::Unavailable(error)) => Err(error),
+            Err(_) => Ok(false),
+            Ok(_) => {
+                if record.transaction.phase() == Phase::Held && !record.transaction.is_waiting() {
+                    self.drivers.spawn(self.clone().look_again(record));
+                }
+                Ok(true)
+            }
+        }
     }
 
     /// Marks each unfinished prerequisite as awaited, and gives them all from a read that shows those marks. `None`

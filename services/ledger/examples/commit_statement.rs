@@ -23,24 +23,9 @@ const ROUNDS: i64 = 301;
 
 fn accepted(id: i64) -> Write {
     let budget = Policy::default().budget;
-    let situation = Situation {
-        now: Time::EPOCH,
-        contract: Some(&Contract::default()),
-        bound_account: "",
-        current_account: Some(""),
-        must_hand_over: true,
-        skew: Span::ZERO,
-        backoff: Backoff { first: Span::TICK, longest: Span::TICK },
-        grant: budget,
-        manual_resend: false,
-        closes_unverifiable: false,
-        schedule: Default::default(),
-        needs_approval: false,
-        submitter: "caller",
-        caller_permitted: true,
-        pauses: &[],
-        seed: 0,
-    };
+    let (contract, backoff) = (Contract::default(), Backoff { first: Span::TICK, longest: Span::TICK });
+    let situation =
+        Situation { must_hand_over: true, ..Situation::plain(Time::EPOCH, &contract, "", budget, backoff) };
     let name = || "name".to_owned();
     let intent = Intent {
         scope: name(),

@@ -9,7 +9,8 @@ use minicbor::{Decode, Encode};
 use pubtx_contract::{Change, Check, CheckKind, File, Input, Intent, Terms, Time};
 use pubtx_engine::{Head, SHORT_PAYLOAD_BYTES, Snapshot, TraceLink};
 use pubtx_machine::{Event, Schedule};
-use serde::de::DeserializeOwned;
+
+use crate::format_1;
 
 /// A value in the encoding of format 2, or else in that of format 1.
 pub(crate) type Stored<'a> = (Option<&'a [u8]>, Option<&'a str>);
@@ -22,13 +23,14 @@ fn encode(value: &impl Encode<()>) -> Vec<u8> {
 }
 
 /// `None` if it is damaged. A parser's own message could quote the payload.
-fn decode<'a, C: Decode<'a, ()>, T: DeserializeOwned>(
+fn decode<'a, C: Decode<'a, ()>, T>(
     stored: Stored<'a>,
+    of_format_1: fn(&str) -> Option<T>,
     expand: impl FnOnce(C) -> T,
 ) -> Option<T> {
     match stored {
         (Some(cbor), _) => minicbor::decode(cbor).ok().map(expand),
-        (None, json) => serde_json::from_str(json?).ok(),
+        (None, json) => of_format_1(json?),
     }
 }
 
@@ -146,7 +148,7 @@ pub(crate) fn encode_head(head: &Head) -> Vec<u8> {
 
 pub(crate) fn decode_head(stored: Stored<'_>, names: Names) -> Option<Head> {
     let Names { scope, intent_id, provider, account, trace_id } = names;
-    decode(stored, |head: StoredHead| {
+    decode(stored, format_1::head, |head: StoredHead| {
         let StoredStep { after, inputs, files, send_after, send_before, change } =
             head.step.unwrap_or_default();
         Head {
@@ -257,7 +259,7 @@ pub(crate) fn decode_snapshot(stored: Stored<'_>, body: String) -> Option<Snapsh
         observed: observed.unwrap_or_else(|| expected.clone()),
         expected,
     };
-    let snapshot = decode(stored, |snapshot: StoredSnapshot| Snapshot {
+    let snapshot = decode(stored, format_1::snapshot, |snapshot: StoredSnapshot| Snapshot {
         resource_id: snapshot.resource_id,
         read_at: snapshot.read_at,
         method: snapshot.method,
@@ -275,5 +277,5 @@ pub(crate) fn encode_events(events: &[Event]) -> Vec<u8> {
 }
 
 pub(crate) fn decode_events(stored: Stored<'_>) -> Option<Vec<Event>> {
-    decode(stored, |events: Vec<Event>| events)
+    decode(stored, format_1::events, |events: Vec<Event>| events)
 }

@@ -273,6 +273,23 @@ entities! {
         pub verdict: i64,
         pub detail: String,
         pub at: i64,
+        /// A JSON array of resource ids.
+        pub copies: String,
+    }
+
+    token_scope = "token_scopes" {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub token: i64,
+        pub scope: String,
+    }
+
+    bulk_result = "bulk_results" {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub request: i64,
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub page: i64,
+        pub at: i64,
+        pub counts: Vec<u8>,
     }
 
     /// Work that one replica does for all.

@@ -22,7 +22,11 @@ fn verdict(number: i64) -> Option<Verdict> {
 fn finding(row: Model) -> Option<Finding> {
     Some(Finding {
         id: TxId(row.id),
-        audited: Audited { verdict: verdict(row.verdict)?, detail: row.detail },
+        audited: Audited {
+            verdict: verdict(row.verdict)?,
+            detail: row.detail,
+            copies: serde_json::from_str(&row.copies).unwrap_or_default(),
+        },
         at: Time::from_millis(row.at),
     })
 }
@@ -44,8 +48,15 @@ impl Ledger {
         if let Some(verdict) = now {
             // PostgreSQL cannot store a NUL, and a provider's words may have one.
             let (provider, detail) = (record.head.intent.provider.clone(), audited.detail.replace('\0', ""));
-            let row =
-                Model { id: record.id.0, provider, verdict: verdict as i64, detail, at: at.as_millis() };
+            let copies = serde_json::Value::from(audited.copies.clone()).to_string();
+            let row = Model {
+                id: record.id.0,
+                provider,
+                verdict: verdict as i64,
+                detail,
+                copies,
+                at: at.as_millis(),
+            };
             self.control.run(&findings::put(row)).await?;
         } else if before.is_some() {
             self.control.run(&findings::clear(record.id)).await?;

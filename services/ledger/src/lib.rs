@@ -5,6 +5,7 @@
 
 mod account_ids;
 mod accounts;
+mod bulk_results;
 mod chores;
 mod connection;
 mod control;
@@ -14,6 +15,7 @@ mod entities;
 mod files;
 mod findings;
 mod format;
+mod format_1;
 mod lines;
 mod list;
 mod location;
@@ -29,6 +31,7 @@ mod queue;
 mod records;
 mod report;
 mod retention;
+mod scopes;
 mod sign_outs;
 mod sqlite;
 mod store;
@@ -71,8 +74,23 @@ pub enum OpenError {
     Newer(String),
     #[error("the ledger's database has the encoding {0}; create it with ENCODING 'UTF8'")]
     Encoding(String),
-    #[error("cannot apply the migration {0}, which needs a role that owns the ledger's tables: {1}")]
+    #[error(
+        "cannot apply the migration {0}, which needs a role that may create tables and owns the ledger's: {1}"
+    )]
+    Rights(String, String),
+    #[error(
+        "the ledger's database has a table of another program under a name that pubtx needs ({0}). Give pubtx a schema of \
+         its own: run `CREATE SCHEMA pubtx`, and add `?options=-csearch_path%3Dpubtx` to ledger.url"
+    )]
+    NameTaken(String),
+
+    #[error("cannot apply the migration {0}: {1}")]
     Migration(String, String),
+    #[error(
+        "the ledger's server has shown no certificate that pubtx trusts ({0}). Add `sslrootcert=CA_FILE` to ledger.url, or \
+         `sslmode=disable` if the network between them is private"
+    )]
+    Certificate(String),
     #[error("cannot open the ledger: {0}")]
     Database(String),
 }

@@ -1,15 +1,17 @@
 //! Where the ledger is. No message here quotes the URL, as it may hold a password.
 
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
+use sea_orm::sqlx::postgres::PgConnectOptions;
 use url::Url;
+
+const MODE_PARAMETERS: [&str; 2] = ["sslmode", "ssl-mode"];
 
 const FILE_PARAMETERS: [&str; 7] =
     ["sslrootcert", "ssl-root-cert", "ssl-ca", "sslcert", "ssl-cert", "sslkey", "ssl-key"];
 /// With those above, all that the driver knows. It would log any other along with its value.
-const OTHER_PARAMETERS: [&str; 11] = [
-    "sslmode",
-    "ssl-mode",
+const OTHER_PARAMETERS: [&str; 9] = [
     "statement-cache-capacity",
     "host",
     "hostaddr",
@@ -38,6 +40,14 @@ pub enum LocationError {
     NotAFile,
     #[error("is not a URL; percent-encode any /, ?, # or @ in its password")]
     NotAUrl,
+    #[error(
+        "has a parameter for TLS that the driver does not know; those are sslmode, sslrootcert, sslcert and sslkey"
+    )]
+    TlsParameter,
+    #[error(
+        "has a parameter with an unfit value; sslmode is verify-full, verify-ca, require, prefer, allow or disable"
+    )]
+    Value,
 }
 
 impl Location {
@@ -73,15 +83,14 @@ fn postgres(url: &str, folder: &Path, warnings: &mut Vec<String>) -> Result<Stri
     let mut kept = Vec::new();
     for (name, value) in url.query_pairs().into_owned() {
         if FILE_PARAMETERS.contains(&&*name) {
-            let beside_config = folder.join(&value);
-            // The first release looked in the working folder, so a file that is only there still serves.
-            let is_elsewhere = !beside_config.exists() && Path::new(&value).exists();
-            kept.push((
-                name,
-                if is_elsewhere { value } else { beside_config.to_string_lossy().into_owned() },
-            ));
-        } else if OTHER_PARAMETERS.contains(&&*name) || name.starts_with("options[") {
+            kept.push((name, folder.join(value).to_string_lossy().into_owned()));
+        } else if MODE_PARAMETERS.contains(&&*name)
+            || OTHER_PARAMETERS.contains(&&*name)
+            || name.starts_with("options[")
+        {
             kept.push((name, value));
+        } else if is_about_tls(&name) {
+            return Err(LocationError::TlsParameter);
         } else {
             let is_plain = name.bytes().all(|byte| byte.is_ascii_alphabetic() || b"_-".contains(&byte));
             let named = if is_plain { format!("the parameter {name}") } else { "a parameter".into() };
@@ -89,9 +98,28 @@ fn postgres(url: &str, folder: &Path, warnings: &mut Vec<String>) -> Result<Stri
                 .push(format!("the ledger's URL has {named}, which the driver does not know; it is ignored"));
         }
     }
+    // The driver's own default takes any certificate, or none.
+    let has_mode = kept.iter().any(|(name, _)| MODE_PARAMETERS.contains(&&**name))
+        || std::env::var_os("PGSSLMODE").is_some();
     url.set_query(None);
     if !kept.is_empty() {
         url.query_pairs_mut().extend_pairs(kept);
     }
+    let options: PgConnectOptions = url.as_str().parse().or(Err(LocationError::Value))?;
+    if !has_mode && !is_local(&options) {
+        url.query_pairs_mut().append_pair("sslmode", "verify-full");
+    }
     Ok(url.into())
+}
+
+/// To ignore such a parameter could leave the connection less protected than was asked.
+fn is_about_tls(name: &str) -> bool {
+    let name = name.to_lowercase();
+    name.contains("ssl") || name.contains("tls") || strsim::damerau_levenshtein(&name, "sslmode") <= 2
+}
+
+fn is_local(options: &PgConnectOptions) -> bool {
+    let host = options.get_host().trim_matches(['[', ']']);
+    let is_loopback = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+    is_loopback || host.starts_with('/') || options.get_socket().is_some()
 }

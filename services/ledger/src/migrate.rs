@@ -3,7 +3,7 @@
 
 use pubtx_engine::Unavailable;
 use pubtx_migrations::Migrator;
-use sea_orm::{ConnectionTrait, DatabaseConnection, TransactionTrait};
+use sea_orm::{ConnectionTrait, DatabaseConnection, DbErr, RuntimeErr, TransactionTrait};
 use sea_orm_migration::{MigratorTrait, SchemaManager};
 
 use crate::OpenError;
@@ -87,6 +87,22 @@ impl Applied {
             }
             transaction.commit().await
         };
-        migrate.await.map_err(|error| OpenError::Migration(first, error.to_string()))
+        migrate.await.map_err(|error| failure(first, &error))
+    }
+}
+
+fn failure(migration: String, error: &DbErr) -> OpenError {
+    const DUPLICATE_TABLE: &str = "42P07";
+    const INSUFFICIENT_PRIVILEGE: &str = "42501";
+    let cause = match error {
+        DbErr::Exec(RuntimeErr::SqlxError(cause)) | DbErr::Query(RuntimeErr::SqlxError(cause)) => {
+            cause.as_database_error()
+        }
+        _ => None,
+    };
+    match cause.map(|cause| (cause.code().unwrap_or_default(), cause.message().to_owned())) {
+        Some((code, message)) if code == DUPLICATE_TABLE => OpenError::NameTaken(message),
+        Some((code, message)) if code == INSUFFICIENT_PRIVILEGE => OpenError::Rights(migration, message),
+        _ => OpenError::Migration(migration, error.to_string()),
     }
 }

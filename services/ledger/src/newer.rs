@@ -61,7 +61,8 @@ impl Ledger {
                 }
             }
             let page = newer.tuples(&records::ids_after(cursor, PAGE)).await;
-            (taken.is_cut_short, ids) = (page.is_err(), page.unwrap_or_default());
+            taken.is_cut_short |= page.is_err();
+            ids = page.unwrap_or_default();
             let Some(last) = ids.last() else { break };
             cursor = TxId(*last);
         }
@@ -78,7 +79,9 @@ impl Ledger {
         Surviving { record: theirs, payload, history }: Surviving,
     ) -> Result<bool, Unavailable> {
         let ours = self.load(theirs.id).await?;
-        if ours.as_ref().is_some_and(|ours| !is_behind(ours, &theirs)) {
+        if let Some(ours) = &ours
+            && !ours.transaction.is_superseded_by(&theirs.transaction, theirs.version > ours.version)
+        {
             return Ok(false);
         }
         let (id, version, at) = (theirs.id, theirs.version, theirs.updated_at);
@@ -123,7 +126,7 @@ impl Surviving {
     async fn read(newer: &Database, format: i64, id: TxId) -> Result<Option<Self>, Unavailable> {
         let row =
             select_as_stored(newer, format, Bulk::SnapshotBodyAndPayload, records::with_id(id)).await?.pop();
-        let Some((record, payload)) = row.transpose()? else { return Ok(None) };
+        let Some((record, payload)) = row.map(|(loaded, _)| loaded).transpose()? else { return Ok(None) };
         let history = newer.find(records::history(format, id));
         // The outcome is what prevents a duplicate, so it is taken even without its history.
         Ok(Some(Self {
@@ -132,17 +135,4 @@ impl Surviving {
             history: history.await.unwrap_or_default(),
         }))
     }
-}
-
-/// A replica may have run since the restore, and no send or cancel of its may be overwritten.
-fn is_behind(ours: &Record, theirs: &Record) -> bool {
-    let (own, other) = (&ours.transaction, &theirs.transaction);
-    let mut sent = own.attempts().iter().filter(|attempt| attempt.was_sent());
-    own != other
-        && own.phase() != Phase::Final
-        && (theirs.version > ours.version
-            || other.phase() == Phase::Final
-            || (other.cancel_requested() && !own.cancel_requested()))
-        && (!own.cancel_requested() || other.cancel_requested() || other.phase() == Phase::Final)
-        && sent.all(|attempt| other.attempts().iter().any(|known| known.token == attempt.token))
 }

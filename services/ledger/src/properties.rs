@@ -137,7 +137,7 @@ fn any_events() -> impl Strategy<Value = Vec<Event>> {
             attempt,
             class,
             status,
-            detail,
+            detail: detail.into(),
             resource_id,
             late,
         },

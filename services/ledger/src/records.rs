@@ -13,6 +13,7 @@ use crate::Ledger;
 use crate::database::Database;
 use crate::encoding::{Names, decode_head, decode_snapshot, unpack_body};
 use crate::format::{FORMAT, IS_AWAITED, KNOWN_FEATURES};
+use crate::format_1;
 use crate::queries::records::{self, Bulk, StoredRecord};
 
 /// A record, with its payload if that was asked for; or what is wrong with it.
@@ -37,27 +38,49 @@ impl Ledger {
         Ok(found.map(|(record, _)| record))
     }
 
-    /// The records that meet a condition, each bound to an account's id.
+    /// The records that meet a condition, each bound to an account's id and told of its withdrawal.
     pub(crate) async fn select(&self, bulk: Bulk, condition: Expr) -> Result<Vec<Loaded>, Unavailable> {
-        let mut rows = select_as_stored(&self.reader, FORMAT, bulk, condition).await?;
-        rows.iter_mut().flatten().for_each(|(record, _)| self.bind_account_id(record));
+        let mut rows = Vec::new();
+        for (mut loaded, line) in select_as_stored(&self.reader, FORMAT, bulk, condition).await? {
+            if let Ok((record, _)) = &mut loaded {
+                self.bind_account_id(record);
+                if let Some(line) = line {
+                    self.note_changes(record, &line).await?;
+                }
+            }
+            rows.push(loaded);
+        }
         Ok(rows)
+    }
+
+    async fn note_changes(&self, record: &mut Record, line: &str) -> Result<(), Unavailable> {
+        let line: Vec<String> = serde_json::from_str(line).unwrap_or_default();
+        let names = Vec::from_iter(line.iter().map(String::as_str));
+        let condition = records::with_identities(self.dialect(), &record.head.intent.scope, &names);
+        let changes = select_as_stored(&self.reader, FORMAT, Bulk::None, condition).await?;
+        record.transaction.note_changes(
+            changes.iter().flat_map(|(loaded, _)| loaded).map(|(change, _)| &change.transaction),
+        );
+        Ok(())
     }
 }
 
+/// Each with the line of its changes, if it has one.
 pub(crate) async fn select_as_stored(
     database: &Database,
     format: i64,
     bulk: Bulk,
     condition: Expr,
-) -> Result<Vec<Loaded>, Unavailable> {
+) -> Result<Vec<(Loaded, Option<String>)>, Unavailable> {
     let load = |row: QueryResult| {
         let stored = StoredRecord::from_query_result(&row, "").or(Err("a row has a damaged column"));
-        stored.and_then(decode).map_err(|cause| {
+        let line = stored.as_ref().ok().and_then(|stored| stored.changes.clone());
+        let loaded = stored.and_then(decode).map_err(|cause| {
             let id = TxId(row.try_get_by_index(0).unwrap_or_default());
             tracing::error!(transaction_id = %id, "{cause}");
             Unavailable(format!("{id}: {cause}"))
-        })
+        });
+        (loaded, line)
     };
     Ok(database.raw_rows(&records::select(format, bulk, condition)).await?.into_iter().map(load).collect())
 }
@@ -78,7 +101,10 @@ fn decode(row: StoredRecord) -> Result<(Record, Option<String>), &'static str> {
     let head = decode_head((row.head_cbor.as_deref(), row.head.as_deref()), names).ok_or(DAMAGED)?;
     let transaction = match (&row.progress_cbor, &row.progress) {
         (Some(cbor), _) => Transaction::from_stored(cbor, &head.terms),
-        (None, json) => Transaction::from_format_1(json.as_deref().unwrap_or_default()),
+        (None, json) => {
+            let cbor = json.as_deref().and_then(format_1::progress).ok_or(DAMAGED)?;
+            Transaction::from_stored(&cbor, &head.terms)
+        }
     };
     let body = match &row.body_lz4 {
         Some(packed) => unpack_body(packed, row.payload.as_deref()).ok_or(DAMAGED)?,

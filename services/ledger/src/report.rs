@@ -100,6 +100,12 @@ impl Ledger {
         Ok(self.reader.raw_rows(&page.into_query()).await?.into_iter().map(entry).collect())
     }
 
+    /// What the history has under one version.
+    pub async fn events_of(&self, id: TxId, version: i64) -> Result<Vec<Event>, Unavailable> {
+        let rows = self.reader.find(records::history_of_version(FORMAT, id, version)).await?;
+        Ok(rows.iter().filter_map(history::Model::decoded_events).flatten().collect())
+    }
+
     /// The position of the latest outcome. None at or before it is still to be committed.
     pub async fn outcome_horizon(&self) -> Result<i64, Unavailable> {
         let horizon: Option<i64> = self.reader.value(&reports::last_outcome()).await?;

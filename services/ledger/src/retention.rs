@@ -8,7 +8,7 @@ use sea_orm::{FromQueryResult, QueryTrait};
 use crate::Ledger;
 use crate::encoding::encode_events;
 use crate::entities::history;
-use crate::queries::{chores, controls, reports, retention};
+use crate::queries::{bulk_results, chores, controls, reports, retention};
 use crate::report::{MINUTE_MILLIS, state};
 
 const OUTCOMES_DROPPED: &str = "outcomes_dropped";
@@ -89,6 +89,7 @@ impl Ledger {
         let yesterday = now - Span::days(1);
         self.control.run(&retention::drop_replicas(yesterday)).await?;
         self.control.run(&retention::drop_sign_outs(yesterday)).await?;
+        self.control.run(&bulk_results::drop_before(yesterday)).await?;
         self.control
             .run(&retention::drop_minutes((yesterday - Span::minutes(60)).as_millis() / MINUTE_MILLIS))
             .await

@@ -77,7 +77,7 @@ impl WriteRow {
             expires_at,
             wake_at: record.wake_time().map(millis),
             resource_id: transaction.resource_id().map(str::to_owned),
-            address: transaction.verified_address().map(|address| address.cast_signed() | 1),
+            address: transaction.published_address().map(|address| address.cast_signed() | 1),
             features: features_of(&record),
             progress: transaction.to_stored(&head.terms),
             events: (!events.is_empty()).then(|| encode_events(&events)),

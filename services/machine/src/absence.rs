@@ -2,30 +2,30 @@
 
 use pubtx_contract::{Contract, Span, Time};
 
-use crate::step::Step;
-use crate::{Effect, Hold};
+use crate::draft::Draft;
+use crate::{Cause, Effect};
 
-impl Step<'_> {
+impl Draft<'_> {
     /// The time from which a complete, empty scan proves absence; or why none can.
-    pub fn absence_time(&self, contract: &Contract) -> Result<Time, Hold> {
-        let lookup = contract.lookup.ok_or(Hold::NoRoute)?;
+    pub fn absence_time(&self, contract: &Contract) -> Result<Time, Cause> {
+        let lookup = contract.lookup.ok_or(Cause::NoRoute)?;
         let is_merely_possible = self.tx.effect() == Effect::Possible && self.tx.resource_id().is_none();
-        let doubt = self.tx.doubt.as_ref().filter(|_| is_merely_possible).ok_or(Hold::NoId)?;
+        let doubt = self.tx.doubt.as_ref().filter(|_| is_merely_possible).ok_or(Cause::NoId)?;
         if doubt.has_foreign_success {
-            return Err(Hold::ForeignAnswer);
+            return Err(Cause::ForeignAnswer);
         }
         if let Some(suspect) = &doubt.suspect {
             return Err(suspect.hold);
         }
-        let (settle, lag) = contract.settle.zip(lookup.lag).ok_or(Hold::NoProof)?;
+        let (settle, lag) = contract.settle.zip(lookup.lag).ok_or(Cause::NoProof)?;
         if doubt.basis.request != contract.request {
-            return Err(Hold::ContractChanged);
+            return Err(Cause::ContractChanged);
         }
         if !self.sees_doubted_sends(contract, contract.credential) {
-            return Err(Hold::CredentialScoped);
+            return Err(Cause::CredentialScoped);
         }
         if !contract.is_current(self.at.now) {
-            return Err(Hold::ContractExpired);
+            return Err(Cause::ContractExpired);
         }
         Ok(doubt.until + settle + lag + self.at.skew + Span::TICK)
     }

@@ -2,40 +2,39 @@
 
 use pubtx_contract::{Contract, Identified, SecretOwner};
 
+use crate::draft::Draft;
 use crate::stage::Retries;
-use crate::step::Step;
-use crate::{Event, Hold};
+use crate::{Cause, Event, Evidence};
 
-impl<'a> Step<'a> {
+impl<'a> Draft<'a> {
     /// The contract to work under, or why the provider may not be asked at all. A list that is read as
     /// another account could seem to prove absence, so this guards reads too.
-    pub fn contract_of_bound_account(&mut self) -> Result<&'a Contract, Hold> {
+    pub fn contract_of_bound_account(&mut self) -> Result<&'a Contract, Cause> {
         if self.at.current_account != Some(self.at.bound_account) {
-            return Err(Hold::AccountChanged);
+            return Err(Cause::AccountChanged);
         }
-        let contract = self.at.contract.ok_or(Hold::ContractMissing)?;
+        let contract = self.at.contract.ok_or(Cause::ContractMissing)?;
         match &contract.secret_owner {
             SecretOwner::Account(owner) if owner != self.at.bound_account => {
-                self.tx.last_read = self.others_secret(owner);
-                Err(Hold::OthersSecret)
+                self.tx.last_read = vec![Evidence::SecretOf(owner.clone())];
+                Err(Cause::OthersSecret)
             }
             SecretOwner::Missing(problem) => {
-                self.tx.last_read.clone_from(problem);
-                Err(Hold::CredentialsRefused)
+                self.tx.last_read = vec![Evidence::NoSecret(problem.clone())];
+                Err(Cause::CredentialsRefused)
             }
             _ => Ok(contract),
         }
-    }
-
-    fn others_secret(&self, owner: &str) -> String {
-        format!("the secret is that of {owner:?}, and the account's id is {:?}", self.at.bound_account)
     }
 
     /// Records whose the secret is. It spends no read, since one question serves all of the account's transactions.
     pub fn identified(&mut self, identified: &Identified) {
         let detail = match identified {
             Ok(owner) if owner == self.at.bound_account => "it is this account's".into(),
-            Ok(owner) => self.others_secret(owner),
+            Ok(owner) => format!(
+                "the secret is that of {owner:?}, and the account's id is {:?}",
+                self.at.bound_account
+            ),
             Err(miss) => miss.detail.clone(),
         };
         self.events.push(Event::Identified { detail });
@@ -49,7 +48,7 @@ impl<'a> Step<'a> {
         };
         self.back_off_reads(Some(miss));
         if miss.is_unauthorized {
-            self.tx.hold(Hold::CredentialsRefused);
+            self.tx.hold(Cause::CredentialsRefused);
         }
     }
 }

@@ -4,9 +4,9 @@ use minicbor::{Decode, Encode};
 use pubtx_contract::{Answer, Class, Contract, Format, Time};
 
 use crate::doubt::Basis;
+use crate::draft::Draft;
 use crate::stage::{Retries, Stage, Work};
-use crate::step::Step;
-use crate::{Command, Event, Hold};
+use crate::{Cause, Command, Content, Event};
 
 /// An attempt that could not connect spends no send, so only this limit keeps such attempts from filling the row.
 const MAX_UNSENT_KEPT: usize = 16;
@@ -42,7 +42,7 @@ pub struct AttemptOutcome {
     #[n(2)]
     pub status: u16,
     #[n(3)]
-    pub detail: String,
+    pub detail: Content,
     /// It was closed by a takeover, and its sender has not been heard.
     #[n(4)]
     pub(crate) is_abandoned: bool,
@@ -94,12 +94,12 @@ fn outcome_of(answer: &Answer, end: Time) -> AttemptOutcome {
         class: answer.class,
         end,
         status: answer.status,
-        detail: answer.detail.clone(),
+        detail: answer.detail.clone().into(),
         is_abandoned: false,
     }
 }
 
-impl Step<'_> {
+impl Draft<'_> {
     /// The only place that adds an attempt.
     pub fn record_attempt(&mut self, token: u64, contract: &Contract) -> Command {
         let (tx, now) = (&mut self.tx, self.at.now);
@@ -152,7 +152,7 @@ impl Step<'_> {
             attempt: self.number_of(index),
             class: answer.class,
             status: answer.status,
-            detail: answer.detail.clone(),
+            detail: answer.detail.clone().into(),
             resource_id: answer.resource_id.clone(),
             late,
         });
@@ -164,7 +164,7 @@ impl Step<'_> {
         }
         if let Some(doubt) = self.tx.doubt.as_mut().filter(|_| is_foreign_success(answer)) {
             doubt.has_foreign_success = true;
-            self.stop_sends(Hold::ForeignAnswer);
+            self.stop_sends(Cause::ForeignAnswer);
         }
     }
 
@@ -179,18 +179,18 @@ impl Step<'_> {
             Class::Accepted if is_harmless && self.is_useless(answer) => {}
             Class::InFlight | Class::Unknown if is_harmless => {}
             Class::Accepted => self.accepted(index, answer),
-            Class::NotSent if answer.lacks_file => self.stop_sends(Hold::FileUnavailable),
+            Class::NotSent if answer.lacks_file => self.stop_sends(Cause::FileUnavailable),
             Class::NotSent | Class::Throttled => {}
-            Class::Rejected => self.stop_sends(Hold::Rejected),
-            Class::Unauthorized => self.stop_sends(Hold::CredentialsRefused),
+            Class::Rejected => self.stop_sends(Cause::Rejected),
+            Class::Unauthorized => self.stop_sends(Cause::CredentialsRefused),
             Class::InFlight | Class::Unknown => self.doubt(index),
             Class::ReplayedError => {
                 self.doubt(index);
-                self.stop_sends(Hold::StoredError);
+                self.stop_sends(Cause::StoredError);
             }
             // For a change, "exists" can only mean that the new name is taken.
-            Class::Exists if self.tx.change.is_some() => self.stop_sends(Hold::Rejected),
-            Class::KeyConflict => self.tx.hold(Hold::KeyConflict),
+            Class::Exists if self.tx.change.is_some() => self.stop_sends(Cause::Rejected),
+            Class::KeyConflict => self.tx.hold(Cause::KeyConflict),
             Class::Exists => self.tx.resource.set_name_exists(true),
         }
         if self.tx.resource_id().is_none()
@@ -198,7 +198,8 @@ impl Step<'_> {
         {
             work.sends.back_off(self.at);
             work.reads = Retries::default();
-            (work.scans.useful_from, work.scans.has_looked) = (self.at.now, false);
+            work.scans.useful_from = self.at.now;
+            work.scans.has_looked = false;
         }
     }
 
@@ -217,8 +218,8 @@ impl Step<'_> {
         if answer.class != Class::Accepted || attempt.basis.is_harmless {
             return;
         }
-        let known = |step: &Self| {
-            (step.tx.effect(), step.tx.resource_id().map(str::to_owned), step.tx.duplicates().len())
+        let known = |Self { tx, .. }: &Self| {
+            (tx.effect(), tx.resource_id().map(str::to_owned), tx.duplicates().len())
         };
         let before = known(self);
         self.accepted(index, answer);
@@ -247,7 +248,7 @@ impl Step<'_> {
         self.tx.add_doubt(attempt.start, attempt.end(), attempt.basis);
     }
 
-    pub fn stop_sends(&mut self, hold: Hold) {
-        self.tx.allowance.sends_stopped = Some(hold);
+    pub fn stop_sends(&mut self, cause: Cause) {
+        self.tx.allowance.stops.add(cause);
     }
 }

@@ -2,7 +2,6 @@
 
 use minicbor::{Decode, Encode};
 use pubtx_contract::{Check, CheckKind, Gone, ReadBack, Scan};
-use serde::Deserialize;
 
 use crate::state::numbered;
 use crate::verify::failed_subjects;
@@ -31,16 +30,8 @@ pub struct Audited {
     pub verdict: Verdict,
     /// It quotes no content.
     pub detail: String,
-}
-
-const ALSO_ON: &str = "its marker is also on ";
-
-impl Audited {
-    /// The other resources that have its marker. The ledger keeps them only as part of `detail`, which they end.
-    pub fn copies(&self) -> impl Iterator<Item = &str> {
-        let listed = self.detail.rsplit_once(ALSO_ON).filter(|_| self.verdict == Verdict::Duplicated);
-        listed.into_iter().flat_map(|(_, ids)| ids.split(", "))
-    }
+    /// The other resources that have its marker.
+    pub copies: Vec<String>,
 }
 
 /// Passes each check that fails just as it did when an operator accepted the difference.
@@ -55,11 +46,11 @@ pub fn excuse<'a>(read: &mut ReadBack, accepted: impl Iterator<Item = &'a Check>
 pub fn audit(resource_id: &str, is_withdrawn: bool, read: &ReadBack, scan: Option<&Scan>) -> Audited {
     let (verdict, mut detail) = judge(is_withdrawn, read);
     let copies: Vec<_> =
-        scan.iter().flat_map(|scan| &scan.ours).filter(|id| *id != resource_id).map(String::as_str).collect();
+        scan.iter().flat_map(|scan| &scan.ours).filter(|id| *id != resource_id).cloned().collect();
     let remark = match scan.and_then(|scan| scan.incomplete.as_ref()) {
-        _ if !copies.is_empty() => format!("{ALSO_ON}{}", copies.join(", ")),
+        _ if !copies.is_empty() => format!("its marker is also on {}", copies.join(", ")),
         Some(miss) => format!("the look for a second copy did not finish: {}", miss.detail),
-        None => return Audited { verdict, detail },
+        None => return Audited { verdict, detail, copies },
     };
     detail = if detail.is_empty() { remark } else { format!("{detail}; {remark}") };
     // A list that is down cannot show that a copy is gone, and a good verdict would close an earlier finding of
@@ -71,7 +62,7 @@ pub fn audit(resource_id: &str, is_withdrawn: bool, read: &ReadBack, scan: Optio
         _ if is_down && !verdict.is_finding() => Verdict::Unreadable,
         verdict => verdict,
     };
-    Audited { verdict, detail }
+    Audited { verdict, detail, copies }
 }
 
 fn judge(is_withdrawn: bool, read: &ReadBack) -> (Verdict, String) {

@@ -1,7 +1,7 @@
 //! What a transaction may spend.
 
 use minicbor::{Decode, Encode};
-use pubtx_contract::{Span, Time};
+use pubtx_contract::{Backoff, Span, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 pub struct Budget {
@@ -39,6 +39,24 @@ impl Pause {
 }
 
 impl Budget {
+    /// Every attempt stays in its transaction's row, so this bounds the row's size.
+    pub const MAX_SENDS: u32 = 100;
+    pub const MAX_READS: u32 = 10_000;
+
+    /// With enough sends and reads to keep trying for the whole deadline, so that an outage cannot spend them first.
+    pub fn lasting(deadline: Span, backoff: Backoff) -> Self {
+        let mut elapsed = Span::ZERO;
+        let is_last = |tries: &u32| {
+            elapsed = elapsed + backoff.shortest(*tries);
+            elapsed >= deadline
+        };
+        let max_sends = (1..Self::MAX_SENDS).find(is_last).map_or(Self::MAX_SENDS, |tries| tries + 1);
+        // Reads back off anew after each send, and one more proves absence.
+        let doublings =
+            (1..u64::BITS).take_while(|tries| backoff.after(*tries) < backoff.longest).count() as u32;
+        Self { max_sends, max_reads: (max_sends * (doublings + 3)).min(Self::MAX_READS), deadline }
+    }
+
     /// With room to wait out one upload that was interrupted, and to make another.
     pub fn with_time_for(self, transfer: Span) -> Self {
         Self { deadline: (self.deadline + transfer + transfer).bounded(), ..self }

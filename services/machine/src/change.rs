@@ -4,15 +4,15 @@
 use minicbor::{Decode, Encode};
 use pubtx_contract::{ChangeKind, CheckKind, Gone, Miss, ReadBack, Reading, Span, Time};
 
+use crate::draft::Draft;
 use crate::next::{Choice, Planner};
 use crate::proof::Proof;
 use crate::resend::Route;
-use crate::step::Step;
-use crate::verify::{differences, failed_subjects};
-use crate::{Activity, Command, Effect, Event, Hold, Transaction};
+use crate::verify::failed_subjects;
+use crate::{Activity, Cause, Command, Effect, Event, Evidence, Transaction};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
-pub(crate) struct Change {
+pub(crate) struct Changing {
     #[n(0)]
     pub kind: ChangeKind,
     /// The subject's, once this has had its turn.
@@ -24,7 +24,7 @@ pub(crate) struct Change {
 /// made.
 enum Sight {
     Nothing(Miss),
-    InTheWay(Hold),
+    InTheWay(Cause),
     AsBefore,
     Done(Proof),
 }
@@ -40,6 +40,11 @@ impl Transaction {
         self.resource_id().or_else(|| self.change.as_ref()?.resource_id.as_deref())
     }
 
+    /// Takes in a create's changes, of which a verified withdrawal alters its outcome.
+    pub fn note_changes<'a>(&mut self, mut changes: impl Iterator<Item = &'a Self>) {
+        self.is_withdrawn = self.is_published() && changes.any(Self::is_verified_withdrawal);
+    }
+
     /// Makes the subject's resource the change's own.
     pub(crate) fn bind_read_id(&mut self) {
         if let Some(id) = self.read_id().filter(|_| self.resource_id().is_none()).map(str::to_owned) {
@@ -48,7 +53,7 @@ impl Transaction {
     }
 }
 
-impl Step<'_> {
+impl Draft<'_> {
     /// The read `began` at this time.
     pub fn inspected(&mut self, result: &ReadBack, began: Time) {
         let (sight, reading) = match result {
@@ -62,8 +67,7 @@ impl Step<'_> {
                 reading.map(failed_subjects).filter(|text| !text.is_empty()).unwrap_or("it is there".into())
             }
         };
-        self.events
-            .push(Event::Inspected { is_done: matches!(sight, Sight::Done(_)), detail: detail.clone() });
+        self.events.push(Event::Inspected { is_done: matches!(sight, Sight::Done(_)), detail });
         // A worker that was taken over can report a read from before the latest attempt, which says nothing of it.
         let is_current = self.tx.work().is_some_and(|work| began >= work.scans.useful_from);
         if !is_current || self.tx.open_attempt().is_some() {
@@ -74,7 +78,9 @@ impl Step<'_> {
         };
         self.spend_read(None);
         self.keep_reading(reading);
-        self.tx.last_read = Some(differences(reading)).filter(|text| !text.is_empty()).unwrap_or(detail);
+        self.tx.last_read = vec![
+            Evidence::differences(reading).unwrap_or(Evidence::Unchanged { is_gone: reading.gone.is_some() }),
+        ];
         match sight {
             Sight::InTheWay(hold) => self.tx.hold(hold),
             Sight::Done(proof) => {
@@ -103,12 +109,12 @@ impl Step<'_> {
                 "it reads as gone, as it also would if the credential had lost its access",
             )),
             Some(_) if is_withdrawal => Proof::of_absence(reading).map_or(Sight::AsBefore, Sight::Done),
-            Some(_) => Sight::InTheWay(Hold::SubjectGone),
+            Some(_) => Sight::InTheWay(Cause::SubjectGone),
             None if !has_passed(CheckKind::Id) => {
                 Sight::Nothing(Miss::new("the answer is of another resource"))
             }
-            None if !has_passed(CheckKind::Account) => Sight::InTheWay(Hold::AccountMismatch),
-            None if has_failed(CheckKind::Marker) => Sight::InTheWay(Hold::OthersMarker),
+            None if !has_passed(CheckKind::Account) => Sight::InTheWay(Cause::AccountMismatch),
+            None if has_failed(CheckKind::Marker) => Sight::InTheWay(Cause::OthersMarker),
             // A read cannot show fields that it does not compare, so with those the provider must have accepted the
             // change.
             None if is_withdrawal || !(reading.uncompared.is_empty() || is_accepted) => Sight::AsBefore,
@@ -119,7 +125,7 @@ impl Step<'_> {
 
 impl Planner<'_> {
     pub fn next_of_change(&self, resource_id: &str) -> Choice {
-        let (Step { tx, at, is_as_before, .. }, due) = (self.step, self.work.reads.next);
+        let (Draft { tx, at, is_as_before, .. }, due) = (self.draft, self.work.reads.next);
         let read = |due: Time| {
             self.read(
                 due.max(self.work.scans.useful_from),
@@ -129,32 +135,30 @@ impl Planner<'_> {
             )
         };
         // An earlier change may still land and undo this one, so a read that shows it done would prove nothing.
-        if tx.allowance.sends_stopped == Some(Hold::EarlierMayLand) {
-            return Err(Hold::EarlierMayLand);
+        if tx.allowance.stops.has(Cause::EarlierMayLand) {
+            return Err(Cause::EarlierMayLand);
         }
         if tx.effect() == Effect::Reported {
-            return read(due).or(Err(if *is_as_before || tx.past.differs_in_content_only {
-                Hold::ChangeNotShown
-            } else {
-                Hold::ReadBackUnavailable
-            }));
+            let is_unchanged = *is_as_before || tx.past.differs_in_content_only;
+            let cause = if is_unchanged { Cause::ChangeNotShown } else { Cause::ReadBackUnavailable };
+            return read(self.hopeful_read_back().ok_or(cause)?).or(Err(cause));
         }
         match self.route() {
             Ok(Route::At(time, activity)) if *is_as_before && time <= at.now && tx.reads_left() > 0 => {
                 self.in_time(time, activity, None)
             }
             Ok(Route::At(time, _)) => read(time.max(due)),
-            Ok(Route::OnceAbsent) => Err(Hold::NoRoute),
+            Ok(Route::OnceAbsent) => Err(Cause::NoRoute),
             Err(hold) if *is_as_before && tx.settled_at().is_none_or(|time| at.now > time + at.skew) => {
                 Err(hold)
             }
             Err(hold)
                 if tx.effect() == Effect::None
-                    && !matches!(hold, Hold::ReadsOnly | Hold::AlreadyWithdrawn) =>
+                    && !matches!(hold, Cause::ReadsOnly | Cause::AlreadyWithdrawn) =>
             {
                 Err(hold)
             }
-            Err(hold) => read(due).or(Err(hold)),
+            Err(hold) => read(self.hopeful_read_back().ok_or(hold)?).or(Err(hold)),
         }
     }
 }

@@ -4,12 +4,15 @@ use pubtx_contract::{
     Answer, Backoff, ChangeKind, Contract, Identified, Polled, ReadBack, Scan, Search, Span, Time,
 };
 
-use crate::change::Change;
+use crate::change::Changing;
+use crate::draft::Draft;
 use crate::resource::Resource;
 use crate::stage::{Stage, Wait, Work};
-use crate::step::Step;
 use crate::transaction::{Allowance, Past};
-use crate::{Action, Budget, Event, Pause, Phase, Readiness, Refusal, Restore, Schedule, Transaction};
+use crate::{
+    Action, Actor, Budget, Event, Obstacle, Patience, Pause, Phase, Readiness, Refusal, Restore, Schedule,
+    Submitter, Transaction,
+};
 
 /// Everything outside the transaction that a decision depends on.
 #[derive(Clone, Copy, Debug)]
@@ -35,11 +38,48 @@ pub struct Situation<'a> {
     pub schedule: Schedule,
     pub caller_permitted: bool,
     pub needs_approval: bool,
-    /// The caller whose intent it is.
-    pub submitter: &'a str,
+    pub submitter: Submitter<'a>,
+    /// The resource that an operator's action would claim is another transaction's.
+    pub is_resource_taken: bool,
+    pub patience: Patience,
+    /// With a turn or a tick: what it has waited for since it was due, and how long.
+    pub waits: &'a [(Obstacle, Span)],
     pub pauses: &'a [Pause],
     /// The transaction's id, for jitter.
     pub seed: u64,
+}
+
+impl<'a> Situation<'a> {
+    /// With nothing in the way but the contract and the budget.
+    pub fn plain(
+        now: Time,
+        contract: &'a Contract,
+        account: &'a str,
+        grant: Budget,
+        backoff: Backoff,
+    ) -> Self {
+        Self {
+            now,
+            contract: Some(contract),
+            bound_account: account,
+            current_account: Some(account),
+            must_hand_over: false,
+            skew: Span::ZERO,
+            backoff,
+            grant,
+            manual_resend: false,
+            closes_unverifiable: false,
+            schedule: Schedule::default(),
+            caller_permitted: true,
+            needs_approval: false,
+            submitter: Submitter::default(),
+            is_resource_taken: false,
+            patience: Patience::USUAL,
+            waits: &[],
+            pauses: &[],
+            seed: 0,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,7 +94,7 @@ pub enum Observation {
     /// Its wake time has come, or a prerequisite has ended. With a `token` it can be sent at once if that
     /// releases it, as in a turn.
     Woken {
-        /// `None` unless it awaits prerequisites.
+        /// `None` unless it heeds prerequisites.
         readiness: Option<Readiness>,
         token: Option<u64>,
     },
@@ -78,8 +118,7 @@ pub enum Observation {
         began: Time,
         token: Option<u64>,
     },
-    /// Its account works again.
-    AutoRetry,
+
     /// The ledger refused to verify this resource for a second transaction.
     ResourceTaken {
         resource_id: String,
@@ -87,9 +126,13 @@ pub enum Observation {
     Cancel {
         by: String,
     },
+    /// A withdrawal of it that is due now is about to be recorded.
+    Withdrawing {
+        by: String,
+    },
     Resolve {
         action: Action,
-        by: String,
+        by: Actor,
         note: String,
     },
     Restored(Restore),
@@ -141,6 +184,8 @@ pub struct Decision {
 #[derive(Clone, Debug)]
 pub struct Start {
     pub budget: Budget,
+    /// Its caller has given `max_reads`.
+    pub has_own_reads: bool,
     pub restore: Option<Restore>,
     /// With a sender's token, the first attempt is part of the same decision.
     pub token: Option<u64>,
@@ -161,12 +206,19 @@ pub enum Prerequisites {
 impl Start {
     /// With no prerequisite and no sender, on a ledger that has forgotten nothing.
     pub fn plain(budget: Budget) -> Self {
-        Self { budget, restore: None, token: None, prerequisites: Prerequisites::None, change: None }
+        Self {
+            budget,
+            has_own_reads: false,
+            restore: None,
+            token: None,
+            prerequisites: Prerequisites::None,
+            change: None,
+        }
     }
 }
 
 pub fn accept(start: Start, situation: &Situation<'_>) -> Decision {
-    let Start { budget, restore, token, prerequisites, change } = start;
+    let Start { budget, has_own_reads, restore, token, prerequisites, change } = start;
     let is_early = situation.schedule.send_after.is_some_and(|time| situation.now < time);
     let transaction = Transaction {
         stage: match prerequisites {
@@ -186,21 +238,26 @@ pub fn accept(start: Start, situation: &Situation<'_>) -> Decision {
             quiet_until: Time::EPOCH,
             is_cancel_requested: false,
             is_resend_approved: false,
-            sends_stopped: None,
+            stops: Default::default(),
+            time_in_line: Span::ZERO,
+            has_own_reads,
         },
         past: Past::default(),
-        last_read: String::new(),
+        last_read: Vec::new(),
+        read_address: None,
+        late_look: None,
+        is_withdrawn: false,
         inputs: Vec::new(),
         outputs: Default::default(),
-        change: change.map(|kind| Change { kind, resource_id: None }),
+        change: change.map(|kind| Changing { kind, resource_id: None }),
     };
-    let mut step = Step::new(transaction, situation);
-    step.events.push(Event::Accepted);
+    let mut draft = Draft::new(transaction, situation);
+    draft.events.push(Event::Accepted);
     if let Some(restore) = restore {
-        step.doubt_forgotten_sends(restore);
+        draft.doubt_forgotten_sends(restore);
     }
-    let command = step.plan(token);
-    conclude(step, None, command)
+    let command = draft.plan(token);
+    conclude(draft, None, command)
 }
 
 /// Applies one observation, and says what to do next. Only an operator's action can be refused.
@@ -209,49 +266,59 @@ pub fn decide(
     observation: &Observation,
     situation: &Situation<'_>,
 ) -> Result<Decision, Refusal> {
-    let (mut step, mut sender) = (Step::new(transaction.clone(), situation), None);
+    let (mut draft, mut sender) = (Draft::new(transaction.clone(), situation), None);
     match observation {
         Observation::Turn { token } => {
-            step.take_over(Some(*token));
+            draft.note_waits();
+            draft.take_over(Some(*token));
             sender = Some(*token);
         }
-        Observation::Tick => step.take_over(None),
+        Observation::Tick => {
+            draft.note_waits();
+            draft.take_over(None);
+        }
         Observation::Woken { readiness, token } => {
-            readiness.iter().for_each(|readiness| step.woken(readiness));
+            if let Some(readiness) = readiness {
+                draft.woken(readiness);
+            }
+            draft.begin_late_look();
             sender = *token;
         }
-        Observation::Answered { token, answer } => step.answered(*token, answer),
-        Observation::Identified(identified) => step.identified(identified),
-        Observation::LookedUp(scan) => step.looked_up(scan),
-        Observation::Polled { handle, result } => step.polled(handle, result),
-        Observation::ReadBack { resource_id, result } => step.read_back(resource_id, result),
+        Observation::Answered { token, answer } => draft.answered(*token, answer),
+        Observation::Identified(identified) => draft.identified(identified),
+        Observation::LookedUp(scan) => draft.looked_up(scan),
+        Observation::Polled { handle, result } => draft.polled(handle, result),
+        Observation::ReadBack { resource_id, result } => draft.read_back(resource_id, result),
         Observation::Inspected { result, began, token } => {
-            step.inspected(result, *began);
+            draft.inspected(result, *began);
             sender = *token;
         }
-        Observation::AutoRetry => step.retry_by_itself(),
-        Observation::ResourceTaken { resource_id } => step.resource_taken(resource_id),
-        Observation::Cancel { by } => step.cancel(by),
-        Observation::Resolve { action, by, note } => step.resolve(action, by, note)?,
-        Observation::Restored(restore) => step.restored(*restore),
+
+        Observation::ResourceTaken { resource_id } => draft.resource_taken(resource_id),
+        Observation::Cancel { by } => draft.cancel(by),
+        Observation::Withdrawing { by } => draft.cancel_if_unsent(by),
+        Observation::Resolve { action, by, note } => draft.resolve(action, by, note)?,
+        Observation::Restored(restore) => draft.restored(*restore),
     }
     if transaction.phase() == Phase::Final {
         // Late evidence goes into the history, but a final state never changes.
-        step.tx = transaction.clone();
+        draft.tx = transaction.clone();
     }
-    let command = step.plan(sender);
-    Ok(conclude(step, Some(transaction), command))
+    let command = draft.plan(sender);
+    Ok(conclude(draft, Some(transaction), command))
 }
 
-fn conclude(step: Step<'_>, before: Option<&Transaction>, command: Command) -> Decision {
-    let Step { tx: transaction, mut events, at: situation, .. } = step;
+fn conclude(mut draft: Draft<'_>, before: Option<&Transaction>, command: Command) -> Decision {
+    draft.schedule_late_look();
+    let Draft { tx: transaction, mut events, at: situation, .. } = draft;
     transaction.assert_invariants();
     if before != Some(&transaction) {
         let at = match command {
             Command::Wait { until } if until > situation.now => Some(until),
             _ => None,
         };
-        events.push(Event::Decided { state: transaction.state(), why: transaction.why(), at });
+        let waits_for = at.and_then(|time| transaction.obstacle_until(time));
+        events.push(Event::Decided { state: transaction.state(), why: transaction.why(), at, waits_for });
     }
     Decision { expires_at: transaction.expiry(situation.pauses, situation.now), transaction, events, command }
 }

@@ -3,7 +3,7 @@
 use minicbor::{Decode, Encode};
 use pubtx_contract::{Contract, Span, Time};
 
-use crate::Hold;
+use crate::Cause;
 
 /// Stand for several requests, or credentials, at once. No contract has these values, so none matches.
 const MIXED_REQUESTS: u64 = 0;
@@ -65,7 +65,7 @@ pub(crate) struct Doubt {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 pub(crate) struct Suspect {
     #[n(0)]
-    pub hold: Hold,
+    pub hold: Cause,
     /// Names the items.
     #[n(1)]
     pub seen: String,
@@ -80,7 +80,8 @@ impl Doubt {
 
     /// Takes in one more attempt.
     pub fn widen(&mut self, since: Time, until: Time, basis: Basis) {
-        (self.since, self.until) = (self.since.min(since), self.until.max(until));
+        self.since = self.since.min(since);
+        self.until = self.until.max(until);
         self.basis.settle = self.basis.settle.max(basis.settle);
         if self.basis.request != basis.request {
             self.basis.request = MIXED_REQUESTS;

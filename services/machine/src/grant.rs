@@ -97,7 +97,10 @@ impl Grant {
         answer: &Refreshed,
     ) -> Self {
         let mut next = self.clone();
-        let was_ours = next.claim.take_if(|holder| *holder == claim).is_some();
+        let was_ours = self.claim == Some(claim);
+        if was_ours {
+            next.claim = None;
+        }
         if self.is_erased || self.refresh_token(secret) != presented {
             return next;
         }
@@ -106,9 +109,13 @@ impl Grant {
                 next.successor =
                     successor.clone().filter(|successor| successor != presented).or(next.successor);
                 let fresh_until = life.map_or(Time::NEVER, |life| sent_at + life * 9 / 10);
-                (next.access, next.revoked) = (access.clone().map(|token| (token, fresh_until)), None);
+                next.access = access.clone().map(|token| (token, fresh_until));
+                next.revoked = None;
             }
-            Refreshed::Revoked(detail) => (next.access, next.revoked) = (None, Some(detail.clone())),
+            Refreshed::Revoked(detail) => {
+                next.access = None;
+                next.revoked = Some(detail.clone());
+            }
             Refreshed::Refused(_) | Refreshed::Unknown(_) => {}
         }
         if matches!(answer, Refreshed::Granted { access: Some(_), .. }) {

@@ -1,14 +1,12 @@
-//! The entries of a transaction's history. The ledger stores each variant and field by its number, and
-//! format 1 by its name, so both are permanent.
+//! The entries of a transaction's history. The ledger stores each variant and field by its number, so the
+//! numbers are permanent.
 
 use minicbor::{Decode, Encode};
-use pubtx_contract::{Class, Time};
-use serde::Deserialize;
+use pubtx_contract::{Class, Span, Time};
 
-use crate::{Action, State, Verdict, Why};
+use crate::{Action, Content, Obstacle, State, Verdict, Why};
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Encode, Decode)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 #[cbor(flat)]
 pub enum Event {
     #[n(0)]
@@ -36,17 +34,13 @@ pub enum Event {
         #[n(1)]
         class: Class,
         #[n(2)]
-        #[serde(default)]
         status: u16,
-        /// The provider's own words, which may quote the payload.
         #[n(3)]
-        #[serde(default)]
-        detail: String,
+        detail: Content,
         #[n(4)]
         resource_id: Option<String>,
         /// It came after a takeover.
         #[n(5)]
-        #[serde(default)]
         late: bool,
     },
     /// The attempt's sender went silent.
@@ -62,10 +56,8 @@ pub enum Event {
         #[n(1)]
         began: Time,
         #[n(2)]
-        #[serde(default)]
         ids: Vec<String>,
         #[n(3)]
-        #[serde(default)]
         detail: String,
     },
     /// The provider was asked whose the account's secret is.
@@ -85,7 +77,6 @@ pub enum Event {
         passed: bool,
         /// The checks that failed, or why there was nothing to check.
         #[n(1)]
-        #[serde(default)]
         detail: String,
     },
     #[n(10)]
@@ -111,6 +102,8 @@ pub enum Event {
         /// When the next step is due, if it has to wait.
         #[n(2)]
         at: Option<Time>,
+        #[n(3)]
+        waits_for: Option<Obstacle>,
     },
     /// It waits for nothing more, and its deadline starts.
     #[n(13)]
@@ -148,19 +141,29 @@ pub enum Event {
         #[n(1)]
         file: Option<String>,
     },
+    /// It was due, and its account had no capacity.
+    #[n(19)]
+    Waited {
+        #[n(0)]
+        obstacle: Obstacle,
+        #[n(1)]
+        time: Span,
+    },
+    /// It is held, and is looked for once more.
+    #[n(20)]
+    LookingAgain,
 }
 
 impl Event {
     /// Drops what may quote the payload, for retention.
     pub fn forget_quotes(&mut self) {
         if let Self::Answered { status: 1.., detail, .. } = self {
-            detail.clear();
+            *detail = Content::default();
         }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Encode, Decode)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 #[cbor(index_only)]
 pub enum LookupVerdict {
     #[n(0)]

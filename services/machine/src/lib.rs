@@ -11,54 +11,70 @@
 //! `release` keeps a transaction waiting for its prerequisites and its time, and `approval` for a second person.
 //! An amendment or a withdrawal waits in its subject's `line`, and `change` makes it read before it sends.
 //!
-//! Two files stand apart from `decide`: `audit` judges a later read of what was verified, and `grant` has the
-//! rules for refresh tokens, which belong to an account and not to a transaction.
+//! A `hold` has a cause, `evidence` and remedies, and `action` says who may do what about it. `patience` says how long
+//! pubtx keeps trying.
+//!
+//! Some files stand apart from `decide`: `audit` judges a later read of what was verified, `grant` has the rules for
+//! refresh tokens, `scope` those for a caller's identity, and `rest` and `forecast` answer questions about the future.
 
 mod absence;
 mod account;
+mod action;
 mod approval;
 mod attempt;
 mod audit;
-mod auto_retry;
 mod budget;
 mod change;
 mod decide;
 mod doubt;
+mod draft;
+mod evidence;
+mod forecast;
 mod grant;
 mod history;
+mod hold;
 mod invariants;
 mod line;
 mod list_doubt;
 mod lookup;
 mod next;
 mod operator;
+mod patience;
 mod plan;
 mod poll;
 mod proof;
 mod release;
 mod resend;
 mod resource;
+mod rest;
 mod restore;
+mod scope;
 mod stage;
 mod state;
-mod step;
+
 mod stored;
 mod transaction;
 mod verify;
 mod why;
 
+pub use action::{Action, Actor, Authority, Refusal, Submitter};
 pub use attempt::{Attempt, AttemptOutcome};
 pub use audit::{Audited, Verdict, audit, excuse};
 pub use budget::{Budget, Pause};
 pub use decide::{Command, Decision, Observation, Prerequisites, Situation, Start, accept, decide};
+pub use evidence::{Content, Difference, Evidence, Viewer};
+pub use forecast::{Forecast, ForecastEnd, after_acceptance, after_timeout};
 pub use grant::{Grant, GrantStep};
 pub use history::{Event, LookupVerdict};
-pub use line::{Fence, Turn, release_time, turn};
+pub use hold::{Hold, HoldKind, Remedy};
+pub use line::{Fence, Turn, release_time, subject_to_cancel, turn};
 pub use list_doubt::doubt_about;
-pub use operator::{Action, Refusal, allowed_actions};
+pub use patience::{Obstacle, Patience, late_look};
 pub use release::{Readiness, Schedule, readiness};
+pub use rest::{Motion, motion};
 pub use restore::Restore;
-pub use state::{Effect, Phase, Reason, State};
+pub use scope::{KnownScopes, LOCAL_SCOPE, Publisher};
+pub use state::{Effect, Outcome, Phase, Reason, State};
 pub use stored::Unreadable;
 pub use transaction::Transaction;
-pub use why::{Activity, Ending, Hold, Why};
+pub use why::{Activity, Cause, Ending, Why};

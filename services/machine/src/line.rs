@@ -1,11 +1,11 @@
 //! The changes of one resource take effect one at a time (G9). They stand in a line, and each waits until nothing
 //! before it can still land.
 
-use pubtx_contract::{ChangeKind, Class, Span, Time};
+use pubtx_contract::{ChangeKind, Class, Intent, Span, Time};
 
+use crate::draft::Draft;
 use crate::stage::{Stage, Wait};
-use crate::step::Step;
-use crate::{Ending, Hold, Observation, Phase, Readiness, Schedule, Transaction};
+use crate::{Cause, Ending, Observation, Phase, Readiness, Schedule, Transaction};
 
 /// What a change learns once its subject is published and all changes before it are final.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -20,13 +20,21 @@ pub struct Turn {
     is_withdrawn: bool,
 }
 
-/// How news of what a change waits for has to be written.
+/// How a decision on a change's readiness has to be written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fence {
-    /// It can go out of date, so it is dropped if another write comes first.
+    /// "Blocked" can go out of date, so it is dropped if another write comes first.
     ThisVersionOnly,
-    /// Even if it alters nothing, so that older news is dropped.
+    /// Written even if nothing changes, so that an older "blocked" meets a conflict.
     AlwaysWritten,
+}
+
+/// The subject to cancel, if that is still unsent, before a withdrawal that is due now is recorded. Only a subject
+/// from an earlier call counts, since one batch may ask for a post and its removal.
+pub fn subject_to_cancel(intent: &Intent, schedule: Schedule, now: Time) -> Option<&str> {
+    let withdrawal = intent.change.as_ref().filter(|change| change.kind == ChangeKind::Withdraw)?;
+    let is_due = intent.prerequisites().len() == 1 && schedule.send_after.is_none_or(|start| start <= now);
+    is_due.then_some(&withdrawal.subject)
 }
 
 /// When a change takes its place in the line, given when its prerequisites ended.
@@ -38,7 +46,8 @@ pub fn release_time(
     prerequisite_ends.chain(schedule.send_after).fold(accepted_at, Time::max)
 }
 
-/// `earlier` is those before it in the line, by intent id. One that cannot be given counts as unfinished.
+/// Whether a change's turn has come. `earlier` is the changes ahead of it, by intent id; an unreadable one counts as
+/// unfinished.
 pub fn turn<'a>(
     inputs: Vec<String>,
     subject: &'a Transaction,
@@ -84,8 +93,8 @@ impl Transaction {
         self.change_kind() == Some(ChangeKind::Withdraw) && matches!(self.stage, Stage::Verified(_))
     }
 
-    /// A change comes due again when its time has come. Old news that it is blocked must not clear that, since the
-    /// blocker's end may have woken it for the last time.
+    /// Guards against a change that waits for ever: a slow replica's "blocked" must not overwrite the wake-up that its
+    /// blocker's end has given it, since no other will come.
     pub fn fence_for(&self, observation: &Observation) -> Option<Fence> {
         let Observation::Woken { readiness: Some(readiness), .. } = observation else { return None };
         match readiness {
@@ -118,7 +127,7 @@ fn lands_by(end: Time, settle: Option<Span>) -> Time {
     settle.map_or(Time::NEVER, |settle| end + settle)
 }
 
-impl Step<'_> {
+impl Draft<'_> {
     pub fn take_turn(&mut self, turn: &Turn) {
         let Some(change) = &mut self.tx.change else { return };
         change.resource_id = Some(turn.resource_id.clone());
@@ -130,14 +139,17 @@ impl Step<'_> {
         let settle = self.at.contract.and_then(|contract| contract.settle);
         let settled_at =
             turn.unbounded_end.map_or(Time::EPOCH, |end| lands_by(end, settle)).max(turn.settled_at);
-        // After a withdrawal, a resource with this id is a newer one that may be someone else's, so nothing is
-        // sent.
-        let (start, stop) = match settled_at {
-            Time::NEVER => (Time::EPOCH, Some(Hold::EarlierMayLand)),
-            Time::EPOCH => (Time::EPOCH, turn.is_withdrawn.then_some(Hold::AlreadyWithdrawn)),
-            time => (time + self.at.skew, turn.is_withdrawn.then_some(Hold::AlreadyWithdrawn)),
+        let start = match settled_at {
+            Time::NEVER | Time::EPOCH => Time::EPOCH,
+            time => time + self.at.skew,
         };
         self.tx.stage = Stage::Waiting(Wait::Settling(start));
-        stop.into_iter().for_each(|hold| self.stop_sends(hold));
+        // After a withdrawal, a resource with this id is a newer one that may be someone else's.
+        if turn.is_withdrawn {
+            self.stop_sends(Cause::AlreadyWithdrawn);
+        }
+        if settled_at == Time::NEVER {
+            self.stop_sends(Cause::EarlierMayLand);
+        }
     }
 }

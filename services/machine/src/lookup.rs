@@ -1,16 +1,16 @@
 //! What a lookup proves.
 
-use pubtx_contract::{Scan, Span};
+use pubtx_contract::{Miss, Scan, Span};
 
 use crate::doubt::Suspect;
+use crate::draft::Draft;
 use crate::resource::Resource;
-use crate::step::{Step, quoted};
-use crate::{Effect, Event, Hold, LookupVerdict, doubt_about};
+use crate::{Cause, Effect, Event, Evidence, LookupVerdict, doubt_about};
 
 /// How many ids a hold names.
 const MAX_NAMED: usize = 5;
 
-impl Step<'_> {
+impl Draft<'_> {
     /// With no marker, what has our name and content is ours only if an attempt of ours may have made it.
     fn with_namesake_judged(&self, scan: &Scan) -> Option<Scan> {
         let (id, tx) = (scan.namesake.clone()?, &self.tx);
@@ -35,6 +35,7 @@ impl Step<'_> {
             ids: scan.ours.clone(),
             detail: detail.clone(),
         });
+        self.end_late_look(!scan.ours.is_empty());
         let Some(work) = self.tx.work_mut() else { return };
         // A worker that was taken over can report a scan from before the latest attempt, which says nothing of it.
         let is_fresh = scan.began >= work.scans.useful_from;
@@ -49,27 +50,27 @@ impl Step<'_> {
             LookupVerdict::Found | LookupVerdict::Several => self.found(scan, is_fresh),
             LookupVerdict::Absent => self.tx.clear_effect(),
             LookupVerdict::NameTaken if !is_sending && self.tx.resource_id().is_none() => {
-                self.tx.hold(Hold::NameTaken)
+                self.tx.hold(Cause::NameTaken)
             }
             // A name that existed and is free again may be tried again.
             _ if is_fresh && scan.incomplete.is_none() => self.tx.resource.set_name_exists(false),
             LookupVerdict::NameTaken | LookupVerdict::Inconclusive => {}
         }
         let Some(work) = self.tx.work_mut().filter(|_| !is_sending) else { return };
-        if let Some(proof) = work.passed_read.take_if(|_| is_fresh) {
+        if is_fresh && let Some(proof) = work.passed_read.take() {
             self.verify(proof);
         } else if matches!(self.tx.resource, Resource::Several(_)) {
-            self.tx.hold(Hold::MultipleMatches);
+            self.tx.hold(Cause::MultipleMatches);
         }
     }
 
     /// Keeps what the scan showed, for a hold to quote.
     fn remember(&mut self, scan: &Scan, detail: String, suspect: Option<Suspect>) {
         self.tx.last_read = match (&scan.name_taken_by, &scan.incomplete) {
-            (Some(other), _) => format!("the name is held by {other}"),
-            (None, Some(miss)) if miss.detail == detail => quoted(miss),
-            _ if suspect.is_some() => String::new(),
-            _ => detail,
+            (Some(other), _) => vec![Evidence::NameHeldBy(other.clone())],
+            (None, Some(miss)) if miss.detail == detail => vec![Evidence::unread(miss)],
+            _ if suspect.is_some() || detail.is_empty() => Vec::new(),
+            _ => vec![Evidence::unread(&Miss::new(detail))],
         };
         if let Some((doubt, suspect)) = self.tx.doubt.as_mut().zip(suspect) {
             doubt.suspect = Some(suspect);
@@ -83,21 +84,21 @@ impl Step<'_> {
         }
         let is_restored = self.tx.may_be_forgotten();
         let (hold, seen, ids) = if !scan.look_alikes.is_empty() {
-            (Hold::LookAlike, "listed with our text and no marker", &scan.look_alikes[..])
+            (Cause::LookAlike, "listed with our text and no marker", &scan.look_alikes[..])
         } else if is_restored && !scan.unmarked.is_empty() {
             (
-                Hold::UnmarkedItem,
+                Cause::UnmarkedItem,
                 "listed with no marker, and perhaps newer than the backup",
                 &scan.unmarked[..],
             )
         } else if is_restored && scan.hides_unmarked {
             (
-                Hold::UnmarkedItem,
+                Cause::UnmarkedItem,
                 "the lookup searches for the marker, so it cannot show such an item",
                 &[][..],
             )
         } else if is_restored && scan.may_be_withdrawn {
-            (Hold::MaybeWithdrawn, "it is not there, and this provider has had withdrawals", &[][..])
+            (Cause::MaybeWithdrawn, "it is not there, and this provider has had withdrawals", &[][..])
         } else {
             return None;
         };

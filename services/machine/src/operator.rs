@@ -1,120 +1,15 @@
-//! What people do to a transaction: cancel it, or resolve a hold.
+//! Carries out a cancel, or an action that `action` allows.
 
-use minicbor::{Decode, Encode};
-use pubtx_contract::{Span, Time};
-use serde::Deserialize;
+use pubtx_contract::Span;
 
+use crate::draft::Draft;
 use crate::stage::{Recheck, Stage, Work};
-use crate::step::Step;
-use crate::{Effect, Ending, Event, Hold, Phase, State, Transaction};
+use crate::{Action, Actor, Authority, Cause, Effect, Ending, Event, Phase, Refusal};
 
 /// The most of a Retry-After that outlives a grant, so that an absurd one is not for ever.
 const MAX_QUIET_AFTER_GRANT: Span = Span::minutes(60);
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Encode, Decode)]
-#[serde(rename_all = "snake_case")]
-#[cbor(flat)]
-pub enum Action {
-    #[n(0)]
-    Retry,
-    #[n(1)]
-    Recheck,
-    #[n(2)]
-    Bind {
-        #[n(0)]
-        resource_id: String,
-    },
-    #[n(3)]
-    ConfirmAbsent,
-    #[n(4)]
-    Close,
-    #[n(5)]
-    Accept,
-    #[n(6)]
-    Approve,
-}
-
-impl Action {
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Retry => "RETRY",
-            Self::Recheck => "RECHECK",
-            Self::Bind { .. } => "BIND",
-            Self::ConfirmAbsent => "CONFIRM_ABSENT",
-            Self::Close => "CLOSE",
-            Self::Accept => "ACCEPT",
-            Self::Approve => "APPROVE",
-        }
-    }
-}
-
-/// Why an action is not allowed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
-    #[error("it is {}, and operators act on held transactions only", .0.name())]
-    NotHeld(State),
-    #[error("no attempt took effect, so there is no resource to bind")]
-    NothingToBind,
-    #[error("an attempt could still take effect for another {} s", .wait.as_seconds_f64().ceil())]
-    NotSettled { wait: Span },
-    #[error("a change has its subject's resource, and can name no other")]
-    BindOfChange,
-    #[error("no read-back has shown a resource that is ours and differs in content alone")]
-    NothingToAccept,
-    #[error("it is not waiting for an approval")]
-    NothingToApprove,
-    #[error("it has to be approved first")]
-    Unapproved,
-    #[error("it has to be approved by someone other than the caller that submitted it")]
-    OwnIntent,
-}
-
-/// The actions that would not be refused. The id in `Bind` is left empty.
-pub fn allowed_actions(transaction: &Transaction, now: Time) -> Vec<Action> {
-    let bind = Action::Bind { resource_id: String::new() };
-    let all = [
-        Action::Retry,
-        Action::Recheck,
-        bind,
-        Action::ConfirmAbsent,
-        Action::Accept,
-        Action::Approve,
-        Action::Close,
-    ];
-    all.into_iter().filter(|action| check(transaction, action, now).is_ok()).collect()
-}
-
-fn check(tx: &Transaction, action: &Action, now: Time) -> Result<(), Refusal> {
-    // An id that an operator has just given may be corrected at once.
-    let is_correction = matches!(action, Action::Bind { .. }) && tx.is_on_operators_word();
-    if tx.phase() != Phase::Held && !(tx.phase() == Phase::Active && is_correction) {
-        return Err(Refusal::NotHeld(tx.state()));
-    }
-    let is_acceptable = tx.past.differs_in_content_only
-        && matches!(tx.stage, Stage::Held(Hold::PayloadMismatch | Hold::ChangeNotShown))
-        && !tx.resource.has_unresolved_copies();
-    match action {
-        Action::Close => Ok(()),
-        Action::Approve => {
-            if tx.awaits_approval() {
-                Ok(())
-            } else {
-                Err(Refusal::NothingToApprove)
-            }
-        }
-        _ if tx.awaits_approval() => Err(Refusal::Unapproved),
-        Action::Accept if !is_acceptable => Err(Refusal::NothingToAccept),
-        Action::Bind { .. } if tx.change.is_some() => Err(Refusal::BindOfChange),
-        Action::Bind { .. } if tx.effect() == Effect::None => Err(Refusal::NothingToBind),
-        Action::ConfirmAbsent => match tx.settled_at() {
-            Some(settled) if now < settled => Err(Refusal::NotSettled { wait: settled - now }),
-            _ => Ok(()),
-        },
-        _ => Ok(()),
-    }
-}
-
-impl Step<'_> {
+impl Draft<'_> {
     /// It ends CANCELLED as soon as the effect is none, which `plan` sees to.
     pub fn cancel(&mut self, by: &str) {
         if self.tx.phase() != Phase::Final && !self.tx.cancel_requested() {
@@ -123,35 +18,40 @@ impl Step<'_> {
         }
     }
 
-    pub fn resolve(&mut self, action: &Action, by: &str, note: &str) -> Result<(), Refusal> {
-        check(&self.tx, action, self.at.now)?;
-        self.events.push(Event::Resolved {
-            action: action.clone(),
-            by: by.to_owned(),
-            note: note.to_owned(),
+    /// Nobody wants a post to go out just so that it can be taken down.
+    pub fn cancel_if_unsent(&mut self, by: &str) {
+        if self.tx.effect() == Effect::None {
+            self.cancel(by);
+        }
+    }
+
+    pub fn resolve(&mut self, action: &Action, by: &Actor, note: &str) -> Result<(), Refusal> {
+        self.tx.permits(action, by, self.at.submitter, self.at.now)?;
+        if self.at.is_resource_taken && self.tx.resource_claimed_by(action).is_some() {
+            return Err(Refusal::ResourceTaken);
+        }
+        self.events.push(match by.authority {
+            Authority::AutoRetry => Event::AutoRetried,
+            _ => Event::Resolved { action: action.clone(), by: by.name.clone(), note: note.to_owned() },
         });
         match action {
-            Action::Retry => {
-                self.grant_budget();
-                let allowance = &mut self.tx.allowance;
-                (allowance.sends_stopped, allowance.is_resend_approved) = (None, true);
-            }
+            Action::Retry => self.retry(by.authority),
             Action::Recheck => self.grant_reads(self.recheck()),
             Action::Bind { resource_id } => {
                 self.grant_reads(None);
-                self.tx.resource.bind_on_word(resource_id, by);
+                self.tx.resource.bind_on_word(resource_id, &by.name);
             }
             Action::ConfirmAbsent => {
                 self.tx.clear_effect();
                 self.tx.last_read.clear();
-                self.tx.hold(Hold::Attested);
+                self.tx.hold(Cause::Attested);
             }
             Action::Close => self.tx.stage = Stage::Closed,
             Action::Accept => {
                 self.tx.bind_read_id();
                 self.tx.stage = Stage::Stopped(Ending::DifferenceAccepted);
             }
-            Action::Approve => self.approve(by)?,
+            Action::Approve => self.approve(),
         }
         Ok(())
     }
@@ -159,22 +59,32 @@ impl Step<'_> {
     /// The hold to go back to after reads that change nothing, if it is held or being rechecked.
     pub fn recheck(&self) -> Option<Recheck> {
         match &self.tx.stage {
-            Stage::Held(hold) => Some(Recheck { effect: self.tx.effect(), hold: *hold }),
+            Stage::Held(cause) => Some(Recheck { effect: self.tx.effect(), hold: *cause }),
             _ => self.tx.work()?.recheck,
         }
     }
 
-    pub fn grant_budget(&mut self) {
+    fn retry(&mut self, authority: Authority) {
+        let stops = self.tx.allowance.stops.without(|cause| self.tx.is_lifted_by(cause, authority));
+        let doubt = self.tx.doubt.clone();
         self.grant_reads(None);
-        let budget = &mut self.tx.allowance.budget;
-        budget.max_sends = budget.max_sends.saturating_add(self.at.grant.max_sends);
+        let allowance = &mut self.tx.allowance;
+        allowance.stops = stops;
+        allowance.budget.max_sends = allowance.budget.max_sends.saturating_add(self.at.grant.max_sends);
+        if authority.is_operator() {
+            allowance.is_resend_approved = true;
+        } else {
+            // Only an operator may make it forget its look-alikes.
+            self.tx.doubt = doubt;
+        }
     }
 
     /// Makes it active with more reads, and restarts the deadline.
     pub fn grant_reads(&mut self, recheck: Option<Recheck>) {
         let (allowance, now) = (&mut self.tx.allowance, self.at.now);
         allowance.budget.max_reads = allowance.budget.max_reads.saturating_add(self.at.grant.max_reads);
-        (allowance.budget.deadline, allowance.granted_at) = (self.at.grant.deadline, now);
+        allowance.budget.deadline = self.at.grant.deadline;
+        allowance.start_deadline(now);
         allowance.quiet_until = allowance.quiet_until.min(now + MAX_QUIET_AFTER_GRANT);
         self.tx.stage = Stage::Active(Work { recheck, ..Work::new(now) });
         self.tx.forget_suspects();

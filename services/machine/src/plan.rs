@@ -2,12 +2,12 @@
 
 use pubtx_contract::Contract;
 
+use crate::draft::Draft;
 use crate::next::{Next, Planner};
 use crate::stage::Stage;
-use crate::step::Step;
-use crate::{Command, Effect, Ending, Hold};
+use crate::{Cause, Command, Effect, Ending};
 
-impl Step<'_> {
+impl Draft<'_> {
     /// `sender` is the token of a worker that may send now.
     pub fn plan(&mut self, sender: Option<u64>) -> Command {
         let now = self.at.now;
@@ -29,7 +29,7 @@ impl Step<'_> {
         }
         let chosen = self
             .contract_of_bound_account()
-            .and_then(|contract| Ok((contract, Planner { step: self, work: &work, contract }.next()?)));
+            .and_then(|contract| Ok((contract, Planner { draft: self, work: &work, contract }.next()?)));
         let (contract, Next { at, activity, read }) = match chosen {
             Ok(chosen) => chosen,
             Err(hold) => {
@@ -62,26 +62,26 @@ impl Step<'_> {
             && resource.handle().is_none()
             && resource.binding().is_none()
             && !resource.has_unresolved_copies()
-            && self.tx.allowance.sends_stopped != Some(Hold::WorkFailed)
+            && !self.tx.allowance.stops.has(Cause::WorkFailed)
     }
 
     /// Nothing more can be done, because of `hold`.
-    fn stop(&mut self, hold: Hold) {
+    fn stop(&mut self, hold: Cause) {
         let effect = self.tx.effect();
         let Some(work) = self.tx.work_mut() else { return };
-        let recheck = work.recheck.filter(|_| hold == Hold::ReadsOnly);
+        let recheck = work.recheck.filter(|_| hold == Cause::ReadsOnly);
         if let Some(proof) = work.passed_read.take() {
             // The last look could not be made, which leaves the read-back standing.
             self.verify(proof);
-        } else if hold == Hold::Rejected && effect == Effect::None {
+        } else if hold == Cause::Rejected && effect == Effect::None {
             self.tx.stage = Stage::Failed;
         } else if self.tx.resource.has_unresolved_copies() {
-            self.tx.hold(Hold::MultipleMatches);
+            self.tx.hold(Cause::MultipleMatches);
         } else {
             // A RECHECK that learned nothing goes back to its earlier hold. Not to `NameTaken`: if the name were
             // still taken, its lookup would have held it before this point.
             let unchanged =
-                recheck.filter(|earlier| earlier.effect == effect && earlier.hold != Hold::NameTaken);
+                recheck.filter(|earlier| earlier.effect == effect && earlier.hold != Cause::NameTaken);
             self.tx.hold(unchanged.map_or(hold, |earlier| earlier.hold));
         }
     }

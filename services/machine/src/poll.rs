@@ -2,11 +2,11 @@
 
 use pubtx_contract::Polled;
 
+use crate::draft::Draft;
 use crate::resource::{Lead, Resource};
-use crate::step::Step;
-use crate::{Event, Hold};
+use crate::{Cause, Event};
 
-impl Step<'_> {
+impl Draft<'_> {
     pub fn polled(&mut self, handle: &str, result: &Polled) {
         let (detail, miss) = match result {
             Polled::Done { resource_id } => (format!("finished as {resource_id}"), None),
@@ -22,7 +22,7 @@ impl Step<'_> {
             Polled::Done { resource_id } => self.tx.bind(resource_id),
             Polled::Failed => {
                 self.tx.resource = Resource::Reported(Lead::None);
-                self.stop_sends(Hold::WorkFailed);
+                self.stop_sends(Cause::WorkFailed);
             }
             Polled::Pending(_) => {}
         }

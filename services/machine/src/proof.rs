@@ -2,7 +2,6 @@
 
 use minicbor::{Decode, Encode};
 use pubtx_contract::{CheckKind, Reading};
-use serde::Deserialize;
 
 /// A read-back that passed. Its fields are private to this file, so one is either made from a reading or
 /// loaded as part of a stored transaction. No other crate can name it:
@@ -10,12 +9,11 @@ use serde::Deserialize;
 /// ```compile_fail
 /// let forged: Option<pubtx_machine::Proof> = None;
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Encode, Decode)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 pub(crate) struct Proof {
     #[n(0)]
     method: String,
     #[n(1)]
-    #[serde(rename = "claim")]
     address: Option<u64>,
 }
 

@@ -4,9 +4,9 @@
 use pubtx_contract::{ID_OUTPUT, Intent, Json, Method, Time};
 
 use crate::doubt::Basis;
+use crate::draft::Draft;
 use crate::stage::{Stage, Wait, Work};
-use crate::step::Step;
-use crate::{Effect, Ending, Event, Phase, Transaction, Turn};
+use crate::{Effect, Ending, Event, Evidence, Phase, Transaction, Turn};
 
 /// When an intent may be sent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -95,6 +95,12 @@ impl Transaction {
         matches!(self.stage, Stage::Waiting(Wait::Unchecked | Wait::Prerequisite(_)))
     }
 
+    /// Whether a prerequisite that ends unpublished would end it, which holds while it awaits approval too.
+    pub fn heeds_prerequisites(&self) -> bool {
+        self.awaits_prerequisites()
+            || matches!(self.stage, Stage::Waiting(Wait::Approval { awaits_prerequisites: true, .. }))
+    }
+
     /// The intent that it was last seen to wait for.
     pub fn blocker(&self) -> Option<&str> {
         if let Stage::Waiting(Wait::Prerequisite(intent_id)) = &self.stage { Some(intent_id) } else { None }
@@ -103,7 +109,10 @@ impl Transaction {
     /// When it needs an [`Observation::Woken`](crate::Observation::Woken), whatever else happens.
     pub fn wake_time(&self, schedule: Schedule) -> Option<Time> {
         let release = match self.stage {
-            Stage::Waiting(Wait::Unchecked) => Some(Time::EPOCH),
+            Stage::Waiting(
+                Wait::Unchecked | Wait::Approval { awaits_prerequisites: true, is_checked: false },
+            ) => Some(Time::EPOCH),
+            Stage::Held(_) => self.late_look.and_then(|look| look.next),
             Stage::Waiting(Wait::Time) => schedule.send_after,
             Stage::Waiting(Wait::Settling(time)) => Some(time).max(schedule.send_after),
             _ => None,
@@ -113,9 +122,15 @@ impl Transaction {
     }
 }
 
-impl Step<'_> {
+impl Draft<'_> {
     pub fn woken(&mut self, readiness: &Readiness) {
-        if !self.tx.awaits_prerequisites() {
+        if !self.tx.heeds_prerequisites() {
+            return;
+        }
+        if let Stage::Waiting(Wait::Approval { is_checked, .. }) = &mut self.tx.stage
+            && !matches!(readiness, Readiness::Failed { .. })
+        {
+            *is_checked = true;
             return;
         }
         match readiness {
@@ -123,21 +138,25 @@ impl Step<'_> {
                 self.tx.stage = Stage::Waiting(Wait::Prerequisite(intent_id.clone()))
             }
             Readiness::Ready(values) => {
-                (self.tx.stage, self.tx.inputs) = (Stage::Waiting(Wait::Time), values.clone())
+                self.tx.stage = Stage::Waiting(Wait::Time);
+                self.tx.inputs.clone_from(values);
             }
             Readiness::Turn(turn) => self.take_turn(turn),
             Readiness::Unusable(problem) => self.give_up(Ending::InputUnusable, problem.clone()),
             Readiness::Failed { intent_id, may_exist } => {
                 // It has no attempt, so any doubt is from a restore. If the prerequisite never existed, this step
                 // cannot have been sent before the restore either.
-                self.tx.doubt.take_if(|_| !may_exist);
+                if !may_exist {
+                    self.tx.doubt = None;
+                }
                 self.give_up(Ending::PrerequisiteFailed, format!("it waited for {intent_id:?}"));
             }
         }
     }
 
     pub fn give_up(&mut self, ending: Ending, detail: String) {
-        (self.tx.stage, self.tx.last_read) = (Stage::Stopped(ending), detail.clone());
+        self.tx.stage = Stage::Stopped(ending);
+        self.tx.last_read = vec![Evidence::GaveUp(detail.clone())];
         self.events.push(Event::GaveUp { detail });
     }
 
@@ -163,13 +182,15 @@ impl Step<'_> {
             // It has yet to get its turn.
             tx.stage = Stage::Waiting(Wait::Unchecked);
         } else if may_run {
-            (tx.stage, tx.allowance.granted_at) = (Stage::Active(Work::new(now)), now);
+            tx.stage = Stage::Active(Work::new(now));
+            tx.allowance.start_deadline(now);
             self.events.push(Event::Released);
-            match self.at.contract {
+            match (self.at.contract, &mut tx.doubt) {
                 // A restore has put it in doubt before its request could be built.
-                Some(contract) => tx.doubt.iter_mut().for_each(|doubt| doubt.basis = Basis::of(contract)),
+                (Some(contract), Some(doubt)) => doubt.basis = Basis::of(contract),
+                (Some(_), None) => {}
                 // The caller has built no request, so the next step is left to a new turn.
-                None => self.is_contract_outdated = true,
+                (None, _) => self.is_contract_outdated = true,
             }
         }
     }

@@ -3,9 +3,9 @@
 use pubtx_contract::{ChangeKind, Time};
 
 use crate::doubt::Basis;
+use crate::draft::Draft;
 use crate::stage::{Stage, Wait};
-use crate::step::Step;
-use crate::{Event, Hold, Phase};
+use crate::{Cause, Event, Phase, Transaction};
 
 /// The time that a restored ledger has forgotten.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,7 +16,21 @@ pub struct Restore {
     pub until: Time,
 }
 
-impl Step<'_> {
+impl Transaction {
+    /// Whether `surviving`, from the ledger that a backup has replaced, may take this one's place. A replica may have
+    /// run since the restore, and none of its sends or cancels may be overwritten.
+    pub fn is_superseded_by(&self, surviving: &Self, has_higher_version: bool) -> bool {
+        let has_ended = surviving.phase() == Phase::Final;
+        let adds_cancel = surviving.cancel_requested() && !self.cancel_requested();
+        let loses_cancel = self.cancel_requested() && !surviving.cancel_requested() && !has_ended;
+        let is_known = |token| surviving.attempts.iter().any(|attempt| attempt.token == token);
+        let loses_send = self.attempts.iter().any(|attempt| attempt.was_sent() && !is_known(attempt.token));
+        let is_ahead = self != surviving && (has_higher_version || has_ended || adds_cancel);
+        self.phase() != Phase::Final && is_ahead && !loses_cancel && !loses_send
+    }
+}
+
+impl Draft<'_> {
     /// What was held may have been retried since the backup, so it is looked for too, but it still
     /// needs an operator before any send.
     pub fn restored(&mut self, restore: Restore) {
@@ -51,7 +65,7 @@ impl Step<'_> {
             work.scans.useful_from = self.at.now;
         }
         if self.tx.change_kind() == Some(ChangeKind::Amend) {
-            self.tx.allowance.sends_stopped.get_or_insert(Hold::ForgottenChange);
+            self.stop_sends(Cause::ForgottenChange);
         }
         self.events.push(Event::Restored);
     }

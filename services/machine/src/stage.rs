@@ -4,7 +4,7 @@ use minicbor::{Decode, Encode};
 use pubtx_contract::Time;
 
 use crate::proof::Proof;
-use crate::{Activity, Effect, Ending, Hold, Why};
+use crate::{Activity, Cause, Effect, Ending, Why};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 #[cbor(flat)]
@@ -12,7 +12,7 @@ pub(crate) enum Stage {
     #[n(0)]
     Active(#[n(0)] Work),
     #[n(1)]
-    Held(#[n(0)] Hold),
+    Held(#[n(0)] Cause),
     #[n(2)]
     Verified(#[n(0)] Proof),
     #[n(3)]
@@ -46,6 +46,10 @@ pub(crate) enum Wait {
     Approval {
         #[n(0)]
         awaits_prerequisites: bool,
+        /// The end of a prerequisite will wake it.
+        #[n(1)]
+        #[cbor(default)]
+        is_checked: bool,
     },
     /// A change has its turn, and may run from this time on.
     #[n(4)]
@@ -56,13 +60,13 @@ impl Stage {
     pub fn why(&self) -> Why {
         match self {
             Self::Active(work) => Why::Active(work.activity),
-            Self::Held(hold) => Why::Held(*hold),
+            Self::Held(cause) => Why::Held(*cause),
             Self::Verified(_) => Why::Ended(Ending::ReadBackPassed),
             Self::Failed => Why::Ended(Ending::Rejected),
             Self::Cancelled => Why::Ended(Ending::Cancelled),
             Self::Closed => Why::Ended(Ending::Closed),
             Self::Waiting(Wait::Time) => Why::Active(Activity::Scheduled),
-            Self::Waiting(Wait::Approval { .. }) => Why::Held(Hold::Unapproved),
+            Self::Waiting(Wait::Approval { .. }) => Why::Held(Cause::NeedsApproval),
             Self::Waiting(Wait::Settling(_)) => Why::Active(Activity::Settling),
             Self::Waiting(_) => Why::Active(Activity::AwaitingPrerequisite),
             Self::Stopped(ending) => Why::Ended(*ending),
@@ -110,6 +114,9 @@ pub(crate) struct Retries {
     pub tries: u32,
     #[n(1)]
     pub next: Time,
+    /// Of reads: when the first and the latest came back, if the provider has answered each since its last outage.
+    #[n(2)]
+    pub answered: Option<(Time, Time)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
@@ -131,5 +138,5 @@ pub(crate) struct Recheck {
     #[n(0)]
     pub effect: Effect,
     #[n(1)]
-    pub hold: Hold,
+    pub hold: Cause,
 }

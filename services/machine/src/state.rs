@@ -2,13 +2,11 @@
 //! ledger, so they are permanent.
 
 use minicbor::{Decode, Encode};
-use serde::Deserialize;
 
 macro_rules! numbered {
     ($(#[$doc:meta])* $name:ident { $($variant:ident = $number:literal $text:literal,)* }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Encode, Decode)]
-        #[serde(rename_all = "snake_case")]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
         #[cbor(index_only)]
         pub enum $name { $(#[n($number)] $variant = $number,)* }
 
@@ -54,6 +52,18 @@ numbered! {
         Active = 1 "ACTIVE",
         Held = 2 "HELD",
         Final = 3 "FINAL",
+    }
+}
+
+numbered! {
+    /// The one answer to "is it published?".
+    Outcome {
+        Published = 1 "PUBLISHED",
+        Working = 2 "WORKING",
+        Held = 3 "HELD",
+        NotPublished = 4 "NOT_PUBLISHED",
+        Unconfirmed = 5 "UNCONFIRMED",
+        Withdrawn = 6 "WITHDRAWN",
     }
 }
 

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use minicbor::{Decode, Encode};
-use pubtx_contract::{Contract, Outputs, Terms, Time};
+use pubtx_contract::{Contract, Outputs, Span, Terms, Time};
 
-use crate::change::Change;
+use crate::change::Changing;
 use crate::doubt::{Basis, Doubt};
+use crate::hold::Stops;
+use crate::patience::LateLook;
 use crate::resource::Resource;
 use crate::stage::{Stage, Wait, Work};
-use crate::{Attempt, Budget, Effect, Ending, Hold, Pause, Phase, Reason, State, Why};
+use crate::{Attempt, Budget, Cause, Effect, Ending, Evidence, Outcome, Pause, Phase, Reason, State, Why};
 
 /// Only [`decide`](crate::decide) changes one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -22,13 +24,19 @@ pub struct Transaction {
     pub(crate) terms: Arc<Terms>,
     pub(crate) allowance: Allowance,
     pub(crate) past: Past,
-    /// What the latest read showed, unless it showed what was wanted. It may quote the payload.
-    pub(crate) last_read: String,
+    /// What the latest read showed, unless it showed what was wanted.
+    pub(crate) last_read: Vec<Evidence>,
     pub(crate) inputs: Vec<String>,
     /// Of the latest read-back that passed, or of the acceptance where there is no read-back.
     pub(crate) outputs: Outputs,
     /// `None` for a create.
-    pub(crate) change: Option<Change>,
+    pub(crate) change: Option<Changing>,
+    /// Where a resource that differs in content was read, if no marker shows whose it is.
+    pub(crate) read_address: Option<u64>,
+    /// Only while it is held.
+    pub(crate) late_look: Option<LateLook>,
+    /// It is not stored, since the withdrawal's own record says it.
+    pub(crate) is_withdrawn: bool,
 }
 
 /// What a transaction may still do, apart from what the evidence allows.
@@ -48,9 +56,24 @@ pub(crate) struct Allowance {
     /// An operator's RETRY has approved one resend.
     #[n(5)]
     pub is_resend_approved: bool,
-    /// "No more sends", until an operator's RETRY.
     #[n(6)]
-    pub sends_stopped: Option<Hold>,
+    #[cbor(default)]
+    pub stops: Stops,
+    /// Spent behind its account's own limits since the grant, which puts the deadline off.
+    #[n(7)]
+    #[cbor(default)]
+    pub time_in_line: Span,
+    /// Its caller has limited its reads, so none is made once it is held.
+    #[n(8)]
+    #[cbor(default)]
+    pub has_own_reads: bool,
+}
+
+impl Allowance {
+    pub fn start_deadline(&mut self, now: Time) {
+        self.granted_at = now;
+        self.time_in_line = Span::ZERO;
+    }
 }
 
 /// What stays true after a doubt has been cleared.
@@ -79,6 +102,17 @@ pub(crate) struct Past {
 }
 
 impl Transaction {
+    pub fn outcome(&self) -> Outcome {
+        match self.phase() {
+            Phase::Active => Outcome::Working,
+            Phase::Held => Outcome::Held,
+            Phase::Final if self.is_withdrawn => Outcome::Withdrawn,
+            Phase::Final if self.is_published() => Outcome::Published,
+            Phase::Final if self.effect() == Effect::None => Outcome::NotPublished,
+            Phase::Final => Outcome::Unconfirmed,
+        }
+    }
+
     pub fn effect(&self) -> Effect {
         if matches!(self.stage, Stage::Verified(_)) {
             Effect::Confirmed
@@ -145,7 +179,7 @@ impl Transaction {
 
     /// When the budget's deadline passes.
     pub fn expiry(&self, pauses: &[Pause], now: Time) -> Time {
-        self.budget().expiry(self.allowance.granted_at, pauses, now)
+        self.budget().expiry(self.allowance.granted_at, pauses, now) + self.allowance.time_in_line
     }
 
     pub fn reads_used(&self) -> u32 {
@@ -206,9 +240,13 @@ impl Transaction {
         if let Stage::Verified(proof) = &self.stage { Some(proof.method()) } else { None }
     }
 
-    /// What the ledger must keep unique for a VERIFIED one, where no marker shows whose the resource is.
-    pub fn verified_address(&self) -> Option<u64> {
-        if let Stage::Verified(proof) = &self.stage { proof.address() } else { None }
+    /// What the ledger must keep unique for a published one, where no marker shows whose the resource is.
+    pub fn published_address(&self) -> Option<u64> {
+        match &self.stage {
+            Stage::Verified(proof) => proof.address(),
+            Stage::Stopped(Ending::DifferenceAccepted) => self.read_address,
+            _ => None,
+        }
     }
 
     /// The ids of the first few items that may be ours without their marker.
@@ -226,28 +264,6 @@ impl Transaction {
         self.attempts.last().map(|attempt| attempt.basis.request == contract.request)
     }
 
-    /// Names the items that may be ours without their marker.
-    pub fn suspects(&self) -> Option<&str> {
-        self.doubt.as_ref()?.suspect.as_ref().map(|suspect| suspect.seen.as_str())
-    }
-
-    /// What the latest read showed, unless it showed what was wanted. It may quote the payload.
-    pub fn last_read(&self) -> &str {
-        &self.last_read
-    }
-
-    /// Drops all that may quote the payload, for retention.
-    pub fn forget_quotes(&mut self) {
-        // The cause of a stop names intents and outputs, and no content.
-        if !matches!(self.stage, Stage::Stopped(ending) if ending != Ending::DifferenceAccepted) {
-            self.last_read.clear();
-        }
-        self.attempts
-            .iter_mut()
-            .filter_map(|attempt| attempt.outcome.as_mut())
-            .for_each(|outcome| outcome.detail.clear());
-    }
-
     /// `None` unless it is active.
     pub(crate) fn work(&self) -> Option<&Work> {
         if let Stage::Active(work) = &self.stage { Some(work) } else { None }
@@ -257,8 +273,8 @@ impl Transaction {
         if let Stage::Active(work) = &mut self.stage { Some(work) } else { None }
     }
 
-    pub(crate) fn hold(&mut self, hold: Hold) {
-        self.stage = Stage::Held(hold);
+    pub(crate) fn hold(&mut self, cause: Cause) {
+        self.stage = Stage::Held(cause);
     }
 
     pub(crate) fn reads_left(&self) -> u32 {
@@ -286,7 +302,8 @@ impl Transaction {
 
     /// Takes the effect back to none. Only an absent lookup and an operator's word call this.
     pub(crate) fn clear_effect(&mut self) {
-        (self.resource, self.doubt) = (Resource::Unseen, None);
+        self.resource = Resource::Unseen;
+        self.doubt = None;
         self.past.was_doubt_cleared = true;
     }
 

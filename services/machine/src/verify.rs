@@ -1,30 +1,33 @@
 //! Read-back: the only way to the verified stage.
 
-use pubtx_contract::{Check, CheckKind, Miss, ReadBack, Reading, Time};
+use pubtx_contract::{CheckKind, Miss, ReadBack, Reading, Time};
 
+use crate::draft::{Draft, is_passing};
 use crate::proof::Proof;
 use crate::resource::{Bound, Copies, Resource};
 use crate::stage::Stage;
-use crate::step::Step;
-use crate::{Event, Hold};
+use crate::{Cause, Event, Evidence};
 
 /// How often an operator's id is read before it is taken for a mistake. The operator has seen the
 /// resource already, so it is not just late.
 const TRIES_FOR_OPERATORS_ID: u32 = 2;
 
-impl Step<'_> {
+impl Draft<'_> {
     pub fn read_back(&mut self, resource_id: &str, result: &ReadBack) {
         let (verdict, detail, miss) = match result {
             ReadBack::Read(reading) => (Proof::of(reading), failed_subjects(reading), None),
             ReadBack::Unavailable(miss) => (Err(CheckKind::Id), miss.detail.clone(), Some(miss)),
         };
         self.events.push(Event::ReadBack { passed: verdict.is_ok(), detail });
+        if self.tx.resource_id() == Some(resource_id) {
+            self.end_late_look(verdict != Err(CheckKind::Id));
+        }
         if !self.is_verifying(resource_id) {
             return;
         }
         self.spend_read(miss);
         if let ReadBack::Read(reading) = result {
-            self.tx.last_read = differences(reading);
+            self.tx.last_read = Evidence::differences(reading).into_iter().collect();
             self.keep_reading(reading);
         }
         if verdict != Err(CheckKind::Id) {
@@ -33,9 +36,9 @@ impl Step<'_> {
         match verdict {
             Ok(proof) => self.passed(proof),
             Err(CheckKind::Id) => self.not_found(miss),
-            Err(CheckKind::Account) => self.tx.hold(Hold::AccountMismatch),
-            Err(CheckKind::State) => self.tx.hold(Hold::StateMismatch),
-            Err(CheckKind::Marker | CheckKind::Content) => self.tx.hold(Hold::PayloadMismatch),
+            Err(CheckKind::Account) => self.tx.hold(Cause::AccountMismatch),
+            Err(CheckKind::State) => self.tx.hold(Cause::StateMismatch),
+            Err(CheckKind::Marker | CheckKind::Content) => self.tx.hold(Cause::PayloadMismatch),
         }
     }
 
@@ -44,6 +47,8 @@ impl Step<'_> {
         let fault = Proof::of(reading).err();
         self.tx.past.differs_in_content_only =
             fault == Some(CheckKind::Content) && reading.checks.iter().any(|check| !check.passed);
+        self.tx.read_address =
+            reading.address.filter(|_| self.tx.past.differs_in_content_only && self.tx.change.is_none());
         let is_usable = fault.is_none() || self.tx.past.differs_in_content_only;
         self.tx.outputs = if is_usable { reading.outputs.clone() } else { Default::default() };
     }
@@ -52,13 +57,14 @@ impl Step<'_> {
     /// budget, but an operator's is soon taken for a mistake.
     fn not_found(&mut self, miss: Option<&Miss>) {
         let tx = &mut self.tx;
-        let says_nothing = miss.is_some_and(|miss| miss.outage || miss.unfinished || miss.is_rate_limit);
+        let says_nothing = miss.is_some_and(is_passing);
         let has_tried = tx.work().is_some_and(|work| work.reads.tries >= TRIES_FOR_OPERATORS_ID);
         if tx.is_on_operators_word() && has_tried && !says_nothing {
             let (by, id) = (tx.bound_by().unwrap_or_default(), tx.resource_id().unwrap_or_default());
-            tx.last_read = format!("{by} gave the id {id}, and {}", tx.last_read);
+            let unbound = Evidence::Unbound { by: by.to_owned(), resource_id: id.to_owned() };
+            tx.last_read.insert(0, unbound);
             tx.resource.unbind_operators_id();
-            tx.hold(Hold::BoundIdNotFound);
+            tx.hold(Cause::BoundIdNotFound);
         }
     }
 
@@ -69,7 +75,7 @@ impl Step<'_> {
             self.spend_read(None);
             // The ledger refuses only a resource that has passed its read-back.
             self.tx.resource.mark_found();
-            self.tx.hold(Hold::AlreadyBound);
+            self.tx.hold(Cause::AlreadyBound);
         }
     }
 
@@ -83,8 +89,9 @@ impl Step<'_> {
         let wants_audit = self.wants_audit();
         match self.tx.work_mut().filter(|_| wants_audit) {
             Some(work) => {
-                (work.passed_read, work.reads.next, work.scans.useful_from) =
-                    (Some(proof), Time::EPOCH, self.at.now)
+                work.passed_read = Some(proof);
+                work.reads.next = Time::EPOCH;
+                work.scans.useful_from = self.at.now;
             }
             None => self.verify(proof),
         }
@@ -99,7 +106,7 @@ impl Step<'_> {
 
     pub fn verify(&mut self, proof: Proof) {
         if self.tx.resource.has_unresolved_copies() {
-            self.tx.hold(Hold::MultipleMatches);
+            self.tx.hold(Cause::MultipleMatches);
         } else {
             self.tx.last_read.clear();
             self.tx.stage = Stage::Verified(proof);
@@ -111,13 +118,4 @@ pub(crate) fn failed_subjects(reading: &Reading) -> String {
     let failed: Vec<_> =
         reading.checks.iter().filter(|check| !check.passed).map(|check| &*check.subject).collect();
     if failed.is_empty() { String::new() } else { format!("mismatch in {}", failed.join(", ")) }
-}
-
-/// Both values of each check that failed.
-pub(crate) fn differences(reading: &Reading) -> String {
-    const MAX_QUOTED: usize = 3;
-    let failed = reading.checks.iter().filter(|check| !check.passed).take(MAX_QUOTED);
-    let quote =
-        |check: &Check| format!("{} is {:?}, not {:?}", check.subject, check.observed, check.expected);
-    failed.map(quote).collect::<Vec<_>>().join("; ")
 }

@@ -1,20 +1,20 @@
 //! The exact condition behind each decision, with the reason and the sentence that it shows as. The ledger
-//! stores each by its number, and format 1 by its name, so both are permanent.
+//! stores each by its number, so the numbers are permanent.
 
 use minicbor::{Decode, Encode};
-use serde::Deserialize;
 
 use crate::Reason;
 
 macro_rules! conditions {
     ($(#[$doc:meta])* $name:ident { $($variant:ident = $number:literal, $reason:ident, $sentence:literal;)* }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Encode, Decode)]
-        #[serde(rename_all = "snake_case")]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
         #[cbor(index_only)]
         pub enum $name { $(#[doc = $sentence] #[n($number)] $variant,)* }
 
         impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
             fn wording(self) -> (Reason, &'static str) {
                 match self { $(Self::$variant => (Reason::$reason, $sentence),)* }
             }
@@ -43,7 +43,7 @@ conditions! {
 
 conditions! {
     /// What stands in a transaction's way. It is held for an operator once nothing else can be done.
-    Hold {
+    Cause {
         Rejected = 0, ProviderRejected, "The provider rejected the latest attempt, so no more are sent.";
         SendsSpent = 1, BudgetExhausted, "All sends of the budget are used.";
         ReadsSpent = 2, BudgetExhausted, "All reads of the budget are used.";
@@ -53,7 +53,7 @@ conditions! {
         NotPermitted = 6, CallerNotPermitted, "The caller is no longer permitted to use this account.";
         AccountChanged = 7, AccountChanged, "The account's name no longer stands for the id that this intent was accepted for.";
         OthersSecret = 8, AccountMismatch, "The account's secret belongs to another account.";
-        NeedsApproval = 9, ResendNeedsApproval, "This provider's resends are manual, and this one is not approved.";
+        ResendNeedsApproval = 9, ResendNeedsApproval, "This provider's resends are manual, and this one is not approved.";
         Attested = 10, OperatorAttested, "An operator attested that no attempt took effect.";
         NoRoute = 11, NoSafeRetry, "The operation has no idempotency key, unique name or lookup.";
         NoProof = 12, NoSafeRetry, "No lookup found it, but without a declared settle and lag that proves nothing.";
@@ -85,7 +85,7 @@ conditions! {
         AlreadyBound = 38, ResourceAlreadyBound, "Another transaction has already verified this resource.";
         FileUnavailable = 39, FileUnavailable, "A file that it names is missing or damaged in the store.";
         WindowPassed = 40, NoSafeRetry, "Its send_before_time passed after an attempt that may have taken effect.";
-        Unapproved = 41, NeedsApproval, "A second person has to approve its first send.";
+        NeedsApproval = 41, NeedsApproval, "A second person has to approve its first send.";
         EarlierMayLand = 42, NoSafeRetry, "An earlier request for this resource got no answer, and with no declared settle it could land after this change.";
         AlreadyWithdrawn = 43, NoSafeRetry, "The resource was withdrawn before, so what has its id now may not be ours.";
         ForgottenChange = 44, NoSafeRetry, "The ledger was restored, and may have forgotten a later amendment that this one would undo.";
@@ -113,14 +113,13 @@ conditions! {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Encode, Decode)]
-#[serde(untagged)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 #[cbor(flat)]
 pub enum Why {
     #[n(0)]
     Active(#[n(0)] Activity),
     #[n(1)]
-    Held(#[n(0)] Hold),
+    Held(#[n(0)] Cause),
     #[n(2)]
     Ended(#[n(0)] Ending),
 }

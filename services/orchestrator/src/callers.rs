@@ -2,22 +2,37 @@
 
 use std::sync::Arc;
 
-use pubtx_config::Secret;
-use pubtx_contract::Intent;
+use pubtx_config::{ByteCount, Secret};
+use pubtx_contract::{Intent, fingerprint};
 use pubtx_engine::Record;
+use pubtx_machine::{Actor, Authority, LOCAL_SCOPE, Publisher, Viewer};
 use ring::digest::{SHA256, digest};
+use schemars::JsonSchema;
 use secrecy::ExposeSecret;
+use serde::Deserialize;
 use subtle::ConstantTimeEq;
 
-use crate::config::Quota;
+/// Anything shorter could be guessed.
+pub(crate) const MIN_TOKEN_LENGTH: usize = 16;
+
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Quota {
+    pub unfinished: Option<u32>,
+    pub stored_bytes: Option<ByteCount>,
+}
 
 pub(crate) struct Caller {
     pub name: String,
     /// Intent ids and transactions belong to this, so that a caller can be renamed.
     pub scope: String,
+    /// The config gives the scope, and does not leave it to the name.
+    pub is_scope_given: bool,
+    /// Who holds its token, as a sign-in would name them.
+    pub person: Option<String>,
     pub is_operator: bool,
     pub role: Role,
-    pub grants: Vec<Grant>,
+    pub accounts: Vec<AccountPattern>,
     /// The providers at which it may put accounts. `*` stands for all.
     pub manages: Vec<String>,
     pub quota: Quota,
@@ -28,19 +43,18 @@ pub(crate) struct Caller {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Role {
     pub is_read_only: bool,
-    /// `None`: it sees read-backs, as every operator of the first release did, and no payloads.
-    pub sees_payloads: Option<bool>,
+    pub sees_payloads: bool,
     /// `None` for all.
     pub providers: Option<Vec<String>>,
 }
 
 /// `provider/account`, where either side may be `*`.
-pub(crate) struct Grant {
+pub(crate) struct AccountPattern {
     pub provider: String,
     pub account: String,
 }
 
-impl Grant {
+impl AccountPattern {
     pub fn parse(text: &str) -> Option<Self> {
         let (provider, account) =
             text.split_once('/').map(|(provider, account)| (provider.trim(), account.trim()))?;
@@ -58,7 +72,7 @@ impl Grant {
 impl Caller {
     /// `owner` is the scope that put the account, or `None` for an account of the config.
     pub fn may_use(&self, provider: &str, account: &str, owner: Option<&str>) -> bool {
-        self.grants.iter().any(|grant| grant.covers(provider, account))
+        self.accounts.iter().any(|pattern| pattern.covers(provider, account))
             || (owner == Some(&self.scope) && self.manages(provider))
     }
 
@@ -90,11 +104,16 @@ impl Caller {
         self.may_act_at(&intent.provider) || self.scope == intent.scope
     }
 
+    /// Another caller's content is shown only as evidence, where each viewing is recorded.
+    pub fn viewer_of(&self, intent: &Intent) -> Viewer {
+        if self.scope == intent.scope { Viewer::SeesContent } else { Viewer::Public }
+    }
+
     /// An operator who could approve a request may see it while it waits, whatever the role says of payloads.
     pub fn may_see_payload(&self, record: &Record) -> bool {
         let intent = &record.head.intent;
         self.scope == intent.scope
-            || (self.oversees(&intent.provider) && self.role.sees_payloads == Some(true))
+            || (self.oversees(&intent.provider) && self.role.sees_payloads)
             || (self.may_act_at(&intent.provider) && record.transaction.awaits_approval())
     }
 
@@ -115,13 +134,16 @@ impl Callers {
     /// With no callers, everyone is the operator `local`.
     pub fn new(mut callers: Vec<Caller>) -> Self {
         if callers.is_empty() {
-            let (name, grants) = ("local".to_owned(), Grant::parse("*/*").into_iter().collect());
+            let (name, accounts) =
+                (LOCAL_SCOPE.to_owned(), AccountPattern::parse("*/*").into_iter().collect());
             callers.push(Caller {
                 scope: name.clone(),
                 name,
                 is_operator: true,
-                role: Role::default(),
-                grants,
+                is_scope_given: false,
+                person: None,
+                role: Role { sees_payloads: true, ..Role::default() },
+                accounts,
                 manages: vec!["*".into()],
                 quota: Quota::default(),
                 tokens: Vec::new(),
@@ -146,7 +168,8 @@ impl Callers {
     /// If an edit of a token file has given two callers the same token, it authenticates neither.
     pub fn authenticate(&self, token: Option<&str>) -> Option<Arc<Caller>> {
         self.local().or_else(|| {
-            let token = token?;
+            // A token's file can come to hold a short one without a reload.
+            let token = token.filter(|token| token.len() >= MIN_TOKEN_LENGTH)?;
             let owners: Vec<_> = self.all().filter(|caller| caller.has_token(token)).collect();
             if let [owner] = owners[..] { Some(owner.clone()) } else { None }
         })
@@ -155,6 +178,37 @@ impl Callers {
     /// A token whose file cannot be read stops working.
     pub fn read_tokens_again(&self) {
         self.all().flat_map(|caller| &caller.tokens).for_each(Secret::read_again);
+    }
+
+    /// One person can hold several tokens and sign in too, and is still one person.
+    pub fn actor(&self, caller: &Caller, authority: Authority) -> Actor {
+        let is_same_person = |other: &&Arc<Caller>| {
+            caller
+                .person
+                .as_ref()
+                .zip(other.person.as_ref())
+                .is_some_and(|(own, other)| own.eq_ignore_ascii_case(other))
+        };
+        let scopes = self.all().filter(is_same_person).map(|other| &other.scope).chain([&caller.scope]);
+        Actor { name: caller.name.clone(), authority, scopes: scopes.cloned().collect() }
+    }
+
+    pub fn publishers(&self) -> Vec<Publisher<'_>> {
+        let publishing =
+            self.all().filter(|caller| !(caller.accounts.is_empty() && caller.manages.is_empty()));
+        Vec::from_iter(publishing.map(|caller| {
+            Publisher {
+                name: &caller.name,
+                scope: &caller.scope,
+                is_scope_given: caller.is_scope_given,
+                tokens: caller
+                    .tokens
+                    .iter()
+                    .flat_map(Secret::current)
+                    .map(|token| fingerprint(["token", token.expose_secret()].map(str::as_bytes)))
+                    .collect(),
+            }
+        }))
     }
 
     pub fn still_permit(&self, intent: &Intent, owner: Option<&str>) -> bool {

@@ -1,39 +1,33 @@
-//! The pubtx server. A call comes in through the `grpc` layers, is checked and answered by `api`, and
-//! is carried out by the engine. The `gateway` hands calls in JSON to the same layers, and the `console` calls the same
-//! `api`.
+//! The pubtx server. Each module uses only those below it:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `server` | Starts, reloads and stops the rest |
+//! | `console`, `gateway`, `grpc`, `listener` | The ways in: pages, JSON over HTTP, and gRPC |
+//! | `jobs` | What a server does unasked |
+//! | `api` | What each call does, however it arrived |
+//! | `setup`, `telemetry` | What the engine is given, and what it reports |
+//! | `config` | The config file, checked |
+//! | `callers`, `sealing` | Who may do what, and the keys for stored secrets |
 
 mod api;
 mod callers;
-mod chores;
 mod config;
 mod console;
-pub mod describe;
 mod gateway;
 mod grpc;
-mod housekeeping;
-mod json;
+mod jobs;
 mod listener;
 #[cfg(test)]
 mod properties;
-mod reload;
-mod restore;
 mod sealing;
 mod server;
 mod setup;
 mod telemetry;
-mod vault;
-mod veil;
 
 pub use api::errors::ErrorReason;
 pub use config::{Address, Config, Listening, ProviderConfig};
 pub use gateway::openapi;
-pub use restore::{RestoreOptions, Restored, begin_restore};
-pub use server::Server;
+pub use sealing::random_token;
+pub use server::{RestoreOptions, Restored, Server, begin_restore};
 pub use telemetry::init_logs;
-
-/// Text from the system's source of randomness, fit for a bearer token.
-pub fn random_token() -> anyhow::Result<String> {
-    let mut bytes = [0; 24];
-    getrandom::fill(&mut bytes).map_err(|error| anyhow::anyhow!("the system has no randomness: {error}"))?;
-    Ok(data_encoding::HEXLOWER.encode(&bytes))
-}

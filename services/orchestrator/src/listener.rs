@@ -2,10 +2,17 @@
 
 use std::io::ErrorKind;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use futures_util::stream::{self, BoxStream, Stream, StreamExt};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+
+pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Out of file descriptors, `accept` fails at once for as long as a connection waits.
 const REST_AFTER_FAILURE: Duration = Duration::from_millis(100);
@@ -23,18 +30,44 @@ impl Listener {
             TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
         Ok(Self { address: socket.local_addr()?, socket, last_complaint: None })
     }
-}
 
-impl axum::serve::Listener for Listener {
-    type Io = TcpStream;
-    type Addr = SocketAddr;
+    pub fn connections(self) -> impl Stream<Item = TcpStream> {
+        stream::unfold(self, async |mut listener| Some((listener.accept().await, listener)))
+    }
 
-    async fn accept(&mut self) -> (TcpStream, SocketAddr) {
+    /// Serves HTTP until `closing`.
+    pub async fn serve(
+        self,
+        router: axum::Router,
+        tls: Option<Arc<rustls::ServerConfig>>,
+        closing: CancellationToken,
+    ) {
+        let closed = closing.cancelled_owned();
+        let served = match tls.map(TlsAcceptor::from) {
+            None => {
+                axum::serve(Accepted(self.connections().boxed()), router).with_graceful_shutdown(closed).await
+            }
+            Some(tls) => {
+                // Handshakes run side by side, so that a stalled one keeps nobody out.
+                let handshakes = self
+                    .connections()
+                    .map(move |stream| tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)));
+                let secured =
+                    handshakes.buffer_unordered(usize::MAX).filter_map(async |shaken| shaken.ok()?.ok());
+                axum::serve(Accepted(secured.boxed()), router).with_graceful_shutdown(closed).await
+            }
+        };
+        if let Err(error) = served {
+            tracing::error!(%error, "the HTTP server stopped");
+        }
+    }
+
+    async fn accept(&mut self) -> TcpStream {
         loop {
             match self.socket.accept().await {
-                Ok((stream, peer)) => {
+                Ok((stream, _)) => {
                     let _ = stream.set_nodelay(true);
-                    return (stream, peer);
+                    return stream;
                 }
                 Err(error)
                     if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::ConnectionReset) => {}
@@ -48,8 +81,23 @@ impl axum::serve::Listener for Listener {
             }
         }
     }
+}
 
-    fn local_addr(&self) -> std::io::Result<SocketAddr> {
-        Ok(self.address)
+/// Endless connections, as axum takes them.
+struct Accepted<T>(BoxStream<'static, T>);
+
+impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> axum::serve::Listener for Accepted<T> {
+    type Io = T;
+    type Addr = ();
+
+    async fn accept(&mut self) -> (T, ()) {
+        match self.0.next().await {
+            Some(connection) => (connection, ()),
+            None => std::future::pending().await,
+        }
+    }
+
+    fn local_addr(&self) -> std::io::Result<()> {
+        Ok(())
     }
 }

@@ -4,8 +4,8 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 
-use crate::Config;
-use crate::callers::Grant;
+use crate::callers::AccountPattern;
+use crate::config::Config;
 use crate::sealing::{self, Keys};
 
 const SECRET: &str = "never-to-be-quoted";
@@ -50,7 +50,7 @@ proptest! {
 
     #[test]
     fn only_a_whole_star_grants_what_is_not_named(text in r"(a|\*| ){0,3}/(b|\*|/| ){0,3}") {
-        if let Some(grant) = Grant::parse(&text) {
+        if let Some(grant) = AccountPattern::parse(&text) {
             let (provider, account) = text.split_once('/').unwrap();
             prop_assert!(grant.covers(provider.trim(), account.trim()));
             prop_assert_eq!(grant.covers("other", account.trim()), provider.trim() == "*");

@@ -46,3 +46,10 @@ impl Keys {
         })
     }
 }
+
+/// Text from the system's source of randomness, fit for a bearer token.
+pub fn random_token() -> anyhow::Result<String> {
+    let mut bytes = [0; 24];
+    getrandom::fill(&mut bytes).map_err(|error| anyhow::anyhow!("the system has no randomness: {error}"))?;
+    Ok(data_encoding::HEXLOWER.encode(&bytes))
+}

@@ -34,7 +34,9 @@ fn main() -> std::process::ExitCode {
 }
 
 fn search(allowance: Allowance, wanted: &str) -> Result<(), String> {
-    let creates = [Role::Alone, Role::Step].into_iter().flat_map(|role| Kind::ALL.map(|kind| (role, kind)));
+    let creates = [Role::Alone, Role::Step, Role::Supervised]
+        .into_iter()
+        .flat_map(|role| Kind::ALL.map(|kind| (role, kind)));
     let mut searches: Vec<_> =
         creates.map(|(role, kind)| (format!("{kind:?}, {role:?}"), Some((kind, role)))).collect();
     searches.push(("Changes".into(), None));

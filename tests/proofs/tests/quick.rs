@@ -30,10 +30,21 @@ fn no_interleaving_sends_a_step_early_or_late() {
 }
 
 #[test]
+fn no_actor_sends_what_lacks_consent() {
+    for kind in [Kind::Key, Kind::Lookup, Kind::Nothing] {
+        let states = explore(kind, Role::Supervised, Allowance { faults: 1, delays: 0, actions: 2 })
+            .unwrap_or_else(|counterexample| panic!("{counterexample}"));
+        assert!(states > 500, "the search of {kind:?} has stopped reaching anything: {states}");
+    }
+}
+
+#[test]
 fn no_interleaving_lets_an_earlier_change_undo_a_later_one() {
-    for allowance in
-        [Allowance { faults: 2, delays: 0, actions: 0 }, Allowance { faults: 0, delays: 1, actions: 1 }]
-    {
+    for allowance in [
+        Allowance { faults: 2, delays: 0, actions: 0 },
+        Allowance { faults: 0, delays: 1, actions: 1 },
+        Allowance { faults: 1, delays: 0, actions: 1 },
+    ] {
         let states = explore_changes(allowance).unwrap_or_else(|counterexample| panic!("{counterexample}"));
         println!("changes, {allowance:?}: {states} states");
         assert!(states > 5000, "the search has stopped reaching anything: {states}");
@@ -75,6 +86,8 @@ fn no_simulated_world_breaks_a_guarantee() {
         "withdrawals landed",
         "late changes",
         "approvals",
+        "late looks",
+        "waits in line",
         "refreshes",
         "refresh answers lost",
         "outcomes that shared a commit with their id",

@@ -1,6 +1,6 @@
 //! An operation in brief, for the commands that explain and probe a profile.
 
-use pubtx_contract::{Method, Span};
+use pubtx_contract::{Contract, KeyPromise, LookupPromise, Method, Span, Terms};
 
 use super::{Example, Profile};
 
@@ -18,6 +18,7 @@ pub struct Outline {
     pub method: Method,
     pub timeout: Span,
     pub settle: Option<Span>,
+    pub has_key: bool,
     pub window: Option<Span>,
     pub concurrent_safe: bool,
     pub has_unique_name: bool,
@@ -30,6 +31,25 @@ pub struct Outline {
     pub has_id: bool,
     /// pubtx names the resource itself, so an answer's id says nothing of the provider.
     pub chooses_id: bool,
+}
+
+impl Outline {
+    /// What it promises for a request with no file, while its provenance is current.
+    pub fn contract(&self) -> Contract {
+        let key =
+            KeyPromise { window: self.window, concurrent_safe: self.concurrent_safe, account_scoped: false };
+        Contract {
+            terms: Terms { method: self.method, source: Some(String::new()), ..Terms::default() }.into(),
+            timeout: self.timeout,
+            settle: self.settle,
+            key: self.has_key.then_some(key),
+            lookup: self.has_lookup.then_some(LookupPromise { lag: self.lag, account_scoped: false }),
+            unique_name: self.has_unique_name,
+            read_back: self.has_read_back,
+            has_harmless_orphans: self.method == Method::HarmlessRepeat,
+            ..Contract::default()
+        }
+    }
 }
 
 impl Profile {
@@ -47,6 +67,7 @@ impl Profile {
             method: operation.method(),
             timeout: operation.create.timeout,
             settle: operation.create.settle,
+            has_key: operation.key.is_some(),
             window: operation.key.as_ref().and_then(|key| key.promise.window),
             concurrent_safe: operation.key.as_ref().is_some_and(|key| key.promise.concurrent_safe),
             has_unique_name: operation.has_unique_name(),

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use clap::{Args, Subcommand};
 use pubtx_client::Client;
-use pubtx_orchestrator::describe;
 use pubtx_proto as pb;
 use pubtx_proto::account::Health;
+use pubtx_words as words;
 
-use super::arguments::Target;
+use crate::arguments::Target;
 use crate::connection::Connection;
 use crate::files;
 use crate::output::{Exit, print_json, print_table, safe, say};
@@ -154,7 +154,7 @@ fn show(accounts: &[pb::Account], as_json: bool, has_heading: bool) -> anyhow::R
             format!("{}/{}", account.provider, account.target_account),
             account.id.clone(),
             account.health().name().to_owned(),
-            describe::timestamp(account.update_time, "%F %T UTC"),
+            words::timestamp(account.update_time, "%F %T UTC"),
             format!("{} {}", account.base_url, account.explanation).trim().to_owned(),
         ]
     };

@@ -4,8 +4,8 @@ use clap::{ArgGroup, Args};
 use pubtx_client::Client;
 use pubtx_proto as pb;
 
-use super::manner::Manner;
 use crate::output::Exit;
+use crate::send_options::SendOptions;
 use crate::{changes, files};
 
 #[derive(Args)]
@@ -23,7 +23,7 @@ pub struct Amend {
     #[arg(long, value_name = "FILE")]
     payload_file: Option<PathBuf>,
     #[command(flatten)]
-    manner: Manner,
+    options: SendOptions,
 }
 
 impl Amend {
@@ -32,18 +32,18 @@ impl Amend {
         let amend = async |client: &Client| {
             let subject = changes::subject(client, &self.subject).await?.publish_intent_id;
             let change = Some(pb::publish_request::Change::Amends(subject));
-            self.manner
+            self.options
                 .send(
                     client,
                     pb::PublishRequest {
                         publish_intent_id: self.intent,
                         payload,
                         change,
-                        ..self.manner.request()?
+                        ..self.options.request()?
                     },
                 )
                 .await
         };
-        self.manner.destination.with_client(self.manner.errand_on_ledger(), amend).await
+        self.options.destination.with_client(self.options.mode_on_ledger(), amend).await
     }
 }

@@ -22,7 +22,7 @@ impl Cancel {
         if self.publication {
             return self.cancel_publication().await;
         }
-        let request = pb::CancelTransactionRequest { publish_transaction_id: self.id };
+        let request = pb::CancelTransactionRequest { publish_transaction_id: self.id, expected_version: 0 };
         let response =
             self.connection.open().await?.publish_service().cancel_transaction(request).await?.into_inner();
         let transaction = response.transaction.clone().unwrap_or_default();
@@ -45,7 +45,7 @@ impl Cancel {
     }
 
     async fn cancel_publication(self) -> anyhow::Result<Exit> {
-        let request = pb::CancelPublicationRequest { publish_transaction_id: self.id };
+        let request = pb::CancelPublicationRequest { publish_transaction_id: self.id, expected_version: 0 };
         let response =
             self.connection.open().await?.publish_service().cancel_publication(request).await?.into_inner();
         if self.connection.json {

@@ -1,9 +1,10 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use pubtx_contract::{Method, Span};
+use pubtx_contract::{Span, Time};
 use pubtx_engine::Policy;
 use pubtx_http::Outline;
+use pubtx_machine::{Activity, Budget, Cause, ForecastEnd, Situation, Why, after_acceptance, after_timeout};
 use pubtx_orchestrator::{Config, Listening};
 use pubtx_proto as pb;
 
@@ -56,7 +57,7 @@ impl Check {
             );
         }
         let mut warnings: Vec<_> = config
-            .idle_grants()
+            .idle_patterns()
             .into_iter()
             .map(|(caller, grant)| format!("the caller {caller} lists {grant}, which matches no account"))
             .collect();
@@ -73,9 +74,17 @@ impl Check {
             }
             for outline in provider.provider.profile().outlines() {
                 say!("  {} ({})", safe(&outline.name), mechanism(&outline));
-                for sentence in after_a_timeout(&outline, &provider.policy, config.skew)
+                let (contract, skew) = (outline.contract(), config.skew);
+                let Policy { budget, backoff, manual_resend, closes_unverifiable } = provider.policy;
+                let at = Situation {
+                    skew,
+                    manual_resend,
+                    closes_unverifiable,
+                    ..Situation::plain(Time::EPOCH, &contract, "", budget, backoff)
+                };
+                for sentence in after_a_timeout(&outline, &at)
                     .into_iter()
-                    .chain(never_verified(&outline).map(String::from))
+                    .chain(never_verified(&outline, &at).map(String::from))
                 {
                     say!("    {sentence}");
                 }
@@ -91,10 +100,7 @@ impl Check {
                         "    With no settle declared, a change that times out holds the next one for an operator."
                     );
                 }
-                warnings.extend(
-                    mismatch(&outline, &provider.policy, config.skew)
-                        .map(|warning| format!("{name} {}: {warning}", outline.name)),
-                );
+                warnings.extend(mismatch(&at).map(|warning| format!("{name} {}: {warning}", outline.name)));
             }
         }
         for warning in &warnings {
@@ -105,69 +111,56 @@ impl Check {
     }
 }
 
-/// How long after an unknown an empty lookup proves absence.
-fn absence_wait(outline: &Outline, skew: Span) -> Option<Span> {
-    outline.settle.zip(outline.lag).map(|(settle, lag)| settle + lag + skew)
+/// With no limit of the config's in the way, so that the profile alone speaks.
+fn unhindered<'a>(at: &Situation<'a>) -> Situation<'a> {
+    let grant =
+        Budget { max_sends: Budget::MAX_SENDS, max_reads: Budget::MAX_READS, deadline: Span::days(1) };
+    Situation { grant, manual_resend: false, ..*at }
 }
 
-/// The window, or why no replay can use it.
-fn replay_window(outline: &Outline, skew: Span) -> Result<Span, &'static str> {
-    let window =
-        outline.window.ok_or("The profile declares no window for the key, so it is never replayed.")?;
-    let settle = outline.settle;
-    let wait = if outline.concurrent_safe {
-        Span::ZERO
-    } else {
-        settle.ok_or("The key is not concurrent_safe and no settle is declared, so it is never replayed.")?
-            + skew
-    };
-    let is_reachable = outline.timeout * 2 + wait + settle.unwrap_or_default() + skew < window;
-    if is_reachable { Ok(window) } else { Err("The key's window is too short for a replay after a timeout.") }
-}
-
-fn after_a_timeout(outline: &Outline, policy: &Policy, skew: Span) -> Vec<String> {
+fn after_a_timeout(outline: &Outline, at: &Situation<'_>) -> Vec<String> {
+    let forecast = after_timeout(&unhindered(at));
     let mut sentences = vec![format!("A timeout ({}) means unknown.", outline.timeout)];
-    if outline.method == Method::HarmlessRepeat {
-        return [
-            sentences,
-            vec!["It is sent again, since a copy that nothing refers to does no harm.".into()],
-        ]
-        .concat();
+    if forecast.looks {
+        let sign = if outline.has_unique_name { "name" } else { "marker" };
+        sentences.push(format!("pubtx looks for its {sign}, and reads back what it finds."));
     }
-    if outline.has_lookup {
-        sentences.push(format!(
-            "pubtx looks for its {}, and reads back what it finds.",
-            if outline.has_unique_name { "name" } else { "marker" }
-        ));
+    let otherwise = if forecast.looks { "Failing that, it" } else { "It" };
+    sentences.push(match forecast.end {
+        ForecastEnd::Resent(Activity::ResendByName, _) => {
+            format!("{otherwise} sends again, which the provider refuses if the name exists.")
+        }
+        ForecastEnd::Resent(Activity::ReplayByKey, _) => {
+            format!(
+                "{otherwise} replays the request under the same key, for up to {}.",
+                outline.window.unwrap_or_default()
+            )
+        }
+        ForecastEnd::Resent(_, wait) if forecast.looks => {
+            format!(
+                "{otherwise} sends again once a complete scan, {} later, has found nothing.",
+                wait - Span::TICK
+            )
+        }
+        ForecastEnd::Resent(..) => {
+            "It is sent again, since a copy that nothing refers to does no harm.".into()
+        }
+        ForecastEnd::Held(cause) => {
+            format!("{otherwise} is held for an operator. {}", Why::Held(cause).sentence())
+        }
+        ForecastEnd::ReadBack | ForecastEnd::Ended => format!("{otherwise} is not sent again."),
+    });
+    let as_configured = Situation { manual_resend: at.manual_resend, ..unhindered(at) };
+    if after_timeout(&as_configured).end == ForecastEnd::Held(Cause::ResendNeedsApproval) {
+        sentences.push("Each such send waits for an operator's RETRY.".into());
     }
-    let replay = (outline.method == Method::ProviderKey && !outline.has_unique_name)
-        .then(|| replay_window(outline, skew));
-    sentences.extend(replay.and_then(Result::err).map(String::from));
-    let otherwise = if outline.has_lookup { "Failing that, it" } else { "It" };
-    let resend = match (outline.has_unique_name, replay, absence_wait(outline, skew)) {
-        (true, ..) => {
-            Some(format!("{otherwise} sends again, which the provider refuses if the name exists."))
-        }
-        (_, Some(Ok(window)), _) => {
-            Some(format!("{otherwise} replays the request under the same key, for up to {window}."))
-        }
-        (.., Some(wait)) => {
-            Some(format!("{otherwise} sends again once a complete scan, {wait} later, has found nothing."))
-        }
-        _ => None,
-    };
-    let is_approved = resend.is_some() && policy.manual_resend;
-    sentences.push(resend.unwrap_or_else(|| {
-        format!("{otherwise} is held for an operator, since nothing can make another send safe.")
-    }));
-    sentences.extend(is_approved.then(|| "Each such send waits for an operator's RETRY.".into()));
     sentences
 }
 
-fn never_verified(outline: &Outline) -> Option<&'static str> {
-    if !outline.has_read_back {
+fn never_verified(outline: &Outline, at: &Situation<'_>) -> Option<&'static str> {
+    if after_acceptance(&unhindered(at), true).end != ForecastEnd::ReadBack {
         Some("It can never be VERIFIED, as the profile has no read-back.")
-    } else if !outline.has_id && !outline.has_lookup {
+    } else if after_acceptance(&unhindered(at), outline.has_id).end != ForecastEnd::ReadBack {
         Some("It can never be VERIFIED without an operator's BIND, as nothing gives the resource's id.")
     } else {
         None
@@ -175,13 +168,16 @@ fn never_verified(outline: &Outline) -> Option<&'static str> {
 }
 
 /// A budget that keeps the profile from doing its work.
-fn mismatch(outline: &Outline, policy: &Policy, skew: Span) -> Option<&'static str> {
-    let is_too_late =
-        absence_wait(outline, skew).is_some_and(|wait| outline.timeout + wait >= policy.budget.deadline);
-    if is_too_late && outline.method == Method::ReadBeforeRetry {
-        Some("the budget's deadline passes before absence can be proven, so a lost request is always held")
-    } else if outline.has_lookup && policy.budget.max_reads < 3 {
-        Some("max_reads is below 3, too few to look, read back and look again")
+fn mismatch(at: &Situation<'_>) -> Option<&'static str> {
+    let is_resent = |at: &Situation<'_>| matches!(after_timeout(at).end, ForecastEnd::Resent(..));
+    let free = unhindered(at);
+    if !is_resent(&free) {
+        None
+    } else if !is_resent(&Situation { grant: Budget { deadline: at.grant.deadline, ..free.grant }, ..free }) {
+        Some("the budget's deadline passes before another send is safe, so a lost request is always held")
+    } else if !is_resent(&Situation { grant: Budget { max_reads: at.grant.max_reads, ..free.grant }, ..free })
+    {
+        Some("max_reads is too low to look, read back and look again, so a lost request is always held")
     } else {
         None
     }

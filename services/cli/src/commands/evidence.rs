@@ -68,7 +68,7 @@ pub(super) fn show_request(evidence: &pb::GetEvidenceResponse) -> anyhow::Result
             ))
         );
     }
-    for remark in pubtx_orchestrator::describe::request_remarks(evidence) {
+    for remark in pubtx_words::request_remarks(evidence) {
         say!("   {}", safe(&remark));
     }
     if !evidence.payload.is_empty() && !one.is_withdrawal() {
@@ -82,7 +82,7 @@ pub(super) fn show_request(evidence: &pb::GetEvidenceResponse) -> anyhow::Result
 }
 
 fn show_readings(evidence: &pb::GetEvidenceResponse) -> anyhow::Result<()> {
-    for answer in evidence.transaction.iter().flat_map(pubtx_orchestrator::describe::answers) {
+    for answer in evidence.transaction.iter().flat_map(pubtx_words::answers) {
         say!("\n{}", safe(&answer));
     }
     if let Some(snapshot) = evidence.transaction.as_ref().and_then(|one| one.read_back_snapshot.as_ref()) {

@@ -7,8 +7,8 @@ use anyhow::{Context, ensure};
 use clap::Args;
 use pubtx_http::{Outline, SetupError};
 
-use super::arguments::Listen;
 use super::profiles;
+use crate::arguments::Listen;
 use crate::output::{Exit, say, shell_word};
 
 #[derive(Args)]

@@ -1,10 +1,11 @@
 use clap::Args;
-use pubtx_orchestrator::describe;
 use pubtx_proto as pb;
+use pubtx_words as words;
 
 use crate::connection::Connection;
 use crate::filter::{Filter, warn_of_unknown_provider};
 use crate::output::{Exit, now, print_json, safe, say, table};
+use crate::show;
 
 #[derive(Args)]
 pub struct List {
@@ -37,9 +38,7 @@ impl List {
         loop {
             request.page_size = left.min(1000) as i32;
             let page = service.list_transactions(request.clone()).await?.into_inner();
-            let is_as_asked =
-                !self.scheduled || page.transactions.iter().all(|one| one.send_after_time.is_some());
-            anyhow::ensure!(is_as_asked, "the server is too old to schedule anything");
+
             if page.transactions.is_empty() {
                 warn_of_unknown_provider(&client, request.filter.as_ref()).await;
             }
@@ -55,7 +54,8 @@ impl List {
             for id in &page.unreadable_transaction_ids {
                 eprintln!("{} is left out, as its row in the ledger is damaged.", safe(id));
             }
-            (left, request.page_token) = (left.saturating_sub(page.transactions.len()), page.next_page_token);
+            left = left.saturating_sub(page.transactions.len());
+            request.page_token = page.next_page_token;
             if request.page_token.is_empty() {
                 return Ok(Exit::Done);
             }
@@ -73,12 +73,12 @@ fn print_page(transactions: &[pb::Transaction], is_scheduled: bool) -> anyhow::R
         vec![
             transaction.publish_transaction_id.clone(),
             if is_scheduled {
-                describe::timestamp(transaction.send_after_time, "%F %T UTC")
+                words::timestamp(transaction.send_after_time, "%F %T UTC")
             } else {
-                describe::age(transaction, now)
+                words::age(transaction, now)
             },
             format!("{}/{}", transaction.provider, transaction.target_account),
-            transaction.state().name().into(),
+            show::state_name(transaction).into(),
             transaction.reason().label().into(),
             transaction.provider_resource_id.clone(),
             transaction.publish_intent_id.clone(),
@@ -99,7 +99,7 @@ fn print_page(transactions: &[pb::Transaction], is_scheduled: bool) -> anyhow::R
     .into_iter();
     say!("{}", lines.next().unwrap_or_default());
     for (line, transaction) in lines.zip(transactions) {
-        let state = transaction.state().name();
+        let state = show::state_name(transaction);
         say!("{}", line.replacen(state, &Exit::of(transaction).paint(state), 1));
     }
     Ok(())

@@ -6,9 +6,9 @@ use clap::Args;
 use pubtx_contract::Span;
 use pubtx_mock::{Conditions, KEYED_PROFILE, LISTED_PROFILE, MEDIA_PROFILE, MockProvider};
 
-use crate::mock_setup::MockSetup;
 use crate::output::{Exit, say};
 use crate::terminal::stop_signal;
+use pubtx_rig::MockSetup;
 
 const ROUTES: &str = r#"Routes (the account NAME sends `Authorization: Bearer secret-of-NAME`):
   POST /keyed/BOARD/posts       stores a JSON object, and honours Idempotency-Key

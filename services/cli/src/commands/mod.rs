@@ -1,10 +1,10 @@
-//! A file per command, and two that several share: `arguments` and `manner`.
+//! A file per command.
 
 mod accounts;
 mod amend;
 mod apply;
 mod approve;
-pub mod arguments;
+
 mod audit;
 mod bench;
 mod cancel;
@@ -16,7 +16,7 @@ mod explain;
 mod get;
 mod init;
 mod list;
-mod manner;
+
 mod mock;
 mod pause;
 mod probe;
@@ -34,8 +34,6 @@ mod withdraw;
 use clap::Subcommand;
 
 use crate::output::Exit;
-
-pub use self::manner::SUBMIT_PATIENCE;
 
 #[derive(Subcommand)]
 pub enum Command {

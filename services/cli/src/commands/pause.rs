@@ -1,7 +1,7 @@
 use clap::Args;
 use pubtx_proto as pb;
 
-use super::arguments::Target;
+use crate::arguments::Target;
 use crate::connection::Connection;
 use crate::output::{Exit, print_json, safe, say};
 
@@ -20,7 +20,12 @@ pub struct Pause {
 impl Pause {
     pub async fn run(self) -> anyhow::Result<Exit> {
         let Target { provider, account } = self.target.clone();
-        let request = pb::PauseAccountsRequest { provider, target_account: account, note: self.note };
+        let request = pb::PauseAccountsRequest {
+            expected_version: 0,
+            provider,
+            target_account: account,
+            note: self.note,
+        };
         let response =
             self.connection.open().await?.operator_service().pause_accounts(request).await?.into_inner();
         match self.target.named(&response.target_accounts) {

@@ -4,7 +4,7 @@ use pubtx_config::TomlFile;
 use pubtx_contract::{Method, Time};
 use pubtx_grpc::Address;
 use pubtx_http::{BUILT_IN, Outline, Profile, built_in};
-use pubtx_orchestrator::describe;
+use pubtx_words as words;
 
 use crate::output::{Exit, now, print_table, say};
 
@@ -50,7 +50,7 @@ impl Profiles {
                     .tested_on
                     .as_ref()
                     .map_or("no: from its docs".into(), |server| format!("yes: {server}")),
-                describe::utc(expiry, if expiry <= now() { "%F EXPIRED" } else { "%F" }),
+                words::utc(expiry, if expiry <= now() { "%F EXPIRED" } else { "%F" }),
                 provenance.source.clone().unwrap_or_default(),
             ];
             for outline in profile.outlines() {

@@ -4,11 +4,11 @@ use clap::{ArgGroup, Args};
 use pubtx_client::Client;
 use pubtx_proto as pb;
 
-use super::arguments::{Target, parse_pair, unique_pairs};
-use super::manner::Manner;
-use crate::connection::Errand;
+use crate::arguments::{Target, parse_pair, unique_pairs};
+use crate::connection::Mode;
 use crate::files;
 use crate::output::Exit;
+use crate::send_options::SendOptions;
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("content").required(true).multiple(true).args(["payload", "payload_file", "file"])))]
@@ -34,13 +34,13 @@ pub struct Publish {
     #[arg(long, value_name = "NAME=PATH", value_parser = parse_pair)]
     file: Vec<(String, String)>,
     #[command(flatten)]
-    manner: Manner,
+    options: SendOptions,
 }
 
 impl Publish {
     pub async fn run(self) -> anyhow::Result<Exit> {
         let payload = files::payload(self.payload, self.payload_file.as_deref())?;
-        let (paths, manner) = (unique_pairs("--file", &self.file)?, &self.manner);
+        let (paths, options) = (unique_pairs("--file", &self.file)?, &self.options);
         let mut request = pb::PublishRequest {
             publish_intent_id: self.intent,
             provider: self.target.provider,
@@ -48,23 +48,23 @@ impl Publish {
             operation: self.operation,
             params: unique_pairs("--param", &self.param)?,
             payload,
-            ..manner.request()?
+            ..options.request()?
         };
         let publish = async |client: &Client| {
             for (name, path) in paths {
-                let file = if manner.dry_run {
+                let file = if options.dry_run {
                     files::describe(path.as_ref())?
                 } else {
                     files::upload(client, path.as_ref()).await?
                 };
                 request.files.insert(name, file);
             }
-            request.after.retain(|_| !manner.dry_run || manner.destination.previews_know_the_ledger());
-            manner.send(client, request).await
+            request.after.retain(|_| !options.dry_run || options.destination.previews_know_the_ledger());
+            options.send(client, request).await
         };
-        manner
+        options
             .destination
-            .with_client(if manner.dry_run { Errand::Preview } else { Errand::Publish }, publish)
+            .with_client(if options.dry_run { Mode::Preview } else { Mode::Publish }, publish)
             .await
     }
 }

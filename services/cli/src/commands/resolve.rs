@@ -1,9 +1,9 @@
 use anyhow::ensure;
 use clap::{Args, ValueEnum};
 use pubtx_client::Client;
-use pubtx_orchestrator::describe;
 use pubtx_proto as pb;
 use pubtx_proto::resolve_transaction_request::Action as WireAction;
+use pubtx_words as words;
 
 use crate::connection::Connection;
 use crate::filter::{Filter, warn_of_unknown_provider};
@@ -12,7 +12,7 @@ use crate::{show, terminal};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Action {
-    /// Grant a new budget; it sends only if that is safe
+    /// Grant a new budget; it never makes a second copy
     Retry = 1,
     /// Read again, and send nothing
     Recheck = 2,
@@ -82,11 +82,7 @@ impl Resolve {
         if !self.dry_run && !self.yes {
             let word = if self.action == Action::ConfirmAbsent { "absent" } else { "yes" };
             terminal::confirm(
-                &format!(
-                    "\n{} {}. Apply it to {what}?",
-                    self.action().name(),
-                    describe::purpose(self.action())
-                ),
+                &format!("\n{} {}. Apply it to {what}?", self.action().name(), words::purpose(self.action())),
                 word,
             )?;
         }
@@ -106,6 +102,9 @@ impl Resolve {
             self.action().name(),
             if allowed.is_empty() { "nothing".into() } else { allowed.join(", ") }
         );
+        if let Some(risk) = words::risk(&seen).filter(|_| self.action == Action::Retry) {
+            eprintln!("This RETRY is at your own risk. {}", safe(risk));
+        }
         if !self.ask("this transaction")? {
             return Ok(());
         }
@@ -120,7 +119,8 @@ impl Resolve {
         let resolved = resolved.transaction.unwrap_or_default();
         show::transaction(&resolved, self.connection.json)?;
         if self.action == Action::Retry && resolved.phase() == pb::Phase::Held {
-            eprintln!("{}", describe::FRUITLESS_RETRY);
+            let entries = show::history(client, &resolved.publish_transaction_id).await?.entries;
+            eprintln!("{}", words::fruitless_retry(&resolved, &entries).unwrap_or_default());
         }
         Ok(())
     }

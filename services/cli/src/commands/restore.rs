@@ -14,11 +14,11 @@ use crate::terminal;
 #[derive(Args)]
 pub struct Restore {
     #[command(subcommand)]
-    step: Step,
+    stage: Stage,
 }
 
 #[derive(Subcommand)]
-enum Step {
+enum Stage {
     /// Run on the restored ledger before any replica starts
     Begin {
         /// The config file
@@ -52,20 +52,15 @@ enum Step {
 
 impl Restore {
     pub async fn run(self) -> anyhow::Result<Exit> {
-        match self.step {
-            Step::Begin { config, backup_time, pause, newer } => {
+        match self.stage {
+            Stage::Begin { config, backup_time, pause, newer } => {
                 let options = RestoreOptions { backup_at: backup_time.map(Time::from_millis), pause, newer };
                 report_begun(&begin_restore(&Config::load(&config)?, options).await?)?;
             }
-            Step::End { note, yes, dry_run, connection } => {
+            Stage::End { note, yes, dry_run, connection } => {
                 let mut service = connection.open().await?.operator_service();
-                let listed = match service.list_unknown_resources(pb::ListUnknownResourcesRequest {}).await {
-                    // A server of the first release.
-                    Err(status) if status.code() == tonic::Code::Unimplemented && !dry_run => {
-                        Default::default()
-                    }
-                    listed => listed?.into_inner(),
-                };
+                let listed =
+                    service.list_unknown_resources(pb::ListUnknownResourcesRequest {}).await?.into_inner();
                 match (connection.json, dry_run) {
                     (true, true) => print_json("ListUnknownResourcesResponse", &listed)?,
                     (true, false) => unknown_lines(&listed).iter().for_each(|line| eprintln!("{line}")),

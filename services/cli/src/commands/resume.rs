@@ -1,7 +1,7 @@
 use clap::Args;
 use pubtx_proto as pb;
 
-use super::arguments::Target;
+use crate::arguments::Target;
 use crate::connection::Connection;
 use crate::output::{Exit, print_json, safe, say};
 
@@ -21,6 +21,7 @@ impl Resume {
     pub async fn run(self) -> anyhow::Result<Exit> {
         let Target { provider, account } = self.target.clone();
         let request = pb::ResumeAccountsRequest {
+            expected_version: 0,
             provider,
             target_account: account,
             note: self.note.unwrap_or_default(),

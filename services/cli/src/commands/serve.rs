@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use clap::Args;
 use pubtx_orchestrator::{Config, Listening, Server};
 
-use super::arguments::Listen;
+use crate::arguments::Listen;
 use crate::output::Exit;
 use crate::terminal::{HangUps, stop_signal};
 
@@ -21,7 +21,7 @@ impl Serve {
         let _flush_logs = pubtx_orchestrator::init_logs()?;
         let (stop, mut hang_ups) = (stop_signal()?, HangUps::listen()?);
         let listening = Listening { grpc: self.addresses.listen, http: self.addresses.http_listen };
-        let server = Server::start(Config::load_with(&self.config, listening)?).await?;
+        let (server, ..) = Server::start(Config::load_with(&self.config, listening)?).await?;
         let reloads = async {
             loop {
                 hang_ups.next().await;

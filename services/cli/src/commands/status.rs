@@ -2,8 +2,8 @@ use std::collections::BTreeSet;
 
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
-use pubtx_orchestrator::describe;
 use pubtx_proto as pb;
+use pubtx_words as words;
 
 use crate::connection::Connection;
 use crate::output::{Exit, print_json, print_table, safe, say, shell_word};
@@ -38,8 +38,8 @@ impl Status {
             "no account matches"
         );
         if self.troubled {
-            let calm = describe::accounts_with_counts(status)
-                .filter(|(account, [_, held, _])| *held == 0 && describe::obstacle(account).is_none());
+            let calm = words::accounts_with_counts(status)
+                .filter(|(account, [_, held, _])| *held == 0 && words::obstacle(account).is_none());
             let calm: BTreeSet<_> =
                 calm.map(|(account, _)| (account.provider.clone(), account.target_account.clone())).collect();
             status.accounts.retain(|account| {
@@ -68,19 +68,18 @@ impl Status {
         let row = |(account, counts): (&pb::AccountStatus, [i64; 3])| {
             let mut row = vec![format!("{}/{}", account.provider, account.target_account)];
             row.extend(counts.map(|count| count.to_string()));
-            let expiry = account
-                .evidence_expire_time
-                .map_or("none".into(), |time| describe::timestamp(Some(time), "%F"));
-            row.extend([expiry, account.owner.clone(), describe::flow(account, counts)]);
+            let expiry =
+                account.evidence_expire_time.map_or("none".into(), |time| words::timestamp(Some(time), "%F"));
+            row.extend([expiry, account.owner.clone(), words::flow(account, counts)]);
             row
         };
         print_table(
             "",
             &["ACCOUNT", "ACTIVE", "HELD", "FINAL", "CONTRACT UNTIL", "OWNER", "FLOW"],
-            describe::accounts_with_counts(&status).map(row),
+            words::accounts_with_counts(&status).map(row),
         )?;
         say!("\nReplicas: {}", status.replicas);
-        for notice in describe::config_notices(&status) {
+        for notice in words::config_notices(&status) {
             say!("{}", Exit::Held.paint(&safe(&notice)));
         }
         if status.restore_mode {

@@ -1,7 +1,7 @@
 use clap::Args;
 use pubtx_client::Client;
-use pubtx_orchestrator::describe;
 use pubtx_proto as pb;
+use pubtx_words as words;
 
 use crate::connection::Connection;
 use crate::output::{Exit, print_json, safe, say};
@@ -43,7 +43,7 @@ impl Watch {
 }
 
 fn clock(time: Option<prost_types::Timestamp>) -> String {
-    describe::timestamp(time, "%TZ")
+    words::timestamp(time, "%TZ")
 }
 
 async fn one(client: &Client, publish_transaction_id: String, as_json: bool) -> anyhow::Result<Exit> {
@@ -52,7 +52,7 @@ async fn one(client: &Client, publish_transaction_id: String, as_json: bool) -> 
         .watch_transaction(pb::WatchTransactionRequest { publish_transaction_id })
         .await?
         .into_inner();
-    let mut exit = Exit::Active;
+    let mut exit = Exit::Working;
     while let Some(transaction) = stream.message().await?.and_then(|response| response.transaction) {
         exit = Exit::of(&transaction);
         if as_json {

@@ -2,9 +2,9 @@ use clap::Args;
 use pubtx_client::Client;
 use pubtx_proto as pb;
 
-use super::manner::Manner;
 use crate::changes;
-use crate::output::Exit;
+use crate::output::{Exit, safe};
+use crate::send_options::SendOptions;
 
 #[derive(Args)]
 pub struct Withdraw {
@@ -17,17 +17,18 @@ pub struct Withdraw {
     #[arg(long, conflicts_with = "intent")]
     publication: bool,
     #[command(flatten)]
-    manner: Manner,
+    options: SendOptions,
 }
 
 impl Withdraw {
     pub async fn run(self) -> anyhow::Result<Exit> {
-        let manner = &self.manner;
+        let options = &self.options;
         let withdraw = async |client: &Client| {
             let subject = changes::subject(client, &self.subject).await?;
             if self.publication {
-                let request =
-                    pb::GetPublicationRequest { publish_transaction_id: subject.publish_transaction_id };
+                let request = pb::GetPublicationRequest {
+                    publish_transaction_id: subject.publish_transaction_id.clone(),
+                };
                 let found = client.publish_service().get_publication(request).await?.into_inner();
                 anyhow::ensure!(
                     !found.truncated,
@@ -36,22 +37,35 @@ impl Withdraw {
                 return changes::withdraw_all(
                     client,
                     found.steps,
-                    &manner.request()?,
-                    manner.patience(),
-                    manner.destination.connection.json,
+                    &options.request()?,
+                    options.patience(),
+                    options.destination.connection.json,
                 )
                 .await;
             }
             let request = match &self.intent {
                 Some(intent_id) => pb::PublishRequest {
                     publish_intent_id: intent_id.clone(),
-                    change: Some(pb::publish_request::Change::Withdraws(subject.publish_intent_id)),
-                    ..manner.request()?
+                    change: Some(pb::publish_request::Change::Withdraws(subject.publish_intent_id.clone())),
+                    ..options.request()?
                 },
-                None => changes::withdrawal(client, &subject.publish_intent_id, &manner.request()?).await?.0,
+                None => changes::withdrawal(client, &subject.publish_intent_id, &options.request()?).await?.0,
             };
-            manner.send(client, request).await
+            match options.send(client, request).await? {
+                // What was asked for is that the subject is not public.
+                Exit::Failed => match changes::subject(client, &subject.publish_intent_id).await?.outcome() {
+                    pb::Outcome::NotPublished | pb::Outcome::Withdrawn => {
+                        eprintln!(
+                            "{} is not published, so there was nothing to take down.",
+                            safe(&subject.publish_intent_id)
+                        );
+                        Ok(Exit::Done)
+                    }
+                    _ => Ok(Exit::Incomplete),
+                },
+                exit => Ok(exit),
+            }
         };
-        manner.destination.with_client(manner.errand_on_ledger(), withdraw).await
+        options.destination.with_client(options.mode_on_ledger(), withdraw).await
     }
 }

@@ -5,9 +5,11 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI64};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use pubtx_contract::Time;
 use tokio::sync::Notify;
 
+use super::waits::Waits;
 use crate::LaneId;
 use crate::flow::{Closed, Flow, Probe, Stack};
 
@@ -17,6 +19,7 @@ pub(crate) const QUICK_READ: Duration = Duration::from_millis(20);
 pub(crate) struct Lane {
     pub id: LaneId,
     pub flow: Flow,
+    pub waits: Mutex<Waits>,
     /// Rung whenever capacity or work may have appeared.
     pub wake: Notify,
     /// Whether the queue may hold work that was never tried.
@@ -62,6 +65,7 @@ impl Lane {
         Self {
             id,
             flow,
+            waits: Mutex::default(),
             wake: Notify::new(),
             may_have_untried: false.into(),
             is_served: false.into(),

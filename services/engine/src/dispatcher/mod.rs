@@ -6,14 +6,16 @@
 mod lane;
 mod lanes;
 mod queue;
+mod waits;
 
-use pubtx_machine::{Command, Decision};
+use pubtx_contract::Span;
+use pubtx_machine::{Command, Decision, Obstacle};
 
 pub(crate) use self::lane::{Permit, QUICK_READ};
 pub use self::lanes::AccountStatus;
 pub(crate) use self::lanes::Lanes;
 use crate::flow::Probe;
-use crate::{Engine, LaneId, Place};
+use crate::{Engine, LaneId, Place, Record};
 
 /// How the one who made a decision stands to its transaction.
 #[derive(Clone, Copy)]
@@ -46,6 +48,13 @@ impl Engine {
             (_, Decider::Owner { has_permit: true }) if !self.draining.is_cancelled() => here(),
             _ => queued(self.now()),
         }
+    }
+
+    /// What work that has just been claimed has waited for since it was due.
+    pub(crate) fn waits_of(&self, record: &Record) -> Vec<(Obstacle, Span)> {
+        let (id, now, transaction) = (LaneId::of(&record.head.intent), self.now(), &record.transaction);
+        let expiry = transaction.expiry(&self.pauses_of(&id), now);
+        self.lane(&id).waits.lock().since(transaction.ready_at(record.updated_at), expiry, now)
     }
 
     /// New work starts at once if its account has capacity, and no backlog that it would overtake.

@@ -10,7 +10,7 @@ use pubtx_machine::Observation;
 
 use super::lane::{Lane, Permit};
 use crate::driver::Driver;
-use crate::flow::{Closed, Probe, Turn};
+use crate::flow::{Closed, Probe, Turn, is_for_all};
 use crate::{Claim, ClaimKind, Claimed, Engine, LaneId, Unavailable};
 
 const MAX_CLAIM: usize = 128;
@@ -41,6 +41,7 @@ impl Engine {
         while !self.draining.is_cancelled() {
             if !lane.has_queue() {
                 lane.is_served.store(false, SeqCst);
+                lane.waits.lock().note(None, self.now());
                 // Whoever queued work just now may have seen the lane as served.
                 if !lane.has_queue() || lane.is_served.swap(true, SeqCst) {
                     return;
@@ -50,18 +51,18 @@ impl Engine {
                 Ok(()) => continue,
                 Err(closed) => closed,
             };
+            lane.waits.lock().note(closed.obstacle, self.now());
             // A lane keeps its turn only while it is the provider's limits that it waits for.
-            let time = match closed {
-                Closed::Until(time) | Closed::ForAll(time) => time,
-                Closed::UntilWoken => Time::NEVER,
-            };
-            turn.take_if(|_| !matches!(closed, Closed::ForAll(_)));
+            match closed.obstacle.filter(|obstacle| is_for_all(*obstacle)) {
+                Some(obstacle) => *lane.flow.total.latest_obstacle.lock() = obstacle,
+                None => turn = None,
+            }
             tokio::select! {
                 biased;
                 () = self.draining.cancelled() => {}
                 () = lane.wake.notified() => {}
                 () = lane.flow.total.freed.notified(), if turn.is_some() => {}
-                () = self.clock.sleep_until(time), if time < Time::NEVER => {}
+                () = self.clock.sleep_until(closed.until), if closed.until < Time::NEVER => {}
             }
         }
     }
@@ -75,14 +76,14 @@ impl Engine {
     ) -> Result<(), Closed> {
         let start = lane.next_due().max(Time::from_millis(lane.stands_back_until.load(SeqCst)));
         if start > self.now() {
-            return Err(Closed::Until(start));
+            return Err(Closed::until(start));
         }
         if self.health.is_unreachable() {
             // Work that is claimed without a lease would be taken over at once.
-            return Err(Closed::Until(self.now() + self.beat_interval() / 4));
+            return Err(Closed::until(self.now() + self.beat_interval() / 4));
         }
         // The heartbeat reports an outage, and finds the queue again after it.
-        let after_outage = |_| Closed::Until(self.now() + self.beat_interval());
+        let after_outage = |_| Closed::until(self.now() + self.beat_interval());
         if self.accounts.get(&lane.id).is_none() {
             *turn = None;
             if self.load_account(&lane.id).await.map_err(after_outage)?.is_none() {
@@ -90,9 +91,14 @@ impl Engine {
             }
         }
         if turn.is_none() {
-            *turn = lane.flow.total.await_turn().await;
+            let total = &lane.flow.total;
+            if total.turn_now().is_none() {
+                lane.waits.lock().note(Some(*total.latest_obstacle.lock()), self.now());
+            }
+            *turn = total.await_turn().await;
         }
         let (probe, permits) = Self::permits_for_due_work(lane)?;
+        lane.waits.lock().note(None, self.now());
         *turn = None;
         self.start_due_work(lane, probe, permits, next_doubt_check).await.map_err(after_outage)
     }
@@ -115,7 +121,7 @@ impl Engine {
     }
 
     fn permits_for_due_work(lane: &Arc<Lane>) -> Result<(Probe, Vec<Permit>), Closed> {
-        let mut for_untried = Closed::UntilWoken;
+        let mut for_untried = Closed::until(Time::NEVER);
         if lane.flow.breaker.is_open() && lane.may_have_untried.load(SeqCst) {
             match lane.permit(Probe::Untried) {
                 Ok(permit) => return Ok((Probe::Untried, vec![permit])),
@@ -180,7 +186,8 @@ impl Engine {
         Ok(claimed)
     }
 
-    /// Work whose deadline has passed needs no permit, since it will only be held. One batch goes each beat.
+    /// Work whose deadline has passed needs no permit: it is held, or queued again if it has only been in line. One
+    /// batch goes each beat.
     pub(crate) async fn expire(self: &Arc<Self>, lane: &LaneId) -> Result<(), Unavailable> {
         let stands_back = Time::from_millis(self.lane(lane).stands_back_until.load(SeqCst)) > self.now();
         if !(self.draining.is_cancelled() || self.is_paused(lane) || stands_back)

@@ -8,6 +8,7 @@ use std::task::Context;
 
 use parking_lot::Mutex;
 use pubtx_contract::{Backoff, Span, Time};
+use pubtx_machine::Obstacle;
 use tower::layer::layer_fn;
 use tower::{Layer, Service};
 
@@ -64,10 +65,10 @@ impl Circuit {
     fn admit(&mut self, probe: Probe, now: Time) -> Result<(), Closed> {
         let next_probe = self.probes[probe as usize].ends;
         if now < next_probe {
-            return Err(Closed::Until(next_probe));
+            return Err(Closed::by(Obstacle::Breaker, next_probe));
         }
         if self.window.is_some_and(|window| self.admitted >= window) {
-            return Err(Closed::UntilWoken);
+            return Err(Closed::by(Obstacle::Breaker, Time::NEVER));
         }
         self.admitted += 1;
         Ok(())

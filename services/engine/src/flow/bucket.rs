@@ -2,8 +2,6 @@
 
 use pubtx_contract::{Span, Time};
 
-use super::Closed;
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Rate {
     pub per_second: f64,
@@ -26,10 +24,11 @@ impl Bucket {
         Self { rate, share: 1.0, tokens: rate.burst.into(), filled_at: Time::EPOCH }
     }
 
-    pub fn take(&mut self, now: Time) -> Result<(), Closed> {
+    /// Fails with the time of the next token.
+    pub fn take(&mut self, now: Time) -> Result<(), Time> {
         let time = self.next_token(now);
         if time > now {
-            return Err(Closed::Until(time));
+            return Err(time);
         }
         self.tokens -= 1.0;
         Ok(())

@@ -17,6 +17,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use pubtx_contract::{Backoff, Span, Time};
+use pubtx_machine::Obstacle;
 use tokio::sync::Notify;
 use tower::{Layer, Service, ServiceBuilder};
 
@@ -24,8 +25,8 @@ pub use self::breaker::BreakerPolicy;
 pub(crate) use self::breaker::Probe;
 use self::breaker::{Breaker, BreakerLayer};
 pub use self::bucket::Rate;
-pub(crate) use self::outbound::{Closed, Feedback, Meter, Outbound, Performed, Speed, Traffic};
-use self::outbound::{Provider, Scope};
+use self::outbound::Provider;
+pub(crate) use self::outbound::{Closed, Feedback, Meter, Outbound, Performed, Speed, Traffic, is_for_all};
 use self::pace::{Pace, PaceLayer};
 use self::rate::{RateLimit, RateLimitLayer};
 use self::slots::{Slot, SlotLayer};
@@ -75,11 +76,11 @@ pub(crate) struct Allowances {
 }
 
 impl Allowances {
-    fn new(scope: Scope, clock: &Arc<Clock>) -> Self {
+    fn new([concurrency, rate, create_rate]: [Obstacle; 3], clock: &Arc<Clock>) -> Self {
         Self {
-            slots: SlotLayer::new(scope),
-            requests: RateLimitLayer::new(scope, &[Traffic::Send, Traffic::Read], clock),
-            creates: RateLimitLayer::new(scope, &[Traffic::Send], clock),
+            slots: SlotLayer::new(concurrency),
+            requests: RateLimitLayer::new(rate, &[Traffic::Send, Traffic::Read], clock),
+            creates: RateLimitLayer::new(create_rate, &[Traffic::Send], clock),
         }
     }
 
@@ -116,7 +117,7 @@ impl Flow {
         Self {
             stoppage: StoppageLayer::new(clock, throttled),
             breaker: BreakerLayer::new(Limits::NONE.breaker, clock),
-            own: Allowances::new(Scope::Account, clock),
+            own: Allowances::new([Obstacle::Concurrency, Obstacle::Rate, Obstacle::CreateRate], clock),
             total,
             pace: PaceLayer::new(clock),
         }
@@ -138,7 +139,7 @@ impl Flow {
             .service(Provider);
         match stack.poll_ready(&mut Context::from_waker(Waker::noop())) {
             Poll::Ready(readiness) => readiness.map(|()| stack),
-            Poll::Pending => Err(Closed::UntilWoken),
+            Poll::Pending => Err(Closed::until(Time::NEVER)),
         }
     }
 

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 use pubtx_contract::{Span, Time};
-use pubtx_machine::Observation;
+use pubtx_machine::{Observation, Obstacle};
 use tower::Service;
 
 use super::rate::Tokens;
@@ -67,29 +67,26 @@ pub(crate) enum Speed {
 
 /// Why a layer has no capacity. The lesser of two opens sooner.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Closed {
-    Until(Time),
-    /// By the provider's limits, until this time or until any of its accounts frees a slot.
-    ForAll(Time),
-    /// Until a slot is freed or a pause ends.
-    UntilWoken,
+pub(crate) struct Closed {
+    /// [`Time::NEVER`] if it opens when a slot is freed or a pause ends.
+    pub until: Time,
+    /// `None` if no work is kept waiting by the account's flow.
+    pub obstacle: Option<Obstacle>,
 }
 
-/// What a limit is on.
-#[derive(Clone, Copy)]
-pub(super) enum Scope {
-    Account,
-    Provider,
-}
-
-impl Scope {
-    pub fn closed(self, closed: Closed) -> Closed {
-        match (self, closed) {
-            (Self::Provider, Closed::Until(time)) => Closed::ForAll(time),
-            (Self::Provider, Closed::UntilWoken) => Closed::ForAll(Time::NEVER),
-            _ => closed,
-        }
+impl Closed {
+    pub fn by(obstacle: Obstacle, until: Time) -> Self {
+        Self { until, obstacle: Some(obstacle) }
     }
+
+    pub fn until(until: Time) -> Self {
+        Self { until, obstacle: None }
+    }
+}
+
+/// Whether it is a limit over all of a provider's accounts.
+pub(crate) fn is_for_all(obstacle: Obstacle) -> bool {
+    matches!(obstacle, Obstacle::TotalConcurrency | Obstacle::TotalRate | Obstacle::TotalCreateRate)
 }
 
 pub(super) type Readiness = Poll<Result<(), Closed>>;

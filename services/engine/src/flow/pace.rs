@@ -9,6 +9,7 @@ use std::task::Context;
 
 use parking_lot::Mutex;
 use pubtx_contract::{Span, Time};
+use pubtx_machine::Obstacle;
 use tower::{Layer, Service};
 
 use super::bucket::{Bucket, Rate};
@@ -62,10 +63,10 @@ impl State {
     fn admit(&mut self, now: Time) -> Result<(), Closed> {
         let Some(slowed) = self.slowed(now) else { return Ok(()) };
         let admission = slowed.bucket.take(now);
-        if let Err(Closed::Until(time)) = admission {
+        if let Err(time) = admission {
             slowed.awaited = time;
         }
-        admission
+        admission.map_err(|time| Closed::by(Obstacle::Pace, time))
     }
 
     /// In this second, and in the one before it.

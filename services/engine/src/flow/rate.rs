@@ -7,16 +7,17 @@ use std::task::Context;
 
 use parking_lot::Mutex;
 use pubtx_contract::Time;
+use pubtx_machine::Obstacle;
 use tower::{Layer, Service};
 
 use super::bucket::{Bucket, Rate};
-use super::outbound::{Closed, Onward, Outbound, Performed, Readiness, Reply, Scope, Traffic};
+use super::outbound::{Closed, Onward, Outbound, Performed, Readiness, Reply, Traffic, is_for_all};
 use crate::clock::Clock;
 
 pub(crate) struct RateLimitLayer(Arc<Limit>);
 
 struct Limit {
-    scope: Scope,
+    obstacle: Obstacle,
     counted: &'static [Traffic],
     /// `None` if no rate is configured.
     bucket: Mutex<Option<Bucket>>,
@@ -24,8 +25,8 @@ struct Limit {
 }
 
 impl RateLimitLayer {
-    pub(super) fn new(scope: Scope, counted: &'static [Traffic], clock: &Arc<Clock>) -> Self {
-        Self(Arc::new(Limit { scope, counted, bucket: Mutex::default(), clock: clock.clone() }))
+    pub(super) fn new(obstacle: Obstacle, counted: &'static [Traffic], clock: &Arc<Clock>) -> Self {
+        Self(Arc::new(Limit { obstacle, counted, bucket: Mutex::default(), clock: clock.clone() }))
     }
 
     pub(super) fn configure(&self, rate: Option<Rate>, share: f64) {
@@ -60,7 +61,7 @@ pub(super) struct Tokens {
 impl Tokens {
     /// One account's Retry-After must not move such a bucket's clock ahead.
     pub fn is_for_all(&self) -> bool {
-        matches!(self.limit.scope, Scope::Provider)
+        is_for_all(self.limit.obstacle)
     }
 
     /// Says when the request that it pays for may be made.
@@ -103,7 +104,7 @@ impl<'a, S: Onward<'a>> Service<Outbound<'a>> for RateLimit<S> {
     fn poll_ready(&mut self, context: &mut Context<'_>) -> Readiness {
         let Tokens { limit, is_prepaid } = &mut self.tokens;
         if let Some(bucket) = limit.bucket.lock().as_mut().filter(|_| !*is_prepaid.get_mut()) {
-            bucket.take(limit.clock.now()).map_err(|closed| limit.scope.closed(closed))?;
+            bucket.take(limit.clock.now()).map_err(|time| Closed::by(limit.obstacle, time))?;
             *is_prepaid.get_mut() = true;
         }
         self.inner.poll_ready(context)

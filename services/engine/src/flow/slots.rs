@@ -5,21 +5,23 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 
+use pubtx_contract::Time;
+use pubtx_machine::Obstacle;
 use tower::{Layer, Service};
 
-use super::outbound::{Closed, Onward, Outbound, Performed, Readiness, Reply, Scope};
+use super::outbound::{Closed, Onward, Outbound, Performed, Readiness, Reply};
 
 pub(crate) struct SlotLayer(Arc<Slots>);
 
 struct Slots {
-    scope: Scope,
+    obstacle: Obstacle,
     size: AtomicU32,
     taken: AtomicU32,
 }
 
 impl SlotLayer {
-    pub(super) fn new(scope: Scope) -> Self {
-        Self(Arc::new(Slots { scope, size: 0.into(), taken: 0.into() }))
+    pub(super) fn new(obstacle: Obstacle) -> Self {
+        Self(Arc::new(Slots { obstacle, size: 0.into(), taken: 0.into() }))
     }
 
     pub fn taken(&self) -> u32 {
@@ -62,7 +64,7 @@ impl<'a, S: Onward<'a>> Service<Outbound<'a>> for Slot<S> {
         if self.is_taken {
             self.inner.poll_ready(context)
         } else {
-            Poll::Ready(Err(self.slots.scope.closed(Closed::UntilWoken)))
+            Poll::Ready(Err(Closed::by(self.slots.obstacle, Time::NEVER)))
         }
     }
 

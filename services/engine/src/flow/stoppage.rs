@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::task::{Context, Poll};
 
 use pubtx_contract::{Span, Time};
+use pubtx_machine::Obstacle;
 use tokio::sync::Notify;
 use tower::{Layer, Service};
 
@@ -75,10 +76,10 @@ impl<'a, S: Onward<'a>> Service<Outbound<'a>> for Stoppage<S> {
 
     fn poll_ready(&mut self, context: &mut Context<'_>) -> Readiness {
         if self.stop.is_paused.load(Ordering::Relaxed) {
-            return Poll::Ready(Err(Closed::UntilWoken));
+            return Poll::Ready(Err(Closed::by(Obstacle::Pause, Time::NEVER)));
         }
         match self.stop.throttled_until(self.stop.clock.now()) {
-            Some(until) => Poll::Ready(Err(Closed::Until(until))),
+            Some(until) => Poll::Ready(Err(Closed::by(Obstacle::AccountsRetryAfter, until))),
             None => self.inner.poll_ready(context),
         }
     }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
+use pubtx_machine::Obstacle;
 use tokio::sync::{Mutex, MutexGuard, Notify};
 
-use super::outbound::Scope;
 use super::{Allowances, Limits, Share};
 use crate::clock::Clock;
 
@@ -15,6 +15,8 @@ pub(crate) struct Total {
     pub(super) allowances: Allowances,
     /// Rung when a permit is given back.
     pub freed: Notify,
+    /// What the lane that has the turn last waited for, and so what those behind it wait for.
+    pub latest_obstacle: parking_lot::Mutex<Obstacle>,
     is_limited: AtomicBool,
     /// It goes to those who wait in the order of their asking.
     turn: Mutex<()>,
@@ -27,7 +29,11 @@ pub(crate) type Turn<'a> = Option<MutexGuard<'a, ()>>;
 impl Total {
     pub fn new(clock: &Arc<Clock>) -> Self {
         Self {
-            allowances: Allowances::new(Scope::Provider, clock),
+            allowances: Allowances::new(
+                [Obstacle::TotalConcurrency, Obstacle::TotalRate, Obstacle::TotalCreateRate],
+                clock,
+            ),
+            latest_obstacle: Obstacle::TotalConcurrency.into(),
             freed: Notify::new(),
             is_limited: false.into(),
             turn: Mutex::default(),

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use pubtx_contract::Span;
 
 use sea_orm::DatabaseConnection;
-use sea_orm::sqlx::ConnectOptions;
-use sea_orm::sqlx::postgres::PgConnectOptions;
+use sea_orm::sqlx::postgres::{PgConnectOptions, PgSslMode};
+use sea_orm::sqlx::{self, ConnectOptions};
 
 use self::commit::Statement;
 use self::pools::{Pool, Server};
@@ -28,10 +28,16 @@ pub(crate) const OUTCOME_LOCK: i64 = 0x7075_6274_7802;
 const READING_TIME: Span = Span::minutes(1);
 
 async fn reach(url: &str, lease: Span) -> Result<Arc<Server>, OpenError> {
-    let failed = |error: sea_orm::sqlx::Error| OpenError::Database(error.to_string());
+    let failed = |error: sqlx::Error| OpenError::Database(error.to_string());
     let options = url.parse::<PgConnectOptions>().map_err(failed)?;
     let options = options.application_name("pubtx").disable_statement_logging();
-    Server::reach(options, &Settings::serving(lease), lease.to_std()).await.map_err(failed)
+    let is_verified = matches!(options.get_ssl_mode(), PgSslMode::VerifyFull);
+    Server::reach(options, &Settings::serving(lease), lease.to_std()).await.map_err(|error| {
+        // rustls reports a certificate that it refuses as invalid data.
+        let is_tls = matches!(&error, sqlx::Error::Tls(_))
+            || matches!(&error, sqlx::Error::Io(cause) if cause.kind() == std::io::ErrorKind::InvalidData);
+        if is_verified && is_tls { OpenError::Certificate(error.to_string()) } else { failed(error) }
+    })
 }
 
 pub(crate) async fn open(url: &str, lease: Span) -> Result<Connections, OpenError> {

@@ -16,7 +16,7 @@ pub(crate) fn of(id: TxId) -> Select<Entity> {
 
 pub(crate) fn put(finding: Model) -> InsertStatement {
     let or_replace = OnConflict::column(Column::Id)
-        .update_columns([Column::Verdict, Column::Detail, Column::At])
+        .update_columns([Column::Verdict, Column::Detail, Column::Copies, Column::At])
         .to_owned();
     Entity::insert(finding.into_active_model()).on_conflict(or_replace).into_query()
 }

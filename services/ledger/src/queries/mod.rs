@@ -2,6 +2,7 @@
 //! decisions is written by hand, in `sqlite` and `postgres`.
 
 pub(crate) mod accounts;
+pub(crate) mod bulk_results;
 pub(crate) mod changes;
 pub(crate) mod chores;
 pub(crate) mod controls;
@@ -13,6 +14,7 @@ pub(crate) mod records;
 pub(crate) mod reports;
 pub(crate) mod retention;
 pub(crate) mod schema;
+pub(crate) mod scopes;
 pub(crate) mod waits;
 
 use sea_orm::sea_query::{Expr, ExprTrait, Func, Query, SelectStatement};

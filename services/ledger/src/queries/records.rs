@@ -1,6 +1,6 @@
 //! One transaction's rows.
 
-use pubtx_engine::{SHORT_PAYLOAD_BYTES, TxId};
+use pubtx_engine::{LaneId, SHORT_PAYLOAD_BYTES, TxId};
 use sea_orm::sea_query::{
     Expr, ExprTrait, Func, InsertStatement, OnConflict, Query, SelectStatement, UpdateStatement,
 };
@@ -11,7 +11,7 @@ use sea_orm::{
 
 use super::{Dialect, constant, unindexed};
 use crate::entities::transaction::{self, Column};
-use crate::entities::{history, intent, snapshot};
+use crate::entities::{history, intent, line, snapshot};
 
 /// The large columns that a read can do without.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,6 +45,7 @@ pub(crate) struct StoredRecord {
     pub snapshot_cbor: Option<Vec<u8>>,
     pub body: Option<String>,
     pub body_lz4: Option<Vec<u8>>,
+    pub changes: Option<String>,
 }
 
 /// Transactions with their heads and snapshots, from a ledger of this `format`.
@@ -67,6 +68,11 @@ pub(crate) fn select(format: i64, bulk: Bulk, condition: Expr) -> SelectStatemen
             .expr(intent::Column::HeadCbor.into_expr())
             .expr_as(snapshot::Column::HeadCbor.into_expr(), "snapshot_cbor");
     }
+    if format >= 5 {
+        let is_own = (line::Column::Scope.into_expr().eq(Column::Scope.into_expr()))
+            .and(line::Column::Subject.into_expr().eq(Column::IntentId.into_expr()));
+        query.expr(line::Column::Changes.into_expr()).left_join(line::Entity, is_own);
+    }
     query.exprs((bulk >= Bulk::SnapshotBody).then(|| snapshot::Column::Body.into_expr()));
     let (payload, has_packed_body) =
         (intent::Column::Payload.into_expr(), bulk >= Bulk::SnapshotBody && format >= 6);
@@ -88,6 +94,13 @@ pub(crate) fn with_id(id: TxId) -> Expr {
 
 pub(crate) fn with_ids(dialect: Dialect, ids: &[TxId]) -> Expr {
     dialect.any_of(Column::Id, ids.iter().map(|id| id.0))
+}
+
+pub(crate) fn bound_to(account: &LaneId, resource_id: &str) -> Expr {
+    let is_accounts = unindexed(Column::Provider)
+        .eq(&account.provider)
+        .and(unindexed(Column::Account).eq(&account.account));
+    Column::ResourceId.eq(resource_id).and(is_accounts)
 }
 
 pub(crate) fn with_identity(scope: &str, intent_id: &str) -> Expr {
@@ -148,4 +161,8 @@ pub(crate) fn ids_after(cursor: TxId, limit: u64) -> SelectStatement {
 
 pub(super) fn ids() -> SelectStatement {
     Query::select().expr(Column::Id.into_expr()).from(transaction::Entity).take()
+}
+
+pub(crate) fn history_of_version(format: i64, id: TxId, version: i64) -> Select<history::Entity> {
+    history(format, id).filter(history::Column::Version.eq(version))
 }

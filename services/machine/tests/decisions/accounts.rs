@@ -1,5 +1,5 @@
 use pubtx_contract::{Class, Contract, LookupPromise, Miss, SecretOwner, Time};
-use pubtx_machine::{Action, Activity, Command, Hold, Observation, State, Why};
+use pubtx_machine::{Action, Activity, Cause, Command, Observation, State, Why};
 
 use crate::run::*;
 
@@ -19,11 +19,11 @@ fn nothing_is_sent_or_read_once_the_name_stands_for_another_id_or_none() {
             let mut held = renamed(run, account);
             assert_eq!(
                 (held.stands(), &held.command),
-                ((state, Why::Held(Hold::AccountChanged)), &Command::Rest)
+                ((state, Why::Held(Cause::AccountChanged)), &Command::Rest)
             );
             assert_eq!(
                 held.clone().resolve(Action::Retry).stands(),
-                (state, Why::Held(Hold::AccountChanged))
+                (state, Why::Held(Cause::AccountChanged))
             );
             held.world.account = Some("alice");
             assert_ne!(held.resolve(Action::Retry).command, Command::Rest);
@@ -40,7 +40,7 @@ fn a_list_or_name_under_another_credential_finds_but_proves_nothing_unless_it_is
         let run = run.scans(&ours(&[]));
         assert_eq!(
             (run.stands(), run.tx.attempts().len()),
-            ((State::StaleEvidence, Why::Held(Hold::CredentialScoped)), 1)
+            ((State::StaleEvidence, Why::Held(Cause::CredentialScoped)), 1)
         );
 
         let lookup = contract.lookup.map(|lookup| LookupPromise { account_scoped: true, ..lookup });
@@ -56,7 +56,7 @@ fn a_new_secret_is_checked_before_its_first_create() {
     assert_eq!((asking().command, asking().tx.attempts().len()), (Command::Identify, 0));
     for (owner, stands) in [
         ("alice", (State::Sending, Why::Active(Activity::NoEffect))),
-        ("bob", (State::Deferred, Why::Held(Hold::OthersSecret))),
+        ("bob", (State::Deferred, Why::Held(Cause::OthersSecret))),
     ] {
         let run = asking().observe(Observation::Identified(Ok(owner.into())));
         assert_eq!(run.under(owned(SecretOwner::Account(owner.into()))).turn().stands(), stands);
@@ -64,7 +64,7 @@ fn a_new_secret_is_checked_before_its_first_create() {
     let refused = Miss { is_unauthorized: true, ..Miss::default() };
     assert_eq!(
         asking().observe(Observation::Identified(Err(refused))).stands(),
-        (State::Deferred, Why::Held(Hold::CredentialsRefused))
+        (State::Deferred, Why::Held(Cause::CredentialsRefused))
     );
 
     let mut run = asking();
@@ -73,7 +73,7 @@ fn a_new_secret_is_checked_before_its_first_create() {
     }
     assert_eq!(
         (run.stands(), run.tx.attempts().len()),
-        ((State::Deferred, Why::Held(Hold::DeadlinePassed)), 0)
+        ((State::Deferred, Why::Held(Cause::DeadlinePassed)), 0)
     );
 }
 

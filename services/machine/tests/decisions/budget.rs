@@ -1,5 +1,5 @@
 use pubtx_contract::{Answer, Class, Span, Time};
-use pubtx_machine::{Action, Activity, Budget, Command, Hold, Observation, Pause, State, Why};
+use pubtx_machine::{Action, Activity, Budget, Cause, Command, Observation, Pause, State, Why};
 
 use crate::run::*;
 
@@ -15,7 +15,7 @@ fn spent_sends_hold_by_the_effect() {
         (Class::Accepted, State::Unverified),
     ] {
         let run = (0..BUDGET.max_sends).fold(Run::sending(keyed()), |run, _| run.answer(of_class(class)));
-        assert_eq!(run.stands(), (state, Why::Held(Hold::SendsSpent)));
+        assert_eq!(run.stands(), (state, Why::Held(Cause::SendsSpent)));
     }
 }
 
@@ -27,7 +27,7 @@ fn failing_to_connect_spends_time_and_no_sends() {
         run = run.answer(of_class(Class::NotSent));
         starts.push(run.tx.attempts().last().unwrap().start);
     }
-    assert_eq!((run.stands(), run.tx.sends_used()), ((State::Deferred, Why::Held(Hold::DeadlinePassed)), 0));
+    assert_eq!((run.stands(), run.tx.sends_used()), ((State::Deferred, Why::Held(Cause::DeadlinePassed)), 0));
     let waits = starts.windows(2).map(|pair| (pair[1] - pair[0]).as_millis());
     for (wait, doublings) in waits.zip(0..) {
         let full = (500 << doublings).min(60_000);
@@ -38,7 +38,7 @@ fn failing_to_connect_spends_time_and_no_sends() {
 #[test]
 fn retry_after_is_kept_and_a_wait_past_the_deadline_holds_at_once() {
     assert_eq!(throttled(Span::seconds(30)).command, Command::Wait { until: Time::from_millis(30_000) });
-    assert_eq!(throttled(BUDGET.deadline).stands(), (State::Deferred, Why::Held(Hold::DeadlinePassed)));
+    assert_eq!(throttled(BUDGET.deadline).stands(), (State::Deferred, Why::Held(Cause::DeadlinePassed)));
 }
 
 #[test]
@@ -58,7 +58,7 @@ fn a_pause_stops_the_deadline_and_not_the_key_window() {
         paused(Run::queued(World::of(keyed()), BUDGET)),
         (State::Sending, Why::Active(Activity::NoEffect))
     );
-    assert_eq!(paused(Run::in_doubt(keyed())), (State::StaleEvidence, Why::Held(Hold::WindowExpired)));
+    assert_eq!(paused(Run::in_doubt(keyed())), (State::StaleEvidence, Why::Held(Cause::WindowExpired)));
 }
 
 #[test]
@@ -68,6 +68,6 @@ fn work_that_never_got_a_turn_is_held_at_its_deadline() {
         .observe(Observation::Tick);
     assert_eq!(
         (run.stands(), run.tx.attempts().len()),
-        ((State::Deferred, Why::Held(Hold::DeadlinePassed)), 0)
+        ((State::Deferred, Why::Held(Cause::DeadlinePassed)), 0)
     );
 }

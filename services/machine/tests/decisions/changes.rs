@@ -2,7 +2,7 @@ use pubtx_contract::{
     ChangeKind, CheckKind, Class, Contract, Gone, Method, Miss, ReadBack, Reading, Span, Terms,
 };
 use pubtx_machine::{
-    Action, Command, Fence, Hold, Observation, Prerequisites, Readiness, Refusal, Restore, Schedule, Start,
+    Action, Cause, Command, Fence, Observation, Prerequisites, Readiness, Refusal, Restore, Schedule, Start,
     State, Verdict, Why, audit, turn,
 };
 
@@ -65,11 +65,11 @@ fn what_the_first_read_means() {
     let uncompared = altered(as_wanted(), |reading| reading.uncompared = vec!["/tags".into()]);
     let cached = altered(as_wanted(), |reading| reading.age = Span::seconds(1));
     for (kind, read, expected) in [
-        (Amend, differing(CheckKind::Account), held(Hold::AccountMismatch)),
-        (Withdraw, differing(CheckKind::Account), held(Hold::AccountMismatch)),
-        (Amend, differing(CheckKind::Marker), held(Hold::OthersMarker)),
-        (Withdraw, differing(CheckKind::Marker), held(Hold::OthersMarker)),
-        (Amend, gone(Gone::Witnessed), held(Hold::SubjectGone)),
+        (Amend, differing(CheckKind::Account), held(Cause::AccountMismatch)),
+        (Withdraw, differing(CheckKind::Account), held(Cause::AccountMismatch)),
+        (Amend, differing(CheckKind::Marker), held(Cause::OthersMarker)),
+        (Withdraw, differing(CheckKind::Marker), held(Cause::OthersMarker)),
+        (Amend, gone(Gone::Witnessed), held(Cause::SubjectGone)),
         (Amend, as_wanted(), (State::Verified, None)),
         (Withdraw, gone(Gone::Witnessed), (State::Verified, None)),
         (Withdraw, gone(Gone::Tombstone), (State::Verified, None)),
@@ -107,7 +107,7 @@ fn an_unknown_is_sent_again_after_a_read_and_an_accepted_one_never() {
     }
     assert_eq!(
         (run.stands(), run.tx.attempts_made()),
-        ((State::Unverified, Why::Held(Hold::ChangeNotShown)), 2)
+        ((State::Unverified, Why::Held(Cause::ChangeNotShown)), 2)
     );
     let bind = run.try_resolve(Action::Bind { resource_id: "8".into() });
     assert_eq!(bind.err(), Some(Refusal::BindOfChange));
@@ -136,7 +136,7 @@ fn the_next_waits_until_no_earlier_request_can_land() {
     let unbounded = inspect(behind(&subject(), &[], Amend, None), differing(CheckKind::Content));
     let unbounded = inspect(unbounded.answer(of_class(Class::Unknown)), as_wanted());
     let next = behind(&subject(), &[&unbounded], Amend, Some(SETTLE));
-    assert_eq!(next.stands(), (State::Deferred, Why::Held(Hold::EarlierMayLand)));
+    assert_eq!(next.stands(), (State::Deferred, Why::Held(Cause::EarlierMayLand)));
     assert_eq!(
         inspect(next.resolve(Action::Retry).turn(), differing(CheckKind::Content)).tx.state(),
         State::Sending
@@ -159,7 +159,7 @@ fn a_subject_that_declares_no_settle_is_bounded_by_the_changes() {
     let subject = Run::in_doubt(Contract { settle: None, ..keyed() }).answer(accepted("7")).read_intact();
     let bounded = behind(&subject, &[], Amend, Some(SETTLE));
     assert_eq!(bounded.tx.wake_time(Schedule::default()), Some(START + TIMEOUT + SETTLE + SKEW));
-    assert_eq!(behind(&subject, &[], Amend, None).tx.why(), Why::Held(Hold::EarlierMayLand));
+    assert_eq!(behind(&subject, &[], Amend, None).tx.why(), Why::Held(Cause::EarlierMayLand));
 }
 
 #[test]
@@ -170,7 +170,7 @@ fn nothing_is_sent_after_a_withdrawal() {
     assert_eq!(inspect(next(Withdraw), gone(Gone::Witnessed)).tx.state(), State::Verified);
     assert_eq!(
         inspect(next(Withdraw), as_wanted()).stands(),
-        (State::Deferred, Why::Held(Hold::AlreadyWithdrawn))
+        (State::Deferred, Why::Held(Cause::AlreadyWithdrawn))
     );
 }
 
@@ -180,7 +180,7 @@ fn a_restored_ledger_does_not_send_an_amendment_that_a_forgotten_one_may_have_re
     while run.command != Command::Rest {
         run = inspect(run, differing(CheckKind::Content));
     }
-    assert_eq!((run.tx.why(), run.tx.attempts_made()), (Why::Held(Hold::ForgottenChange), 0));
+    assert_eq!((run.tx.why(), run.tx.attempts_made()), (Why::Held(Cause::ForgottenChange), 0));
 }
 
 #[test]

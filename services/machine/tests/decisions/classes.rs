@@ -1,5 +1,5 @@
 use pubtx_contract::{Answer, Class, Contract, Polled};
-use pubtx_machine::{Activity, Command, Effect, Ending, Hold, Observation, State, Why};
+use pubtx_machine::{Activity, Cause, Command, Effect, Ending, Observation, State, Why};
 
 use crate::run::*;
 
@@ -11,11 +11,11 @@ fn each_class_when_nothing_had_taken_effect() {
         (of_class(Class::NotSent), State::Pending, Why::Active(Activity::NoEffect), Effect::None),
         (of_class(Class::Throttled), State::Pending, Why::Active(Activity::NoEffect), Effect::None),
         (of_class(Class::Rejected), State::Failed, Why::Ended(Ending::Rejected), Effect::None),
-        (of_class(Class::Unauthorized), State::Deferred, Why::Held(Hold::CredentialsRefused), Effect::None),
+        (of_class(Class::Unauthorized), State::Deferred, Why::Held(Cause::CredentialsRefused), Effect::None),
         (of_class(Class::InFlight), State::Reconciling, Why::Active(Activity::ReplayByKey), Effect::Possible),
         (of_class(Class::Unknown), State::Reconciling, Why::Active(Activity::ReplayByKey), Effect::Possible),
-        (of_class(Class::ReplayedError), State::Ambiguous, Why::Held(Hold::StoredError), Effect::Possible),
-        (of_class(Class::KeyConflict), State::DuplicateBlocked, Why::Held(Hold::KeyConflict), Effect::None),
+        (of_class(Class::ReplayedError), State::Ambiguous, Why::Held(Cause::StoredError), Effect::Possible),
+        (of_class(Class::KeyConflict), State::DuplicateBlocked, Why::Held(Cause::KeyConflict), Effect::None),
     ] {
         let run = Run::sending(keyed()).answer(answer.clone());
         assert_eq!((run.stands(), run.tx.effect()), ((state, why), effect), "{answer:?}");
@@ -49,10 +49,10 @@ fn a_refusal_after_an_unknown_is_looked_up_and_never_sent_again() {
 
 #[test]
 fn with_no_route_the_effect_names_the_hold() {
-    assert_eq!(Run::in_doubt(blind()).stands(), (State::Ambiguous, Why::Held(Hold::NoRoute)));
+    assert_eq!(Run::in_doubt(blind()).stands(), (State::Ambiguous, Why::Held(Cause::NoRoute)));
     assert_eq!(
         Run::sending(blind()).answer(of_class(Class::Accepted)).stands(),
-        (State::Unverified, Why::Held(Hold::NoId))
+        (State::Unverified, Why::Held(Cause::NoId))
     );
 }
 
@@ -61,7 +61,7 @@ fn an_existing_name_is_read_to_see_whose_it_is() {
     let exists = Run::sending(named()).answer(of_class(Class::Exists));
     assert_eq!(exists.clone().scan(ours(&["1"])).read_intact().tx.state(), State::Verified);
     let taken = exists.scan(pubtx_contract::Scan { name_taken_by: Some("7".into()), ..ours(&[]) });
-    assert_eq!(taken.stands(), (State::DuplicateBlocked, Why::Held(Hold::NameTaken)));
+    assert_eq!(taken.stands(), (State::DuplicateBlocked, Why::Held(Cause::NameTaken)));
 }
 
 #[test]
@@ -71,14 +71,14 @@ fn accepted_work_is_polled_to_its_resource() {
     assert_eq!(run.command, Command::Poll { handle: "job".into() });
     let polled = |result| run.clone().observe(Observation::Polled { handle: "job".into(), result });
     assert_eq!(polled(Polled::Done { resource_id: "1".into() }).read_intact().tx.state(), State::Verified);
-    assert_eq!(polled(Polled::Failed).stands(), (State::Unverified, Why::Held(Hold::WorkFailed)));
+    assert_eq!(polled(Polled::Failed).stands(), (State::Unverified, Why::Held(Cause::WorkFailed)));
 }
 
 #[test]
 fn a_first_send_needs_a_source_and_a_permitted_caller_but_no_fresh_contract() {
     let unsourced = Contract { terms: Default::default(), ..keyed() };
-    assert_eq!(Run::sending(unsourced).stands(), (State::Unknown, Why::Held(Hold::ProvenanceMissing)));
+    assert_eq!(Run::sending(unsourced).stands(), (State::Unknown, Why::Held(Cause::ProvenanceMissing)));
     let forbidden = World { caller_permitted: false, ..World::of(keyed()) };
-    assert_eq!(Run::queued(forbidden, BUDGET).stands(), (State::Deferred, Why::Held(Hold::NotPermitted)));
+    assert_eq!(Run::queued(forbidden, BUDGET).stands(), (State::Deferred, Why::Held(Cause::NotPermitted)));
     assert_eq!(Run::sending(expired(keyed())).tx.state(), State::Sending);
 }

@@ -1,5 +1,5 @@
 use pubtx_contract::{Answer, Class, Format, ListFacts, Scan, Span, Time};
-use pubtx_machine::{Action, Effect, Event, Hold, Observation, Restore, State, Why};
+use pubtx_machine::{Action, Cause, Effect, Event, Observation, Restore, State, Why};
 
 use crate::run::*;
 
@@ -47,7 +47,7 @@ fn an_empty_list_proves_absence_only_if_its_own_answers_cast_no_doubt() {
             ..ours(&[])
         }));
         assert_eq!(run.tx.effect() == Effect::None, doubt.is_empty(), "{list:?}");
-        assert!(run.tx.last_read().contains(doubt), "{}", run.tx.last_read());
+        assert!(unread(&run.tx).0.contains(doubt), "{:?}", run.tx.evidence());
     }
 }
 
@@ -55,8 +55,8 @@ fn an_empty_list_proves_absence_only_if_its_own_answers_cast_no_doubt() {
 fn a_look_alike_is_held_and_named_even_if_a_later_list_lacks_it() {
     let run =
         Run::in_doubt(listed()).scan(Scan { look_alikes: vec!["77".into()], ..ours(&[]) }).scans(&ours(&[]));
-    assert_eq!((run.stands(), run.tx.attempts().len()), ((State::Ambiguous, Why::Held(Hold::LookAlike)), 1));
-    assert!(run.tx.suspects().unwrap().contains("77"));
+    assert_eq!((run.stands(), run.tx.attempts().len()), ((State::Ambiguous, Why::Held(Cause::LookAlike)), 1));
+    assert_eq!(run.tx.suspect_ids(), ["77"]);
     assert_eq!(
         run.resolve(Action::Retry).scans(&ours(&[])).tx.attempts().len(),
         2,
@@ -75,7 +75,7 @@ fn an_unmarked_item_stands_in_the_way_after_a_restore_only() {
             .scans(&scan);
         assert_eq!(
             (run.stands(), run.tx.attempts().len()),
-            ((State::Ambiguous, Why::Held(Hold::UnmarkedItem)), 0)
+            ((State::Ambiguous, Why::Held(Cause::UnmarkedItem)), 0)
         );
         assert_eq!(Run::in_doubt(listed()).scans(&scan).tx.attempts().len(), 2);
     }
@@ -97,7 +97,7 @@ fn a_proxys_404_is_never_final_and_its_2xx_is_nobodys_word() {
     let page = |status, class| Answer { status, format: Format::Foreign, ..of_class(class) };
     for (status, class) in [(404, Class::Rejected), (405, Class::Unknown)] {
         let run = (0..3).fold(Run::sending(blind()), |run, _| run.answer(page(status, class)));
-        assert_eq!(run.stands(), (State::Deferred, Why::Held(Hold::SendsSpent)));
+        assert_eq!(run.stands(), (State::Deferred, Why::Held(Cause::SendsSpent)));
     }
     assert_eq!(
         Run::sending(blind()).answer(Answer { status: 404, ..of_class(Class::Rejected) }).tx.state(),
@@ -107,7 +107,7 @@ fn a_proxys_404_is_never_final_and_its_2xx_is_nobodys_word() {
         let run = Run::sending(contract).answer(page(202, Class::Accepted)).scans(&ours(&[]));
         assert_eq!(
             (run.stands(), run.tx.attempts().len()),
-            ((State::Ambiguous, Why::Held(Hold::ForeignAnswer)), 1)
+            ((State::Ambiguous, Why::Held(Cause::ForeignAnswer)), 1)
         );
     }
 }

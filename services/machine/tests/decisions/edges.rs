@@ -4,8 +4,7 @@ use pubtx_contract::{
     Answer, CheckKind, Class, Contract, Format, ListFacts, Miss, Polled, ReadBack, Reading, Scan, Span,
 };
 use pubtx_machine::{
-    Action, Budget, Command, Event, Hold, LookupVerdict, Observation, State, Why, allowed_actions,
-    doubt_about,
+    Action, Budget, Cause, Command, Event, Evidence, LookupVerdict, Observation, State, Why, doubt_about,
 };
 
 use crate::run::*;
@@ -35,8 +34,8 @@ fn a_look_alike_is_held_by_the_first_scan_that_would_have_shown_ours() {
         let run = Run::in_doubt(listed()).at(elapsed);
         run.observe(Observation::LookedUp(Scan { began: START + elapsed, ..look_alikes(1) })).stands().1
     };
-    assert_ne!(state_after(provable() - Span::TICK), Why::Held(Hold::LookAlike));
-    assert_eq!(state_after(provable()), Why::Held(Hold::LookAlike));
+    assert_ne!(state_after(provable() - Span::TICK), Why::Held(Cause::LookAlike));
+    assert_eq!(state_after(provable()), Why::Held(Cause::LookAlike));
 }
 
 #[test]
@@ -70,13 +69,16 @@ fn a_hold_quotes_the_latest_lookup() {
         ..Scan::default()
     };
     for (scan, quoted) in [
-        (Scan { name_taken_by: Some("7".into()), ..Scan::default() }, "the name is held by 7"),
-        (miss("GET /posts"), "HTTP 500: GET /posts"),
-        (miss(""), "HTTP 500"),
-        (Scan { look_alikes: vec!["1".into()], ..miss("GET /posts") }, ""),
+        
+        (miss("GET /posts"), ("HTTP 500", Some("GET /posts"))),
+        (miss(""), ("HTTP 500", None)),
+        (Scan { look_alikes: vec!["1".into()], ..miss("GET /posts") }, ("", None)),
     ] {
-        assert_eq!(Run::in_doubt(listed()).scan(scan).tx.last_read(), quoted);
+        let (problem, quote) = unread(&Run::in_doubt(listed()).scan(scan).tx);
+        assert_eq!((&*problem, quote.as_deref()), quoted);
     }
+    let taken = Run::in_doubt(listed()).scan(Scan { name_taken_by: Some("7".into()), ..Scan::default() });
+    assert!(matches!(&taken.tx.evidence()[..], [Evidence::NameHeldBy(id)] if id == "7"));
 }
 
 #[test]
@@ -135,7 +137,7 @@ fn a_page_that_is_not_the_providers_stops_sends_only_if_it_says_success() {
     let foreign = |status| {
         Run::sending(keyed()).answer(Answer { format: Format::Foreign, status, ..of_class(Class::Unknown) })
     };
-    assert_eq!(foreign(200).stands().1, Why::Held(Hold::ForeignAnswer));
+    assert_eq!(foreign(200).stands().1, Why::Held(Cause::ForeignAnswer));
     assert_eq!(foreign(502).tx.state(), State::Reconciling);
     assert_eq!(
         Run::sending(keyed()).answer(Answer { status: 201, ..accepted("1") }).tx.state(),
@@ -186,7 +188,7 @@ fn a_key_that_changed_stops_every_send_but_the_first() {
     };
     assert_eq!(Run::queued(World::of(keyed()), BUDGET).under(rekeyed()).turn().tx.state(), State::Sending);
     let throttled = Run::sending(keyed()).answer(of_class(Class::Throttled));
-    assert_eq!(throttled.under(rekeyed()).turn().stands().1, Why::Held(Hold::ContractChanged));
+    assert_eq!(throttled.under(rekeyed()).turn().stands().1, Why::Held(Cause::ContractChanged));
 }
 
 #[test]
@@ -199,7 +201,7 @@ fn a_changed_request_is_not_sent_in_doubt_if_either_contract_has_a_guard() {
     ] {
         let run =
             Run::sending(first).under(Contract { request: 2, ..second }).answer(of_class(Class::Unknown));
-        assert_eq!(run.stands().1, Why::Held(Hold::ContractChanged));
+        assert_eq!(run.stands().1, Why::Held(Cause::ContractChanged));
     }
 }
 
@@ -216,7 +218,7 @@ fn a_recheck_that_learns_nothing_goes_back_to_its_hold() {
     let taken = Run::sending(named())
         .answer(of_class(Class::Exists))
         .scan(Scan { name_taken_by: Some("7".into()), ..Scan::default() });
-    assert_eq!(taken.resolve(Action::Recheck).scan(ours(&[])).stands().1, Why::Held(Hold::ReadsOnly));
+    assert_eq!(taken.resolve(Action::Recheck).scan(ours(&[])).stands().1, Why::Held(Cause::ReadsOnly));
 }
 
 #[test]
@@ -247,7 +249,7 @@ fn a_proof_keeps_how_and_where_it_was_read() {
     };
     let read = ReadBack::Read(Reading { method: "GET /posts/1".into(), address: Some(77), ..read });
     let run = Run::sending(keyed()).answer(accepted("1")).read(read);
-    assert_eq!((run.tx.verified_by(), run.tx.verified_address()), (Some("GET /posts/1"), Some(77)));
+    assert_eq!((run.tx.verified_by(), run.tx.published_address()), (Some("GET /posts/1"), Some(77)));
     assert!(
         run.tx.provider_exactly_once() && !Run::queued(World::of(keyed()), BUDGET).tx.provider_exactly_once()
     );
@@ -283,7 +285,7 @@ fn copies_that_are_listed_after_a_bind_are_kept_until_an_operator_has_removed_th
     let auditing = late_scan(bound, ours(&["1", "2"])).read_intact();
     assert_eq!(auditing.stands().1, Why::Active(pubtx_machine::Activity::Auditing));
     let held = auditing.scan(ours(&["1", "2"]));
-    assert_eq!((held.stands().1, held.tx.resource_id()), (Why::Held(Hold::MultipleMatches), Some("1")));
+    assert_eq!((held.stands().1, held.tx.resource_id()), (Why::Held(Cause::MultipleMatches), Some("1")));
 }
 
 #[test]
@@ -291,7 +293,7 @@ fn a_resend_that_needs_approval_is_held_after_one_look() {
     let world =
         World { manual_resend: true, ..World::of(Contract { key: Some(KEY), settle: None, ..listed() }) };
     let run = Run::queued(world, BUDGET).turn().answer(of_class(Class::Unknown)).scan(ours(&[]));
-    assert_eq!(run.stands().1, Why::Held(Hold::NeedsApproval));
+    assert_eq!(run.stands().1, Why::Held(Cause::ResendNeedsApproval));
 }
 
 #[test]

@@ -1,5 +1,5 @@
 use pubtx_contract::{Class, Contract, LookupPromise, Scan, Span, Time};
-use pubtx_machine::{Action, Activity, Budget, Effect, Hold, Observation, Restore, State, Why};
+use pubtx_machine::{Action, Activity, Budget, Cause, Effect, Observation, Restore, State, Why};
 
 use crate::run::*;
 
@@ -55,7 +55,7 @@ fn a_lookup_is_made_even_with_no_sends_left() {
     let run =
         Run::queued(World::of(listed()), Budget { max_sends: 1, ..BUDGET }).answer(of_class(Class::Unknown));
     assert_eq!(run.clone().scan(ours(&["1"])).read_intact().tx.state(), State::Verified);
-    assert_eq!(run.scans(&ours(&[])).stands(), (State::Deferred, Why::Held(Hold::SendsSpent)));
+    assert_eq!(run.scans(&ours(&[])).stands(), (State::Deferred, Why::Held(Cause::SendsSpent)));
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn a_resend_is_followed_by_a_look_for_a_second_copy() {
 #[test]
 fn several_matches_are_listed_until_an_operator_picks_or_removes_one() {
     let run = Run::in_doubt(listed()).scan(ours(&["2", "1"]));
-    assert_eq!(run.stands(), (State::Unverified, Why::Held(Hold::MultipleMatches)));
+    assert_eq!(run.stands(), (State::Unverified, Why::Held(Cause::MultipleMatches)));
     assert_eq!(run.tx.duplicates(), ["1", "2"]);
     let bound = run.clone().resolve(Action::Bind { resource_id: "2".into() });
     assert_eq!(bound.read_intact().tx.state(), State::Verified);

@@ -1,7 +1,9 @@
 //! Approval, ACCEPT and the retry that nobody gives.
 
 use pubtx_contract::{CheckKind, Class, Contract};
-use pubtx_machine::{Action, Budget, Hold, Observation, Phase, Reason, Refusal, Restore, Start, State, Why};
+use pubtx_machine::{
+    Action, Actor, Budget, Cause, Observation, Phase, Reason, Refusal, Restore, Start, State, Why,
+};
 
 use crate::run::*;
 
@@ -16,19 +18,19 @@ fn unapproved() -> Run {
 fn nothing_but_anothers_approval_allows_the_first_send() {
     let held = (State::Deferred, Reason::NeedsApproval, 0);
     let stands = |run: &Run| (run.tx.state(), run.tx.reason(), run.tx.attempts_made());
-    for observation in [
-        Observation::Turn { token: 0 },
-        Observation::Woken { readiness: None, token: Some(0) },
-        Observation::AutoRetry,
-    ] {
+    for observation in
+        [Observation::Turn { token: 0 }, Observation::Woken { readiness: None, token: Some(0) }]
+    {
         assert_eq!(stands(&unapproved().observe(observation)), held);
     }
+    assert_eq!(stands(&unapproved().auto_retry()), held);
     let restored = unapproved().observe(Observation::Restored(Restore { since: START, until: START }));
     assert!(restored.turn().tx.awaits_approval());
     for action in [Action::Retry, Action::Recheck, Action::ConfirmAbsent, Action::Accept] {
         assert_eq!(unapproved().try_resolve(action).err(), Some(Refusal::Unapproved));
     }
-    let own = Observation::Resolve { action: Action::Approve, by: "caller".into(), note: "mine".into() };
+    let own =
+        Observation::Resolve { action: Action::Approve, by: Actor::operator("caller"), note: "mine".into() };
     assert_eq!(unapproved().try_observe(own).err(), Some(Refusal::OwnIntent));
     assert_eq!(unapproved().resolve(Action::Approve).turn().tx.state(), State::Sending);
     assert_eq!(unapproved().cancel().tx.state(), State::Cancelled);
@@ -68,11 +70,10 @@ fn a_retry_by_itself_grants_a_budget_and_no_resend() {
     {
         let run = spent(contract, class).turn();
         assert_eq!(run.tx.phase(), Phase::Held, "{class:?} {:?}", run.command);
-        assert_eq!(run.observe(Observation::AutoRetry).turn().tx.attempts_made(), 2, "{class:?}");
+        assert_eq!(run.auto_retry().turn().tx.attempts_made(), 2, "{class:?}");
     }
-    let blind = spent(blind(), Class::Unknown).observe(Observation::AutoRetry).turn();
+    let blind = spent(blind(), Class::Unknown).auto_retry().turn();
     assert_eq!((blind.tx.state(), blind.tx.attempts_made()), (State::Ambiguous, 1));
-    let late =
-        spent(keyed(), Class::Unknown).turn().at(WINDOW + WINDOW).observe(Observation::AutoRetry).turn();
-    assert_eq!((late.tx.why(), late.tx.attempts_made()), (Why::Held(Hold::WindowExpired), 1));
+    let late = spent(keyed(), Class::Unknown).turn().at(WINDOW + WINDOW).auto_retry().turn();
+    assert_eq!((late.tx.why(), late.tx.attempts_made()), (Why::Held(Cause::WindowExpired), 1));
 }

@@ -1,5 +1,5 @@
 use pubtx_contract::{CheckKind, Class, Miss, ReadBack, Span, Time};
-use pubtx_machine::{Action, Effect, Hold, Refusal, State, Why, allowed_actions};
+use pubtx_machine::{Action, Cause, Effect, Refusal, State, Why};
 
 use crate::run::*;
 
@@ -33,7 +33,7 @@ fn a_cancel_survives_every_action() {
     let held = Run::in_doubt(keyed()).cancel().at(TIMEOUT + SETTLE);
     assert_eq!(
         held.clone().resolve(Action::Retry).stands(),
-        (State::Ambiguous, Why::Held(Hold::CancelRequested))
+        (State::Ambiguous, Why::Held(Cause::CancelRequested))
     );
     assert_eq!(held.resolve(Action::ConfirmAbsent).tx.state(), State::Cancelled);
 }
@@ -58,7 +58,7 @@ fn retry_lifts_a_stop_and_no_rule() {
 fn recheck_reads_and_never_sends() {
     assert_eq!(
         deferred().resolve(Action::Recheck).stands(),
-        (State::Deferred, Why::Held(Hold::CredentialsRefused))
+        (State::Deferred, Why::Held(Cause::CredentialsRefused))
     );
     let held = Run::in_doubt(listed()).scans(&failed_scan()).resolve(Action::Recheck);
     assert_eq!(held.clone().scan(ours(&["1"])).read_intact().tx.state(), State::Verified);
@@ -83,7 +83,10 @@ fn confirm_absent_waits_for_settle_and_sends_nothing_by_itself() {
         Some(Refusal::NotSettled { wait: Span::millis(1) })
     );
     let run = attest(TIMEOUT + SETTLE).unwrap();
-    assert_eq!((run.stands(), run.tx.effect()), ((State::Deferred, Why::Held(Hold::Attested)), Effect::None));
+    assert_eq!(
+        (run.stands(), run.tx.effect()),
+        ((State::Deferred, Why::Held(Cause::Attested)), Effect::None)
+    );
     assert_eq!(run.resolve(Action::Retry).turn().tx.state(), State::Sending);
 }
 
@@ -105,7 +108,7 @@ fn a_mistyped_bind_is_the_operators_word_and_can_be_corrected() {
     let held = bound.read(not_found());
     assert_eq!(
         (held.stands(), held.tx.resource_id()),
-        ((State::Ambiguous, Why::Held(Hold::BoundIdNotFound)), None)
+        ((State::Ambiguous, Why::Held(Cause::BoundIdNotFound)), None)
     );
 }
 

@@ -1,5 +1,5 @@
 use pubtx_contract::{Class, Contract, KeyPromise, Span};
-use pubtx_machine::{Action, Activity, Command, Event, Hold, Observation, State, Why};
+use pubtx_machine::{Action, Activity, Cause, Command, Event, Observation, State, Why};
 
 use crate::run::*;
 
@@ -16,7 +16,7 @@ fn a_replay_arrives_strictly_inside_the_window() {
     );
     assert_eq!(
         Run::in_doubt(keyed()).at(last + Span::millis(1)).turn().stands(),
-        (State::StaleEvidence, Why::Held(Hold::WindowExpired))
+        (State::StaleEvidence, Why::Held(Cause::WindowExpired))
     );
 }
 
@@ -26,7 +26,7 @@ fn the_window_runs_from_the_first_attempt_that_may_have_taken_effect() {
     let late_doubt = throttled.at(WINDOW).answer(of_class(Class::Unknown));
     assert_eq!(late_doubt.turn().tx.state(), State::Sending);
     let second_doubt = Run::in_doubt(keyed()).at(WINDOW / 2).answer(of_class(Class::Unknown));
-    assert_eq!(second_doubt.at(WINDOW).turn().tx.why(), Why::Held(Hold::WindowExpired));
+    assert_eq!(second_doubt.at(WINDOW).turn().tx.why(), Why::Held(Cause::WindowExpired));
 }
 
 #[test]
@@ -36,13 +36,18 @@ fn what_stands_in_the_way_of_a_replay() {
     let windowless = with_key(KeyPromise { window: None, ..KEY });
     let scoped = with_key(KeyPromise { account_scoped: true, ..KEY });
     for (first, now, state, why) in [
-        (keyed(), expired(keyed()), State::StaleEvidence, Why::Held(Hold::ContractExpired)),
-        (keyed(), Contract { request: 2, ..keyed() }, State::StaleEvidence, Why::Held(Hold::ContractChanged)),
+        (keyed(), expired(keyed()), State::StaleEvidence, Why::Held(Cause::ContractExpired)),
+        (
+            keyed(),
+            Contract { request: 2, ..keyed() },
+            State::StaleEvidence,
+            Why::Held(Cause::ContractChanged),
+        ),
         (
             keyed(),
             Contract { credential: 2, ..keyed() },
             State::Ambiguous,
-            Why::Held(Hold::CredentialChanged),
+            Why::Held(Cause::CredentialChanged),
         ),
         (
             scoped.clone(),
@@ -50,8 +55,8 @@ fn what_stands_in_the_way_of_a_replay() {
             State::Sending,
             Why::Active(Activity::ReplayByKey),
         ),
-        (unbounded.clone(), unbounded, State::Ambiguous, Why::Held(Hold::MayStillRun)),
-        (windowless.clone(), windowless, State::Ambiguous, Why::Held(Hold::NoWindow)),
+        (unbounded.clone(), unbounded, State::Ambiguous, Why::Held(Cause::MayStillRun)),
+        (windowless.clone(), windowless, State::Ambiguous, Why::Held(Cause::NoWindow)),
     ] {
         assert_eq!(Run::in_doubt(first).under(now).turn().stands(), (state, why));
     }
@@ -106,11 +111,11 @@ fn a_late_acceptance_is_used_unless_the_state_is_final() {
 fn a_manual_resend_needs_one_approval_each() {
     let world = World { manual_resend: true, ..World::of(keyed()) };
     let held = Run::queued(world, BUDGET).answer(of_class(Class::Unknown));
-    assert_eq!(held.stands(), (State::Ambiguous, Why::Held(Hold::NeedsApproval)));
+    assert_eq!(held.stands(), (State::Ambiguous, Why::Held(Cause::ResendNeedsApproval)));
     let again = held.resolve(Action::Retry).answer(of_class(Class::Unknown));
     assert_eq!(
         (again.stands(), again.tx.attempts().len()),
-        ((State::Ambiguous, Why::Held(Hold::NeedsApproval)), 2)
+        ((State::Ambiguous, Why::Held(Cause::ResendNeedsApproval)), 2)
     );
 }
 

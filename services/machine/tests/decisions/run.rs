@@ -1,14 +1,14 @@
 //! One transaction, driven by hand.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use pubtx_contract::{
     Answer, Backoff, Check, CheckKind, Class, Contract, KeyPromise, LookupPromise, Miss, ReadBack, Reading,
     Scan, Span, Terms, Time,
 };
 use pubtx_machine::{
-    Action, Budget, Command, Event, Observation, Pause, Refusal, Schedule, Situation, Start, State,
-    Transaction, Why, accept, decide,
+    Action, Actor, Authority, Budget, Command, Event, Evidence, Observation, Pause, Refusal, Schedule,
+    Situation, Start, State, Submitter, Transaction, Viewer, Why, accept, decide,
 };
 
 pub const START: Time = Time::EPOCH;
@@ -115,23 +115,21 @@ impl World {
     }
 
     pub fn situation(&self) -> Situation<'_> {
+        static UNUSED: LazyLock<Contract> = LazyLock::new(Contract::default);
+        let backoff = Backoff { first: Span::millis(500), longest: Span::minutes(1) };
         Situation {
-            now: self.now,
             contract: self.contract.as_ref(),
-            bound_account: "alice",
             current_account: self.account,
             skew: SKEW,
-            backoff: Backoff { first: Span::millis(500), longest: Span::minutes(1) },
-            grant: BUDGET,
             manual_resend: self.manual_resend,
             caller_permitted: self.caller_permitted,
             pauses: &self.pauses,
             seed: 7,
             closes_unverifiable: self.closes_unverifiable,
-            must_hand_over: false,
             needs_approval: self.needs_approval,
-            submitter: "caller",
+            submitter: Submitter { name: "caller", scope: "scope" },
             schedule: self.schedule,
+            ..Situation::plain(self.now, &UNUSED, "alice", BUDGET, backoff)
         }
     }
 }
@@ -249,7 +247,20 @@ impl Run {
     }
 
     pub fn try_resolve(self, action: Action) -> Result<Self, Refusal> {
-        self.try_observe(Observation::Resolve { action, by: "oncall".into(), note: "why".into() })
+        self.try_as(Authority::ById, action)
+    }
+
+    pub fn try_as(self, authority: Authority, action: Action) -> Result<Self, Refusal> {
+        self.try_observe(Observation::Resolve {
+            action,
+            by: Actor::new("oncall", authority),
+            note: "why".into(),
+        })
+    }
+
+    /// As it was, if that is refused.
+    pub fn auto_retry(self) -> Self {
+        self.clone().try_as(Authority::AutoRetry, Action::Retry).unwrap_or(self)
     }
 
     pub fn resolve(self, action: Action) -> Self {
@@ -264,4 +275,22 @@ impl Run {
 /// From the start of an attempt that timed out, until an empty list proves its absence.
 pub fn provable() -> Span {
     TIMEOUT + SETTLE + LAG + SKEW + Span::TICK
+}
+
+pub fn allowed_actions(transaction: &Transaction, now: Time) -> Vec<Action> {
+    let is_allowed = |action: &Action| {
+        transaction.permits(action, &Actor::operator("oncall"), Submitter::default(), now).is_ok()
+    };
+    Action::all().into_iter().filter(is_allowed).collect()
+}
+
+/// Why the latest read told nothing, and what it quoted.
+pub fn unread(transaction: &Transaction) -> (String, Option<String>) {
+    let found = transaction.evidence().into_iter().find_map(|evidence| match evidence {
+        Evidence::Unread { problem, quote } => {
+            Some((problem, quote.shown_to(Viewer::SeesContent).map(String::from)))
+        }
+        _ => None,
+    });
+    found.unwrap_or_default()
 }

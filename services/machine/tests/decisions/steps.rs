@@ -1,6 +1,6 @@
 use pubtx_contract::{Answer, Class, Contract, Input, Intent, Method, ReadBack, Span, Target, Terms, Time};
 use pubtx_machine::{
-    Action, Activity, Command, Effect, Ending, Hold, Observation, Prerequisites, Readiness, Restore,
+    Action, Activity, Cause, Command, Effect, Ending, Observation, Prerequisites, Readiness, Restore,
     Schedule, Start, State, Why, readiness,
 };
 
@@ -110,7 +110,7 @@ fn the_end_of_the_window_acts_as_a_cancel() {
 
     let in_doubt =
         |contract| Run::queued(world(contract), BUDGET).turn().at(TIMEOUT).answer(of_class(Class::Unknown));
-    assert_eq!(in_doubt(keyed()).stands(), (State::Ambiguous, Why::Held(Hold::WindowPassed)));
+    assert_eq!(in_doubt(keyed()).stands(), (State::Ambiguous, Why::Held(Cause::WindowPassed)));
     assert_eq!(in_doubt(listed()).scan(ours(&["1"])).read_intact().tx.state(), State::Verified);
     assert_eq!(in_doubt(listed()).scans(&ours(&[])).stands(), passed);
 }
@@ -131,7 +131,7 @@ fn what_cannot_be_read_back_closes_only_where_that_was_chosen() {
     }
     for answer in [accepted("1"), of_class(Class::Accepted)] {
         let held = Run::sending(unreadable()).answer(answer);
-        assert_eq!(held.stands(), (State::Unverified, Why::Held(Hold::NoReadBack)));
+        assert_eq!(held.stands(), (State::Unverified, Why::Held(Cause::NoReadBack)));
     }
 }
 
@@ -143,7 +143,7 @@ fn a_harmless_orphan_is_made_again_within_the_budget() {
     }
     assert_eq!(
         (run.stands(), run.tx.sends_used()),
-        ((State::Deferred, Why::Held(Hold::SendsSpent)), BUDGET.max_sends)
+        ((State::Deferred, Why::Held(Cause::SendsSpent)), BUDGET.max_sends)
     );
 }
 
@@ -152,11 +152,11 @@ fn a_missing_file_holds_with_the_effect_that_it_had() {
     let lacking = || Answer { lacks_file: true, ..of_class(Class::NotSent) };
     assert_eq!(
         Run::sending(keyed()).answer(lacking()).stands(),
-        (State::Deferred, Why::Held(Hold::FileUnavailable))
+        (State::Deferred, Why::Held(Cause::FileUnavailable))
     );
     assert_eq!(
         Run::in_doubt(keyed()).answer(lacking()).stands(),
-        (State::Ambiguous, Why::Held(Hold::FileUnavailable))
+        (State::Ambiguous, Why::Held(Cause::FileUnavailable))
     );
 }
 
@@ -191,8 +191,8 @@ fn what_may_not_be_sent_again_ends_by_itself_after_an_outage() {
     ] {
         for _ in 0..3 {
             run = run.scans(&failed_scan());
-            assert_eq!(run.stands(), (State::Ambiguous, Why::Held(Hold::ReadsSpent)));
-            run = run.observe(Observation::AutoRetry);
+            assert_eq!(run.stands(), (State::Ambiguous, Why::Held(Cause::ReadsSpent)));
+            run = run.auto_retry();
         }
         let ended = run.scans(&ours(&[]));
         assert_eq!((ended.tx.why(), ended.tx.attempts_made()), (Why::Ended(ending), 1));

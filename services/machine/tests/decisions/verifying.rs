@@ -1,5 +1,5 @@
 use pubtx_contract::{CheckKind, Contract, Miss, ReadBack};
-use pubtx_machine::{Activity, Ending, Hold, Observation, State, Why};
+use pubtx_machine::{Activity, Cause, Ending, Observation, State, Why};
 
 use crate::run::*;
 
@@ -12,10 +12,10 @@ fn each_failed_check_has_its_hold() {
     for (failed, state, why) in [
         (&[][..], State::Verified, Why::Ended(Ending::ReadBackPassed)),
         (&[CheckKind::Id], State::Verifying, Why::Active(Activity::ReadingBack)),
-        (&[CheckKind::Account], State::Unverified, Why::Held(Hold::AccountMismatch)),
-        (&[CheckKind::Marker], State::Unverified, Why::Held(Hold::PayloadMismatch)),
-        (&[CheckKind::Content], State::Unverified, Why::Held(Hold::PayloadMismatch)),
-        (&[CheckKind::Content, CheckKind::State], State::Unverified, Why::Held(Hold::StateMismatch)),
+        (&[CheckKind::Account], State::Unverified, Why::Held(Cause::AccountMismatch)),
+        (&[CheckKind::Marker], State::Unverified, Why::Held(Cause::PayloadMismatch)),
+        (&[CheckKind::Content], State::Unverified, Why::Held(Cause::PayloadMismatch)),
+        (&[CheckKind::Content, CheckKind::State], State::Unverified, Why::Held(Cause::StateMismatch)),
     ] {
         assert_eq!(bound().read(reading(&EVERY_CHECK, failed)).stands(), (state, why), "{failed:?}");
     }
@@ -41,14 +41,14 @@ fn a_missing_resource_is_read_within_the_budget_and_never_sent_again() {
     while run.tx.state() == State::Verifying {
         run = run.read(ReadBack::Unavailable(Miss::default()));
     }
-    assert_eq!(run.stands(), (State::Unverified, Why::Held(Hold::ReadBackUnavailable)));
+    assert_eq!(run.stands(), (State::Unverified, Why::Held(Cause::ReadBackUnavailable)));
     assert_eq!((run.tx.reads_used(), run.tx.attempts().len()), (BUDGET.max_reads, 1));
 }
 
 #[test]
 fn what_can_never_be_verified() {
     let unreadable = Run::sending(Contract { read_back: false, ..keyed() }).answer(accepted("1"));
-    assert_eq!(unreadable.stands(), (State::Unverified, Why::Held(Hold::NoReadBack)));
+    assert_eq!(unreadable.stands(), (State::Unverified, Why::Held(Cause::NoReadBack)));
     let taken = bound().observe(Observation::ResourceTaken { resource_id: "1".into() });
-    assert_eq!(taken.stands(), (State::Unverified, Why::Held(Hold::AlreadyBound)));
+    assert_eq!(taken.stands(), (State::Unverified, Why::Held(Cause::AlreadyBound)));
 }

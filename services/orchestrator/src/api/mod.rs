@@ -1,38 +1,10 @@
 //! What each call does, apart from how it arrived.
 
-mod account_list;
 mod accounts;
-mod approve;
-mod audit;
-mod bulk;
-mod check;
-mod counts;
-pub(crate) mod errors;
-mod evidence;
-mod explanation;
-mod history;
-mod list;
-mod outcome_feed;
-mod outcomes;
-mod page_token;
-mod pause;
-mod publication;
-mod publish;
-mod quota;
-mod rekey;
-mod remedy;
-mod resolve;
-mod rest;
-mod restore_mode;
-mod status;
-mod subjects;
-mod submission;
-mod summary;
-pub(crate) mod timeline;
-mod transaction;
-mod upload;
-mod view;
-mod waiting;
+mod holds;
+mod operating;
+mod publishing;
+mod transactions;
 pub(crate) mod wire;
 
 use std::sync::Arc;
@@ -45,14 +17,16 @@ use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
 use self::errors::{ErrorReason, not_found, unavailable};
-pub(crate) use self::explanation::LATEST_READ;
-use self::outcome_feed::OutcomeFeed;
-pub(crate) use self::publish::Arrival;
-use self::quota::Reservations;
-use self::waiting::Waiting;
-use crate::Config;
+pub(crate) use self::operating::reload::Reloaded;
+pub(crate) use self::publishing::publish::Arrival;
+use self::publishing::quota::{self, Reservations};
+use self::publishing::upload;
+use self::publishing::waiting::Waiting;
+use self::transactions::outcome_feed::OutcomeFeed;
+pub(crate) use self::wire::errors;
+use self::wire::{check, page_token, view};
 use crate::callers::Caller;
-use crate::reload::Reloaded;
+use crate::config::Config;
 use crate::telemetry::Telemetry;
 
 pub(crate) type Stream<T> = ReceiverStream<Result<T, Status>>;
@@ -72,6 +46,8 @@ pub(crate) struct Api {
     streams: Arc<Semaphore>,
     uploads: Semaphore,
     outcome_feed: Mutex<OutcomeFeed>,
+    /// Held for one page of a bulk action, so that a repeat of it sees that page as done or not begun.
+    bulk_page: Mutex<()>,
 }
 
 impl Api {
@@ -94,6 +70,7 @@ impl Api {
             streams,
             uploads: Semaphore::new(upload::MAX_AT_ONCE),
             outcome_feed: Mutex::default(),
+            bulk_page: Mutex::default(),
         })
     }
 

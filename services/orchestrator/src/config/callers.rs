@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use pubtx_config::FileError;
+use pubtx_config::{FileError, Secret};
 use secrecy::ExposeSecret;
 
 use super::{Config, Source, file};
-use crate::callers::{Caller, Callers, Grant, Role};
+use crate::callers::{AccountPattern, Caller, Callers, MIN_TOKEN_LENGTH, Role};
 
 pub(super) fn load(
     source: &Source<'_>,
@@ -27,6 +27,14 @@ pub(super) fn load(
             &keys("")[..2],
             "add token = { env = \"NAME\" } or { file = \"path\" }",
         )?;
+        let is_long = |token: &Secret| {
+            token.current().is_ok_and(|token| token.expose_secret().len() >= MIN_TOKEN_LENGTH)
+        };
+        source.require(
+            tokens.iter().all(is_long),
+            &keys(token_key),
+            "a token has at least 16 characters; make one with `openssl rand -hex 24`",
+        )?;
         if let Some(twin) = callers.iter().find(|other| {
             tokens
                 .iter()
@@ -37,16 +45,17 @@ pub(super) fn load(
                 format!("{} has the same token; give each caller its own", twin.name),
             ));
         }
-        let grants = caller.accounts.iter().map(|text| {
-            Grant::parse(text).ok_or_else(|| {
+        let patterns = caller.accounts.iter().map(|text| {
+            AccountPattern::parse(text).ok_or_else(|| {
                 source.file.error_at(
                     &keys("accounts"),
                     format!("{text:?} must be provider/account; either side may be *"),
                 )
             })
         });
-        let grants = grants.collect::<Result<_, _>>()?;
-        let role = role(caller.read_only, caller.payloads, caller.providers.as_deref());
+        let patterns = patterns.collect::<Result<_, _>>()?;
+        let sees_payloads = caller.payloads.unwrap_or(caller.operator && !caller.read_only);
+        let role = role(caller.read_only, sees_payloads, caller.providers.as_deref());
         source.require(
             caller.operator || role == Role::default(),
             &keys("")[..2],
@@ -55,9 +64,11 @@ pub(super) fn load(
         callers.push(Caller {
             name: name.clone(),
             scope: scope.clone(),
+            is_scope_given: caller.intent_scope.is_some(),
+            person: caller.person.as_ref().map(|person| person.trim().to_owned()),
             is_operator: caller.operator,
             role,
-            grants,
+            accounts: patterns,
             manages: caller.manages.iter().map(|provider| provider.trim().to_owned()).collect(),
             quota: caller.quota,
             tokens,
@@ -66,36 +77,36 @@ pub(super) fn load(
     Ok(Callers::new(callers))
 }
 
-pub(super) fn role(is_read_only: bool, payloads: Option<bool>, providers: Option<&[String]>) -> Role {
+pub(super) fn role(is_read_only: bool, sees_payloads: bool, providers: Option<&[String]>) -> Role {
     let providers =
         providers.map(|names| names.iter().map(|name| name.trim().to_owned()).collect::<Vec<_>>());
     Role {
         is_read_only,
-        sees_payloads: payloads.or(is_read_only.then_some(false)),
+        sees_payloads,
         providers: providers.filter(|names| !names.iter().any(|name| name == "*")),
     }
 }
 
 impl Config {
     /// The `accounts` and `manages` entries of callers that match nothing, each with its caller.
-    pub fn idle_grants(&self) -> Vec<(&str, String)> {
+    pub fn idle_patterns(&self) -> Vec<(&str, String)> {
         let accounts = || self.providers.values().flat_map(|provider| &provider.accounts);
-        let grants = self
+        let patterns = self
             .callers
             .all()
-            .flat_map(|caller| caller.grants.iter().map(|grant| (caller.name.as_str(), grant)));
+            .flat_map(|caller| caller.accounts.iter().map(|pattern| (caller.name.as_str(), pattern)));
         let stores_at = |wanted: &str| {
             self.keys.is_some() && self.providers.keys().any(|name| wanted == "*" || name == wanted)
         };
-        let idle = grants.filter(|(_, grant)| {
-            !stores_at(&grant.provider)
-                && !accounts().any(|account| grant.covers(&account.id.provider, &account.id.account))
+        let idle = patterns.filter(|(_, pattern)| {
+            !stores_at(&pattern.provider)
+                && !accounts().any(|account| pattern.covers(&account.id.provider, &account.id.account))
         });
         let managed = self.callers.all().filter(|caller| !caller.tokens.is_empty()).flat_map(|caller| {
             let idle = caller.manages.iter().filter(|provider| !stores_at(provider));
             idle.map(|provider| (caller.name.as_str(), format!("{provider} under manages")))
         });
-        idle.map(|(caller, grant)| (caller, format!("{}/{}", grant.provider, grant.account)))
+        idle.map(|(caller, pattern)| (caller, format!("{}/{}", pattern.provider, pattern.account)))
             .chain(managed)
             .collect()
     }

@@ -11,6 +11,8 @@ use pubtx_http::{Bounds, Limits, Provenance};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::callers::Quota;
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct File {
@@ -159,22 +161,17 @@ pub(super) struct Caller {
     /// Of an operator: it looks, and does nothing.
     #[serde(default)]
     pub read_only: bool,
-    /// Of an operator: whether it may see other callers' payloads.
+    /// Of an operator: whether it may see other callers' payloads. By default it may, unless it is read-only.
     pub payloads: Option<bool>,
     /// Of an operator: the only providers that it oversees.
     pub providers: Option<Vec<String>>,
     pub intent_scope: Option<String>,
+    /// Who holds its token, as a sign-in names them. They cannot approve its intents under another name.
+    pub person: Option<String>,
     #[serde(default)]
     pub manages: Vec<String>,
     #[serde(default)]
     pub quota: Quota,
-}
-
-#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Quota {
-    pub unfinished: Option<u32>,
-    pub stored_bytes: Option<ByteCount>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -8,6 +8,7 @@ mod provider;
 mod sign_in;
 mod source;
 mod successor;
+mod tls;
 mod webhooks;
 
 use std::cell::RefCell;
@@ -18,13 +19,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pubtx_config::{FileError, TomlFile};
-use pubtx_contract::{Span, fingerprint};
+use pubtx_contract::Span;
 use pubtx_engine::{ALL_STORED, REFRESH_TIMEOUT};
 use pubtx_ledger::Location;
-use tonic::transport::{Identity, Server, ServerTlsConfig};
 
 pub use self::file::Address;
-pub(crate) use self::file::{AuditSchedule, Quota};
+pub(crate) use self::file::AuditSchedule;
 pub(crate) use self::files::FilesConfig;
 pub use self::provider::ProviderConfig;
 pub(crate) use self::sign_in::SignIn;
@@ -59,8 +59,7 @@ pub struct Config {
     origin: (PathBuf, Listening),
     pub(crate) keys: Option<Arc<Keys>>,
     pub(crate) files: Option<FilesConfig>,
-    /// With a fingerprint of its certificate.
-    pub(crate) tls: Option<(Identity, u64)>,
+    pub(crate) tls: Option<tls::Tls>,
     pub(crate) max_calls: usize,
     pub(crate) shutdown_grace: Span,
     pub(crate) trace_url: Option<String>,
@@ -149,18 +148,7 @@ impl Config {
             &["ledger", "lease"],
             "must be from 1s to 1h",
         )?;
-        let tls = server.tls.map(|tls| {
-            let keys = |key| ["server", "tls", key];
-            let (cert, key) = (
-                source.pem(&keys("cert_file"), &tls.cert_file)?,
-                source.pem(&keys("key_file"), &tls.key_file)?,
-            );
-            let identity = Identity::from_pem(&cert, key);
-            let is_usable =
-                Server::builder().tls_config(ServerTlsConfig::new().identity(identity.clone())).is_ok();
-            source.require(is_usable, &["server", "tls"], "these are not a PEM certificate and its key")?;
-            Ok::<_, FileError>((identity, fingerprint([cert.as_bytes()])))
-        });
+        let tls = server.tls.map(|written| tls::load(&source, &written));
         let outlines = providers.values().flat_map(|provider| provider.provider.profile().outlines());
         let refresh = providers
             .values()
@@ -201,12 +189,10 @@ impl Config {
         })
     }
 
-    /// For a server inside a command, which only that command calls: on a free port of loopback, with no console.
+    /// For a server inside a command, which listens nowhere, so the file's addresses need no callers to guard them.
     pub fn load_for_one_command(path: &Path) -> Result<Self, FileError> {
         let loopback = Some(Address((Ipv4Addr::LOCALHOST, 0).into()));
-        let config =
-            Self::load_with(path, Listening { grpc: loopback, http: loopback })?.with_every_secret()?;
-        Ok(Self { http_listen: None, tls: None, ..config })
+        Self::load_with(path, Listening { grpc: loopback, http: loopback })?.with_every_secret()
     }
 
     pub(crate) fn all_warnings(&self) -> Vec<String> {

@@ -15,9 +15,7 @@ use super::{Source, file, profile};
 
 /// Enough to keep a provider that takes 200 ms busy at 2,500 requests a second.
 const DEFAULT_CONCURRENCY: u32 = 512;
-/// Every attempt stays in its transaction's row, so this bounds the row's size.
-const MAX_SENDS: u32 = 100;
-const MAX_READS: u32 = 10_000;
+
 const EXPIRY_WARNING_DAYS: i64 = 30;
 
 #[derive(Clone)]
@@ -121,7 +119,7 @@ pub(super) fn load(
     let policy = policy(written);
     let Budget { max_sends, max_reads, deadline } = policy.budget;
     source.require(
-        max_sends <= MAX_SENDS && max_reads <= MAX_READS,
+        max_sends <= Budget::MAX_SENDS && max_reads <= Budget::MAX_READS,
         &keys("budget"),
         "max_sends is at most 100, and max_reads 10000",
     )?;
@@ -235,16 +233,16 @@ fn policy(written: &file::Provider) -> Policy {
     let (budget, default) = (&written.budget, Policy::default());
     let longest =
         budget.max_backoff.unwrap_or(default.backoff.longest.max(budget.initial_backoff.unwrap_or_default()));
+    let backoff =
+        Backoff { first: budget.initial_backoff.unwrap_or(default.backoff.first.min(longest)), longest };
+    let lasting = Budget::lasting(budget.deadline.unwrap_or(default.budget.deadline), backoff);
     Policy {
         budget: Budget {
-            max_sends: budget.max_sends.map_or(default.budget.max_sends, NonZeroU32::get),
-            max_reads: budget.max_reads.map_or(default.budget.max_reads, NonZeroU32::get),
-            deadline: budget.deadline.unwrap_or(default.budget.deadline),
+            max_sends: budget.max_sends.map_or(lasting.max_sends, NonZeroU32::get),
+            max_reads: budget.max_reads.map_or(lasting.max_reads, NonZeroU32::get),
+            ..lasting
         },
-        backoff: Backoff {
-            first: budget.initial_backoff.unwrap_or(default.backoff.first.min(longest)),
-            longest,
-        },
+        backoff,
         manual_resend: written.resend == file::Resend::Manual,
         closes_unverifiable: written.unverifiable == Some(file::Unverifiable::Close),
     }

@@ -42,8 +42,10 @@ impl SignIn {
             // No caller's scope has a slash, so a person can never share one with a caller.
             scope: format!("/{name}"),
             is_operator: true,
+            is_scope_given: false,
+            person: Some(name.to_owned()),
             role: role.clone(),
-            grants: Vec::new(),
+            accounts: Vec::new(),
             manages: Vec::new(),
             quota: Default::default(),
             tokens: Vec::new(),
@@ -76,7 +78,7 @@ pub(super) fn load(
     source.require(!written.roles.is_empty(), &keys("roles"), "add one, with its people or groups")?;
     let mut roles = Vec::new();
     for entry in written.roles {
-        let role = callers::role(entry.read_only, Some(entry.payloads), entry.providers.as_deref());
+        let role = callers::role(entry.read_only, entry.payloads, entry.providers.as_deref());
         source.require(
             !(entry.people.is_empty() && entry.groups.is_empty()),
             &keys("roles"),

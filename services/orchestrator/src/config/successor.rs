@@ -10,7 +10,7 @@ impl Config {
         if next.callers.local().is_some() && self.callers.local().is_none() {
             return Err("it has no callers, which would make everyone an operator".into());
         }
-        let certificate = |config: &Self| config.tls.as_ref().map(|(_, fingerprint)| *fingerprint);
+        let certificate = |config: &Self| config.tls.as_ref().map(|tls| tls.fingerprint);
         let changes = [
             ("server.listen", next.listen != self.listen),
             ("server.http_listen", next.http_listen != self.http_listen),

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use pubtx_config::{FileError, TomlFile};
+use pubtx_engine::Head;
 use pubtx_http::{Connection, HttpAdapter, Profile, Provider};
 use pubtx_ledger::Outcome;
 use pubtx_machine::Phase;
-use pubtx_proto as pb;
 
 use super::{Source, file};
 
@@ -18,12 +18,12 @@ pub(crate) struct Webhook {
 }
 
 impl Webhook {
-    pub fn wants(&self, outcome: &Outcome, transaction: &pb::Transaction) -> bool {
+    pub fn wants(&self, outcome: &Outcome, head: &Head) -> bool {
         let admits =
             |names: &Option<Vec<String>>, name| names.as_ref().is_none_or(|names| names.contains(name));
         self.only.is_none_or(|phase| phase == outcome.state.phase())
-            && admits(&self.providers, &transaction.provider)
-            && admits(&self.callers, &transaction.caller)
+            && admits(&self.providers, &head.intent.provider)
+            && admits(&self.callers, &head.caller)
     }
 }
 

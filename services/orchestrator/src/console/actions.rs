@@ -11,7 +11,7 @@ use tonic::Status;
 use super::form::{self, Fields, Submitted};
 use super::session::Session;
 use super::{Console, Shared, detail, layout};
-use crate::describe;
+use pubtx_words as words;
 
 pub(super) fn forms(
     session: &Session,
@@ -39,7 +39,10 @@ pub(super) fn forms(
                     p {
                         label {
                             input type="radio" name="action" value=(action.name()) required checked[typed.get("action") == action.name()];
-                            " " strong { (action.name()) } " " (describe::purpose(action))
+                            " " strong { (action.name()) } " " @match words::risk(one).filter(|_| action == Action::Retry) {
+                                Some(risk) => { "sends it at your own risk. " (risk) }
+                                None => (words::purpose(action)),
+                            }
                         }
                         @match action {
                             Action::Bind => { input name="resource_id" value=(typed.get("resource_id")) placeholder="resource id" aria-label="Resource id"; }
@@ -54,6 +57,7 @@ pub(super) fn forms(
         @if can_cancel {
             form #cancel .card.actions method="post" action={ (layout::path_of(one)) "/cancel" } {
                 (form::token(session))
+                (form::hidden(&[("version", &one.version.to_string())]))
                 p { label { input type="checkbox" required; " Nothing more of it should be sent" } button.quiet { "Cancel it" } }
             }
         }
@@ -93,7 +97,7 @@ pub(super) async fn resolve(
             String::new()
         },
         note: typed.get("note").to_owned(),
-        expected_version: typed.get("version").parse().unwrap_or(0),
+        expected_version: typed.seen_version(),
     };
     let is_unattested = action == Action::ConfirmAbsent && !typed.has("attested");
     let outcome = if is_unattested {
@@ -105,7 +109,10 @@ pub(super) async fn resolve(
 }
 
 pub(super) async fn cancel(State(console): Shared, Path(id): Path<String>, submitted: Submitted) -> Response {
-    let request = pb::CancelTransactionRequest { publish_transaction_id: id.clone() };
+    let request = pb::CancelTransactionRequest {
+        publish_transaction_id: id.clone(),
+        expected_version: submitted.1.seen_version(),
+    };
     let outcome = console.api.cancel(&submitted.0.caller, request).await.and_then(|response| match response
         .outcome()
     {

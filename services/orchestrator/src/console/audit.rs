@@ -12,7 +12,7 @@ use tonic::Status;
 use super::form::{self, Fields, Submitted};
 use super::session::Session;
 use super::{Console, Shared, evidence, layout, list};
-use crate::describe;
+use pubtx_words as words;
 
 const TITLE: &str = "Audit";
 /// How long the form waits. An audit that takes longer goes on in the background, and the page shows its findings.
@@ -28,14 +28,14 @@ async fn content(console: &Console, session: &Session, fields: &Fields) -> Resul
         .findings(&session.caller, pb::ListAuditFindingsRequest { page_token: fields.get("page").to_owned() })
         .await?;
     let role = &session.caller.role;
-    let may_see_differences = !role.is_read_only && role.sees_payloads == Some(true);
+    let may_see_differences = !role.is_read_only && role.sees_payloads;
     let row = |finding: &pb::AuditResult| {
         let one = finding.transaction.clone().unwrap_or_default();
         [
             layout::intent(&one),
             html! {
                 span.badge.failed { (finding.verdict().name()) } " " (layout::text(&finding.detail))
-                @if finding.verdict() == pb::audit_result::Verdict::Duplicated && role.sees_payloads == Some(true) {
+                @if finding.verdict() == pb::audit_result::Verdict::Duplicated && role.sees_payloads {
                     " " a href={ "/transactions/" (one.publish_transaction_id) "/evidence" } { "See the copies" }
                 }
                 @if finding.verdict() == pb::audit_result::Verdict::Changed && may_see_differences {
@@ -48,7 +48,7 @@ async fn content(console: &Console, session: &Session, fields: &Fields) -> Resul
             },
             layout::account(&one.provider, &one.target_account),
             html! { span.text { (layout::outside_link(one.outputs.get("url").map_or("", String::as_str), &one.provider_resource_id)) } },
-            html! { (describe::moment(finding.audit_time, console.api.engine.now())) },
+            html! { (words::moment(finding.audit_time, console.api.engine.now())) },
         ]
     };
     Ok(html! {

@@ -12,7 +12,7 @@ use super::form::{self, Fields, Submitted};
 use super::list::{FILTERS, filter};
 use super::session::Session;
 use super::{Console, Shared, layout};
-use crate::describe;
+use pubtx_words as words;
 
 const ACTIONS: [Action; 5] =
     [Action::Retry, Action::Recheck, Action::Accept, Action::ConfirmAbsent, Action::Close];
@@ -112,7 +112,7 @@ fn confirmation(session: &Session, fields: &Fields, totals: &Totals) -> Markup {
     html! {
         form.card.actions method="post" action="/bulk" {
             h2 { "Preview: " (action.name()) " would be applied to " (totals.resolved_count) }
-            p { (action.name()) " " (describe::purpose(action)) "." }
+            p { (action.name()) " " (words::purpose(action)) "." }
             (counts(totals))
             @if totals.resolved_count > 0 {
                 (form::token(session))

@@ -6,7 +6,7 @@ use pubtx_ledger::MinuteCount;
 use pubtx_proto as pb;
 
 use super::layout::tone;
-use crate::describe;
+use pubtx_words as words;
 
 const BARS: i64 = 30;
 const TONES: [(&str, &str); 4] =
@@ -42,7 +42,7 @@ pub(super) fn draw(counts: &[MinuteCount], start: Time, bar: Span) -> Markup {
                 text x=(LEFT - 8.0) y=(level(count) + 4.0) text-anchor="end" { (count) }
             }
             @for (index, layers) in bars.iter().enumerate() {
-                @let (x, time) = (LEFT + step * index as f64, describe::utc(start + bar * index as i64, "%R"));
+                @let (x, time) = (LEFT + step * index as f64, words::utc(start + bar * index as i64, "%R"));
                 @for (layer, (class, name)) in TONES.iter().enumerate().filter(|(layer, _)| layers[*layer] > 0) {
                     @let below: i64 = layers[..layer].iter().sum();
                     rect.(class) x=(x + 3.0) width=(step - 6.0) y=(level(below + layers[layer])) height=(level(0) - level(layers[layer])) {

@@ -9,7 +9,7 @@ use tonic::Status;
 use super::form::Fields;
 use super::session::Session;
 use super::{Console, Shared, actions, evidence, layout, steps};
-use crate::describe;
+use pubtx_words as words;
 
 pub(super) const TITLE: &str = "Transaction";
 
@@ -39,19 +39,19 @@ pub(super) async fn content(
         [("accepted", one.create_time), ("changed", one.update_time), ("next step", one.next_action_time)];
     let entry = |entry: &pb::HistoryEntry| {
         [
-            html! { span.mono { (describe::timestamp(entry.time, "%F %T%.3f")) } },
+            html! { span.mono { (words::timestamp(entry.time, "%F %T%.3f")) } },
             html! { span.text { (entry.text) @if !entry.note.is_empty() { ": " q { (entry.note) } } } },
         ]
     };
     Ok(html! {
-        @if let Some(notice) = describe::fruitless_retry(&one, &history.entries) { p #retry .problem role="status" { (notice) } }
+        @if let Some(notice) = words::fruitless_retry(&one, &history.entries) { p #retry .problem role="status" { (notice) } }
         section #summary .card {
-            h1 { span.mono { (one.publish_transaction_id) } " " (layout::standing(one.state(), one.reason())) }
+            h1 { span.mono { (one.publish_transaction_id) } " " (layout::standing_of(&one)) }
             p.text { strong { (one.summary) } " " (one.explanation) }
             p { (one.next_step) }
             dl {
-                @for (label, time) in times.into_iter().filter(|(_, time)| time.is_some()) { dt { (label) } dd { (describe::moment(time, now)) } }
-                @for (label, text) in describe::particulars(&one) {
+                @for (label, time) in times.into_iter().filter(|(_, time)| time.is_some()) { dt { (label) } dd { (words::moment(time, now)) } }
+                @for (label, text) in words::particulars(&one) {
                     dt { (label) }
                     dd.text {
                         @match label {
@@ -62,7 +62,7 @@ pub(super) async fn content(
                     }
                 }
             }
-            @if caller.role.sees_payloads == Some(true) || caller.name == one.caller {
+            @if caller.role.sees_payloads || caller.name == one.caller {
                 p { a href={ (layout::path_of(&one)) "/evidence" } { "See the payload and the request" } span.small { " (recorded with your name)" } }
             }
         }
@@ -70,7 +70,7 @@ pub(super) async fn content(
         (publication)
         @if let Some(snapshot) = &one.read_back_snapshot {
             section #read-back .card {
-                h2 { "Read-back at " (describe::moment(snapshot.read_time, now)) }
+                h2 { "Read-back at " (words::moment(snapshot.read_time, now)) }
                 (evidence::checks(snapshot))
                 @if !snapshot.body.is_empty() { details { summary { "The resource as read" } pre.text { (snapshot.body) } } }
             }

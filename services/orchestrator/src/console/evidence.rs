@@ -14,7 +14,7 @@ use pubtx_proto::get_transaction_request::Key;
 use super::form::Fields;
 use super::session::Session;
 use super::{Shared, layout};
-use crate::describe;
+use pubtx_words as words;
 
 /// These cannot hold a script, so they are shown in the page. Any other file is only downloaded.
 const PICTURES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
@@ -35,13 +35,13 @@ fn content(evidence: &pb::GetEvidenceResponse) -> Markup {
     };
     html! {
         section.card {
-            h1 { "Evidence for " (layout::intent(&one)) " " (layout::standing(one.state(), one.reason())) }
+            h1 { "Evidence for " (layout::intent(&one)) " " (layout::standing_of(&one)) }
             p.small { "This viewing is in its history." }
             @if let Some(snapshot) = &one.read_back_snapshot { (checks(snapshot)) }
             div.pair {
                 div { (payload(evidence)) (request(evidence)) }
                 div {
-                    @for answer in describe::answers(&one) { p.text { (answer) } }
+                    @for answer in words::answers(&one) { p.text { (answer) } }
                     h3 { "Read back" @if one.state() == pb::State::Verified { ", when it was verified" } }
                     @match &one.read_back_snapshot {
                         Some(snapshot) => {
@@ -70,7 +70,7 @@ pub(super) fn payload(evidence: &pb::GetEvidenceResponse) -> Markup {
     let one = evidence.transaction.clone().unwrap_or_default();
     html! {
         h3 { "Payload" }
-        @for remark in describe::request_remarks(evidence) { p.small.text { (remark) } }
+        @for remark in words::request_remarks(evidence) { p.small.text { (remark) } }
         @if let Some(subject) = one.subject() { p.text { @if one.is_withdrawal() { "It withdraws " } @else { "It amends " } (subject) "." } }
         @if !one.is_withdrawal() { (document(&evidence.payload, &failed(&one))) }
         @for (name, file) in &one.files {

@@ -18,6 +18,11 @@ use super::{Console, layout};
 pub(super) struct Fields(Vec<(String, String)>);
 
 impl Fields {
+    /// The version that the form's page showed. A form without one is out of date, and must not pass for unfenced.
+    pub fn seen_version(&self) -> i64 {
+        self.get("version").parse().ok().filter(|version| *version != 0).unwrap_or(-1)
+    }
+
     fn of(pairs: Vec<(String, String)>) -> Self {
         Self(
             pairs

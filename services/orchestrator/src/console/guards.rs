@@ -1,33 +1,18 @@
 //! What keeps other sites from using the console, or the gateway, through a visitor's browser.
 
-use std::net::IpAddr;
-
 use axum::extract::Request;
-use axum::http::uri::Authority;
+
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
 
 use super::layout;
-use crate::api::Api;
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; script-src 'self'; connect-src 'self'; \
     form-action 'self'; frame-ancestors 'none'; base-uri 'none'";
 
 pub(super) fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
-}
-
-/// With no callers, another site could reach the server by pointing its own name at loopback.
-pub(crate) fn may_reach(api: &Api, headers: &HeaderMap) -> bool {
-    let is_loopback = |host: &str| {
-        host == "localhost"
-            || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
-    };
-    api.config().callers.local().is_none()
-        || text(headers, "host")
-            .and_then(|host| host.parse::<Authority>().ok())
-            .is_some_and(|authority| is_loopback(authority.host()))
 }
 
 /// Browsers say where a request comes from. This covers the sign-in form, which has no session yet.

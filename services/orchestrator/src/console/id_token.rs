@@ -1,6 +1,6 @@
 //! Checking an OpenID Connect ID token against the keys that its issuer publishes.
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use jsonwebtoken::jwk::{AlgorithmParameters, Jwk};
 use jsonwebtoken::{DecodingKey, Validation};
 use serde::Deserialize;
@@ -27,5 +27,10 @@ pub(super) fn verify(token: &str, keys: Keys, issuer: &str, client_id: &str) -> 
     };
     let mut published = keys.keys.into_iter().filter_map(|key| serde_json::from_value(key).ok());
     let key = published.find(is_candidate).context("no published key signed it")?;
-    Ok(jsonwebtoken::decode(token, &DecodingKey::from_jwk(&key)?, &validation)?.claims)
+    let claims: Claims = jsonwebtoken::decode(token, &DecodingKey::from_jwk(&key)?, &validation)?.claims;
+    // A token that was issued to another client, or is also for one, could be replayed by that client.
+    let mut audiences = claims.get("aud").and_then(Value::as_array).into_iter().flatten();
+    ensure!(audiences.all(|audience| audience == client_id), "it is also for another client");
+    ensure!(claims.get("azp").is_none_or(|party| party == client_id), "it was issued to another client");
+    Ok(claims)
 }

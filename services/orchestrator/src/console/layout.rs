@@ -11,8 +11,8 @@ use tonic_types::StatusExt;
 
 use super::form::Fields;
 use super::session::Session;
-use crate::describe;
 use crate::gateway::http_status;
+use pubtx_words as words;
 
 const MENU: [(&str, &str); 7] = [
     ("/", "Overview"),
@@ -116,13 +116,13 @@ pub(super) fn refused(
 }
 
 fn in_plain_words(status: &Status) -> String {
-    let field = status
-        .get_details_error_info()
-        .and_then(|info| info.metadata.get("field").cloned())
-        .unwrap_or_default();
-    let label = LABELS.iter().find(|(name, _)| *name == field.trim_start_matches("filter."));
-    let text =
-        label.map_or(status.message().to_owned(), |(_, label)| status.message().replacen(&field, label, 1));
+    let violation = status.get_details_bad_request().and_then(|mut request| request.field_violations.pop());
+    let labelled = violation.and_then(|violation| {
+        let (_, label) =
+            LABELS.iter().find(|(name, _)| *name == violation.field.trim_start_matches("filter."))?;
+        Some(format!("{label} {}", violation.description))
+    });
+    let text = labelled.unwrap_or_else(|| status.message().to_owned());
     let mut letters = text.chars();
     format!(
         "{}{}.",
@@ -174,7 +174,7 @@ pub(super) fn standing(state: pb::State, reason: pb::Reason) -> Markup {
 }
 
 pub(super) fn time(time: Option<Timestamp>) -> String {
-    describe::timestamp(time, "%F %T UTC")
+    words::timestamp(time, "%F %T UTC")
 }
 
 /// On a narrow screen each row is a block, with each cell under its heading.
@@ -211,9 +211,9 @@ pub(super) fn transactions(transactions: &[pb::Transaction], now: Time) -> Marku
     let row = |one: &pb::Transaction| {
         [
             intent(one),
-            standing(one.state(), one.reason()),
+            standing_of(one),
             account(&one.provider, &one.target_account),
-            html! { span title=(time(one.create_time)) { (describe::age(one, now)) } },
+            html! { span title=(time(one.create_time)) { (words::age(one, now)) } },
             html! { span.mono { (one.publish_transaction_id) } },
         ]
     };
@@ -222,4 +222,11 @@ pub(super) fn transactions(transactions: &[pb::Transaction], now: Time) -> Marku
 
 pub(super) fn next_page(path: &str, pairs: &[(&str, &str)], token: &str, words: &str) -> Markup {
     html! { @if !token.is_empty() { p { a rel="next" href=(link(path, &[pairs, &[("page", token)]].concat())) { (words) } } } }
+}
+
+pub(super) fn standing_of(transaction: &pb::Transaction) -> Markup {
+    match transaction.outcome() {
+        pb::Outcome::Withdrawn => html! { span.badge { (words::standing(transaction)) } },
+        _ => standing(transaction.state(), transaction.reason()),
+    }
 }

@@ -32,11 +32,9 @@ use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 
-pub(crate) use self::guards::may_reach;
 use crate::api::Api;
-use crate::gateway;
 use crate::grpc::Calls;
-use crate::listener::Listener;
+use crate::{gateway, jobs};
 
 /// Room for an approval of a whole batch.
 const MAX_FORM_BYTES: usize = 256 << 10;
@@ -49,13 +47,7 @@ struct Console {
 
 type Shared = State<Arc<Console>>;
 
-/// Returns a future that serves until the API closes.
-pub(crate) fn serve(
-    api: Arc<Api>,
-    calls: &Calls,
-    listener: Listener,
-) -> anyhow::Result<impl Future<Output = ()> + use<>> {
-    let closing = api.closing.clone();
+pub(crate) fn router(api: Arc<Api>, calls: &Calls) -> anyhow::Result<axum::Router> {
     let router = gateway::router(&api, calls)
         .route("/", get(overview::show))
         .route("/search", get(search::show))
@@ -85,19 +77,13 @@ pub(crate) fn serve(
         .layer(axum::middleware::from_fn(guards::refuse_cross_site))
         .layer(axum::middleware::map_response(guards::harden))
         .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
-        .with_state(Arc::new(Console { api, local_key: crate::random_token()? }));
-    Ok(async move {
-        if let Err(error) =
-            axum::serve(listener, router).with_graceful_shutdown(closing.cancelled_owned()).await
-        {
-            tracing::error!(%error, "the HTTP server stopped");
-        }
-    })
+        .with_state(Arc::new(Console { api, local_key: crate::sealing::random_token()? }));
+    Ok(router)
 }
 
 async fn metrics(State(console): Shared) -> Response {
     let Some(metrics) = &console.api.telemetry.metrics else { return StatusCode::NOT_FOUND.into_response() };
-    metrics.refresh(&console.api).await;
+    jobs::read_gauges(&console.api, metrics).await;
     ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], metrics.prometheus_text()).into_response()
 }
 

@@ -49,7 +49,7 @@ pub(super) async fn start(
     Query(asked): Query<Asked>,
 ) -> Response {
     let start = async {
-        let (config, state) = (console.api.config(), crate::random_token()?);
+        let (config, state) = (console.api.config(), crate::sealing::random_token()?);
         let sign_in = config.sign_in.as_ref().context("this server has no [sign_in]")?;
         let (secret, endpoint) = (secret_of(sign_in)?, discover(sign_in).await?.authorization_endpoint);
         let challenge =
@@ -198,10 +198,10 @@ async fn claims(sign_in: &SignIn, code: &str, state: &str) -> anyhow::Result<Cla
     if let Some(endpoint) = issuer.userinfo_endpoint.filter(|_| lacks_some || may_be_unverified) {
         let more = fetch::<Claims>(sign_in.client.get(endpoint).bearer_auth(tokens.access_token)).await;
         let more = more.ok().filter(|more| more.get("sub") == claims.get("sub"));
-        ensure!(
-            more.is_some() || !may_be_unverified,
-            "the issuer did not say whether the address is verified"
-        );
+        // Its word on an address counts only for the address that the token has.
+        let more = more.filter(|more| {
+            !may_be_unverified || claims.get("email").is_none_or(|email| more.get("email") == Some(email))
+        });
         claims = more.into_iter().flatten().chain(claims).collect();
     }
     Ok(claims)
@@ -216,9 +216,12 @@ fn person_in(sign_in: &SignIn, claims: &Claims) -> anyhow::Result<Person> {
         bail!("the issuer gave no {:?}; see name_claim and scopes", sign_in.name_claim)
     };
     // An issuer may let people enter any address, so an unverified one must not give a role.
-    let is_unverified =
-        claims.get("email_verified").is_some_and(|verified| *verified != true && *verified != "true");
-    ensure!(!(sign_in.name_claim == "email" && is_unverified), "the issuer has not verified {name}");
+    let is_verified =
+        claims.get("email_verified").is_some_and(|verified| *verified == true || *verified == "true");
+    ensure!(
+        sign_in.name_claim != "email" || is_verified,
+        "the issuer does not say that it has verified {name}"
+    );
     let groups = claims
         .get(&sign_in.groups_claim)
         .and_then(Value::as_array)

@@ -13,7 +13,7 @@ use super::layout::{self, link};
 use super::session::Session;
 use super::{Console, Shared, chart};
 use crate::api::errors::unavailable;
-use crate::describe;
+use pubtx_words as words;
 
 const OLDEST_SHOWN: i32 = 8;
 
@@ -47,7 +47,7 @@ async fn content(console: &Console, session: &Session, is_day: bool) -> Result<M
     let restore = status
         .restore_mode
         .then(|| "Restore mode is on: every new intent is reconciled before it is sent.".to_owned());
-    let notices: Vec<_> = restore.into_iter().chain(describe::config_notices(&status)).collect();
+    let notices: Vec<_> = restore.into_iter().chain(words::config_notices(&status)).collect();
     Ok(html! {
         @if !notices.is_empty() { div #notices { @for notice in notices { p.problem { (notice) } } } }
         section #tiles .tiles { @for (name, query, count) in tiles { a.card.tile.(name) href={ "/transactions?" (query) } { strong { (count) } (name) } } }
@@ -102,13 +102,13 @@ fn accounts(status: &pb::GetStatusResponse, session: &Session) -> Markup {
     let row = |(account, counts): (&pb::AccountStatus, [i64; 3])| {
         let (pairs, flow) = (
             [("provider", &*account.provider), ("account", &account.target_account)],
-            describe::flow(account, counts),
+            words::flow(account, counts),
         );
         let page = if account.target_account == ALL_STORED { "/accounts" } else { "/transactions" };
         let [active, held, ended] = counts.map(|count| html! { (count) });
         [
             html! { a href=(link(page, &pairs)) { (layout::account(&account.provider, &account.target_account)) } },
-            html! { span.text.(if counts[1] == 0 && describe::obstacle(account).is_none() { "" } else { "badge held" }) { (flow) } },
+            html! { span.text.(if counts[1] == 0 && words::obstacle(account).is_none() { "" } else { "badge held" }) { (flow) } },
             layout::text(&account.owner),
             active,
             held,
@@ -122,7 +122,7 @@ fn accounts(status: &pb::GetStatusResponse, session: &Session) -> Markup {
     };
     layout::table(
         ["Account", "Flow", "Owner", "Active", "Held", "Final", ""],
-        describe::accounts_with_counts(status).map(row),
+        words::accounts_with_counts(status).map(row),
         "None.",
     )
 }

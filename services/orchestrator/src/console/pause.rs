@@ -9,7 +9,7 @@ use tonic::Status;
 use super::form::{self, Fields, Submitted};
 use super::session::Session;
 use super::{Console, Shared, layout};
-use crate::describe;
+use pubtx_words as words;
 
 const TITLE: &str = "Pause or resume";
 
@@ -23,6 +23,11 @@ async fn content(console: &Console, session: &Session, fields: &Fields) -> Resul
     let paused = status.accounts.iter().find(|account| {
         account.provider == provider && account.target_account == name && account.pause_time.is_some()
     });
+    let version = status
+        .accounts
+        .iter()
+        .find(|account| account.provider == provider)
+        .map_or(0, |account| account.pause_version);
     // After a refusal the button does what it did before, even if someone has paused or resumed meanwhile.
     let deed = Some(fields.get("deed"))
         .filter(|deed| ["Pause", "Resume"].contains(deed))
@@ -31,11 +36,11 @@ async fn content(console: &Console, session: &Session, fields: &Fields) -> Resul
         form.card.actions method="post" action="/pause" {
             h1 { (deed) " " (layout::account(provider, name)) }
             @match paused {
-                Some(account) => p.text { "Paused by " (account.paused_by) " at " (describe::moment(account.pause_time, console.api.engine.now())) ": " (account.pause_note) },
+                Some(account) => p.text { "Paused by " (account.paused_by) " at " (words::moment(account.pause_time, console.api.engine.now())) ": " (account.pause_note) },
                 None => p { "No more is sent or looked up. Intents are still accepted, and their deadlines stand still." },
             }
             (form::token(session))
-            (form::hidden(&[("provider", provider), ("account", name), ("deed", deed)]))
+            (form::hidden(&[("provider", provider), ("account", name), ("deed", deed), ("version", &version.to_string())]))
             p { label { input type="checkbox" name="all" checked[fields.has("all")]; " All accounts of " (layout::text(provider)) } }
             (form::note_and_button(fields, deed))
         }
@@ -45,16 +50,23 @@ async fn content(console: &Console, session: &Session, fields: &Fields) -> Resul
 pub(super) async fn submit(State(console): Shared, Submitted(session, fields): Submitted) -> Response {
     let [provider, account, note] = ["provider", "account", "note"].map(|name| fields.get(name).to_owned());
     let target_account = if fields.has("all") { String::new() } else { account };
+    let expected_version = fields.seen_version();
     let outcome = if fields.get("deed") == "Resume" {
         console
             .api
-            .resume(&session.caller, pb::ResumeAccountsRequest { provider, target_account, note })
+            .resume(
+                &session.caller,
+                pb::ResumeAccountsRequest { provider, target_account, note, expected_version },
+            )
             .await
             .map(drop)
     } else {
         console
             .api
-            .pause(&session.caller, pb::PauseAccountsRequest { provider, target_account, note })
+            .pause(
+                &session.caller,
+                pb::PauseAccountsRequest { provider, target_account, note, expected_version },
+            )
             .await
             .map(drop)
     };

@@ -18,10 +18,11 @@ use ring::hmac;
 use secrecy::ExposeSecret;
 use subtle::ConstantTimeEq;
 
-use super::guards::{may_reach, text};
+use super::guards::text;
 use super::ticket::{Person, Ticket};
 use super::{Console, layout};
 use crate::callers::Caller;
+use crate::gateway::may_reach;
 
 pub(super) const COOKIE: &str = "pubtx_session";
 pub(super) const LIFE: Span = Span::minutes(12 * 60);
@@ -57,6 +58,7 @@ impl Console {
     /// The value of a `Set-Cookie`.
     pub fn cookie(&self, headers: &HeaderMap, name: &'static str, value: String, life: Span) -> String {
         let is_https = text(headers, "x-forwarded-proto") == Some("https")
+            || self.api.config().tls.is_some()
             || self
                 .api
                 .config()

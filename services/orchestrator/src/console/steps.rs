@@ -9,25 +9,25 @@ use tonic::Status;
 use super::form::{self, Fields, Submitted};
 use super::session::Session;
 use super::{Console, Shared, actions, layout};
-use crate::describe;
+use pubtx_words as words;
 
 const DEEPEST_INDENT: usize = 8;
 
 /// Nothing for a transaction that stands alone.
 pub(super) async fn graph(console: &Console, session: &Session, id: &str) -> Result<Markup, Status> {
     let request = pb::GetPublicationRequest { publish_transaction_id: id.to_owned() };
-    let pb::GetPublicationResponse { steps, truncated } =
+    let pb::GetPublicationResponse { steps, truncated, version } =
         console.api.publication(&session.caller, request).await?;
     let can_cancel =
         steps.iter().any(|step| step.phase() != pb::Phase::Final) && !session.caller.role.is_read_only;
-    let row = |step: describe::Step<'_>| {
+    let row = |step: words::GraphRow<'_>| {
         let one = step.transaction;
         [
             html! {
                 span.mono { ("\u{a0}\u{a0}".repeat(step.depth.min(DEEPEST_INDENT))) @if step.depth > 0 { "└ " } }
                 @if one.publish_transaction_id == id { strong.text { (one.publish_intent_id) } } @else { (layout::intent(one)) }
             },
-            layout::standing(one.state(), one.reason()),
+            layout::standing_of(one),
             layout::account(&one.provider, &one.target_account),
             html! { span.text.(if step.blocks > 0 { "badge held" } else { "" }) { (step.remark()) } },
         ]
@@ -36,11 +36,12 @@ pub(super) async fn graph(console: &Console, session: &Session, id: &str) -> Res
         @if steps.len() > 1 {
             section #publication .card {
                 h2 { "Publication" }
-                (layout::table(["Step", "State", "Account", ""], describe::graph(&steps).into_iter().map(row), ""))
+                (layout::table(["Step", "State", "Account", ""], words::graph(&steps).into_iter().map(row), ""))
                 @if truncated { p { "It has more steps than these." } }
                 @if can_cancel {
                     form.actions method="post" action={ "/transactions/" (id) "/cancel-publication" } {
                         (form::token(session))
+                        (form::hidden(&[("version", &version.to_string())]))
                         p { label { input type="checkbox" required; " Nothing that is still unsent should go out" } button.quiet { "Cancel the publication" } }
                     }
                 }
@@ -50,7 +51,10 @@ pub(super) async fn graph(console: &Console, session: &Session, id: &str) -> Res
 }
 
 pub(super) async fn cancel(State(console): Shared, Path(id): Path<String>, submitted: Submitted) -> Response {
-    let request = pb::CancelPublicationRequest { publish_transaction_id: id.clone() };
+    let request = pb::CancelPublicationRequest {
+        publish_transaction_id: id.clone(),
+        expected_version: submitted.1.seen_version(),
+    };
     actions::conclude(
         &console,
         &submitted,
@@ -69,7 +73,7 @@ pub(super) async fn scheduled(State(console): Shared, session: Session, fields: 
     let row = |one: &pb::Transaction| {
         [
             layout::intent(one),
-            html! { (describe::moment(one.send_after_time, console.api.engine.now())) },
+            html! { (words::moment(one.send_after_time, console.api.engine.now())) },
             layout::account(&one.provider, &one.target_account),
             layout::text(&one.operation),
             html! { (layout::time(one.send_before_time)) },

@@ -2,12 +2,14 @@
 
 mod openapi;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Query, Request};
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use bytes::{Buf, Bytes};
@@ -23,22 +25,17 @@ use tower::ServiceExt;
 pub use self::openapi::openapi;
 use crate::api::Api;
 use crate::api::errors::{ErrorReason, invalid};
+use crate::api::wire::json::{self, methods, path_of};
 use crate::grpc::{Calls, Transcoded};
-use crate::json;
 
-const SERVICES: [&str; 3] =
-    ["pubtx.v1.PublishService", "pubtx.v1.OperatorService", "pubtx.v1.AccountService"];
-
-fn methods() -> Vec<MethodDescriptor> {
-    SERVICES
-        .iter()
-        .filter_map(|name| json::API.get_service_by_name(name))
-        .flat_map(|service| Vec::from_iter(service.methods()))
-        .collect()
-}
-
-fn path_of(method: &MethodDescriptor) -> String {
-    format!("/{}/{}", method.parent_service().full_name(), method.name())
+/// With no callers, another site could reach the server by pointing its own name at loopback.
+pub(crate) fn may_reach(api: &Api, headers: &HeaderMap) -> bool {
+    let is_loopback = |host: &str| {
+        host == "localhost"
+            || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
+    };
+    let authority = headers.get(header::HOST).and_then(|host| host.to_str().ok()?.parse::<Authority>().ok());
+    api.config().callers.local().is_none() || authority.is_some_and(|authority| is_loopback(authority.host()))
 }
 
 pub(crate) fn router<S: Clone + Send + Sync + 'static>(api: &Arc<Api>, calls: &Calls) -> Router<S> {
@@ -74,7 +71,7 @@ async fn call(
     method: MethodDescriptor,
     mut request: Request,
 ) -> Result<Response, Status> {
-    if !crate::console::may_reach(api, request.headers()) {
+    if !may_reach(api, request.headers()) {
         return Err(
             ErrorReason::TokenRefused.status("with no callers configured, call this server as localhost", [])
         );

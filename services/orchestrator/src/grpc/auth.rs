@@ -14,8 +14,10 @@ use tonic::Status;
 use tonic::body::Body;
 
 use super::middleware::{Middleware, Request, Response};
+use crate::api::errors::ErrorReason;
+use crate::api::wire::json::method_at;
 use crate::callers::Caller;
-use crate::{Config, ErrorReason};
+use crate::config::Config;
 
 /// A token's file can change without a reload.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -34,12 +36,11 @@ impl Middleware for Auth {
         let token =
             header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
         let caller = self.0.borrow().callers.authenticate(token).ok_or_else(refused)?;
-        let (token, config, path) = (token.map(str::to_owned), &self.0, request.uri().path());
-        let watch = || revoked(config.clone(), token.clone(), caller.clone()).boxed();
-        let revocation =
-            ["/Watch", "/Bulk", "/Audit", "/Download"].iter().any(|start| path.contains(start)).then(watch);
-        if path.ends_with("/UploadFile") {
-            make_revocable(request.body_mut(), watch(), false);
+        let method = method_at(request.uri().path());
+        let watch = || revoked(self.0.clone(), token.map(str::to_owned), caller.clone()).boxed();
+        let revocation = method.is_some_and(|method| method.is_server_streaming()).then(watch);
+        if let Some(of_upload) = method.is_some_and(|method| method.is_client_streaming()).then(watch) {
+            make_revocable(request.body_mut(), of_upload, false);
         }
         request.extensions_mut().insert(caller);
         Ok(revocation)

@@ -3,7 +3,7 @@
 use tonic::{Code, Status};
 
 use super::middleware::{Middleware, Request, Response};
-use crate::ErrorReason;
+use crate::api::errors::ErrorReason;
 use crate::api::errors::too_large;
 
 pub(super) struct ErrorInfo;

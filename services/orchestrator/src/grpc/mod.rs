@@ -15,11 +15,14 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::{Stream, StreamExt};
 use pubtx_proto::account_service_server::{self, AccountServiceServer};
 use pubtx_proto::operator_service_server::{self, OperatorServiceServer};
 use pubtx_proto::publish_service_server::{self, PublishServiceServer};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tonic::service::Routes;
-use tonic::transport::{Server, ServerTlsConfig};
+use tonic::transport::server::Connected;
+use tonic::transport::{Identity, Server, ServerTlsConfig};
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 use tower::ServiceBuilder;
@@ -28,7 +31,7 @@ use tower::util::BoxCloneSyncService;
 use self::middleware::MiddlewareLayer;
 use self::services::Services;
 use crate::api::Api;
-use crate::listener::Listener;
+use crate::listener::HANDSHAKE_TIMEOUT;
 
 const HEALTH_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -61,21 +64,18 @@ pub(crate) fn calls(api: &Arc<Api>) -> (Calls, HealthReporter) {
 }
 
 /// Returns a future that serves until the API closes.
-pub(crate) fn serve(
+pub(crate) fn serve<T: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'static>(
     api: Arc<Api>,
     (calls, reporter): (Calls, HealthReporter),
-    listener: Listener,
+    connections: impl Stream<Item = T>,
+    tls: Option<Identity>,
 ) -> anyhow::Result<impl Future<Output = ()>> {
     let mut server = Server::builder().http2_keepalive_interval(Some(Duration::from_secs(60)));
-    if let Some((identity, _)) = &api.config().tls {
-        let tls = ServerTlsConfig::new().identity(identity.clone()).timeout(Duration::from_secs(10));
-        server = server.tls_config(tls)?;
+    if let Some(identity) = tls {
+        server = server.tls_config(ServerTlsConfig::new().identity(identity).timeout(HANDSHAKE_TIMEOUT))?;
     }
     Ok(async move {
-        let incoming = futures_util::stream::unfold(listener, |mut listener| async move {
-            let (stream, _) = axum::serve::Listener::accept(&mut listener).await;
-            Some((Ok::<_, std::io::Error>(stream), listener))
-        });
+        let incoming = connections.map(Ok::<_, std::io::Error>);
         tokio::select! {
             biased;
             () = report_health(&api, reporter) => {}

@@ -9,7 +9,7 @@ use pubtx_proto as pb;
 use tonic::Code;
 
 use super::transcode::encode;
-use crate::json::API;
+use crate::api::wire::json::API;
 
 const BODY: &str =
     r#"{"publishIntentId":"a","params":{"b":"c"},"payload":{"n":[1.0]},"wait":"1.5s","after":["d"]}"#;

@@ -7,12 +7,15 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use http_body::Frame;
 use parking_lot::Mutex;
+use prost::Name;
+use pubtx_proto::BatchPublishRequest;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tonic::Status;
 use tonic::body::Body;
 
 use super::middleware::{Middleware, Request};
 use crate::api::errors::{overloaded, too_large};
+use crate::api::wire::json::method_at;
 
 /// Of any request but a batch: the largest payload, and room for every other field at its limit.
 pub(super) const MAX_REQUEST_BYTES: usize = pubtx_proto::MAX_PAYLOAD_BYTES + (1 << 20);
@@ -49,10 +52,10 @@ impl Middleware for Shed {
         let call = Arc::new(self.calls.clone().try_acquire_owned().map_err(|_| overloaded())?);
         let allowance = Allowance { _call: call.clone(), bytes: Arc::default() };
         request.extensions_mut().insert(allowance.clone());
-        let room = match request.uri().path().rsplit('/').next() {
+        let room = match method_at(request.uri().path()) {
             // An upload keeps only a few chunks in memory, and has limits of its own.
-            Some("UploadFile") => return Ok(call),
-            Some("BatchPublish") => usize::MAX,
+            Some(method) if method.is_client_streaming() => return Ok(call),
+            Some(method) if method.input().name() == BatchPublishRequest::NAME => usize::MAX,
             // JSON may spell each letter as an escape.
             _ if request.extensions().get::<super::Transcoded>().is_some() => 3 * MAX_REQUEST_BYTES,
             _ => MAX_REQUEST_BYTES,

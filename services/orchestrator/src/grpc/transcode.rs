@@ -101,16 +101,16 @@ pub(super) fn encode(message: MessageDescriptor, body: &[u8]) -> Result<Vec<u8>,
             json.slot(&place).into_iter().for_each(|payload| *payload = Json::String(text.clone()));
         }
     }
-    let (name, text) = (message.name().to_owned(), json.canonical());
-    let (mut reader, mut track) =
-        (serde_json::Deserializer::from_str(&text), serde_path_to_error::Track::new());
+    // A parser's position would be one in the canonical text, not in the caller's, and a value has none.
+    let value: serde_json::Value =
+        serde_json::from_str(&json.canonical()).map_err(|_| malformed("has a number that fits no field"))?;
+    let (name, mut track) = (message.name().to_owned(), serde_path_to_error::Track::new());
     let decoded =
-        DynamicMessage::deserialize(message, serde_path_to_error::Deserializer::new(&mut reader, &mut track));
-    // The position would be one in the canonical text, not in the caller's.
-    let unfit = |error: serde_json::Error| {
-        let (problem, path) = (error.to_string(), track.path());
+        DynamicMessage::deserialize(message, serde_path_to_error::Deserializer::new(value, &mut track));
+    let unfit = |problem: serde_json::Error| {
+        let path = track.path();
         let place = if path.iter().next().is_some() { format!("{path}: ") } else { String::new() };
-        malformed(format!("is no {name}: {place}{}", problem.split(" at line ").next().unwrap_or_default()))
+        malformed(format!("is no {name}: {place}{problem}"))
     };
     Ok(decoded.map_err(unfit)?.encode_to_vec())
 }

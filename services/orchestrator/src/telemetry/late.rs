@@ -5,7 +5,7 @@ use pubtx_contract::Class;
 use pubtx_engine::Record;
 use pubtx_machine::{Event, Phase};
 
-use crate::api::timeline::describe;
+use super::describe;
 
 pub(super) struct LateAcceptance {
     /// It names the transaction's own resource.
@@ -22,7 +22,7 @@ impl LateAcceptance {
             let text = format!(
                 "accepted after it had ended as {}: {}",
                 transaction.state().name(),
-                describe(event, record.updated_at).1
+                describe(event, record)
             );
             Some(Self {
                 agrees: resource_id.is_some() && resource_id.as_deref() == transaction.resource_id(),

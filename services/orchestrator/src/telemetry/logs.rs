@@ -14,9 +14,9 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
+use super::describe;
 use super::late::LateAcceptance;
 use super::variable;
-use crate::api::timeline::describe;
 
 /// Further lines are dropped, and counted.
 const MAX_WAITING_LINES: usize = 16_384;
@@ -61,7 +61,7 @@ impl Write for Gathering {
     }
 }
 
-pub(super) fn dropped_lines() -> usize {
+pub(crate) fn dropped_lines() -> usize {
     DROPPED.get().map_or(0, ErrorCounter::dropped_lines)
 }
 
@@ -81,7 +81,7 @@ macro_rules! line {
 /// An outcome, a hold, a person's action and an attempt that was not accepted each get a line.
 pub(super) fn decided(record: &Record, events: &[Event]) {
     for event in events {
-        let text = || describe(event, record.updated_at).1;
+        let text = || describe(event, record);
         match event {
             Event::Decided { state, .. } if state.phase() == Phase::Held => line!(warn, record, text()),
             Event::Decided { state, .. } if state.phase() == Phase::Final => line!(info, record, text()),

@@ -13,12 +13,11 @@ use pubtx_engine::Record;
 use pubtx_machine::{Event, Phase, State, Verdict};
 
 use super::gauges::Gauges;
-use crate::api::Api;
 
 pub(crate) struct Metrics {
     provider: SdkMeterProvider,
     registry: Registry,
-    gauges: Arc<Gauges>,
+    pub gauges: Arc<Gauges>,
     pub is_pushed: bool,
     outcomes: Counter<u64>,
     attempts: Counter<u64>,
@@ -129,17 +128,12 @@ impl Metrics {
         );
     }
 
-    /// Reads the gauges from the ledger.
-    pub async fn refresh(&self, api: &Api) {
-        // An alert sees a counter rise only if it was there before.
-        for provider in api.config().providers.keys() {
-            self.late_acceptance(provider, false, 0);
-            Verdict::ALL
-                .iter()
-                .filter(|verdict| verdict.is_finding())
-                .for_each(|verdict| self.audit_finding(provider, *verdict, 0));
+    /// An alert sees a counter rise only if it was there before.
+    pub fn start_counters(&self, provider: &str) {
+        self.late_acceptance(provider, false, 0);
+        for verdict in Verdict::ALL.iter().filter(|verdict| verdict.is_finding()) {
+            self.audit_finding(provider, *verdict, 0);
         }
-        self.gauges.refresh(api).await;
     }
 
     pub fn prometheus_text(&self) -> String {

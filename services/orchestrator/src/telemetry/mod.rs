@@ -14,9 +14,11 @@ use opentelemetry::KeyValue;
 use opentelemetry_sdk::Resource;
 use pubtx_contract::Exchange;
 use pubtx_engine::{Observer, Record};
-use pubtx_machine::Event;
+use pubtx_machine::{Event, Viewer};
 
+pub(crate) use self::gauges::Reading;
 use self::late::LateAcceptance;
+pub(crate) use self::logs::dropped_lines;
 pub use self::logs::init_logs;
 pub(crate) use self::metrics::Metrics;
 pub(crate) use self::traces::{CallSpan, Traces};
@@ -55,6 +57,11 @@ impl Telemetry {
         self.traces.shut_down();
         self.metrics.iter().for_each(Metrics::shut_down);
     }
+}
+
+/// With no content.
+fn describe(event: &Event, record: &Record) -> String {
+    pubtx_words::event(event, record.updated_at, Viewer::Public).1
 }
 
 fn variable(name: &str) -> Option<String> {

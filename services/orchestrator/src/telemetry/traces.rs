@@ -21,9 +21,9 @@ use pubtx_engine::{Record, TraceLink};
 use pubtx_machine::{Event, Phase, Reason};
 use tonic::Code;
 
+use super::describe;
 use super::late::LateAcceptance;
 use super::variable;
-use crate::api::timeline::describe;
 
 /// The SDK's 2,048 is a tenth of a second at full speed.
 const DEFAULT_QUEUE_SIZE: usize = 16_384;
@@ -128,7 +128,7 @@ impl Traces {
         self.emit(record, SystemTime::now() - commit_time, || {
             let (transaction, intent) = (&record.transaction, &record.head.intent);
             let observed = events.iter().filter(|event| !matches!(event, Event::Decided { .. }));
-            let observed: Vec<_> = observed.map(|event| describe(event, record.updated_at).1).collect();
+            let observed: Vec<_> = observed.map(|event| describe(event, record)).collect();
             let mut attributes = vec![
                 KeyValue::new("pubtx.observed", observed.join("; ")),
                 KeyValue::new("pubtx.state", transaction.state().name()),
@@ -139,7 +139,20 @@ impl Traces {
                 (transaction.reason() != Reason::Unspecified)
                     .then(|| KeyValue::new("pubtx.reason", transaction.reason().name())),
             );
-            if let Some(Event::Decided { at: Some(due), .. }) = events.last() {
+            let waits = events.iter().filter_map(|event| match event {
+                Event::Waited { obstacle, time } => Some((*time, *obstacle)),
+                _ => None,
+            });
+            if let Some((time, obstacle)) = waits.max() {
+                attributes.push(KeyValue::new("pubtx.waited_for", pubtx_words::obstacle_name(obstacle)));
+                attributes.push(KeyValue::new("pubtx.waited_ms", time.as_millis()));
+            }
+            if let Some(Event::Decided { at: Some(due), waits_for, .. }) = events.last() {
+                attributes.extend(
+                    waits_for.map(|obstacle| {
+                        KeyValue::new("pubtx.wait_for", pubtx_words::obstacle_name(obstacle))
+                    }),
+                );
                 attributes.push(KeyValue::new("pubtx.wait_ms", (*due - record.updated_at).as_millis()));
             }
             if record.version == 1 || transaction.phase() != Phase::Active {
@@ -157,7 +170,7 @@ impl Traces {
 
     pub(super) fn noted(&self, record: &Record, events: &[Event], late: Option<&LateAcceptance>) {
         self.emit(record, SystemTime::now(), || {
-            let observed: Vec<_> = events.iter().map(|event| describe(event, record.updated_at).1).collect();
+            let observed: Vec<_> = events.iter().map(|event| describe(event, record)).collect();
             let state = record.transaction.state().name();
             let attributes = vec![
                 KeyValue::new("pubtx.observed", observed.join("; ")),

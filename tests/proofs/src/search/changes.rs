@@ -4,10 +4,11 @@ use std::fmt;
 
 use pubtx_contract::{Answer, ChangeKind, Class, Contract, Gone, Miss, ReadBack, Span, Time};
 use pubtx_machine::{
-    Action, Budget, Command, Decision, Effect, Hold, Observation, Phase, Prerequisites, Schedule, Start,
-    State, Transaction, Why, accept, decide, turn,
+    Budget, Command, Decision, Effect, HoldKind, Observation, Phase, Prerequisites, Schedule, Start, State,
+    Transaction, accept, decide, turn,
 };
 
+use super::deeds::{Deed, What, Who};
 use super::moves::spend;
 use super::world::{BOUNDS, BUDGET, START, situation};
 use super::{Allowance, Model};
@@ -15,17 +16,17 @@ use crate::Kind;
 use crate::kinds::{Shown, reading, reading_of_change};
 
 /// What each of the two changes is to leave. The subject left `Ours(0)`.
-pub(super) const PLANS: [[Held; 2]; 5] = [
-    [Held::Ours(1), Held::Ours(2)],
-    [Held::Ours(1), Held::Ours(0)],
-    [Held::Ours(1), Held::Nothing],
-    [Held::Nothing, Held::Ours(1)],
-    [Held::Nothing, Held::Nothing],
+pub(super) const PLANS: [[Holding; 2]; 5] = [
+    [Holding::Ours(1), Holding::Ours(2)],
+    [Holding::Ours(1), Holding::Ours(0)],
+    [Holding::Ours(1), Holding::Nothing],
+    [Holding::Nothing, Holding::Ours(1)],
+    [Holding::Nothing, Holding::Nothing],
 ];
 
 /// What the provider has under the subject's id.
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
-pub(super) enum Held {
+pub(super) enum Holding {
     Ours(u8),
     Nothing,
     Anothers,
@@ -33,7 +34,7 @@ pub(super) enum Held {
 
 #[derive(Clone, Copy, Debug, Hash)]
 pub(super) struct Plan {
-    pub wanted: [Held; 2],
+    pub wanted: [Holding; 2],
     pub declares_settle: bool,
     /// The subject was verified by a replay, while its first request went on.
     pub is_subject_late: bool,
@@ -47,11 +48,13 @@ pub(super) struct Line {
     subject: Transaction,
     changes: [Transaction; 2],
     workers: Vec<Worker>,
-    held: Held,
+    held: Holding,
     /// What a cache may still show, and until when that was true.
-    cached: Option<(Held, Time)>,
+    cached: Option<(Holding, Time)>,
     running: Vec<Request>,
     has_landed: [bool; 2],
+    /// An operator has lifted a judgement by its id, after which the order of changes is their word.
+    is_judged: bool,
     broken: Option<&'static str>,
 }
 
@@ -118,9 +121,7 @@ pub(super) enum Move {
     Delay(Span),
     /// Someone removes the resource, and its id goes to another.
     ReuseId,
-    Cancel(usize),
-    Retry(usize),
-    Close(usize),
+    Do(usize, Deed),
 }
 
 impl Line {
@@ -151,15 +152,28 @@ impl Line {
         subject =
             after(&subject, now, Observation::ReadBack { resource_id: "0".into(), result: reading(true) });
         let changes = plan.wanted.map(|wanted| {
-            let kind = if wanted == Held::Nothing { ChangeKind::Withdraw } else { ChangeKind::Amend };
+            let kind = if wanted == Holding::Nothing { ChangeKind::Withdraw } else { ChangeKind::Amend };
             let budget = Budget { max_sends: 2, max_reads: 4, ..BUDGET };
             let start =
                 Start { prerequisites: Prerequisites::Recorded, change: Some(kind), ..Start::plain(budget) };
             accept(start, &situation(now, &contract)).transaction
         });
         let broken = (!subject.is_published()).then_some("the search's own subject, which is not published");
-        let (workers, held, has_landed) = (Vec::new(), Held::Ours(0), [false; 2]);
-        Self { plan, left, now, subject, changes, workers, held, cached: None, running, has_landed, broken }
+        let (workers, held, has_landed) = (Vec::new(), Holding::Ours(0), [false; 2]);
+        Self {
+            plan,
+            left,
+            now,
+            subject,
+            changes,
+            workers,
+            held,
+            cached: None,
+            running,
+            has_landed,
+            is_judged: false,
+            broken,
+        }
     }
 
     fn decide(&self, change: usize, observation: &Observation) -> Option<Decision> {
@@ -203,8 +217,8 @@ impl Line {
         spend(&mut self.left.faults, sight != Sight::Fresh)?;
         let wanted = self.plan.wanted[self.workers[worker].change];
         let show = |held| match held {
-            Held::Nothing => Shown::Gone(Gone::Witnessed),
-            Held::Anothers => Shown::Anothers,
+            Holding::Nothing => Shown::Gone(Gone::Witnessed),
+            Holding::Anothers => Shown::Anothers,
             ours => Shown::Ours { is_as_wanted: ours == wanted },
         };
         let (shown, age) = match sight {
@@ -227,7 +241,7 @@ impl Line {
         };
         // With no witness, the provider's word that it has removed something is taken.
         let is_put_off = (class, landing) == (Class::Accepted, Landing::Later);
-        (!is_put_off || self.plan.wanted[change] != Held::Nothing).then_some(())?;
+        (!is_put_off || self.plan.wanted[change] != Holding::Nothing).then_some(())?;
         (self.now < deadline || class == Class::NotSent).then_some(())?;
         spend(&mut self.left.faults, (class, landing) != FATES[0] && self.now < deadline)?;
         match landing {
@@ -246,19 +260,19 @@ impl Line {
     /// The subject's create would make the resource anew, and an amendment of nothing makes nothing.
     fn land(&mut self, change: Option<usize>) {
         let later = &self.changes[change.map_or(0, |change| change + 1)..];
-        if later.iter().any(|later| later.attempts_made() > 0 || later.is_published()) {
+        if !self.is_judged && later.iter().any(|later| later.attempts_made() > 0 || later.is_published()) {
             self.broken = Some("G9: a request landed after a later change had gone ahead");
         }
         let Some(change) = change else { return };
         self.has_landed[change] = true;
         match self.held {
-            Held::Anothers => self.broken = Some("G9: it touched another's resource"),
-            Held::Ours(_) => self.hold(self.plan.wanted[change]),
-            Held::Nothing => {}
+            Holding::Anothers => self.broken = Some("G9: it touched another's resource"),
+            Holding::Ours(_) => self.hold(self.plan.wanted[change]),
+            Holding::Nothing => {}
         }
     }
 
-    fn hold(&mut self, held: Held) {
+    fn hold(&mut self, held: Holding) {
         if held != self.held {
             self.cached = Some((std::mem::replace(&mut self.held, held), self.now));
         }
@@ -303,9 +317,18 @@ impl Line {
         self.running.iter().all(|request| self.now < request.lands_by).then_some(())
     }
 
-    fn person(&mut self, change: usize, observation: &Observation) -> Option<()> {
+    fn act(&mut self, change: usize, deed: Deed) -> Option<()> {
+        // An operator tells the truth about what is there now, and cannot see what is still running.
+        (!deed.is(What::ConfirmAbsent) || !self.has_landed[change]).then_some(())?;
+        // With no settle, nothing tells them when a request is over, and their word alone clears the effect.
+        let is_running = self.running.iter().any(|request| request.change == Some(change));
+        (!deed.is(What::ConfirmAbsent) || self.plan.declares_settle || !is_running).then_some(())?;
         spend(&mut self.left.actions, true)?;
-        self.observe(change, observation, false)
+        let is_judgement =
+            self.changes[change].held_for().is_some_and(|cause| cause.kind() == HoldKind::Judgement);
+        self.is_judged |=
+            is_judgement && matches!(deed, Deed::Resolve(Who::Operator | Who::Submitter, What::Retry));
+        self.observe(change, &deed.observation(self.now), false)
     }
 }
 
@@ -317,19 +340,16 @@ fn lands_by(plan: Plan, end: Time) -> Time {
     if plan.declares_settle { end + BOUNDS.settle } else { Time::NEVER }
 }
 
-fn resolve(action: Action) -> Observation {
-    Observation::Resolve { action, by: String::new(), note: String::new() }
-}
-
 impl Model for Line {
     type Move = Move;
 
     fn moves(&self) -> Vec<Move> {
         let mut moves = vec![Move::Wait, Move::ReuseId];
         for change in (0..2).filter(|change| self.changes[*change].phase() != Phase::Final) {
-            moves.extend(
-                [Move::Wake, Move::Claim, Move::Cancel, Move::Retry, Move::Close].map(|of| of(change)),
-            );
+            moves.extend([Move::Wake(change), Move::Claim(change)]);
+            if self.left.actions > 0 {
+                moves.extend(Deed::all().map(|deed| Move::Do(change, deed)));
+            }
         }
         for (index, worker) in self.workers.iter().enumerate() {
             match worker.doing {
@@ -379,14 +399,10 @@ impl Model for Line {
             // Between a read and its send, only a conditional request could guard against this.
             Move::ReuseId => {
                 (self.workers.is_empty() && self.running.is_empty()).then_some(())?;
-                (next.held, next.cached) = (Held::Anothers, None);
+                (next.held, next.cached) = (Holding::Anothers, None);
                 spend(&mut next.left.faults, true)
             }
-            Move::Cancel(change) => next.person(change, &Observation::Cancel { by: String::new() }),
-            // That RETRY is on the operator's word, and outside G9.
-            Move::Retry(change) if self.changes[change].why() == Why::Held(Hold::EarlierMayLand) => None,
-            Move::Retry(change) => next.person(change, &resolve(Action::Retry)),
-            Move::Close(change) => next.person(change, &resolve(Action::Close)),
+            Move::Do(change, deed) => next.act(change, deed),
         }?;
         Some(next)
     }
@@ -397,12 +413,15 @@ impl Model for Line {
             let is_newly_verified = change.state() == State::Verified && earlier.state() != State::Verified;
             // A withdrawal that was accepted has removed ours, whatever has the id since.
             let is_done = self.held == self.plan.wanted[index]
-                || (self.held == Held::Anothers && self.plan.wanted[index] == Held::Nothing);
+                || (self.held == Holding::Anothers && self.plan.wanted[index] == Holding::Nothing);
             let may_land =
                 self.has_landed[index] || self.running.iter().any(|request| request.change == Some(index));
             let will_wake = change.blocker().is_some() || change.wake_time(Schedule::default()).is_some();
             [
-                (!is_newly_verified || is_done, "G9: VERIFIED, and the provider holds something else"),
+                (
+                    !is_newly_verified || is_done || self.is_judged,
+                    "G9: VERIFIED, and the provider holds something else",
+                ),
                 (
                     change.effect() != Effect::None || !may_land,
                     "G3: it claims no effect, but an attempt took effect or still may",

@@ -3,6 +3,7 @@
 //! shortest one.
 
 mod changes;
+mod deeds;
 mod gate;
 mod moves;
 mod provider;
@@ -24,7 +25,7 @@ pub struct Allowance {
     pub faults: u8,
     /// Times that the clock jumps, by any amount, while there is something to do.
     pub delays: u8,
-    /// Cancels and operators' actions.
+    /// Cancels, withdrawals, renewals and operators' actions.
     pub actions: u8,
 }
 
@@ -34,6 +35,8 @@ pub enum Role {
     Alone,
     /// With a prerequisite that may end either way at any moment, and a window to be sent in.
     Step,
+    /// A step that needs a second person for its first send, and an operator for any resend.
+    Supervised,
 }
 
 /// A world that can be searched.

@@ -1,9 +1,10 @@
 //! Everything that can happen next.
 
 use pubtx_contract::{Class, Miss, ReadBack, Span};
-use pubtx_machine::{Action, Command, Event, Observation, Phase};
+use pubtx_machine::{Command, Event, Observation, Obstacle, Phase, late_look};
 
 use super::Model;
+use super::deeds::{Deed, What, Who};
 use super::gate::Prerequisite;
 use super::provider::{Content, FATES, Fate, Sight};
 use super::world::{BOUNDS, LONGEST_DELAY, Report, Secret, Worker, World};
@@ -47,12 +48,10 @@ pub(super) enum Move {
     RenameAccount,
     /// Before our first attempt.
     MakeNamesake,
-    Cancel,
-    Retry,
-    Recheck,
-    Bind(usize),
-    ConfirmAbsent,
-    Close,
+    Do(Deed),
+    /// It waits a whole deadline behind its account's own limit.
+    StandInLine,
+    LookAgain,
 }
 
 pub(super) fn spend(left: &mut u8, is_due: bool) -> Option<()> {
@@ -64,7 +63,7 @@ impl Model for World {
     type Move = Move;
 
     fn moves(&self) -> Vec<Move> {
-        let mut moves = vec![Move::Claim, Move::Wait];
+        let mut moves = vec![Move::Claim, Move::Wait, Move::LookAgain];
         for (worker, doing) in self.workers.iter().enumerate() {
             match doing {
                 Worker::Performing(Command::Send { .. }, _) => {
@@ -93,6 +92,7 @@ impl Model for World {
         moves.extend(self.prerequisite.map(|_| Move::Wake));
         if self.left.delays > 0 {
             moves.extend((1..=LONGEST_DELAY).map(Span::millis).map(Move::Delay));
+            moves.push(Move::StandInLine);
         }
         if self.left.faults > 0 {
             moves.extend([Move::ExpireContract, Move::ChangeContract, Move::RenameAccount]);
@@ -104,15 +104,7 @@ impl Model for World {
             moves.extend(secrets.filter(|secret| *secret != self.setup.secret).map(Move::ChangeSecret));
         }
         if self.left.actions > 0 {
-            moves.extend([
-                Move::Cancel,
-                Move::Retry,
-                Move::Recheck,
-                Move::Bind(0),
-                Move::Bind(9),
-                Move::ConfirmAbsent,
-                Move::Close,
-            ]);
+            moves.extend(Deed::all().map(Move::Do));
         }
         moves
     }
@@ -147,15 +139,9 @@ impl Model for World {
             Move::MakeNamesake => {
                 spend(&mut next.left.faults, true).map(|()| next.provider.has_namesake = true)
             }
-            Move::Cancel => next.person(Observation::Cancel { by: String::new() }),
-            Move::Retry => next.resolve(Action::Retry),
-            Move::Recheck => next.resolve(Action::Recheck),
-            Move::Bind(id) => next.resolve(Action::Bind { resource_id: id.to_string() }),
-            // An operator tells the truth about what is there now, and cannot see what is still running.
-            Move::ConfirmAbsent => {
-                self.provider.resources.is_empty().then(|| next.resolve(Action::ConfirmAbsent))?
-            }
-            Move::Close => next.resolve(Action::Close),
+            Move::Do(deed) => next.act(deed),
+            Move::StandInLine => next.stand_in_line(),
+            Move::LookAgain => next.look_again(),
         }?;
         Some(next)
     }
@@ -178,11 +164,9 @@ impl World {
 
     /// Who releases a transaction may send it, too.
     fn wake(&mut self) -> Option<()> {
-        let readiness = self
-            .prerequisite
-            .filter(|_| self.transaction.awaits_prerequisites())
-            .map(Prerequisite::readiness);
-        let token = self.transaction.is_waiting().then_some(0);
+        let readiness =
+            self.prerequisite.filter(|_| self.transaction.heeds_prerequisites()).map(Prerequisite::readiness);
+        let token = (self.transaction.is_waiting() && !self.transaction.awaits_approval()).then_some(0);
         self.observe(&Observation::Woken { readiness, token }, token.is_some())
     }
 
@@ -196,6 +180,21 @@ impl World {
                     Event::TakenOver { .. } | Event::Answered { class: Class::Unknown | Class::Accepted, .. }
                 )
             });
+        let is_read = matches!(observation, Observation::LookedUp(_) | Observation::ReadBack { .. });
+        self.is_found_late |= is_read
+            && self.transaction.phase() == Phase::Held
+            && decision.transaction.phase() == Phase::Active;
+        if let Some(consent) = &mut self.consent {
+            for event in &decision.events {
+                let class = match event {
+                    Event::Answered { class, late: false, .. } => *class,
+                    Event::TakenOver { .. } => Class::Unknown,
+                    _ => continue,
+                };
+                consent.is_resend |= class == Class::Unknown;
+                consent.is_resend_approved &= class == Class::NotSent;
+            }
+        }
         self.transaction = decision.transaction;
         if has_lease {
             self.is_leased = !matches!(decision.command, Command::Wait { .. } | Command::Rest);
@@ -208,13 +207,36 @@ impl World {
         Some(())
     }
 
-    fn person(&mut self, observation: Observation) -> Option<()> {
+    fn act(&mut self, deed: Deed) -> Option<()> {
+        // An operator tells the truth about what is there now, and cannot see what is still running.
+        (!deed.is(What::ConfirmAbsent) || self.provider.resources.is_empty()).then_some(())?;
         spend(&mut self.left.actions, true)?;
-        self.observe(&observation, false)
+        self.observe(&deed.observation(self.now), false)?;
+        self.is_found_late &= !deed.is(What::Retry);
+        if let Some(consent) = &mut self.consent {
+            consent.is_approved |= deed == Deed::Resolve(Who::Operator, What::Approve);
+            consent.is_resend_approved |= deed.is_operators_retry();
+        }
+        Some(())
     }
 
-    fn resolve(&mut self, action: Action) -> Option<()> {
-        self.person(Observation::Resolve { action, by: String::new(), note: String::new() })
+    fn stand_in_line(&mut self) -> Option<()> {
+        (!self.is_leased && self.transaction.phase() == Phase::Active && !self.transaction.is_waiting())
+            .then_some(())?;
+        spend(&mut self.left.delays, true)?;
+        let time = Span::millis(LONGEST_DELAY);
+        self.advance(time)?;
+        self.transaction =
+            self.decide_after(self.now, &Observation::Tick, &[(Obstacle::Rate, time)])?.transaction;
+        Some(())
+    }
+
+    /// Whoever makes a late look has no lease.
+    fn look_again(&mut self) -> Option<()> {
+        let command = self.situated(self.now, |at| late_look(&self.transaction, at))?;
+        self.observe(&Observation::Woken { readiness: None, token: None }, false)?;
+        self.workers.push(Worker::Performing(command, self.setup));
+        Some(())
     }
 
     /// Returns the worker, and whether it had the lease.
@@ -232,6 +254,12 @@ impl World {
         {
             Command::Wait { until } => until,
             Command::Rest if self.transaction.is_waiting() => self.schedule().send_before?,
+            Command::Rest
+                if let Some(time) =
+                    self.transaction.wake_time(Default::default()).filter(|time| *time > self.now) =>
+            {
+                time
+            }
             // An operator may come before or after the last attempt has settled.
             Command::Rest if self.left.actions > 0 => {
                 self.transaction.attempts().last()?.deadline + BOUNDS.settle + Span::TICK

@@ -4,10 +4,11 @@ use std::fmt;
 
 use pubtx_contract::{Answer, Backoff, Contract, Scan, SecretOwner, Span, Time};
 use pubtx_machine::{
-    Budget, Command, Decision, Effect, Observation, Phase, Prerequisites, Schedule, Situation, Start, State,
-    Transaction, accept, decide,
+    Action, Budget, Command, Decision, Effect, Observation, Obstacle, Patience, Phase, Prerequisites,
+    Schedule, Situation, Start, State, Submitter, Transaction, accept, decide,
 };
 
+use super::deeds::{SUBMITTER, TAKEN};
 use super::gate::{Prerequisite, schedule};
 use super::provider::{NAMESAKE, Provider};
 use super::{Allowance, Role};
@@ -25,6 +26,7 @@ pub(super) const BUDGET: Budget = Budget { max_sends: 3, max_reads: 5, deadline:
 pub(super) const LONGEST_DELAY: i64 = 15;
 /// Leaves room for a clock that is behind.
 pub(super) const START: Time = Time::from_millis(100);
+const PATIENCE: Patience = Patience { after_last_chance: Span::millis(1), late_looks: &[Span::millis(2)] };
 const ACCOUNT: &str = "ours";
 
 #[derive(Clone, Hash)]
@@ -45,6 +47,20 @@ pub(super) struct World {
     pub provider: Provider,
     /// `None` for a transaction that stands alone.
     pub prerequisite: Option<Prerequisite>,
+    /// `None` unless it is supervised.
+    pub consent: Option<Consent>,
+    /// A read has ended its hold, and nobody has given a RETRY since.
+    pub is_found_late: bool,
+}
+
+/// What people have allowed so far.
+#[derive(Clone, Copy, Default, Hash)]
+pub(super) struct Consent {
+    pub is_approved: bool,
+    /// An attempt has been in doubt.
+    pub is_resend: bool,
+    /// An operator has given a RETRY since the last attempt that was sent.
+    pub is_resend_approved: bool,
 }
 
 #[derive(Clone, Hash)]
@@ -92,9 +108,10 @@ impl World {
         let contract = kind.contract(BOUNDS, "key", 0, None);
         let (prerequisites, schedule) = match role {
             Role::Alone => (Prerequisites::None, Schedule::default()),
-            Role::Step => (Prerequisites::Recorded, schedule()),
+            Role::Step | Role::Supervised => (Prerequisites::Recorded, schedule()),
         };
-        let at = Situation { schedule, ..situation(START, &contract) };
+        let at =
+            Situation { schedule, needs_approval: role == Role::Supervised, ..situation(START, &contract) };
         let transaction = accept(Start { prerequisites, ..Start::plain(BUDGET) }, &at).transaction;
         Self {
             kind,
@@ -108,7 +125,9 @@ impl World {
             is_expired: false,
             was_in_doubt: false,
             provider: Provider::default(),
-            prerequisite: (role == Role::Step).then_some(Prerequisite::Unfinished),
+            prerequisite: (role != Role::Alone).then_some(Prerequisite::Unfinished),
+            consent: (role == Role::Supervised).then(Consent::default),
+            is_found_late: false,
         }
     }
 
@@ -117,6 +136,23 @@ impl World {
     }
 
     pub fn decide_at(&self, now: Time, observation: &Observation) -> Option<Decision> {
+        self.decide_after(now, observation, &[])
+    }
+
+    pub fn decide_after(
+        &self,
+        now: Time,
+        observation: &Observation,
+        waits: &[(Obstacle, Span)],
+    ) -> Option<Decision> {
+        let is_resource_taken = matches!(observation,
+            Observation::Resolve { action: Action::Bind { resource_id }, .. } if *resource_id == TAKEN.to_string());
+        self.situated(now, |at| {
+            decide(&self.transaction, observation, &Situation { is_resource_taken, waits, ..*at }).ok()
+        })
+    }
+
+    pub fn situated<T>(&self, now: Time, ask: impl FnOnce(&Situation<'_>) -> T) -> T {
         let Setup { revision, secret, is_renamed } = self.setup;
         let is_checked = secret == self.checked_secret;
         let contract = Contract {
@@ -129,12 +165,14 @@ impl World {
             ..self.kind.contract(BOUNDS, "key", revision, self.is_expired.then_some(Time::EPOCH))
         };
         let current_account = Some(if is_renamed { "another" } else { ACCOUNT });
-        decide(
-            &self.transaction,
-            observation,
-            &Situation { current_account, schedule: self.schedule(), ..situation(now, &contract) },
-        )
-        .ok()
+        let is_supervised = self.consent.is_some();
+        ask(&Situation {
+            current_account,
+            schedule: self.schedule(),
+            needs_approval: is_supervised,
+            manual_resend: is_supervised,
+            ..situation(now, &contract)
+        })
     }
 
     pub fn guarantee_broken_since(&self, before: &Self) -> Option<&'static str> {
@@ -161,9 +199,30 @@ impl World {
             send_after.is_none_or(|start| self.now >= start) && send_before.is_none_or(|end| self.now < end);
         // Only an unfinished prerequisite may keep it waiting without a wake time of its own.
         let will_wake = transaction.blocker().is_some()
+            || transaction.awaits_approval()
             || transaction.wake_time(Schedule { send_before: None, send_after }).is_some();
         [
             (!is_sent_anew || is_unblocked, "G7: it was sent before its prerequisite was published"),
+            (
+                !is_sent_anew || before.consent.is_none_or(|consent| consent.is_approved),
+                "the rule that a second person approves the first send",
+            ),
+            (
+                !is_sent_anew
+                    || before.consent.is_none_or(|consent| consent.is_resend_approved || !consent.is_resend),
+                "the rule that an operator approves a manual resend",
+            ),
+            (!(is_sent_anew && self.is_found_late), "the rule that a late look leads to no send"),
+            (
+                self.prerequisite != Some(Prerequisite::Failed)
+                    || transaction.phase() == Phase::Final
+                    || self.would_end_if_woken(),
+                "the rule that a step ends once one that it waits for has ended unpublished",
+            ),
+            (
+                transaction.resource_id() != Some(&TAKEN.to_string()),
+                "G2: it is bound to another transaction's resource",
+            ),
             (!is_sent_anew || is_in_window, "G7: an attempt started outside its window"),
             (!transaction.is_waiting() || will_wake, "G4: it waits, and nothing would wake it"),
             (
@@ -207,26 +266,23 @@ impl World {
         .into_iter()
         .find_map(|(holds, broken)| (!holds).then_some(broken))
     }
+
+    fn would_end_if_woken(&self) -> bool {
+        let readiness = self.transaction.heeds_prerequisites().then(|| Prerequisite::Failed.readiness());
+        let woken = self.decide_at(self.now, &Observation::Woken { readiness, token: None });
+        woken.is_some_and(|decision| decision.transaction.phase() == Phase::Final)
+    }
 }
 
 pub(super) fn situation(now: Time, contract: &Contract) -> Situation<'_> {
+    let (grant, backoff) = (
+        Budget { max_sends: 1, max_reads: 3, ..BUDGET },
+        Backoff { first: Span::millis(1), longest: Span::millis(2) },
+    );
     Situation {
-        now,
-        contract: Some(contract),
-        bound_account: ACCOUNT,
-        current_account: Some(ACCOUNT),
-        skew: Span::ZERO,
-        backoff: Backoff { first: Span::millis(1), longest: Span::millis(2) },
-        grant: Budget { max_sends: 1, max_reads: 3, ..BUDGET },
-        manual_resend: false,
-        closes_unverifiable: false,
-        must_hand_over: false,
-        needs_approval: false,
-        submitter: "caller",
-        schedule: Schedule::default(),
-        caller_permitted: true,
-        pauses: &[],
-        seed: 0,
+        submitter: Submitter { name: SUBMITTER, scope: SUBMITTER },
+        patience: PATIENCE,
+        ..Situation::plain(now, contract, ACCOUNT, grant, backoff)
     }
 }
 

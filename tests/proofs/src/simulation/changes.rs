@@ -14,7 +14,7 @@ use pubtx_machine::{Effect, Phase, State};
 use super::ledger::Tables;
 use super::replica::Process;
 use super::steps::FIRST_STEP;
-use super::world::{ACCOUNTS, Change, World};
+use super::world::{ACCOUNTS, Drift, World};
 use crate::kinds::{Shown, reading_of_change};
 
 pub(super) const CHANGES: usize = 3;
@@ -83,7 +83,7 @@ pub(super) fn broken(tables: &Tables, subject: usize, revisions: &Revisions) -> 
             return Some("G4: a change was lost");
         };
         let (change, key) = (&record.transaction, &record.head.terms.key);
-        let is_steady = ACCOUNTS[subject % ACCOUNTS.len()].2 == Change::Nothing;
+        let is_steady = ACCOUNTS[subject % ACCOUNTS.len()].2 == Drift::Nothing;
         let is_after_withdrawal =
             tables.line_of(subject).any(|other| other.transaction.is_verified_withdrawal());
         let could_be_verified = first.is_published()

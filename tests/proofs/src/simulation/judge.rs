@@ -8,7 +8,7 @@ use super::Summary;
 use super::changes::{self, CHANGES, change_id, is_subject};
 use super::ledger::Tables;
 use super::provider::{Destiny, Holding, NAMESAKE};
-use super::world::{ACCOUNTS, Change, World};
+use super::world::{ACCOUNTS, Drift, World};
 use crate::Kind;
 
 pub(super) fn judge(world: &World) -> Result<Summary, String> {
@@ -40,7 +40,14 @@ pub(super) fn judge(world: &World) -> Result<Summary, String> {
             Reason::SendWindowPassed => Some("send windows passed"),
             _ => None,
         };
-        ending.into_iter().for_each(|ending| *summary.events.entry(ending).or_default() += 1);
+        let seen = history.iter().filter_map(|event| match event {
+            Event::LookingAgain => Some("late looks"),
+            Event::Waited { obstacle, .. } if obstacle.is_limit() => Some("waits in line"),
+            _ => None,
+        });
+        for event in seen.chain(ending) {
+            *summary.events.entry(event).or_default() += 1;
+        }
         *summary.outcomes.entry(record.transaction.state()).or_default() += 1;
     }
     Ok(summary)
@@ -69,10 +76,11 @@ fn broken(tables: &Tables, record: &Record, history: &[Event], holding: &Holding
         matches!(event, Event::TakenOver { .. } | Event::Answered { class: Class::Unknown, .. })
     });
     let could_be_verified = holding.destiny == Destiny::Sound
-        && change != Change::Id
+        && !transaction.cancel_requested()
+        && change != Drift::Id
         && record.head.schedule.send_before.is_none()
         && tables.prerequisites(record).all(Transaction::is_published)
-        && ((has_way_out && change == Change::Nothing) || !was_in_doubt);
+        && ((has_way_out && change == Drift::Nothing) || !was_in_doubt);
     [
         (
             transaction.resource_id() != Some(NAMESAKE) || was_in_doubt,

@@ -12,7 +12,7 @@ use pubtx_contract::{
 use super::changes::{Revisions, SimulatedChange, check_landing};
 use super::replica::Process;
 use super::steps::{OUTPUT, check_arrival, output_of};
-use super::world::{ACCOUNTS, Change, STORM};
+use super::world::{ACCOUNTS, Drift, STORM};
 use crate::Kind;
 use crate::flaws::Flaw;
 
@@ -84,7 +84,7 @@ struct SimulatedRequest {
 impl Adapter for SimulatedAdapter {
     fn prepare(&self, intent: &Intent, key: Key, _: Json) -> Result<Box<dyn Prepared>, Invalid> {
         let (kind, bounds, change) = ACCOUNTS[self.account];
-        let rotations = if change == Change::Secret {
+        let rotations = if change == Drift::Secret {
             self.process.world.age().min(STORM).as_millis() / SECRET_LIFE.as_millis()
         } else {
             0
@@ -97,7 +97,7 @@ impl Adapter for SimulatedAdapter {
             intent,
             input,
             account_id: self.id,
-            needs_token: change == Change::Token,
+            needs_token: change == Drift::Token,
             kind,
             bounds,
             contract: Contract {

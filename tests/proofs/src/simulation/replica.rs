@@ -15,7 +15,7 @@ use pubtx_machine::{Budget, Event};
 use super::changes::NEEDS_APPROVAL;
 use super::provider::SimulatedAdapter;
 use super::tokens::SimulatedVault;
-use super::world::{ACCOUNTS, Change, LEASE, SKEW, World};
+use super::world::{ACCOUNTS, Drift, LEASE, SKEW, World};
 
 /// Generous, so that a hold means that the evidence ran out, not the budget.
 pub(super) const BUDGET: Budget = Budget { max_sends: 40, max_reads: 200, deadline: Span::millis(3_600_000) };
@@ -71,7 +71,7 @@ impl Process {
 
     /// Now and then, one account's name stands for another id.
     fn account(self: &Arc<Self>, index: usize) -> Account {
-        let id = if ACCOUNTS[index].2 == Change::Id && self.world.chance(30) { "another" } else { "ours" };
+        let id = if ACCOUNTS[index].2 == Drift::Id && self.world.chance(30) { "another" } else { "ours" };
         let backoff = |first| Backoff { first: Span::millis(first), longest: Span::seconds(4) };
         Account {
             id: lane(index),

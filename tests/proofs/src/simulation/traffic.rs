@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use pubtx_contract::{Change, ChangeKind, Class, Intent, Json, Span, Time};
 use pubtx_engine::{Head, Submission, TxId};
-use pubtx_machine::{Action, Observation, Schedule};
+use pubtx_machine::{Action, Actor, Authority, Observation, Phase, Schedule};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
@@ -68,7 +68,15 @@ pub(super) async fn play(world: &Arc<World>) {
     }
     cluster.storm().await;
     people.join_all().await;
-    let is_quiet = |tables: &Tables| tables.active.is_empty() && tables.wake_times.is_empty();
+    // Late looks go on for a day, and the last sleep has room for the first of them.
+    let is_quiet = |tables: &Tables| {
+        let is_late_look = |id: &TxId| {
+            tables.records.get(id).is_some_and(|record| {
+                record.transaction.phase() == Phase::Held && record.head.schedule.send_before.is_none()
+            })
+        };
+        tables.active.is_empty() && tables.wake_times.keys().all(is_late_look)
+    };
     while !is_quiet(&world.tables.lock()) && world.age() < STORM * 3 + BUDGET.deadline * STEPS as i64 {
         world.pause(1000..=1000).await;
     }
@@ -135,8 +143,11 @@ impl Cluster {
 
     /// In its own time, so that a later change is often approved first.
     async fn approve(&self, id: TxId) {
-        let approval =
-            Observation::Resolve { action: Action::Approve, by: "editor".into(), note: String::new() };
+        let approval = Observation::Resolve {
+            action: Action::Approve,
+            by: Actor::operator("editor"),
+            note: String::new(),
+        };
         let is_awaiting = |tables: &Tables| {
             tables.records.get(&id).is_some_and(|record| record.transaction.awaits_approval())
         };
@@ -152,7 +163,14 @@ impl Cluster {
         let observation = match destiny {
             Destiny::Cancelled => Observation::Cancel { by: String::new() },
             _ if world.chance(20) => {
-                Observation::Resolve { action: Action::Retry, by: String::new(), note: String::new() }
+                let authorities = [
+                    Authority::AutoRetry,
+                    Authority::Owner,
+                    Authority::ByFilter { seen_at: world.now() },
+                    Authority::ById,
+                ];
+                let by = Actor::new("", authorities[world.draw(0..4) as usize]);
+                Observation::Resolve { action: Action::Retry, by, note: String::new() }
             }
             _ => return,
         };

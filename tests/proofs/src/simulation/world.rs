@@ -22,7 +22,7 @@ pub(super) const STORM: Span = Span::minutes(1);
 
 /// What changes about an account during the storm.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Change {
+pub(super) enum Drift {
     Nothing,
     /// Its secret is rotated every few seconds.
     Secret,
@@ -33,7 +33,7 @@ pub(super) enum Change {
 }
 
 /// One account of each kind, two whose key window is easy to miss, and some that change.
-pub(super) const ACCOUNTS: [(Kind, Bounds, Change); 14] = {
+pub(super) const ACCOUNTS: [(Kind, Bounds, Drift); 14] = {
     let usual = Bounds {
         timeout: Span::seconds(2),
         settle: Span::seconds(3),
@@ -42,20 +42,20 @@ pub(super) const ACCOUNTS: [(Kind, Bounds, Change); 14] = {
     };
     let brief = Bounds { window: Span::seconds(9), ..usual };
     [
-        (Kind::Key, usual, Change::Nothing),
-        (Kind::RacyKey, usual, Change::Nothing),
-        (Kind::Lookup, usual, Change::Nothing),
-        (Kind::KeyAndLookup, usual, Change::Nothing),
-        (Kind::UniqueName, usual, Change::Nothing),
-        (Kind::Nothing, usual, Change::Nothing),
-        (Kind::Key, brief, Change::Nothing),
-        (Kind::KeyAndLookup, brief, Change::Nothing),
-        (Kind::Key, usual, Change::Secret),
-        (Kind::Lookup, usual, Change::Secret),
-        (Kind::UniqueName, usual, Change::Secret),
-        (Kind::Lookup, usual, Change::Id),
-        (Kind::CallersName, usual, Change::Nothing),
-        (Kind::Key, usual, Change::Token),
+        (Kind::Key, usual, Drift::Nothing),
+        (Kind::RacyKey, usual, Drift::Nothing),
+        (Kind::Lookup, usual, Drift::Nothing),
+        (Kind::KeyAndLookup, usual, Drift::Nothing),
+        (Kind::UniqueName, usual, Drift::Nothing),
+        (Kind::Nothing, usual, Drift::Nothing),
+        (Kind::Key, brief, Drift::Nothing),
+        (Kind::KeyAndLookup, brief, Drift::Nothing),
+        (Kind::Key, usual, Drift::Secret),
+        (Kind::Lookup, usual, Drift::Secret),
+        (Kind::UniqueName, usual, Drift::Secret),
+        (Kind::Lookup, usual, Drift::Id),
+        (Kind::CallersName, usual, Drift::Nothing),
+        (Kind::Key, usual, Drift::Token),
     ]
 };
 

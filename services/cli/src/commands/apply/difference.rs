@@ -95,8 +95,8 @@ impl Difference {
     pub async fn fit(&mut self, refusal_of: impl AsyncFn(&Object) -> Option<Error>) {
         loop {
             let Some(Error::Refused(status)) = refusal_of(&self.fields).await else { return };
-            let is_named =
-                |name: &&String| status.message().contains(&format!("has {},", Json::pointer_to(name)));
+            let refused = pubtx_client::error_metadata(&status, "refused_field");
+            let is_named = |name: &&String| refused == Some(Json::pointer_to(name));
             let Some(fixed) = self.fields.keys().find(is_named).filter(|_| self.is_blind).cloned() else {
                 break;
             };

@@ -22,7 +22,7 @@ const HASH_LABEL: &str = "pubtx.file_payload";
 enum Standing {
     /// It is new, as it was, or differs in a way that the server will refuse.
     AsWritten,
-    /// Its latest edit has ended, and is what the file says.
+    /// It is withdrawn; or its latest edit has ended, and is what the file says.
     Settled(Box<pb::Transaction>),
     /// Its latest edit is what the file says, and goes on.
     UnderWay(Box<pb::PublishRequest>),
@@ -59,6 +59,8 @@ pub struct Reconciled {
     pub settled: Vec<(usize, pb::Transaction)>,
     /// Earlier edits that have had no effect, and that the file no longer says.
     pub outdated: Vec<pb::Transaction>,
+    /// Some request is now an amendment of its published step.
+    pub has_edits: bool,
 }
 
 /// Replaces each edited request by its amendment. A request whose edit is already published is taken out of the
@@ -83,9 +85,13 @@ pub async fn reconcile(client: &Client, plan: &mut Plan, may_amend: bool) -> any
         match standing {
             Standing::AsWritten => {}
             Standing::Settled(transaction) => reconciled.settled.push((place, *transaction)),
-            Standing::UnderWay(repeat) => plan.requests[place] = *repeat,
+            Standing::UnderWay(repeat) => {
+                plan.requests[place] = *repeat;
+                reconciled.has_edits = true;
+            }
             Standing::Edited { amendment, differences } => {
                 plan.requests[place] = *amendment;
+                reconciled.has_edits = true;
                 lines.splice(..0, differences);
             }
         }
@@ -145,15 +151,13 @@ async fn standing(
     first: Option<pb::Transaction>,
     set_later: &BTreeSet<String>,
 ) -> anyhow::Result<(Standing, Vec<pb::Transaction>)> {
-    let first =
-        first.filter(|first| Exit::of(first) == Exit::Done && differs_in_payload_at_most(request, first));
-    let Some(first) = first else { return Ok((Standing::AsWritten, Vec::new())) };
-    let withdrawals = changes::series(client, &first.publish_intent_id, changes::WITHDRAWAL).await?;
-    if withdrawals.iter().any(|withdrawal| Exit::of(withdrawal) == Exit::Done) {
-        eprintln!(
-            "{} was withdrawn, and is not published again; to publish it anew, give it another name.",
-            safe(&first.publish_intent_id)
-        );
+    let Some(first) = first.filter(|first| differs_in_payload_at_most(request, first)) else {
+        return Ok((Standing::AsWritten, Vec::new()));
+    };
+    match first.outcome() {
+        pb::Outcome::Published => {}
+        pb::Outcome::Withdrawn => return Ok((Standing::Settled(first.into()), Vec::new())),
+        _ => return Ok((Standing::AsWritten, Vec::new())),
     }
     let Ok(Json::Object(wanted)) = Json::parse(&request.payload) else {
         return Ok((Standing::AsWritten, Vec::new()));

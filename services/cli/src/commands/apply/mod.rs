@@ -6,6 +6,7 @@ mod edits;
 mod plan;
 #[cfg(test)]
 mod properties;
+mod read;
 mod recorded;
 mod references;
 mod report;
@@ -17,18 +18,18 @@ pub use steps::json_schema;
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::Duration;
 
 use clap::Args;
-use pubtx_client::{Client, Outcome};
+use pubtx_client::Client;
 use pubtx_contract::Span;
 use pubtx_proto as pb;
 
 use self::plan::{Need, Plan};
 use self::report::Report;
-use super::manner::SUBMIT_PATIENCE;
-use crate::connection::{Destination, Errand};
-use crate::follow::follow;
+
+use crate::connection::{Destination, Mode, SUBMIT_PATIENCE};
+
 use crate::output::Exit;
 use crate::{changes, files, show};
 
@@ -66,17 +67,17 @@ pub struct Apply {
 impl Apply {
     pub async fn run(self) -> anyhow::Result<Exit> {
         let need = if self.cancel || self.withdraw { Need::Names } else { Need::Content };
-        let mut plan = Plan::read(&self.file, &self.defaults, need)?;
+        let mut plan = read::plan(&self.file, &self.defaults, need)?;
         if self.cancel {
             let cancel =
                 async |client: &Client| cancel::all(client, &plan, self.destination.connection.json).await;
-            return self.destination.with_client(Errand::Idle, cancel).await;
+            return self.destination.with_client(Mode::Idle, cancel).await;
         }
         if self.withdraw {
-            let errand = if self.dry_run { Errand::Idle } else { Errand::Publish };
+            let mode = if self.dry_run { Mode::Idle } else { Mode::Publish };
             return self
                 .destination
-                .with_client(errand, async |client: &Client| self.withdraw(client, &plan).await)
+                .with_client(mode, async |client: &Client| self.withdraw(client, &plan).await)
                 .await;
         }
         let results =
@@ -91,21 +92,20 @@ impl Apply {
             "--results names the file that is applied"
         );
         let mut report = Report::new(&plan, self.destination.connection.json);
-        let errand = match (self.dry_run, self.amend || plan.has_outside_subject()) {
-            (false, _) => Errand::Publish,
-            (true, true) => Errand::Idle,
-            (true, false) => Errand::Preview,
+        let mode = match (self.dry_run, self.amend || plan.has_outside_subject()) {
+            (false, _) => Mode::Publish,
+            (true, true) => Mode::Idle,
+            (true, false) => Mode::Preview,
         };
         self.destination
-            .with_client(errand, async |client: &Client| {
+            .with_client(mode, async |client: &Client| {
                 recorded::refuse_respelled(client, &plan).await?;
-                let edits::Reconciled { settled, outdated } =
+                let edits::Reconciled { settled, outdated, has_edits } =
                     edits::reconcile(client, &mut plan, self.amend).await?;
                 // Every batch is checked before a file is uploaded, an edit cancelled or the first batch recorded.
                 if self.dry_run || plan.batches().len() > 1 || !plan.paths.is_empty() || !outdated.is_empty()
                 {
-                    let knows_ledger =
-                        errand != Errand::Preview || self.destination.previews_know_the_ledger();
+                    let knows_ledger = mode != Mode::Preview || self.destination.previews_know_the_ledger();
                     check(client, &plan, knows_ledger, self.dry_run.then_some(&report)).await?;
                 }
                 if self.dry_run {
@@ -113,14 +113,20 @@ impl Apply {
                 }
                 upload(client, &plan).await?;
                 edits::cancel_outdated(client, &outdated).await?;
-                let (mut transactions, blocker) = self.publish(client, &plan, &mut report).await?;
-                settled.into_iter().for_each(|(place, transaction)| transactions.insert(place, transaction));
+                let (mut transactions, blockers) = self.publish(client, &plan, &mut report).await?;
+                for (place, transaction) in settled {
+                    transactions.insert(place, transaction);
+                }
                 report.finish(&transactions, results.as_deref())?;
                 if !self.destination.connection.json {
-                    show::troubles(blocker.as_slice())?;
+                    show::troubles(&blockers)?;
                 }
-                let exit = Exit::of_all(transactions.iter().chain(&blocker));
-                Ok(if self.no_wait && exit == Exit::Active { Exit::Done } else { exit })
+                let codes = Exit::of_each(&transactions).map(|code| code.unless_under_way(!self.no_wait));
+                Ok(match Exit::combined(codes.chain(blockers.iter().map(Exit::of))) {
+                    // An edit that has failed leaves its step published.
+                    Exit::Failed if has_edits => Exit::Incomplete,
+                    exit => exit,
+                })
             })
             .await
     }
@@ -131,20 +137,23 @@ impl Apply {
             !steps.is_empty(),
             "none of the file's intents is recorded, so nothing was withdrawn"
         );
-        let patience =
-            (!self.dry_run).then(|| if self.no_wait { Default::default() } else { self.wait.to_std() });
+        let patience = (!self.dry_run).then(|| self.patience());
         let mut like = pb::PublishRequest { labels: steps[0].labels.clone(), ..Default::default() };
         like.labels.remove(steps::STEP_LABEL);
         changes::withdraw_all(client, steps, &like, patience, self.destination.connection.json).await
     }
 
-    /// Also gives the held intent outside the file that a step waits for.
+    fn patience(&self) -> Duration {
+        if self.no_wait { Duration::ZERO } else { self.wait.to_std() }
+    }
+
+    /// Also gives the held intents outside the file that its steps wait for.
     async fn publish(
         &self,
         client: &Client,
         plan: &Plan,
         report: &mut Report,
-    ) -> anyhow::Result<(Vec<pb::Transaction>, Option<pb::Transaction>)> {
+    ) -> anyhow::Result<(Vec<pb::Transaction>, Vec<pb::Transaction>)> {
         let mut batches = Vec::new();
         for range in plan.batches() {
             let recorded = client.submit_batch(&plan.requests[range.clone()], SUBMIT_PATIENCE).await;
@@ -155,23 +164,9 @@ impl Apply {
                 );
             }
             let places = Vec::from_iter(range.clone());
-            batches.push((range, recorded.map_err(|error| plan.blame(&places, error))?));
+            batches.push((&plan.requests[range], recorded.map_err(|error| plan.blame(&places, error))?));
         }
-        let (began, mut transactions, mut blocker) = (Instant::now(), Vec::new(), None);
-        for (range, mut outcomes) in batches {
-            report.show(&outcomes);
-            if !self.no_wait {
-                let patience = self.wait.to_std().saturating_sub(began.elapsed());
-                let show = |outcomes: &[Outcome]| report.show(outcomes);
-                blocker =
-                    follow(client, &plan.requests[range], &mut outcomes, patience, show).await.or(blocker);
-            }
-            transactions.extend(outcomes.iter().map(|outcome| outcome.transaction().clone()));
-        }
-        // One in another batch of the file is reported with the file.
-        blocker
-            .take_if(|held| plan.requests.iter().any(|own| own.publish_intent_id == held.publish_intent_id));
-        Ok((transactions, blocker))
+        Ok(changes::follow(client, batches, self.patience(), |outcomes| report.show(outcomes)).await)
     }
 }
 

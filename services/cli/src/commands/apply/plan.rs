@@ -8,7 +8,6 @@ use prost::Message;
 use pubtx_config::{FileError, TomlFile};
 use pubtx_proto as pb;
 
-use super::{rows, steps};
 use crate::files;
 
 /// Leaves room for what the client adds to a batch.
@@ -44,25 +43,6 @@ pub enum Origin {
 }
 
 impl Plan {
-    pub fn read(path: &Path, defaults: &rows::Defaults, need: Need) -> anyhow::Result<Self> {
-        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        match &*extension {
-            "toml" => {
-                anyhow::ensure!(
-                    *defaults == rows::Defaults::default(),
-                    "--to, --operation and --param are for rows; a step says these itself"
-                );
-                steps::read(path, need)
-            }
-            "csv" | "tsv" => rows::read_table(path, defaults, need),
-            "jsonl" | "ndjson" => rows::read_lines(path, defaults, need),
-            _ => anyhow::bail!(
-                "{} must end in .toml, .csv, .tsv or .jsonl; save a spreadsheet as CSV UTF-8",
-                path.display()
-            ),
-        }
-    }
-
     pub fn new(path: &Path, origin: Origin, need: Need) -> Self {
         let folder = path.parent().unwrap_or(Path::new("")).to_owned();
         Self {
@@ -150,24 +130,17 @@ impl Plan {
     /// A refusal of one request of the call that had those at `places` names that request's line.
     pub fn blame(&self, places: &[usize], error: pubtx_client::Error) -> anyhow::Error {
         let pubtx_client::Error::Refused(status) = &error else { return error.into() };
-        let (field, reason) = (
-            pubtx_client::error_field(status).unwrap_or_default(),
-            pubtx_client::error_reason(status).unwrap_or_default(),
-        );
-        let member = field.strip_prefix("requests[").and_then(|rest| rest.split_once(']'));
-        let (index, field) =
-            match member.and_then(|(index, field)| Some((index.parse::<usize>().ok()?, field))) {
-                Some((index, field)) => (index, field.trim_start_matches('.')),
-                // A batch of one may have gone as a plain Publish.
-                None if places.len() == 1 && reason != "TOKEN_REFUSED" => (0, &*field),
-                None => return error.into(),
-            };
-        let Some(&place) = places.get(index) else { return error.into() };
-        let message = status
-            .message()
-            .trim_start_matches(&format!("requests[{index}]"))
-            .trim_start_matches(['.', ':', ' ']);
-        let cause = format!("{reason}: {message}");
+        let about = |key| pubtx_client::error_metadata(status, key);
+        // A lone request goes as a plain Publish, whose errors name no place.
+        let index =
+            about("request").and_then(|index| index.parse().ok()).or((places.len() == 1).then_some(0));
+        let Some((index, &place)) = index.and_then(|index: usize| Some((index, places.get(index)?))) else {
+            return error.into();
+        };
+        let Some(reason) = pubtx_client::error_reason(status) else { return error.into() };
+        let cause = format!("{reason}: {}", about("cause").as_deref().unwrap_or(status.message()));
+        let field = about("field").unwrap_or_default();
+        let field = field.strip_prefix(&format!("requests[{index}].")).unwrap_or(&field);
         let key = match field.split('.').next().unwrap_or_default() {
             "provider" | "target_account" => Some("to"),
             "send_after_time" => Some("at"),

@@ -29,7 +29,8 @@ fn read(name: &str, text: impl AsRef<[u8]>) -> Result<Plan, String> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(name);
     std::fs::write(&path, text).unwrap();
-    Plan::read(&path, &Defaults::default(), super::plan::Need::Content).map_err(|error| error.to_string())
+    super::read::plan(&path, &Defaults::default(), super::plan::Need::Content)
+        .map_err(|error| error.to_string())
 }
 
 proptest! {

@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::Context;
 use indicatif::ProgressBar;
 use pubtx_client::Outcome;
-use pubtx_orchestrator::describe;
 use pubtx_proto as pb;
+use pubtx_words as words;
 
 use super::plan::Plan;
 use crate::output::{Exit, print_json, print_table, safe, say};
@@ -19,10 +19,6 @@ pub struct Report {
     bar: Option<ProgressBar>,
     /// By intent id: how each stood when it was last shown.
     shown: HashMap<String, String>,
-}
-
-fn standing(transaction: &pb::Transaction) -> String {
-    format!("{} {}", transaction.state().name(), transaction.reason().label()).trim_end().to_owned()
 }
 
 impl Report {
@@ -52,8 +48,8 @@ impl Report {
             let rows = [
                 ("after", request.after.join(", ")),
                 ("takes", taken.map(|input| input + ", shown as 0").collect::<Vec<_>>().join("; ")),
-                ("at", describe::timestamp(request.send_after_time, "%F %T UTC")),
-                ("not after", describe::timestamp(request.send_before_time, "%F %T UTC")),
+                ("at", words::timestamp(request.send_after_time, "%F %T UTC")),
+                ("not after", words::timestamp(request.send_before_time, "%F %T UTC")),
             ];
             for (label, text) in rows.iter().filter(|(_, text)| !text.is_empty()) {
                 say!("   {label} {}", safe(text));
@@ -72,7 +68,7 @@ impl Report {
             outcomes.iter().filter(|outcome| self.bar.is_none() || !matches!(outcome, Outcome::Active(_)))
         {
             let (intent_id, now) =
-                (&outcome.transaction().publish_intent_id, standing(outcome.transaction()));
+                (&outcome.transaction().publish_intent_id, words::standing(outcome.transaction()));
             match (&self.bar, self.shown.insert(intent_id.clone(), now.clone())) {
                 (Some(bar), None) => bar.inc(1),
                 (None, before) if before.as_ref() != Some(&now) && !self.as_json => {
@@ -98,7 +94,7 @@ impl Report {
             let mut counts = BTreeMap::<_, usize>::new();
             transactions
                 .iter()
-                .for_each(|transaction| *counts.entry(standing(transaction)).or_default() += 1);
+                .for_each(|transaction| *counts.entry(words::standing(transaction)).or_default() += 1);
             print_table(
                 "  ",
                 &[],
@@ -108,8 +104,16 @@ impl Report {
             show::steps(transactions)?;
         }
         show::troubles(transactions)?;
-        let published = transactions.iter().filter(|one| Exit::of(one) == Exit::Done).count();
-        say!("\n{published} of {} published.", transactions.len());
+        let count = |outcome| transactions.iter().filter(|one| one.outcome() == outcome).count();
+        let withdrawn = Some(count(pb::Outcome::Withdrawn)).filter(|count| *count > 0);
+        let withdrawn = withdrawn.map(|count| format!(", and {count} withdrawn")).unwrap_or_default();
+        say!("\n{} of {} published{withdrawn}.", count(pb::Outcome::Published), transactions.len());
+        if Exit::of_each(transactions)
+            .zip(transactions)
+            .any(|(code, one)| code != Exit::Done && one.outcome() == pb::Outcome::Withdrawn)
+        {
+            say!("What was withdrawn is not published again; to publish it anew, give it another name.");
+        }
         if let Some(path) = written.transpose()?.and(results) {
             say!("The results are in {}.", safe(&path.display().to_string()));
         }
@@ -120,7 +124,16 @@ impl Report {
 fn write_results(transactions: &[pb::Transaction], path: &Path) -> anyhow::Result<()> {
     // The mark tells a spreadsheet that this is UTF-8.
     let mut writer = csv::Writer::from_writer("\u{feff}".as_bytes().to_vec());
-    writer.write_record(["intent", "state", "reason", "resource_id", "url", "transaction", "explanation"])?;
+    writer.write_record([
+        "intent",
+        "state",
+        "reason",
+        "resource_id",
+        "url",
+        "transaction",
+        "explanation",
+        "outcome",
+    ])?;
     for one in transactions {
         let (url, explanation) = (
             one.outputs.get("url").map_or("", String::as_str),
@@ -134,6 +147,7 @@ fn write_results(transactions: &[pb::Transaction], path: &Path) -> anyhow::Resul
             url,
             &one.publish_transaction_id,
             explanation,
+            one.outcome().name(),
         ];
         // A spreadsheet would run a cell that starts like a formula.
         writer.write_record(cells.map(|cell| {

@@ -11,7 +11,7 @@ use pubtx_proto as pb;
 
 use super::plan::{Need, Origin, Plan};
 use super::table::{self, Cells};
-use crate::commands::arguments::{Target, parse_pair};
+use crate::arguments::{Target, parse_pair};
 use crate::when;
 
 const COLUMNS: &str = "intent, to, operation, payload, payload.NAME, params.NAME, files.NAME, labels.NAME, amends, withdraws, after, at, not_after and approval";

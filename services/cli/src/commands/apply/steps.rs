@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::plan::{Need, Origin, Plan};
 use super::references::{Inputs, steps_in};
-use crate::commands::arguments::Target;
+use crate::arguments::Target;
 use crate::when;
 
 /// Names the step of an intent whose id can depend on the files that a glob matched.

@@ -6,9 +6,9 @@ use pubtx_mock::{Fault, MockProvider, Script};
 use pubtx_proto as pb;
 
 use super::{PATIENCE, TEXT};
-use crate::mock_setup::post;
 use crate::output::{safe, say};
 use crate::show;
+use pubtx_rig::post;
 
 const BOARD: &str = "gallery";
 

@@ -15,10 +15,10 @@ use pubtx_orchestrator::{Config, Server};
 use pubtx_proto as pb;
 
 use self::stories::Story;
-use crate::mock_setup::{MockSetup, post};
 use crate::output::{Exit, print_table, safe, say, shell_word};
 use crate::show;
 use crate::terminal::stop_signal;
+use pubtx_rig::{MockSetup, post};
 
 const TEXT: &str = "Version 2.0 is out.";
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -49,12 +49,12 @@ impl Demo {
         };
         let head = format!("server = {{ {addresses} }}\nledger.url = \"sqlite://pubtx.db\"\n");
         let config = stories::add_providers(MockSetup::new(folder.path(), provider.url(), head)?)?.write()?;
-        let server = Server::start(Config::load(&config)?).await?;
-        let client = Client::builder(server.address.to_string()).connect().await?;
+        let (server, address, http_address) = Server::start(Config::load(&config)?).await?;
+        let client = Client::builder(address.to_string()).connect().await?;
         let play = async {
             let held = tell_stories(&client, &provider).await?;
             if self.serve {
-                print_suggestions(&server, &provider, &held)?;
+                print_suggestions(address, http_address.unwrap_or(address), &provider, &held)?;
                 make_traffic(&client, &provider).await?;
                 std::future::pending().await
             }
@@ -144,14 +144,18 @@ async fn tell(
     Ok((creates, posts.len()))
 }
 
-fn print_suggestions(server: &Server, provider: &MockProvider, held: &str) -> anyhow::Result<()> {
+fn print_suggestions(
+    address: SocketAddr,
+    http_address: SocketAddr,
+    provider: &MockProvider,
+    held: &str,
+) -> anyhow::Result<()> {
     let program = shell_word(&std::env::args().next().unwrap_or("pubtx".into()));
     let found = provider.posts_on("ambiguous").first().map_or(0, |post| post.id);
     say!("\nStill running; Ctrl-C stops it and deletes its ledger.");
-    say!("Console: http://{}", server.http_address.unwrap_or(server.address));
+    say!("Console: http://{http_address}");
     say!(
-        "\nIn another terminal:\n  export PUBTX_SERVER={}\n  {program} status\n  {program} explain {held}",
-        server.address
+        "\nIn another terminal:\n  export PUBTX_SERVER={address}\n  {program} status\n  {program} explain {held}"
     );
     say!("  curl '{}/_mock/posts?board=ambiguous'", provider.url());
     say!("  {program} resolve bind {held} --resource-id {found} --note 'found it by hand'");

@@ -3,7 +3,7 @@
 use pubtx_mock::{Fault, KEYED_PROFILE, LISTED_PROFILE, MEDIA_PROFILE};
 use pubtx_proto::State;
 
-use crate::mock_setup::MockSetup;
+use pubtx_rig::MockSetup;
 
 /// Longer than the demo's timeout.
 const HANG: Fault = Fault::SlowResponse { ms: 5000 };

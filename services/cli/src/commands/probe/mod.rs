@@ -17,7 +17,7 @@ use pubtx_orchestrator::Config;
 use self::caller::Caller;
 use self::session::Session;
 use self::trials::{Finding, Verdict};
-use crate::commands::arguments::{Target, parse_pair, unique_pairs};
+use crate::arguments::{Target, parse_pair, unique_pairs};
 use crate::output::{Exit, print_json_value, print_table, safe, say};
 use crate::terminal;
 

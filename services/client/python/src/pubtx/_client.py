@@ -2,29 +2,28 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, Self
 
 import grpc
-from google.protobuf.duration_pb2 import Duration
 
 from pubtx import _upload
 from pubtx._retry import is_transient, repeat
-from pubtx.errors import AccountNotFound, from_rpc_error
+from pubtx.errors import AccountNotFound, from_outcome, from_rpc_error
 from pubtx.v1 import account_pb2
 from pubtx.v1 import publish_pb2 as pb
 from pubtx.v1.account_pb2 import Account
 from pubtx.v1.account_pb2_grpc import AccountServiceStub
 from pubtx.v1.publish_pb2_grpc import PublishServiceStub
-from pubtx.v1.transaction_pb2 import PHASE_FINAL, PHASE_HELD, File, Transaction
+from pubtx.v1.transaction_pb2 import OUTCOME_PUBLISHED, File, Transaction
 
 LONGEST_WAIT = 20  # of one call, so that a dead replica is noticed
+LONGEST_PATIENCE = 10**9  # that fits a Duration, as infinity does not
 CALL_SLACK = 10  # what a call gets on top of its wait
 BETWEEN_WATCHES = 1
-LAST_FIELD_OF_EVERY_SERVER = pb.PublishRequest.VALIDATE_ONLY_FIELD_NUMBER
 OPTIONS = [
     ("grpc.max_receive_message_length", 64 << 20),
     ("grpc.max_reconnect_backoff_ms", 2000),  # the default of two minutes outlasts most patience
@@ -66,29 +65,30 @@ class Client:
     def close(self) -> None:
         self._channel.close()
 
+    def ensure_published(self, request: pb.PublishRequest, patience: float = 60) -> Transaction:
+        """Returns the transaction only if it is published. Any other outcome raises an `OutcomeError`."""
+        transaction = self.publish(request, patience)
+        if transaction.outcome != OUTCOME_PUBLISHED:
+            raise from_outcome(transaction)
+        return transaction
+
     def publish(self, request: pb.PublishRequest, patience: float = 60) -> Transaction:
-        """Waits for a held or final state, unless it is scheduled for later. `request.wait` is not used."""
-        # An old server's Publish would ignore newer fields and send at once, but it has no BatchPublish.
-        if any(field.number > LAST_FIELD_OF_EVERY_SERVER for field, _ in request.ListFields()):
-            return self.publish_batch([request], patience)[0]
+        """Waits until the server says that it is at rest. The request's `wait` and `patience` are not used."""
         sent = _without_wait(request)
 
-        def call(wait: Duration, timeout: float) -> list[Transaction]:
-            sent.wait.CopyFrom(wait)
-            return [self._stub.Publish(sent, timeout, self._metadata).transaction]
+        def call(left: float) -> pb.PublishResponse:
+            return self._stub.Publish(sent, _set_wait(sent, left), self._metadata)
 
-        return _await_outcomes(call, patience)[0]
+        return repeat(call, patience, lambda answer: answer.at_rest).transaction
 
     def publish_batch(self, requests: Iterable[pb.PublishRequest], patience: float = 60) -> list[Transaction]:
         """Records all or none, and waits as `publish` does. The transactions are in the requests' order."""
         sent = pb.BatchPublishRequest(requests=map(_without_wait, requests))
 
-        def call(wait: Duration, timeout: float) -> list[Transaction]:
-            sent.wait.CopyFrom(wait)
-            answer = self._stub.BatchPublish(sent, timeout, self._metadata)
-            return [response.transaction for response in answer.responses]
+        def call(left: float) -> pb.BatchPublishResponse:
+            return self._stub.BatchPublish(sent, _set_wait(sent, left), self._metadata)
 
-        return _await_outcomes(call, patience)
+        return [each.transaction for each in repeat(call, patience, lambda answer: answer.at_rest).responses]
 
     def upload(
         self,
@@ -182,29 +182,13 @@ def _without_wait(request: pb.PublishRequest) -> pb.PublishRequest:
     copy = pb.PublishRequest()
     copy.CopyFrom(request)
     copy.ClearField("wait")
+    copy.ClearField("patience")
     return copy
 
 
-def _await_outcomes(
-    call: Callable[[Duration, float], list[Transaction]], patience: float
-) -> list[Transaction]:
-    give_up = time.time() + patience
-
-    def attempt(left: float) -> list[Transaction]:
-        seconds, wait = min(left, LONGEST_WAIT), Duration()
-        wait.FromMilliseconds(int(seconds * 1000))
-        return call(wait, seconds + CALL_SLACK)
-
-    def is_done(transactions: list[Transaction]) -> bool:
-        later: set[str] = set()  # scheduled past the patience, or waiting for one that is
-        for each in transactions:
-            if each.phase in (PHASE_HELD, PHASE_FINAL):
-                continue
-            prerequisites = [*each.after, *(taken.publish_intent_id for taken in each.inputs)]
-            prerequisites.append(each.amends or each.withdraws)
-            if each.send_after_time.ToMilliseconds() / 1000 <= give_up and later.isdisjoint(prerequisites):
-                return False
-            later.add(each.publish_intent_id)
-        return True
-
-    return repeat(attempt, patience, is_done)
+def _set_wait(request: pb.PublishRequest | pb.BatchPublishRequest, left: float) -> float:
+    """Returns the call's timeout."""
+    wait = min(left, LONGEST_WAIT)
+    request.wait.FromMilliseconds(int(wait * 1000))
+    request.patience.FromMilliseconds(int(min(left, LONGEST_PATIENCE) * 1000))
+    return wait + CALL_SLACK

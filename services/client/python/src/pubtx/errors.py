@@ -6,6 +6,8 @@ from typing import Any
 import grpc
 from google.rpc import error_details_pb2, status_pb2  # type: ignore[import-untyped]
 
+from pubtx.v1 import transaction_pb2 as tx
+
 
 class PubtxError(Exception):
     """A call failed. It is always safe to repeat it under the same intent id."""
@@ -34,6 +36,9 @@ class AccountNotPermitted(PubtxError):
 class DuplicateBlocked(PubtxError):
     publish_transaction_id: str
     fields: str
+    outcome: str
+    provider_resource_id: str
+    outputs: str  # a JSON object
 
 
 class ActionNotAllowed(PubtxError):
@@ -75,8 +80,50 @@ class SecretsNotConfigured(PubtxError): ...
 _BY_NAME = {kind.__name__: kind for kind in PubtxError.__subclasses__()}
 
 
-class ServerTooOld(UnknownMethod):
-    """The server lacks the method, and did nothing."""
+class OutcomeError(PubtxError):
+    """From `ensure_published`: the intent is recorded, and its outcome is not "published"."""
+
+    exit_code = 7  # as `pubtx publish` has it
+
+    def __init__(self, transaction: tx.Transaction) -> None:
+        super().__init__(f"{transaction.summary} {transaction.next_step}", grpc.StatusCode.OK)
+        self.transaction = transaction
+
+
+class Working(OutcomeError):
+    """It is still under way, or scheduled."""
+
+    exit_code = 5
+
+
+class Held(OutcomeError):
+    """It waits for an operator, and may still publish."""
+
+    exit_code = 3
+
+
+class NotPublished(OutcomeError):
+    """It has ended with no effect. Only now may another intent take its place."""
+
+    exit_code = 4
+
+
+class Unconfirmed(OutcomeError):
+    """It has ended, and may have been published."""
+
+
+class Withdrawn(OutcomeError):
+    """It was published, and pubtx has since taken it down."""
+
+
+def from_outcome(transaction: tx.Transaction) -> OutcomeError:
+    kinds = {
+        tx.OUTCOME_WORKING: Working,
+        tx.OUTCOME_HELD: Held,
+        tx.OUTCOME_NOT_PUBLISHED: NotPublished,
+        tx.OUTCOME_WITHDRAWN: Withdrawn,
+    }
+    return kinds.get(transaction.outcome, Unconfirmed)(transaction)
 
 
 class NoAnswer(PubtxError):
@@ -97,9 +144,7 @@ def from_rpc_error(error: grpc.RpcError) -> PubtxError:
     """The exception for an error of a generated stub."""
     code, message, info = error.code(), error.details() or "", _error_info(error)
     kind = _BY_NAME.get(info.reason.title().replace("_", ""), PubtxError)
-    if code == grpc.StatusCode.UNIMPLEMENTED and info.reason in ("", "UNKNOWN_METHOD"):
-        kind, message = ServerTooOld, "the pubtx server is too old for this request; upgrade it"
-    elif not info.reason and code.name in _NETWORK_CODES:
+    if not info.reason and code.name in _NETWORK_CODES:
         kind, message = NoAnswer, f"no answer from pubtx ({message}); the call may be recorded, so repeat it"
     return kind(message, code, info.reason, info.metadata)
 

@@ -1,0 +1,5 @@
+//! Stored accounts.
+
+mod list;
+mod put;
+mod rekey;

@@ -1,0 +1,5 @@
+//! Operators' actions on holds. The machine says which are allowed; these calls check roles and carry them out.
+
+mod approve;
+mod bulk;
+mod resolve;

@@ -1,0 +1,114 @@
+//! ResolveTransaction, and the status for an action or a cancel that was refused.
+
+use pubtx_contract::is_usable_id;
+use pubtx_engine::{InterventionError, Record};
+use pubtx_machine::{Action, Actor, Authority, Event, Observation};
+use pubtx_proto as pb;
+use pubtx_proto::resolve_transaction_request::Action as WireAction;
+use tonic::Status;
+
+use crate::api::errors::{ErrorReason, invalid, not_found, unavailable, version_changed};
+use crate::api::{Api, check, require_actor, require_actor_at};
+use crate::callers::Caller;
+
+pub(in crate::api) fn action(number: i32, resource_id: &str) -> Result<Action, Status> {
+    let action = match WireAction::try_from(number).unwrap_or_default() {
+        WireAction::Unspecified => return Err(invalid("action", "is required")),
+        WireAction::Retry => Action::Retry,
+        WireAction::Recheck => Action::Recheck,
+        WireAction::ConfirmAbsent => Action::ConfirmAbsent,
+        WireAction::Close => Action::Close,
+        WireAction::Accept => Action::Accept,
+        WireAction::Approve => Action::Approve,
+        WireAction::Bind => {
+            check::required("provider_resource_id", resource_id)?;
+            if !is_usable_id(resource_id) {
+                return Err(invalid(
+                    "provider_resource_id",
+                    "cannot be \".\" or \"..\", or hold a control character",
+                ));
+            }
+            return Ok(Action::Bind { resource_id: resource_id.to_owned() });
+        }
+    };
+    if resource_id.is_empty() { Ok(action) } else { Err(invalid("provider_resource_id", "is for BIND only")) }
+}
+
+impl Api {
+    pub async fn resolve(
+        &self,
+        caller: &Caller,
+        request: pb::ResolveTransactionRequest,
+    ) -> Result<pb::ResolveTransactionResponse, Status> {
+        require_actor(caller)?;
+        let action = action(request.action, &request.provider_resource_id)?;
+        check::note(&request.note)?;
+        let (seen, expected) =
+            (self.visible(caller, &request.publish_transaction_id).await?, request.expected_version);
+        require_actor_at(caller, &seen.head.intent.provider)?;
+        let by = self.actor(caller, Authority::ById);
+        let observation = Observation::Resolve { action: action.clone(), by, note: request.note };
+        let record =
+            match self.engine.intervene(seen.id, &observation, (expected != 0).then_some(expected)).await {
+                Ok(record) => record,
+                Err(InterventionError::Changed(record))
+                    if self.was_done(caller, &action, &record, expected).await? =>
+                {
+                    record.into()
+                }
+                Err(error) => return Err(self.not_done(caller, error)),
+            };
+        Ok(pb::ResolveTransactionResponse { transaction: Some(self.view_for(caller, &record)) })
+    }
+
+    /// Whether this same action is what followed the version that the caller saw, as after a double click.
+    async fn was_done(
+        &self,
+        caller: &Caller,
+        action: &Action,
+        record: &Record,
+        seen: i64,
+    ) -> Result<bool, Status> {
+        let events = self.ledger.events_of(record.id, seen.saturating_add(1)).await.map_err(unavailable)?;
+        let is_same = |event: &Event| matches!(event, Event::Resolved { action: done, by, .. } if done == action && *by == caller.name);
+        Ok(events.iter().any(is_same))
+    }
+
+    pub(in crate::api) fn actor(&self, caller: &Caller, authority: Authority) -> Actor {
+        self.config().callers.actor(caller, authority)
+    }
+
+    pub(in crate::api) fn not_done(&self, caller: &Caller, error: InterventionError) -> Status {
+        match error {
+            InterventionError::NotFound => not_found(),
+            InterventionError::Unavailable(error) => unavailable(error),
+            InterventionError::Changed(record) => version_changed("the transaction", record.version),
+            InterventionError::Refused(refusal, record) => {
+                let allowed = Vec::from_iter(self.allowed(caller, &record).into_iter().map(WireAction::name))
+                    .join(", ");
+                let instead = if allowed.is_empty() {
+                    "no action is allowed now".into()
+                } else {
+                    format!("allowed now: {allowed}")
+                };
+                let metadata =
+                    [("state", record.transaction.state().name().into()), ("allowed_actions", allowed)];
+                ErrorReason::ActionNotAllowed.status(format!("not allowed: {refusal}; {instead}"), metadata)
+            }
+        }
+    }
+
+    /// What ResolveTransaction would take from this caller now.
+    pub(in crate::api) fn allowed(&self, caller: &Caller, record: &Record) -> Vec<WireAction> {
+        let (by, now) = (self.actor(caller, Authority::ById), self.engine.now());
+        let is_allowed = |action: &Action| {
+            caller.may_act_at(&record.head.intent.provider)
+                && record.transaction.permits(action, &by, record.head.submitter(), now).is_ok()
+        };
+        Action::all()
+            .into_iter()
+            .filter(is_allowed)
+            .filter_map(|action| WireAction::from_name(action.name()))
+            .collect()
+    }
+}

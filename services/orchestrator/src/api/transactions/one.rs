@@ -1,0 +1,83 @@
+//! The calls on one recorded transaction.
+
+use std::sync::Arc;
+
+use pubtx_engine::{Interest, Record, Store};
+use pubtx_machine::{Effect, Observation, Phase, State};
+use pubtx_proto as pb;
+use pubtx_proto::cancel_transaction_response::Outcome;
+use pubtx_proto::get_transaction_request::Key;
+use tonic::Status;
+
+use crate::api::errors::{invalid, not_found, shutting_down, unavailable};
+use crate::api::{Api, Stream, check, require_actor_at};
+use crate::callers::Caller;
+
+impl Api {
+    pub async fn get(
+        &self,
+        caller: &Caller,
+        request: pb::GetTransactionRequest,
+    ) -> Result<pb::GetTransactionResponse, Status> {
+        let record = match request.key {
+            Some(Key::PublishTransactionId(id)) => self.visible(caller, &id).await?,
+            Some(Key::PublishIntentId(id)) => {
+                check::required("publish_intent_id", &id)?;
+                self.ledger.find(&caller.scope, &id).await.map_err(unavailable)?.ok_or_else(not_found)?
+            }
+            None => return Err(invalid("publish_transaction_id", "or publish_intent_id is required")),
+        };
+        Ok(pb::GetTransactionResponse { transaction: Some(self.view_for(caller, &record)) })
+    }
+
+    pub async fn watch(
+        self: &Arc<Self>,
+        caller: &Arc<Caller>,
+        request: pb::WatchTransactionRequest,
+    ) -> Result<Stream<pb::WatchTransactionResponse>, Status> {
+        let mut record = Arc::new(self.visible(caller, &request.publish_transaction_id).await?);
+        let mut watch = self.engine.watch(record.clone(), Interest::EveryVersion);
+        let caller = caller.clone();
+        self.stream(|api, sink| async move {
+            loop {
+                let sent = sink
+                    .send(Ok(pb::WatchTransactionResponse {
+                        transaction: Some(api.view_for(&caller, &record)),
+                    }))
+                    .await;
+                if sent.is_err() || record.transaction.phase() != Phase::Active {
+                    return Ok(());
+                }
+                record = watch.next().await.ok_or_else(shutting_down)?;
+            }
+        })
+    }
+
+    pub async fn cancel(
+        &self,
+        caller: &Caller,
+        request: pb::CancelTransactionRequest,
+    ) -> Result<pb::CancelTransactionResponse, Status> {
+        let Record { id, head, transaction: seen, .. } =
+            self.visible(caller, &request.publish_transaction_id).await?;
+        if !caller.may_cancel(&head.intent) {
+            require_actor_at(caller, &head.intent.provider)?;
+        }
+        // A repeat changes nothing, and so needs no version.
+        let expected =
+            Some(request.expected_version).filter(|version| *version != 0 && !seen.cancel_requested());
+        let cancelled =
+            self.engine.intervene(id, &Observation::Cancel { by: caller.name.clone() }, expected).await;
+        let record = cancelled.map_err(|error| self.not_done(caller, error))?;
+        let transaction = &record.transaction;
+        let outcome = match (transaction.state(), transaction.effect()) {
+            (State::Cancelled, _) => Outcome::Cancelled,
+            (state, Effect::Possible) if state.phase() != Phase::Final => Outcome::Requested,
+            _ => Outcome::TooLate,
+        };
+        Ok(pb::CancelTransactionResponse {
+            outcome: outcome.into(),
+            transaction: Some(self.view_for(caller, &record)),
+        })
+    }
+}

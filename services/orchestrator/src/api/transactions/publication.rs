@@ -1,0 +1,135 @@
+//! A publication: the transactions that `after` and `inputs` tie together.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures_util::future::try_join_all;
+use pubtx_engine::{Record, Store, TxId, Unavailable};
+use pubtx_machine::{Observation, Phase};
+use pubtx_proto as pb;
+use tonic::Status;
+
+use crate::api::errors::{invalid, unavailable, version_changed};
+use crate::api::{Api, require_actor_at};
+use crate::callers::Caller;
+
+const MAX_SHOWN: usize = 1000;
+const MAX_CANCELLED: usize = 20_000;
+const CANCELS_AT_ONCE: usize = 64;
+
+impl Api {
+    pub async fn publication(
+        &self,
+        caller: &Caller,
+        request: pb::GetPublicationRequest,
+    ) -> Result<pb::GetPublicationResponse, Status> {
+        let start = self.visible(caller, &request.publish_transaction_id).await?;
+        let (steps, truncated) = self.steps_around(start, MAX_SHOWN).await.map_err(unavailable)?;
+        Ok(pb::GetPublicationResponse {
+            steps: steps
+                .iter()
+                .filter(|step| caller.may_see(&step.head.intent))
+                .map(|step| self.view_in_brief(caller, step))
+                .collect(),
+            truncated,
+            version: steps.iter().map(|step| step.version).sum(),
+        })
+    }
+
+    pub async fn cancel_publication(
+        &self,
+        caller: &Caller,
+        request: pb::CancelPublicationRequest,
+    ) -> Result<pb::CancelPublicationResponse, Status> {
+        let pb::CancelPublicationRequest { publish_transaction_id, expected_version } = request;
+        let start = self.visible(caller, &publish_transaction_id).await?;
+        let (mut steps, is_truncated) = self.steps_around(start, MAX_CANCELLED).await.map_err(unavailable)?;
+        if is_truncated {
+            return Err(invalid(
+                "publish_transaction_id",
+                format!(
+                    "is of more than {MAX_CANCELLED} steps, so nothing was cancelled; cancel the steps that the others wait for"
+                ),
+            ));
+        }
+        steps.retain(|step| step.transaction.phase() != Phase::Final);
+        // A repeat finds nothing left to cancel, and so needs no version.
+        if expected_version != 0 && steps.iter().any(|step| !step.transaction.cancel_requested()) {
+            let request =
+                pb::GetPublicationRequest { publish_transaction_id: publish_transaction_id.clone() };
+            let version = self.publication(caller, request).await?.version;
+            if version != expected_version {
+                return Err(version_changed("the publication", version));
+            }
+        }
+        let mut others =
+            steps.iter().map(|step| &step.head.intent).filter(|intent| !caller.may_cancel(intent));
+        others.try_for_each(|intent| require_actor_at(caller, &intent.provider))?;
+        let cancel = Observation::Cancel { by: caller.name.clone() };
+        // The last step is cancelled first, or an earlier one that ends meanwhile could release it.
+        for group in steps.rchunks(CANCELS_AT_ONCE) {
+            let cancels = group.iter().rev().map(|step| self.engine.intervene(step.id, &cancel, None));
+            try_join_all(cancels).await.map_err(|error| self.not_done(caller, error))?;
+        }
+        let pb::GetPublicationResponse { steps, truncated, .. } =
+            self.publication(caller, pb::GetPublicationRequest { publish_transaction_id }).await?;
+        Ok(pb::CancelPublicationResponse { steps, truncated })
+    }
+
+    /// Follows prerequisites and dependents outwards from `start`. Gives up to `limit` steps in order, and whether
+    /// there are more.
+    async fn steps_around(&self, start: Record, limit: usize) -> Result<(Vec<Record>, bool), Unavailable> {
+        let mut names = BTreeSet::from([start.head.intent.intent_id.clone()]);
+        let (scope, mut ids, mut steps) =
+            (start.head.intent.scope.clone(), BTreeSet::from([start.id]), vec![start]);
+        let mut done = 0;
+        while done < steps.len() && steps.len() <= limit {
+            let unseen: Vec<_> = steps[done]
+                .head
+                .intent
+                .prerequisites()
+                .into_iter()
+                .filter(|name| !names.contains(*name))
+                .collect();
+            let mut found =
+                if unseen.is_empty() { Vec::new() } else { self.ledger.find_many(&scope, &unseen).await? };
+            let mut dependents = self.ledger.all_dependents(&steps[done], TxId(0), limit + 1).await?;
+            dependents.retain(|id| !ids.contains(id));
+            if !dependents.is_empty() {
+                found.extend(self.ledger.load_many(&dependents).await?);
+            }
+            found.retain(|step| step.head.intent.scope == scope && ids.insert(step.id));
+            names.extend(found.iter().map(|step| step.head.intent.intent_id.clone()));
+            steps.append(&mut found);
+            done += 1;
+        }
+        let is_truncated = steps.len() > limit;
+        steps.truncate(limit);
+        Ok((in_order(steps), is_truncated))
+    }
+}
+
+/// Sorts by id, which is the order of acceptance. Replicas' clocks can differ, so a step whose id is below a
+/// prerequisite's is moved behind it.
+fn in_order(mut steps: Vec<Record>) -> Vec<Record> {
+    steps.sort_by_key(|step| step.id);
+    let mut ranks: BTreeMap<_, _> =
+        steps.iter().map(|step| (step.head.intent.intent_id.clone(), step.id.0)).collect();
+    let mut is_settled = false;
+    while !is_settled {
+        is_settled = true;
+        for intent in steps.iter().map(|step| &step.head.intent) {
+            let floor = intent
+                .prerequisites()
+                .into_iter()
+                .filter_map(|name| ranks.get(name))
+                .max()
+                .map_or(0, |rank| rank + 1);
+            if let Some(rank) = ranks.get_mut(&intent.intent_id).filter(|rank| **rank < floor) {
+                *rank = floor;
+                is_settled = false;
+            }
+        }
+    }
+    steps.sort_by_key(|step| ranks.get(&step.head.intent.intent_id).copied());
+    steps
+}
