@@ -31,8 +31,11 @@ async fn page(server: &Server, path: &str, cookie: &str) -> (StatusCode, String)
 async fn only_an_operator_signs_in() {
     let site = Site::new().await;
     let server = site.start().await;
-    assert_eq!((sign_in(&server, "token-of-newsroom").await, sign_in(&server, "").await), (None, None));
-    let cookie = sign_in(&server, "token-of-oncall").await.unwrap();
+    assert_eq!(
+        (sign_in(&server, "long-token-of-the-newsroom").await, sign_in(&server, "").await),
+        (None, None)
+    );
+    let cookie = sign_in(&server, "long-token-of-the-oncall").await.unwrap();
     assert!(!cookie.contains("token-of"));
     for path in ["/", "/transactions", "/transactions/tx_0000000000000001"] {
         for wrong in ["", &cookie.replace('=', "=9")] {
@@ -50,7 +53,7 @@ async fn text_stays_text_and_only_its_own_forms_resolve() {
     let server = site.start().await;
     let transaction = server.publish(post_on("blind", "a", HOSTILE)).await;
     let (id, cookie) =
-        (&transaction.publish_transaction_id, sign_in(&server, "token-of-oncall").await.unwrap());
+        (&transaction.publish_transaction_id, sign_in(&server, "long-token-of-the-oncall").await.unwrap());
     let path = format!("/transactions/{id}");
     for path in ["/", "/transactions", &format!("/transactions?caller={HOSTILE}"), &path] {
         let (_, html) = page(&server, path, &cookie).await;
@@ -92,12 +95,12 @@ async fn with_no_callers_it_answers_to_a_loopback_name_only() {
 async fn a_session_that_has_signed_out_is_over_in_every_process() {
     let site = Site::new().await;
     let server = site.start().await;
-    let ended = sign_in(&server, "token-of-oncall").await.unwrap();
+    let ended = sign_in(&server, "long-token-of-the-oncall").await.unwrap();
     form(&server, "/sign-out", &[]).header("cookie", &ended).send().await.unwrap();
     assert_eq!(page(&server, "/", &ended).await.0, StatusCode::SEE_OTHER);
     server.stop().await;
     let server = site.start().await;
-    let fresh = sign_in(&server, "token-of-oncall").await.unwrap();
+    let fresh = sign_in(&server, "long-token-of-the-oncall").await.unwrap();
     assert_eq!(
         (page(&server, "/", &ended).await.0, page(&server, "/", &fresh).await.0),
         (StatusCode::SEE_OTHER, StatusCode::OK)

@@ -40,7 +40,7 @@ async fn windows_files_in_awkward_folders_give_the_same_transaction() {
     site.write("Mes données #1 %20/clé secrète.txt", as_windows_saves("secret-of-alice"));
     site.write("Mes données #1 %20/profil.toml", as_windows_saves(KEYED_PROFILE));
     site.write("Mes données #1 %20/charge utile.json", as_windows_saves("{\n  \"text\": \"a\"\n}"));
-    site.write("newsroom.token", as_windows_saves("token-of-newsroom "));
+    site.write("newsroom.token", as_windows_saves("long-token-of-the-newsroom "));
     site.set("ledger.url = 'sqlite://Mes données #1 %20/grand livre.db'");
     site.set("providers.keyed = { profile = 'Mes données #1 %20/profil.toml', accounts.alice.secret.file = 'Mes données #1 %20/clé secrète.txt' }");
     site.write("pubtx.toml", as_windows_saves(&site.config.to_string()));

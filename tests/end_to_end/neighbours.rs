@@ -127,7 +127,8 @@ async fn a_standard_error_that_nobody_reads_stops_nothing() {
     let serving = lines.by_ref().map(Result::unwrap).find(|line| line.contains(r#""serving""#)).unwrap();
     let address =
         serde_json::from_str::<serde_json::Value>(&serving).unwrap()["grpc"].as_str().unwrap().to_owned();
-    let client = pubtx_client::Client::builder(address).token("token-of-newsroom").connect().await.unwrap();
+    let client =
+        pubtx_client::Client::builder(address).token("long-token-of-the-newsroom").connect().await.unwrap();
     // Their lines fill a pipe several times over.
     let publishing = (0..200).map(|n| client.publish(post("keyed", &n.to_string()), PATIENCE));
     futures_util::future::join_all(publishing).await;

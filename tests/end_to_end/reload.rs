@@ -82,13 +82,13 @@ async fn an_unsound_reload_changes_nothing_but_a_deleted_token() {
     let form = client
         .post(format!("{}/sign-in", server.http))
         .header("content-type", "application/x-www-form-urlencoded");
-    let signed_in = form.body("token=token-of-oncall").send().await.unwrap();
+    let signed_in = form.body("token=long-token-of-the-oncall").send().await.unwrap();
     let cookie = signed_in.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap();
     let console =
         async || client.get(&server.http).header("cookie", cookie).send().await.unwrap().status().as_u16();
     assert_eq!(console().await, 200);
     std::fs::remove_file(site.path("oncall.token")).unwrap();
-    server.reload().await;
+    until("its token is refused, with no reload", async || !works(&server, "oncall").await).await;
     assert_eq!(
         (works(&server, "oncall").await, works(&server, "shop").await, console().await),
         (false, true, 303)
@@ -97,7 +97,7 @@ async fn an_unsound_reload_changes_nothing_but_a_deleted_token() {
         pubtx_client::Client::builder(&server.address).token("").connect().await.unwrap().operator_service();
     assert_eq!(reason(without_a_token.get_status(pb::GetStatusRequest {}).await), "TOKEN_REFUSED");
 
-    site.write("oncall.token", "token-of-oncall");
+    site.write("oncall.token", "long-token-of-the-oncall");
     server.reload().await;
     assert_eq!(server.status().await.reload_problem, "");
 }
@@ -137,7 +137,7 @@ async fn a_replica_leaves_what_it_does_not_know_to_one_that_does_and_holds_it_on
         "keyed.toml",
         format!("{KEYED_PROFILE}\n{}", operations.replace("operations.post", "operations.note")),
     );
-    site.write("late.token", "token-of-late");
+    site.write("late.token", "long-token-of-the-late");
     site.set(
         "providers.keyed.accounts.bob = { id = 'alice', secret.file = 'alice.secret', limits.concurrency = 1 }
          callers.late = { token.file = 'late.token', accounts = ['*/*'] }",

@@ -40,7 +40,10 @@ async fn no_secret_reaches_the_ledger_a_log_a_span_or_a_caller() {
         ("a span", &spans),
         ("a metric", &metrics),
     ] {
-        assert!(!text.contains("secret-of-") && !text.contains("token-of-"), "a secret is in {place}");
+        assert!(
+            !text.contains("secret-of-") && !text.contains("long-token-of-the-"),
+            "a secret is in {place}"
+        );
     }
     assert!(!(log + &spans).contains("confidential"), "a payload is in the log or a span");
 }
@@ -48,7 +51,7 @@ async fn no_secret_reaches_the_ledger_a_log_a_span_or_a_caller() {
 #[tokio::test]
 async fn tokens_and_secrets_rotate_without_a_restart() {
     let mut site = Site::new().await;
-    site.write("next.token", "token-of-next");
+    site.write("next.token", "long-token-of-the-next");
     site.write("alice.secret", "not-yet-valid");
     site.set("callers.newsroom.tokens = [{ file = 'next.token' }]");
     let server = site.start().await;
@@ -57,7 +60,7 @@ async fn tokens_and_secrets_rotate_without_a_restart() {
     assert!(repeat.unwrap().get_ref().repeated, "both tokens are the same caller's");
 
     site.write("alice.secret", "secret-of-alice\n");
-    site.write("next.token", "token-of-later\n");
+    site.write("next.token", "long-token-of-the-later\n");
     let is_taken =
         async |name| server.client(name).await.publish_service().publish(post("keyed", "early")).await;
     until("the new token is taken", async || is_taken("later").await.is_ok()).await;

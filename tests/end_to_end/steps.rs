@@ -212,7 +212,7 @@ async fn a_field_of_a_later_release_is_refused_and_not_passed_over() {
         let mut grpc = tonic::client::Grpc::new(server.channel().await);
         grpc.ready().await.unwrap();
         let mut request = tonic::Request::new(message);
-        request.metadata_mut().insert("authorization", "Bearer token-of-newsroom".parse().unwrap());
+        request.metadata_mut().insert("authorization", "Bearer long-token-of-the-newsroom".parse().unwrap());
         let path = format!("/pubtx.v1.PublishService/{method}").parse().unwrap();
         let refusal =
             grpc.unary(request, path, tonic_prost::ProstCodec::<Verbatim, ()>::default()).await.unwrap_err();

@@ -13,7 +13,7 @@ async fn grpc_is_served_over_tls_only() {
     site.set("server.tls = { cert_file = 'server.crt', key_file = 'server.key' }");
     let server = site.start().await;
     let trusting =
-        |pem: String| Client::builder(&server.address).token("token-of-shop").ca_pem(pem).connect();
+        |pem: String| Client::builder(&server.address).token("long-token-of-the-shop").ca_pem(pem).connect();
     trusting(own.cert.pem()).await.unwrap().publish(post("keyed", "a"), PATIENCE).await.unwrap();
     assert_eq!(site.tally("a"), (1, 1));
     assert!(trusting(certificate().cert.pem()).await.is_err());

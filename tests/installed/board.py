@@ -230,7 +230,7 @@ class Pubtx:
         self.stop()
         if settings or not (self.folder / "pubtx.toml").exists():
             self.configure(**settings)
-        variables = {f"TOKEN_{name}": f"token-of-{name}" for name in CALLERS}
+        variables = {f"TOKEN_{name}": f"long-token-of-the-{name}" for name in CALLERS}
         variables |= {"ALICE": "secret-of-alice", "BOB": "secret-of-bob"}
         self.log = self.folder / "log"
         with self.log.open("w") as log:
@@ -252,7 +252,7 @@ class Pubtx:
 
     @contextmanager
     def open(self, path, body=None, caller="editor", headers=()):
-        headers = ({"Authorization": f"Bearer token-of-{caller}"} if caller else {}) | dict(headers)
+        headers = ({"Authorization": f"Bearer long-token-of-the-{caller}"} if caller else {}) | dict(headers)
         with closing(HTTPConnection(self.http, timeout=120)) as connection:
             # A refusal may come before the whole body is sent.
             with suppress(ConnectionError):
@@ -318,7 +318,7 @@ class Pubtx:
 
     def cli(self, *words, caller="editor", code=0):
         """All that it prints."""
-        variables = os.environ | {"PUBTX_SERVER": self.grpc, "PUBTX_TOKEN": f"token-of-{caller}"}
+        variables = os.environ | {"PUBTX_SERVER": self.grpc, "PUBTX_TOKEN": f"long-token-of-the-{caller}"}
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         result = subprocess.run(
             ["pubtx", *words], cwd=self.folder, env=variables, text=True, timeout=180, check=False, **options
@@ -328,7 +328,7 @@ class Pubtx:
         return result.stdout
 
 
-def let_chores_run(seconds=1):
+def let_jobs_run(seconds=1):
     """Several rounds of auto_retry or of a schedule. A slow machine can only make a test check less."""
     time.sleep(seconds)
 

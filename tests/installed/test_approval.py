@@ -1,7 +1,7 @@
 """Nothing is sent until a second person allows it."""
 
 import pytest
-from board import CALLERS, intent, let_chores_run, named, standing, unstarted_pubtx
+from board import CALLERS, intent, let_jobs_run, named, standing, unstarted_pubtx
 from conftest import until
 
 pubtx = pytest.fixture(unstarted_pubtx)
@@ -59,7 +59,7 @@ def test_nothing_gets_round_it(pubtx):
     assert standing(pubtx.publish("one")) == WAITING
     pubtx.process.kill()
     pubtx.start().publish("free", "news/bob")
-    let_chores_run()
+    let_jobs_run()
     assert standing(pubtx.get(held)) == WAITING
     pubtx.cli("cancel", held["publishTransactionId"], caller="author")
     assert pubtx.refusal("ApproveTransactions", approval(held)) == NOT_ALLOWED

@@ -1,7 +1,7 @@
 """Verified resources are read again."""
 
 import pytest
-from board import MAX_TITLE, let_chores_run, named, standing, unstarted_pubtx
+from board import MAX_TITLE, let_jobs_run, named, standing, unstarted_pubtx
 from conftest import PROJECT, until
 
 pubtx = pytest.fixture(unstarted_pubtx)
@@ -121,7 +121,7 @@ def test_a_schedule_leaves_out_what_is_old(pubtx):
     pubtx.start().publish("old")
     pubtx.news.reads.clear()
     pubtx.start(news='audit = { every = "1s", max_age = "1s" }')
-    let_chores_run(2)
+    let_jobs_run(2)
     assert not pubtx.news.reads
 
 

@@ -3,7 +3,7 @@
 import time
 
 import pytest
-from board import LOSE_RESPONSE, MAX_TITLE, intent, let_chores_run, named, standing, unstarted_pubtx
+from board import LOSE_RESPONSE, MAX_TITLE, intent, let_jobs_run, named, standing, unstarted_pubtx
 from conftest import until
 
 pubtx = pytest.fixture(unstarted_pubtx)
@@ -92,7 +92,7 @@ def test_it_leaves_alone_what_needs_a_person(pubtx):
     pubtx.start(news=f'{AUTO_RETRY}\nresend = "manual"').publish("fine")
     pubtx.reaches(unknown, "DEFERRED RESEND_NEEDS_APPROVAL")
     pubtx.reaches(cancelled, "CANCELLED")
-    let_chores_run()
+    let_jobs_run()
     assert (news.texts(), len(news.writes), pubtx.blog.texts()) == (["fine", "long"], 5, [])
     assert not any(pubtx.entries(one, "by auto_retry") for one in (cut, attested, elsewhere))
 
@@ -103,7 +103,7 @@ def test_it_gives_up_at_its_age(pubtx):
     time.sleep(1)
     pubtx.news.fault = works
     pubtx.start(news='auto_retry = "1s"').publish("new")
-    let_chores_run()
+    let_jobs_run()
     assert (standing(pubtx.get(old)), pubtx.news.texts()) == ("DEFERRED CREDENTIALS_REFUSED", ["new"])
 
 
@@ -115,7 +115,7 @@ def test_it_waits_out_a_pause_and_clears_a_change(pubtx):
     pubtx.call("PauseAccounts", {"provider": "news", "note": "x"})
     pubtx.news.fault = works
     pubtx.start(news=AUTO_RETRY)
-    let_chores_run()
+    let_jobs_run()
     assert pubtx.news.texts() == ["one"]
     pubtx.call("ResumeAccounts", {"provider": "news"})
     pubtx.reaches(edit, "VERIFIED")

@@ -37,7 +37,7 @@ async fn a_running_replica_loses_its_lease_once_the_format_has_moved_past_it() {
     let heartbeat = Heartbeat {
         replica: ReplicaId(2),
         lease: LEASE,
-        repertoire: Default::default(),
+        capabilities: Default::default(),
         throttles: vec![],
         known_pauses: None,
     };

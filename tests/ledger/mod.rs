@@ -88,7 +88,7 @@ fn accepted(id: i64, describe: impl FnOnce(&mut Head)) -> Write {
         payload: Some(format!("[{id}]")),
         events: events.into(),
         has_new_snapshot: false,
-        account_edition: None,
+        account_version: None,
     }
 }
 
@@ -105,7 +105,7 @@ fn after(write: &Write, observation: &Observation) -> Write {
         payload: None,
         events: events.into(),
         has_new_snapshot: false,
-        account_edition: None,
+        account_version: None,
     }
 }
 

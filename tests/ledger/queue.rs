@@ -23,7 +23,7 @@ impl Bench {
             .beat(&Heartbeat {
                 replica: ReplicaId(replica),
                 lease: LEASE * 100,
-                repertoire: Default::default(),
+                capabilities: Default::default(),
                 throttles: vec![],
                 known_pauses: None,
             })
@@ -96,7 +96,7 @@ async fn pauses_throttles_and_restore_mode_reach_every_replica() {
             .beat(&Heartbeat {
                 replica: ReplicaId(1),
                 lease: LEASE,
-                repertoire: Default::default(),
+                capabilities: Default::default(),
                 throttles: vec![(lane.clone(), until)],
                 known_pauses: None,
             })
@@ -135,14 +135,14 @@ async fn every_pause_of_an_active_transaction_counts_and_is_read_only_when_one_c
         let heartbeat = Heartbeat {
             replica: ReplicaId(1),
             lease: LEASE,
-            repertoire: Default::default(),
+            capabilities: Default::default(),
             throttles: vec![],
             known_pauses,
         };
         ledger.beat(&heartbeat).await.unwrap().pauses
     };
     assert_eq!(ledger.pause("blog", &names, "oncall", "why").await.unwrap().len(), 1500);
-    let paused = beat(None).await.unwrap().edition;
+    let paused = beat(None).await.unwrap().version;
     assert!(beat(Some(paused)).await.is_none());
     assert_eq!(ledger.resume("blog", &names, "oncall", "").await.unwrap().len(), 1500);
     assert!(beat(Some(paused)).await.is_some());

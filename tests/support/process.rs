@@ -171,7 +171,7 @@ impl Server {
     }
 
     pub async fn client(&self, caller: &str) -> Client {
-        Client::builder(&self.address).token(format!("token-of-{caller}")).connect().await.unwrap()
+        Client::builder(&self.address).token(format!("long-token-of-the-{caller}")).connect().await.unwrap()
     }
 
     pub async fn newsroom(&self) -> &Client {
@@ -320,7 +320,7 @@ impl Server {
 
     pub async fn pubtx_as(&self, caller: &str, arguments: &[&str]) -> Output {
         let mut command = command(&self.folder, arguments);
-        command.env("PUBTX_SERVER", &self.address).env("PUBTX_TOKEN", format!("token-of-{caller}"));
+        command.env("PUBTX_SERVER", &self.address).env("PUBTX_TOKEN", format!("long-token-of-the-{caller}"));
         run(command).await
     }
 }

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use super::{Database, Output, Server, command, run, until};
 
-/// Each caller's token is `token-of-NAME`.
+/// Each caller's token is `long-token-of-the-NAME`.
 const CALLERS: &str = r#"
 server = { listen = "127.0.0.1:0", http_listen = "127.0.0.1:0" }
 callers.newsroom = { token = { file = "newsroom.token" }, accounts = ["*/*"] }
@@ -40,7 +40,7 @@ impl Site {
         let database = Database::new(folder.path()).await;
         let mut site = Self { provider, database, config: CALLERS.parse().unwrap(), folder };
         for caller in ["newsroom", "shop", "oncall"] {
-            site.write(&format!("{caller}.token"), format!("token-of-{caller}"));
+            site.write(&format!("{caller}.token"), format!("long-token-of-the-{caller}"));
         }
         site.write("alice.secret", pubtx_mock::secret_of("alice"));
         site.set(&format!("ledger = {{ url = '{}', skew = '50ms' }}", site.database.url));
@@ -69,7 +69,7 @@ impl Site {
         site.write("first.key", data_encoding::BASE64.encode(&[1; 32]));
         site.set("secrets.keys = [{ file = 'first.key' }]");
         for caller in ["product", "rival"] {
-            site.write(&format!("{caller}.token"), format!("token-of-{caller}"));
+            site.write(&format!("{caller}.token"), format!("long-token-of-the-{caller}"));
             site.set(&format!(
                 "callers.{caller} = {{ token.file = '{caller}.token', manages = ['keyed', 'listed'] }}"
             ));

@@ -41,6 +41,8 @@ pub struct Secret {
     latest: Mutex<Reading>,
     /// What a new value has to pass.
     check: Option<Check>,
+    /// Its last good value does not outlive its file.
+    is_revocable: bool,
     /// Empty unless it is made of several secrets. Its value is then a JSON object of theirs.
     parts: BTreeMap<String, Secret>,
 }
@@ -50,7 +52,7 @@ struct Reading {
     at: Instant,
     /// Why the file's content is not the value.
     problem: Option<String>,
-    /// There is no good value to fall back on, so `value` is empty.
+    /// There is no good value to fall back on, so `value` is not used.
     is_missing: bool,
 }
 
@@ -60,6 +62,7 @@ impl Secret {
             file,
             latest: Mutex::new(Reading { value, at: Instant::now(), problem: None, is_missing: false }),
             check: None,
+            is_revocable: false,
             parts: BTreeMap::new(),
         }
     }
@@ -82,30 +85,13 @@ impl Secret {
 
     /// One that could not be loaded. If it has a file, that is read again as usual.
     pub fn missing(problem: String, file: Option<PathBuf>) -> Self {
-        let secret = Self::of(Arc::new("".into()), file);
-        secret.forget(problem);
-        secret
-    }
-
-    fn forget(&self, problem: String) {
-        *self.latest.lock() = Reading {
+        let reading = Reading {
             value: Arc::new("".into()),
             at: Instant::now(),
             problem: Some(problem),
             is_missing: true,
         };
-    }
-
-    /// Reads its file now. If that fails, its last good value is gone too.
-    pub fn read_again(&self) {
-        self.parts.values().for_each(Self::read_again);
-        match self.file.as_ref().map(|path| read_file(path, self.check.as_ref())) {
-            Some(Ok(value)) => {
-                *self.latest.lock() = Reading { value, at: Instant::now(), problem: None, is_missing: false }
-            }
-            Some(Err(problem)) => self.forget(problem),
-            None => {}
-        }
+        Self { file, latest: Mutex::new(reading), ..Self::fixed("") }
     }
 
     /// A relative path is taken from `folder`.
@@ -131,7 +117,13 @@ impl Secret {
         Self { check: Some(Box::new(check)), ..self }
     }
 
-    /// A file that is missing, empty or malformed, as during a rotation, keeps its last good value.
+    /// For a secret that lets others in: deleting or emptying its file has to shut them out.
+    pub fn revocable(self) -> Self {
+        Self { is_revocable: true, ..self }
+    }
+
+    /// A file that is missing, empty or malformed, as during a rotation, keeps its last good value, unless it is
+    /// [revocable](Self::revocable).
     pub fn current(&self) -> Result<Arc<SecretString>, String> {
         if !self.parts.is_empty() {
             return self.joined();
@@ -141,13 +133,14 @@ impl Secret {
             && latest.at.elapsed() > FILE_FRESHNESS
         {
             let problem = read_file(path, self.check.as_ref()).map(|value| latest.value = value).err();
-            latest.is_missing &= problem.is_some();
-            if let Some(problem) =
-                problem.as_ref().filter(|_| problem != latest.problem && !latest.is_missing)
-            {
-                tracing::warn!("{problem}; its last good value stays in use until an operator mends it");
+            latest.is_missing = problem.is_some() && (latest.is_missing || self.is_revocable);
+            if let Some(problem) = problem.as_ref().filter(|_| problem != latest.problem) {
+                let effect =
+                    if latest.is_missing { "it cannot be used" } else { "its last good value stays in use" };
+                tracing::warn!("{problem}; {effect} until an operator mends it");
             }
-            (latest.at, latest.problem) = (Instant::now(), problem);
+            latest.at = Instant::now();
+            latest.problem = problem;
         }
         if latest.is_missing {
             Err(latest.problem.clone().unwrap_or_default())

@@ -126,10 +126,14 @@ impl Intent {
                 replace(text, &pairs, max_bytes)
                     .map_err(|problem| unfit(format!("at {pointer:?} {problem}")))?,
             );
-            payload.slot(pointer).into_iter().for_each(|slot| *slot = replaced.clone());
+            if let Some(slot) = payload.slot(pointer) {
+                *slot = replaced.clone();
+            }
         }
         for (pointer, value) in slots.into_values() {
-            payload.slot(pointer).into_iter().for_each(|slot| *slot = value.clone());
+            if let Some(slot) = payload.slot(pointer) {
+                *slot = value.clone();
+            }
         }
         if !self.inputs.is_empty() && payload.canonical().len() > max_bytes {
             return Err(unfit("make the payload larger than its limit".into()));

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use pubtx_contract::{Class, Json, Purpose};
-use pubtx_http::{Errand, Relay, Undelivered};
+use pubtx_http::{Relay, Relayed, Undelivered};
 use pubtx_proto::adapter_service_client::AdapterServiceClient;
 use pubtx_proto::{self as pb, SendOutcome};
 use tonic::transport::Channel;
@@ -62,16 +62,16 @@ impl Remote {
         *self.trial.lock() = trial;
     }
 
-    fn call_of(&self, errand: &Errand<'_>, time_left: Duration) -> pb::AdapterCall {
-        let text = |pointer| text_at(&errand.request, pointer);
-        let params = match errand.request.at("/call/params") {
+    fn call_of(&self, message: &Relayed<'_>, time_left: Duration) -> pb::AdapterCall {
+        let text = |pointer| text_at(&message.request, pointer);
+        let params = match message.request.at("/call/params") {
             Some(Json::Object(params)) => {
                 params.iter().map(|(name, value)| (name.clone(), text_at(value, ""))).collect()
             }
             _ => BTreeMap::new(),
         };
         let (base_url, deadline) =
-            match self.trial.lock().clone().filter(|_| errand.purpose == Purpose::Create) {
+            match self.trial.lock().clone().filter(|_| message.purpose == Purpose::Create) {
                 Some(Trial::Detour(base_url)) => (base_url, SystemTime::now() + time_left),
                 Some(Trial::Late) => (self.base_url.clone(), SystemTime::now() - Duration::from_secs(60)),
                 None => (self.base_url.clone(), SystemTime::now() + time_left),
@@ -83,19 +83,19 @@ impl Remote {
             base_url,
             settings: self.settings.clone(),
             account_id: text("/call/account"),
-            secret: errand.secret.to_owned(),
+            secret: message.secret.to_owned(),
             deadline: Some(deadline.into()),
         }
     }
 
     /// The inner error says why nothing was sent: the adapter's word, or that it has no such call.
-    async fn exchange(&self, errand: Errand<'_>) -> Result<Result<(u16, Json), String>, Status> {
+    async fn exchange(&self, message: Relayed<'_>) -> Result<Result<(u16, Json), String>, Status> {
         let mut client = self.client.get_or_init(|| self.address.client()).clone();
-        let time_left = errand.deadline.saturating_duration_since(Instant::now());
-        let (call, request) = (Some(self.call_of(&errand, time_left)), &errand.request);
-        Ok(Ok(match errand.purpose {
+        let time_left = message.deadline.saturating_duration_since(Instant::now());
+        let (call, request) = (Some(self.call_of(&message, time_left)), &message.request);
+        Ok(Ok(match message.purpose {
             Purpose::Create => {
-                let files = errand.files.into_iter().map(|(part, file, content)| {
+                let files = message.files.into_iter().map(|(part, file, content)| {
                     (part, pb::AdapterFile { name: file.name, media_type: file.media_type, content })
                 });
                 let payload = request.at("/payload").map(Json::canonical).unwrap_or_default();
@@ -129,7 +129,7 @@ impl Remote {
                     .map_or((404, detailed("it has no resource of this id")), |found| (200, found))
             }
             Purpose::Amend | Purpose::Withdraw | Purpose::Poll | Purpose::Token | Purpose::WhoAmI => {
-                return Ok(Err(format!("an adapter has no call for {}", errand.purpose.name())));
+                return Ok(Err(format!("an adapter has no call for {}", message.purpose.name())));
             }
         }))
     }
@@ -141,9 +141,9 @@ impl Relay for Remote {
         &self.destination
     }
 
-    async fn call(&self, errand: Errand<'_>) -> Result<(u16, String), Undelivered> {
-        let is_read = !errand.purpose.writes();
-        let (status, body) = match self.exchange(errand).await {
+    async fn call(&self, message: Relayed<'_>) -> Result<(u16, String), Undelivered> {
+        let is_read = !message.purpose.writes();
+        let (status, body) = match self.exchange(message).await {
             Ok(answer) => answer.map_err(Undelivered::NotSent)?,
             Err(status) if is_unconnected(&status) => {
                 return Err(Undelivered::NotSent(format!(

@@ -30,7 +30,7 @@ impl Account {
             return Err("the profile authenticates, so the account needs a secret".into());
         }
         let (account_id, server) = (id.to_owned(), provider.clone());
-        let check = move |secret: &str| Credential::new(&server, &account_id, secret).map(drop);
+        let check = move |secret: &str| server.credential(&account_id, secret).map(drop);
         let secret = secret.unwrap_or_else(|| Secret::fixed(""));
         if let Ok(value) = secret.current() {
             check(value.expose_secret()).map_err(|problem| format!("the account {problem}"))?;
@@ -53,7 +53,7 @@ impl Account {
         {
             return Ok(credential.clone());
         }
-        let credential = Credential::new(&self.provider, &self.id, secret.expose_secret())?;
+        let credential = self.provider.credential(&self.id, secret.expose_secret())?;
         Ok(latest.insert((secret.clone(), credential.into())).1.clone())
     }
 }

@@ -25,7 +25,7 @@ impl AccountUrl {
         let after_star =
             rest.strip_prefix('*').filter(|after| after.is_empty() || after.starts_with(['.', ':', '/']));
         let host = after_star.map_or(rest.to_owned(), |after| format!("{STAND_IN}{after}"));
-        let url = crate::provider::plain_url(&format!("{scheme}://{host}"))?;
+        let url = crate::urls::plain_url(&format!("{scheme}://{host}"))?;
         (url.path() == "/" && url.query().is_none() && !host.contains('*'))
             .then_some(Self { url, is_wildcard: after_star.is_some() })
     }

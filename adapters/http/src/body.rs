@@ -3,7 +3,7 @@
 use pubtx_contract::{Invalid, Json};
 use serde::Deserialize;
 
-use crate::profile::Literal;
+use crate::literal::Literal;
 use crate::template::{Template, Values};
 
 #[derive(Clone, Debug, Deserialize)]

@@ -83,10 +83,12 @@ impl Requester {
         let wait = || response.retry_after(&self.account.provider.profile.retry_after, call.now());
         match &self.operation.poll {
             _ if class != Class::Accepted => {
-                (answer.retry_after, answer.is_rate_limit) = (wait(), self.is_rate_limit(response))
+                answer.retry_after = wait();
+                answer.is_rate_limit = self.is_rate_limit(response);
             }
             Some(poll) if response.matches(&poll.when) => {
-                (answer.handle, answer.retry_after) = (id(&poll.handle), wait())
+                answer.handle = id(&poll.handle);
+                answer.retry_after = wait();
             }
             // A proxy's page names nothing, though we know what the name would be.
             _ if is_chosen && self.format_of(response) == Format::Foreign => {}

@@ -36,7 +36,9 @@ impl<'a> Texts<'a> {
             let normalizers = compare.normalize.iter().copied().chain(extra).collect();
             let spelling = Spelling { normalizers, hosts: requester.own_hosts(compare, &Json::Null) };
             let mut scalars = Vec::new();
-            compare.sent_in(sent).into_iter().for_each(|value| collect(value, String::new(), &mut scalars));
+            if let Some(value) = compare.sent_in(sent) {
+                collect(value, String::new(), &mut scalars);
+            }
             texts.extend(scalars.into_iter().map(|(pointer, value)| Text {
                 entry,
                 pointer,

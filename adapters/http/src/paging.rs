@@ -6,7 +6,8 @@ use url::Url;
 use crate::continuation;
 use crate::profile::{List, Next, NextBy};
 use crate::request::Request;
-use crate::response::{Response, same_origin};
+use crate::response::Response;
+use crate::urls::same_origin;
 
 pub(crate) struct Page<'a> {
     pub list: &'a List,
@@ -18,7 +19,7 @@ pub(crate) struct Page<'a> {
     pub so_far: &'a [Vec<u64>],
 }
 
-pub(crate) enum Step {
+pub(crate) enum AfterPage {
     Next {
         request: Box<Request>,
         is_numbered: bool,
@@ -57,7 +58,7 @@ impl Page<'_> {
         }
     }
 
-    pub fn next(&self) -> Result<Step, Miss> {
+    pub fn next(&self) -> Result<AfterPage, Miss> {
         let has_more = self.list.more.as_ref().map(|pointer| match self.response.at(pointer) {
             Some(Json::Bool(has_more)) => Ok(*has_more),
             Some(Json::String(text)) if let Ok(has_more) = text.parse() => Ok(has_more),
@@ -70,7 +71,7 @@ impl Page<'_> {
         match next.map(|next| self.follow(next)).transpose()?.flatten() {
             Some(step) => Ok(step),
             None if has_more == Some(true) => Err(Miss::new("the list has more, but shows no way to it")),
-            None => Ok(Step::End { further_page: self.further_page()? }),
+            None => Ok(AfterPage::End { further_page: self.further_page()? }),
         }
     }
 
@@ -94,7 +95,7 @@ impl Page<'_> {
             .map(|pointer| format!("its member {pointer:?}")))
     }
 
-    fn follow(&self, next: &Next) -> Result<Option<Step>, Miss> {
+    fn follow(&self, next: &Next) -> Result<Option<AfterPage>, Miss> {
         let unusable = || Miss::new("the list's cursor is not text or a number");
         let (pages, items) = (self.so_far.len(), self.so_far.iter().map(Vec::len).sum::<usize>());
         // With a cursor, an empty page is not the end; with an id or a number, only an empty page is.
@@ -122,16 +123,16 @@ impl Page<'_> {
             }
         };
         let request = self.first.clone().with(slot, value)?.into();
-        Ok(Some(Step::Next { request, is_numbered: is_numbered || next.is_numbered }))
+        Ok(Some(AfterPage::Next { request, is_numbered: is_numbered || next.is_numbered }))
     }
 
-    fn follow_link(&self) -> Result<Option<Step>, Miss> {
+    fn follow_link(&self) -> Result<Option<AfterPage>, Miss> {
         let Some(link) = self.link()? else { return Ok(None) };
         let url =
             same_origin(self.url, link).ok_or_else(|| Miss::new("the next page is at another origin"))?;
         // A Link may hold a page number, so it is treated as one: items could slip between its pages.
         let mut request = Box::new(self.first.clone());
         request.url = url;
-        Ok(Some(Step::Next { request, is_numbered: true }))
+        Ok(Some(AfterPage::Next { request, is_numbered: true }))
     }
 }

@@ -2,6 +2,7 @@
 
 use pubtx_contract::{Invalid, Json};
 
+use crate::pointer::is_within;
 use crate::profile::{MarkerForm, Operation};
 use crate::template::Values;
 
@@ -93,10 +94,6 @@ pub(crate) fn add_key(operation: &Operation, payload: &mut Json, key: &str) -> R
         add_marker(&marker.form, field, payload, key)?;
     }
     Ok(())
-}
-
-pub(crate) fn is_within(pointer: &str, outer: &str) -> bool {
-    pointer.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 /// The pointer of a member that none of `carried` takes along.

@@ -11,15 +11,18 @@ use url::{Host, Position, Url};
 
 use crate::account_urls::{AccountUrl, Trust};
 use crate::codec::Codec;
-use crate::credential::Credential;
+use crate::credential::{Credential, Problem};
+use crate::pool::OAuthClient;
+use crate::pool::{Connection, Transport};
 use crate::profile::{Auth, GrantType, Origin, Profile};
 use crate::public::{Network, System};
-use crate::refresh::OAuthClient;
 use crate::relay::{MAX_RELAYED_BYTES, Relay};
 use crate::request::{Common, Endpoint, Request};
 use crate::response::Response;
+use crate::setup_error::SetupError;
 use crate::template::{Template, Values};
-use crate::transport::{Connection, Failure, FailureKind, SetupError, Transport};
+use crate::transport::{Failure, FailureKind};
+use crate::urls::plain_url;
 
 const MAX_CONNECT_TIMEOUT: Span = Span::seconds(5);
 
@@ -198,6 +201,10 @@ impl Provider {
         own.as_ref().unwrap_or(transport).send(credential, request, deadline, call).await
     }
 
+    pub(crate) fn credential(&self, account: &str, secret: &str) -> Result<Credential, Problem> {
+        Credential::new(&self.profile.auth, self.base_url(), account, secret)
+    }
+
     pub(crate) fn request(&self, endpoint: &Arc<Endpoint>, values: &Values<'_>) -> Result<Request, Invalid> {
         let Some(name) = &endpoint.origin else {
             if endpoint.path.source().is_empty() {
@@ -248,15 +255,6 @@ impl Provider {
         request.url = url;
         Some(request)
     }
-}
-
-pub(crate) fn plain_url(text: &str) -> Option<Url> {
-    Url::parse(text).ok().filter(|url| {
-        matches!(url.scheme(), "http" | "https")
-            && url.username().is_empty()
-            && url.password().is_none()
-            && url.fragment().is_none()
-    })
 }
 
 /// A base URL, parsed and as text without a closing slash.

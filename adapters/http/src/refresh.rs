@@ -9,19 +9,9 @@ use pubtx_contract::{Refreshed, Refresher, Unmetered};
 use secrecy::ExposeSecret;
 
 use crate::credential::Credential;
+use crate::pool::OAuthClient;
 use crate::provider::Provider;
 use crate::token_answer;
-
-/// The application that its users have given their grants to.
-pub struct OAuthClient {
-    pub id: String,
-    /// `None` for a public client.
-    pub secret: Option<Secret>,
-    /// In place of HTTP Basic.
-    pub is_in_body: bool,
-    /// Error codes by which this provider, too, says that a refresh token is dead.
-    pub revoked_errors: Vec<String>,
-}
 
 pub(crate) struct HttpRefresher {
     pub provider: Arc<Provider>,

@@ -15,10 +15,10 @@ pub trait Relay: Send + Sync {
     fn destination(&self) -> &str;
 
     /// Makes one call, and gives its outcome as a status and a body.
-    async fn call(&self, errand: Errand<'_>) -> Result<(u16, String), Undelivered>;
+    async fn call(&self, message: Relayed<'_>) -> Result<(u16, String), Undelivered>;
 }
 
-pub struct Errand<'a> {
+pub struct Relayed<'a> {
     pub purpose: Purpose,
     /// The request's body.
     pub request: Json,

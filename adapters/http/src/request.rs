@@ -12,8 +12,8 @@ use pubtx_contract::{Invalid, Json, Purpose};
 use url::Url;
 
 use crate::body::{Body, Missing};
-use crate::codec::{Answers, Codec};
-use crate::profile::Slot;
+use crate::codec::{Answers, Codec, form_fields};
+use crate::pointer::Slot;
 use crate::template::{MAX_URL_BYTES, Template, UNRESERVED, Values, Variable};
 use crate::upload::Upload;
 
@@ -82,6 +82,29 @@ fn fixed(name: HeaderName, value: &str) -> (HeaderName, Template) {
 }
 
 impl Endpoint {
+    /// `None` if the endpoint carries no files.
+    pub fn upload(&self, values: &Values<'_>) -> Result<Option<Upload>, Invalid> {
+        Ok(match self.codec {
+            Some(Codec::Raw) => values.files.values().next().cloned().map(Upload::Raw),
+            Some(Codec::Multipart) => {
+                let content = self.content(values)?;
+                let fields = match &self.payload_part {
+                    Some(name) => vec![(name.clone(), content.canonical())],
+                    None => form_fields(&content)?,
+                };
+                if let Some((name, _)) = fields.iter().find(|(name, _)| values.files.contains_key(name)) {
+                    return Err(Invalid::new(
+                        "payload",
+                        format!("has {name:?}, which is the name of a file's part"),
+                    ));
+                }
+                let files = values.files.clone().into_iter().collect();
+                Some(Upload::Multipart { fields, has_json_field: self.payload_part.is_some(), files })
+            }
+            _ => None,
+        })
+    }
+
     /// The codec's media type replaces one among the `common` headers, but not one among its `own`. `answers` is
     /// `None` if they are as for the whole profile.
     pub fn new(

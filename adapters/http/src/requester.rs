@@ -17,7 +17,7 @@ use crate::profile::{Marker, MarkerForm, Operation};
 use crate::request::{Direction, Endpoint, Request, Transfer};
 use crate::response::Response;
 use crate::template::Values;
-use crate::token_cache::Grant;
+use crate::token_cache::TokenSource;
 use crate::transport::FailureKind;
 
 pub(crate) struct Requester {
@@ -96,7 +96,7 @@ impl Requester {
                 .with_fresh_jwt()
                 .map_err(|problem| NoToken::Refused(format!("the account {problem}")));
         }
-        let grant = Grant { provider, secret: &self.secret, credential: &self.credential };
+        let grant = TokenSource { provider, secret: &self.secret, credential: &self.credential };
         let bearer = Box::pin(self.account.token.bearer(grant, deadline, call)).await;
         if let Err(NoToken::Revoked(detail)) = &bearer {
             call.secret_refused(detail).await;

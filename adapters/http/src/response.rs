@@ -10,6 +10,7 @@ use crate::profile::{Condition, HintSource, IdSource, RetryHint, Unit};
 use crate::request::Endpoint;
 use crate::scrubber::Scrubber;
 use crate::template::Values;
+use crate::urls::same_origin;
 
 pub(crate) const MAX_QUOTE_BYTES: usize = 300;
 /// How much a header that counts whole seconds may have rounded off.
@@ -48,7 +49,8 @@ impl Response {
         let is_a_page = endpoint.purpose.writes() && self.json.is_none() && self.is_markup();
         if endpoint.answers == Answers::Headers && self.is_success() && !is_a_page {
             let json = self.headers_as_json();
-            (self.text, self.json) = (json.canonical(), Some(json));
+            self.text = json.canonical();
+            self.json = Some(json);
         }
         let has_data =
             self.at("/data").is_some() && (endpoint.purpose == Purpose::Lookup || endpoint.body.is_some());
@@ -238,13 +240,6 @@ fn wait(text: &str, unit: Unit, now: Time) -> Option<Span> {
         Unit::HttpDate => http_date(text)? - now,
     };
     Some(wait.bounded())
-}
-
-/// Resolves a URL that a provider gave. It must not lead our credentials elsewhere.
-pub(crate) fn same_origin(base: &Url, reference: &str) -> Option<Url> {
-    base.join(reference)
-        .ok()
-        .filter(|url| url.origin() == base.origin() && url.username().is_empty() && url.password().is_none())
 }
 
 /// The first `limit` bytes, ending at a character's boundary.

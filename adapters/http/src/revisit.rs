@@ -1,13 +1,13 @@
-//! Going back to a published resource, to change it or to audit it. The operation is narrowed to the errand, and
+//! Going back to a published resource, to change it or to audit it. The operation is narrowed to that purpose, and
 //! then sent, read and compared by the same code as a create.
 
 use std::sync::Arc;
 
 use pubtx_contract::{ChangeKind, Contract, Invalid, Json, Key, Method, Revisit, Subject, Terms};
 
-use crate::adapter::contract;
+use crate::contract::contract;
 use crate::payload;
-use crate::profile::{Change, Operation, ReadBack};
+use crate::profile::{Operation, ReadBack, Revision};
 use crate::requester::Requester;
 use crate::revisited::{Revisited, Write};
 use crate::template::{Template, Values, Variable};
@@ -16,7 +16,7 @@ fn table_of<'a>(
     operation: &'a Operation,
     kind: ChangeKind,
     subject: &Subject,
-) -> Result<&'a Change, Invalid> {
+) -> Result<&'a Revision, Invalid> {
     let table = if kind == ChangeKind::Amend { &operation.amend } else { &operation.withdraw };
     table.as_ref().ok_or_else(|| {
         let name = &subject.intent.operation;
@@ -80,7 +80,7 @@ fn stand_in_id(operation: &Operation) -> String {
     vec!["0"; last.unwrap_or(0).min(16) + 1].join(":")
 }
 
-fn require_whole(amend: &Change, subject: &Subject, payload: &Json) -> Result<(), Invalid> {
+fn require_whole(amend: &Revision, subject: &Subject, payload: &Json) -> Result<(), Invalid> {
     let Some(Json::Object(members)) = subject.payload.as_ref().filter(|_| amend.replaces) else {
         return Ok(());
     };
@@ -117,7 +117,7 @@ fn audit(mut requester: Requester, wanted: Json, amendments: &[Json]) -> Revisit
         narrow(read_back, &wanted);
     }
     // A name that is unique has no second copy.
-    operation.lookup.take_if(|lookup| lookup.list().is_none());
+    operation.lookup = operation.lookup.take().filter(|lookup| lookup.list().is_some());
     let contract = Contract {
         timeout: operation.create.timeout,
         lookup: operation.lookup.as_ref().map(|lookup| lookup.promise),
@@ -131,7 +131,7 @@ fn audit(mut requester: Requester, wanted: Json, amendments: &[Json]) -> Revisit
 /// `amended` is `None` in a withdrawal. `first` is the subject's payload.
 fn change(
     mut requester: Requester,
-    table: &Change,
+    table: &Revision,
     key: Key,
     amended: Option<Json>,
     first: Json,
@@ -140,11 +140,16 @@ fn change(
     let (timeout, settle) =
         (table.timeout.unwrap_or(operation.create.timeout), table.settle.or(operation.create.settle));
     operation.create = table.write.clone();
-    (operation.create.timeout, operation.create.settle) = (timeout, settle);
-    (operation.key, operation.lookup, operation.poll) = (None, None, None);
+    operation.create.timeout = timeout;
+    operation.create.settle = settle;
+    operation.key = None;
+    operation.lookup = None;
+    operation.poll = None;
     if let Some(read_back) = &mut operation.read_back {
         read_back.files.clear();
-        table.compare.iter().for_each(|compare| read_back.compare.clone_from(compare));
+        if let Some(compare) = &table.compare {
+            read_back.compare.clone_from(compare);
+        }
     }
     let (wanted, payload) = match amended {
         Some(payload) => {
@@ -160,7 +165,9 @@ fn change(
     let mut stand_ins = Json::Null;
     for variable in endpoint.variables() {
         if let Variable::Read(pointer) = variable {
-            stand_ins.slot(pointer).into_iter().for_each(|slot| *slot = Json::String("0".into()));
+            if let Some(slot) = stand_ins.slot(pointer) {
+                *slot = Json::String("0".into());
+            }
         }
     }
     let shown = requester.request(
@@ -185,7 +192,7 @@ fn change(
 /// The payload as it is sent. `values.key` is the subject's.
 fn amendment(
     operation: &mut Operation,
-    table: &Change,
+    table: &Revision,
     mut payload: Json,
     values: &Values<'_>,
 ) -> Result<Json, Invalid> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use pubtx_contract::{Call, Json, ListFacts, Miss, Span, Time};
 
 use crate::listing::Listing;
-use crate::paging::{Page, Step};
+use crate::paging::{AfterPage, Page};
 use crate::profile::{Floor, FloorBy, List, Lookup};
 use crate::requester::Requester;
 use crate::xml;
@@ -39,7 +39,9 @@ impl Scanner<'_> {
         let first = listing.facts.clone();
         let mut unseen: HashSet<_> = first.pages.iter().flatten().collect();
         let is_enough = |page: &[u64]| {
-            page.iter().for_each(|item| _ = unseen.remove(item));
+            for item in page {
+                unseen.remove(item);
+            }
             unseen.is_empty()
         };
         let second = self.page_through(first.clock_behind, &mut listing, is_enough).await;
@@ -146,7 +148,8 @@ impl Scanner<'_> {
                 && !floor.is_some_and(|(floor, _)| floor.is_oldest_first(items))
             {
                 // The total counts the older items too, so it says nothing about this scan.
-                (facts.floor, facts.total) = (floor.map(|(_, time)| time), None);
+                facts.floor = floor.map(|(_, time)| time);
+                facts.total = None;
                 return Ok(());
             }
             self.call.narrate(&|| {
@@ -161,10 +164,11 @@ impl Scanner<'_> {
             facts.total = facts.total.or(total);
             match step {
                 _ if facts.pages.last().is_some_and(|page| is_enough(page)) => return Ok(()),
-                Step::Next { request: next, is_numbered } => {
-                    (request, facts.is_numbered) = (*next, facts.is_numbered || is_numbered)
+                AfterPage::Next { request: next, is_numbered } => {
+                    request = *next;
+                    facts.is_numbered = facts.is_numbered || is_numbered;
                 }
-                Step::End { further_page } => {
+                AfterPage::End { further_page } => {
                     facts.further_page = further_page;
                     return Ok(());
                 }

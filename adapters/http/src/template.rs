@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
-use crate::response::same_origin;
+use crate::urls::same_origin;
 pub(crate) use crate::variable::{Values, Variable};
 
 pub(crate) const MAX_URL_BYTES: usize = 8192;

@@ -28,7 +28,7 @@ struct Token {
 }
 
 /// What it takes to fetch a token.
-pub(crate) struct Grant<'a> {
+pub(crate) struct TokenSource<'a> {
     pub provider: &'a Arc<Provider>,
     pub secret: &'a Arc<SecretString>,
     /// Made of `secret`.
@@ -38,7 +38,7 @@ pub(crate) struct Grant<'a> {
 impl TokenCache {
     pub async fn bearer(
         &self,
-        grant: Grant<'_>,
+        grant: TokenSource<'_>,
         deadline: Instant,
         call: &dyn Call,
     ) -> Result<Credential, NoToken> {
@@ -71,7 +71,7 @@ impl TokenCache {
     }
 }
 
-impl Grant<'_> {
+impl TokenSource<'_> {
     async fn fetch(
         &self,
         refused: Option<Token>,
@@ -96,13 +96,14 @@ impl Grant<'_> {
         let refused = |problem| NoToken::Refused(format!("the account {problem}"));
         let (credential, login) =
             (self.credential.with_fresh_jwt().map_err(refused)?, self.credential.login());
-        let request = match credential.login_request(self.provider) {
-            Some(request) => request.map_err(refused)?,
-            None => self
-                .provider
-                .token_request("client_credentials", &[])
-                .ok_or_else(|| unavailable("there is no token_url"))?,
-        };
+        let request =
+            match credential.login_request(&|endpoint, values| self.provider.request(endpoint, values)) {
+                Some(request) => request.map_err(refused)?,
+                None => self
+                    .provider
+                    .token_request("client_credentials", &[])
+                    .ok_or_else(|| unavailable("there is no token_url"))?,
+            };
         let response = self.provider.send(&credential, request, deadline, call).await;
         let response = response.map_err(|failure| unavailable(&failure.detail))?;
         let is_throttled = response.retry_after(&self.provider.profile.retry_after, call.now()).is_some();

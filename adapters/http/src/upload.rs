@@ -9,13 +9,9 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use parking_lot::Mutex;
-use pubtx_contract::{Call, Digester, File, FileBytes, FileFault, Invalid};
+use pubtx_contract::{Call, Digester, File, FileBytes, FileFault};
 use reqwest::multipart::{Form, Part};
 use reqwest::{Body, RequestBuilder};
-
-use crate::codec::{Codec, form_fields};
-use crate::request::Endpoint;
-use crate::template::Values;
 
 #[derive(Clone)]
 pub(crate) enum Upload {
@@ -57,29 +53,6 @@ impl Progress {
 }
 
 impl Upload {
-    /// `None` if the endpoint carries no files.
-    pub fn of(endpoint: &Endpoint, values: &Values<'_>) -> Result<Option<Self>, Invalid> {
-        Ok(match endpoint.codec {
-            Some(Codec::Raw) => values.files.values().next().cloned().map(Self::Raw),
-            Some(Codec::Multipart) => {
-                let content = endpoint.content(values)?;
-                let fields = match &endpoint.payload_part {
-                    Some(name) => vec![(name.clone(), content.canonical())],
-                    None => form_fields(&content)?,
-                };
-                if let Some((name, _)) = fields.iter().find(|(name, _)| values.files.contains_key(name)) {
-                    return Err(Invalid::new(
-                        "payload",
-                        format!("has {name:?}, which is the name of a file's part"),
-                    ));
-                }
-                let files = values.files.clone().into_iter().collect();
-                Some(Self::Multipart { fields, has_json_field: endpoint.payload_part.is_some(), files })
-            }
-            _ => None,
-        })
-    }
-
     /// For a preview: each field, and a note in place of each file.
     pub fn describe(&self) -> String {
         let note = |File { digest, name, media_type, size }: &File| {

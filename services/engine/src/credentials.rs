@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use pubtx_contract::{AccessToken, NoToken, Span, TokenNeed};
 
-use crate::{Account, Engine, TokenErrand};
+use crate::{Account, Engine, TokenRequest};
 
 /// Long, since a refresh that is given up on may cost the grant.
 pub const REFRESH_TIMEOUT: Span = Span::seconds(20);
@@ -22,7 +22,7 @@ impl Engine {
             .clone()
             .ok_or(NoToken::Refused("the config has no [secrets]".into()))?;
         let clock = self.clock.clone();
-        let errand = TokenErrand {
+        let request = TokenRequest {
             account: account.id.clone(),
             store: vault.grant(account, need.secret),
             refresher: need.refresher,
@@ -35,7 +35,7 @@ impl Engine {
             draining: self.draining.clone(),
         };
         self.drivers
-            .spawn(errand.run())
+            .spawn(request.run())
             .await
             .unwrap_or(Err(NoToken::Unavailable("its task was stopped".into())))
     }
@@ -43,7 +43,7 @@ impl Engine {
     /// A refusal of the old one is then no reason for a hold, which the put that replaced it would have missed.
     pub(crate) async fn has_new_secret(&self, account: &Account) -> bool {
         account.stored.is_some()
-            && matches!(self.load_account(&account.id).await, Ok(Some(now)) if now.edition() != account.edition())
+            && matches!(self.load_account(&account.id).await, Ok(Some(now)) if now.version() != account.version())
     }
 
     /// Writes only a change. One that fails is tried again at the next such answer.

@@ -30,11 +30,11 @@ impl Preparation {
         Self { account: Some(account), request, short_payload, ..Self::default() }
     }
 
-    /// The [`Write::account_edition`] of a decision with these events.
+    /// The [`Write::account_version`] of a decision with these events.
     pub fn fence(&self, events: &[Event]) -> Option<i64> {
         self.account
             .as_ref()?
-            .edition()
+            .version()
             .filter(|_| events.iter().any(|event| matches!(event, Event::Sending { .. })))
     }
 }
@@ -203,7 +203,7 @@ impl Engine {
             payload: None,
             events: decision.events.into(),
             has_new_snapshot,
-            account_edition: None,
+            account_version: None,
         }
     }
 
@@ -237,7 +237,9 @@ impl Engine {
             Instant::now(),
         );
         self.store.commit_all(writes).await.inspect_err(|error| self.write_failed(error))?;
-        news.iter().for_each(|(record, events)| self.announce(record, events, began));
+        for (record, events) in &news {
+            self.announce(record, events, began);
+        }
         Ok(())
     }
 

@@ -239,7 +239,7 @@ impl Driver {
         let snapshot = Snapshot::after(observation, &record.transaction, self.engine.now());
         let write = self.engine.revise(record, decision, place, snapshot);
         Write {
-            account_edition: self.preparation.fence(&write.events),
+            account_version: self.preparation.fence(&write.events),
             payload: write.has_new_snapshot.then(|| self.preparation.short_payload.clone()).flatten(),
             ..write
         }

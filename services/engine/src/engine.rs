@@ -19,7 +19,7 @@ use crate::heavy::HeavyWork;
 use crate::registry::Registry;
 use crate::waker::Alarm;
 use crate::watch::Watchers;
-use crate::{LaneId, Observer, Repertoire, ReplicaId, Setup, Store, TxId, Unavailable};
+use crate::{Capabilities, LaneId, Observer, ReplicaId, Setup, Store, TxId, Unavailable};
 
 pub struct Settings {
     pub setup: Setup,
@@ -35,7 +35,7 @@ pub struct Engine {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) observer: Arc<dyn Observer>,
     /// What the heartbeat tells the others that this replica knows.
-    pub(crate) announced: Mutex<Arc<Repertoire>>,
+    pub(crate) announced: Mutex<Arc<Capabilities>>,
     /// When the ledger last said who the others are.
     pub(crate) peers_heard_at: AtomicI64,
     pub(crate) alarm: Alarm,
@@ -76,7 +76,7 @@ impl Engine {
         let engine = Arc::new(Self {
             store,
             observer,
-            announced: settings.setup.repertoire.clone().into(),
+            announced: settings.setup.capabilities.clone().into(),
             peers_heard_at: AtomicI64::new(0),
             alarm: Alarm::default(),
             lease: settings.lease,
@@ -110,7 +110,9 @@ impl Engine {
         tokio::spawn(self.clone().keep_beating());
         self.drivers.spawn(self.clone().keep_waking());
         self.is_running.store(true, Ordering::SeqCst);
-        self.lanes.open().into_iter().for_each(|lane| self.serve(lane));
+        for lane in self.lanes.open() {
+            self.serve(lane);
+        }
     }
 
     /// Stops new work, waits up to `grace` for sends to finish and be recorded, and gives up the lease.

@@ -97,10 +97,10 @@ impl Engine {
             .into_iter()
             .filter_map(|lane| Some((lane.id.clone(), lane.flow.stoppage.throttled_until(self.now())?)))
             .filter(|(id, until)| told.get(id).is_none_or(|known| known < until));
-        let (throttles, known_pauses) = (throttles.collect(), self.lanes.pause_edition());
-        let repertoire = self.announced.lock().clone();
+        let (throttles, known_pauses) = (throttles.collect(), self.lanes.pause_version());
+        let capabilities = self.announced.lock().clone();
         let heartbeat =
-            Heartbeat { replica: self.replica, lease: self.lease, throttles, known_pauses, repertoire };
+            Heartbeat { replica: self.replica, lease: self.lease, throttles, known_pauses, capabilities };
         let asked = Instant::now();
         let pulse = self.store.beat(&heartbeat).await?;
         self.clock.synchronise(pulse.now, asked);

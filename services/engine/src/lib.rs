@@ -6,6 +6,7 @@
 
 mod audit;
 mod batch;
+mod capabilities;
 mod clock;
 mod credentials;
 mod decision;
@@ -24,7 +25,6 @@ mod peers;
 mod perform;
 mod record;
 mod registry;
-mod repertoire;
 mod store;
 mod subject;
 mod submit;
@@ -34,6 +34,7 @@ mod watch;
 
 pub use audit::AuditReport;
 pub use batch::BatchError;
+pub use capabilities::{Capabilities, Known};
 pub use credentials::REFRESH_TIMEOUT;
 pub use dispatcher::AccountStatus;
 pub use engine::{Engine, Settings};
@@ -42,12 +43,11 @@ pub use intervene::InterventionError;
 pub use observer::Observer;
 pub use record::{Head, Place, Record, ReplicaId, Snapshot, TraceLink, TxId};
 pub use registry::{ALL_STORED, Account, Approval, LaneId, Permissions, Policy, Setup, Stored, Vault};
-pub use repertoire::{Known, Repertoire};
 pub use store::{
     Claim, ClaimKind, Claimed, Dependents, Due, Files, Heartbeat, Member, PauseSpan, Pauses, Pulse, Queue,
     SHORT_PAYLOAD_BYTES, Store, Unavailable, Write, WriteError,
 };
 pub use subject::Earlier;
 pub use submit::{Checked, Submission, SubmitError, Submitted};
-pub use tokens::{GrantStore, TokenErrand};
+pub use tokens::{GrantStore, TokenRequest};
 pub use watch::{Interest, Watch};

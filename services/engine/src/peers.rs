@@ -8,13 +8,13 @@ use pubtx_contract::{SecretOwner, Span, Time};
 
 use crate::decision::Preparation;
 use crate::flow::Share;
-use crate::{Engine, Head, Known, LaneId, Member, Pulse, Repertoire, ReplicaId, TxId};
+use crate::{Capabilities, Engine, Head, Known, LaneId, Member, Pulse, ReplicaId, TxId};
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(crate) struct Peers {
     /// With `None` for this replica. Slots that do not divide evenly go to the first, so those that know most
     /// come first, and then the oldest.
-    replicas: Vec<Option<Arc<Repertoire>>>,
+    replicas: Vec<Option<Arc<Capabilities>>>,
     /// The others have seen this replica, and have shrunk their shares.
     has_room: bool,
 }
@@ -25,9 +25,9 @@ impl Peers {
             member.replica == own && (age_rank == 0 || pulse.now - member.joined_at > beat_interval)
         };
         let mut members: Vec<_> = pulse.members.iter().collect();
-        members.sort_by_key(|member| Reverse(member.repertoire.size()));
+        members.sort_by_key(|member| Reverse(member.capabilities.size()));
         let replicas =
-            members.iter().map(|member| (member.replica != own).then(|| member.repertoire.clone()));
+            members.iter().map(|member| (member.replica != own).then(|| member.capabilities.clone()));
         Self { replicas: replicas.collect(), has_room: pulse.members.iter().enumerate().any(is_settled) }
     }
 
@@ -45,7 +45,7 @@ impl Peers {
         &'a self,
         id: &'a LaneId,
         may_be_stored: bool,
-    ) -> impl Iterator<Item = &'a Arc<Repertoire>> {
+    ) -> impl Iterator<Item = &'a Arc<Capabilities>> {
         self.replicas.iter().flatten().filter(move |other| {
             other.has(Known::Account(id)) || (may_be_stored && other.has(Known::StoredAccounts(&id.provider)))
         })
@@ -55,13 +55,14 @@ impl Peers {
 impl Engine {
     /// For an account that this replica does not have.
     pub(crate) fn has_peer_for(&self, id: &LaneId) -> bool {
-        let may_be_stored = !self.accounts.setup().repertoire.has(Known::StoredAccounts(&id.provider));
+        let may_be_stored = !self.accounts.setup().capabilities.has(Known::StoredAccounts(&id.provider));
         self.lanes.peers().with_account(id, may_be_stored).next().is_some()
     }
 
     /// This replica lacks the transaction's account, secret, operation or caller, and another has them or may have.
     pub(crate) fn is_for_a_peer(&self, id: TxId, head: &Head, preparation: &Preparation) -> bool {
-        let (own, intent, account) = (&self.accounts.setup().repertoire, &head.intent, &preparation.account);
+        let (own, intent, account) =
+            (&self.accounts.setup().capabilities, &head.intent, &preparation.account);
         let opens_stored = || own.has(Known::StoredAccounts(&intent.provider));
         let has_peer = |may_be_stored| {
             self.lanes

@@ -11,7 +11,7 @@ use parking_lot::RwLock;
 use pubtx_contract::{Adapter, Backoff, Intent, Span, Time};
 use pubtx_machine::Budget;
 
-use crate::{Engine, Files, GrantStore, Limits, Repertoire, Unavailable};
+use crate::{Capabilities, Engine, Files, GrantStore, Limits, Unavailable};
 
 /// A stored account stays in memory for this long after its last use, with its token and what `whoami` said.
 const KEPT_FOR: Span = Span::seconds(60);
@@ -65,9 +65,9 @@ pub struct Stored {
     pub owner: String,
     /// Empty for the provider's own. Its intents are bound to this too.
     pub base_url: String,
-    /// It changes with each new secret. An attempt is recorded only while the ledger has the edition that it was
+    /// It changes with each new secret. An attempt is recorded only while the ledger has the version that it was
     /// built with.
-    pub edition: i64,
+    pub version: i64,
     pub needs_credential: AtomicBool,
 }
 
@@ -80,15 +80,15 @@ impl Account {
         self.stored.as_ref().map(|stored| &*stored.owner)
     }
 
-    pub fn edition(&self) -> Option<i64> {
-        self.stored.as_ref().map(|stored| stored.edition)
+    pub fn version(&self) -> Option<i64> {
+        self.stored.as_ref().map(|stored| stored.version)
     }
 }
 
 /// What is kept sealed in the ledger.
 #[async_trait]
 pub trait Vault: Send + Sync {
-    /// Gives `known` back if it is still that edition.
+    /// Gives `known` back if it is still that version.
     async fn account(
         &self,
         id: &LaneId,
@@ -113,7 +113,7 @@ pub struct Setup {
     pub permissions: Permissions,
     pub files: Option<Arc<dyn Files>>,
     pub vault: Option<Arc<dyn Vault>>,
-    pub repertoire: Arc<Repertoire>,
+    pub capabilities: Arc<Capabilities>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -216,11 +216,11 @@ impl Engine {
             if let Some(later) = earlier.filter(|loaded| loaded.number > number) {
                 return Ok(later.account.clone());
             }
-            // If two loads of one edition ran at once, keep the first, so that the account has only one cache of
+            // If two loads of one version ran at once, keep the first, so that the account has only one cache of
             // its token.
             let same = earlier
                 .and_then(of_this_setup)
-                .filter(|first| found.as_ref().is_some_and(|found| found.edition() == first.edition()));
+                .filter(|first| found.as_ref().is_some_and(|found| found.version() == first.version()));
             let has_changed = same.is_none();
             let account = same.or(found);
             stored.insert(
@@ -239,7 +239,7 @@ impl Engine {
     pub async fn reconfigure(self: &Arc<Self>, setup: Setup) {
         // Announce the new accounts before using them. Another replica would otherwise hold their work, as of an
         // account that no replica knows.
-        *self.announced.lock() = setup.repertoire.clone();
+        *self.announced.lock() = setup.capabilities.clone();
         let _ = self.refresh().await;
         *self.accounts.setup.write() = setup.into();
         self.configure_lanes();

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use pubtx_contract::{FileBytes, FileFault, Span, Time};
 use pubtx_machine::{Event, Pause, Reason, Restore, State};
 
-use crate::{LaneId, Record, Repertoire, ReplicaId, TxId};
+use crate::{Capabilities, LaneId, Record, ReplicaId, TxId};
 
 /// Stored snapshots rest on this limit, so it never falls.
 pub const SHORT_PAYLOAD_BYTES: usize = 32 << 10;
@@ -109,8 +109,8 @@ pub struct Write {
     pub payload: Option<String>,
     pub events: Arc<[Event]>,
     pub has_new_snapshot: bool,
-    /// With an attempt for a stored account: applied only while the account has this edition.
-    pub account_edition: Option<i64>,
+    /// With an attempt for a stored account: applied only while the account has this version.
+    pub account_version: Option<i64>,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -162,9 +162,9 @@ pub struct Heartbeat {
     pub lease: Span,
     /// Retry-After times to tell the other replicas.
     pub throttles: Vec<(LaneId, Time)>,
-    /// The [`Pauses::edition`] that this replica has.
+    /// The [`Pauses::version`] that this replica has.
     pub known_pauses: Option<u64>,
-    pub repertoire: Arc<Repertoire>,
+    pub capabilities: Arc<Capabilities>,
 }
 
 /// What a replica learns with each heartbeat.
@@ -189,14 +189,14 @@ pub struct Pulse {
 pub struct Member {
     pub replica: ReplicaId,
     pub joined_at: Time,
-    pub repertoire: Arc<Repertoire>,
+    pub capabilities: Arc<Capabilities>,
 }
 
 /// The pauses that last, and those that have stopped the clock of a transaction which is still active.
 #[derive(Clone, Debug, Default)]
 pub struct Pauses {
     /// Differs after every pause and resume.
-    pub edition: u64,
+    pub version: u64,
     pub spans: Vec<PauseSpan>,
 }
 

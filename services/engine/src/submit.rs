@@ -151,7 +151,7 @@ impl Engine {
     }
 
     fn no_account(&self, intent: &Intent) -> Invalid {
-        if self.accounts.setup().repertoire.has(Known::Provider(&intent.provider)) {
+        if self.accounts.setup().capabilities.has(Known::Provider(&intent.provider)) {
             Invalid::new("target_account", format!("{:?} is not an account of this provider", intent.account))
         } else {
             Invalid::new("provider", format!("{:?} is not configured", intent.provider))
@@ -238,7 +238,7 @@ impl Engine {
             snapshot: None,
             is_awaited,
         };
-        let account_edition = admission.preparation.fence(&decision.events);
+        let account_version = admission.preparation.fence(&decision.events);
         let (payload, events) = (Some(admission.payload.clone()), decision.events.into());
         (
             Write {
@@ -247,7 +247,7 @@ impl Engine {
                 payload,
                 events,
                 has_new_snapshot: false,
-                account_edition,
+                account_version,
             },
             command,
         )

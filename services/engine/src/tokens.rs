@@ -27,13 +27,13 @@ pub trait GrantStore: Send + Sync {
 }
 
 /// One need for an access token. It runs to its end, whether or not anyone still waits for it.
-pub struct TokenErrand {
+pub struct TokenRequest {
     pub account: LaneId,
     pub store: Arc<dyn GrantStore>,
     pub refresher: Arc<dyn Refresher>,
     pub secret: String,
     pub refused: Option<String>,
-    /// Different for every errand.
+    /// Different for every request.
     pub claim: u64,
     pub now: Box<dyn Fn() -> Time + Send + Sync>,
     /// Of a refresh.
@@ -48,7 +48,7 @@ fn unavailable(cause: impl ToString) -> NoToken {
     NoToken::Unavailable(cause.to_string())
 }
 
-impl TokenErrand {
+impl TokenRequest {
     pub async fn run(self) -> Result<AccessToken, NoToken> {
         // The claim that is being watched, and for how long. Time without the ledger does not count, since
         // its holder could not reach the ledger either.

@@ -229,6 +229,6 @@ fn marked_as_awaited(record: &Record) -> Write {
         payload: None,
         events: Arc::default(),
         has_new_snapshot: false,
-        account_edition: None,
+        account_version: None,
     }
 }

@@ -53,7 +53,7 @@ fn accepted(id: i64) -> Write {
         payload,
         events,
         has_new_snapshot: false,
-        account_edition: None,
+        account_version: None,
     }
 }
 

@@ -45,27 +45,27 @@ impl Ledger {
         Ok(self.reader.find(accounts::named(id)).await?.pop())
     }
 
-    /// Adds it, or gives the one at `edition` its secret. False if the ledger has something else by now.
-    pub async fn put_account(&self, account: AccountRow, edition: Option<i64>) -> Result<bool, Unavailable> {
-        match edition {
+    /// Adds it, or gives the one at `version` its secret. False if the ledger has something else by now.
+    pub async fn put_account(&self, account: AccountRow, version: Option<i64>) -> Result<bool, Unavailable> {
+        match version {
             None => self.changes_a_row(&accounts::add(account)).await,
-            Some(edition) => self.changes_a_row(&accounts::replace_secret(account, edition)).await,
+            Some(version) => self.changes_a_row(&accounts::replace_secret(account, version)).await,
         }
     }
 
-    /// False if it is no longer at `edition`.
-    pub async fn delete_account(&self, id: &LaneId, edition: i64) -> Result<bool, Unavailable> {
-        self.changes_a_row(&accounts::delete(id, edition)).await
+    /// False if it is no longer at `version`.
+    pub async fn delete_account(&self, id: &LaneId, version: i64) -> Result<bool, Unavailable> {
+        self.changes_a_row(&accounts::delete(id, version)).await
     }
 
     /// It does nothing once the account has a newer secret.
     pub async fn set_refusal(
         &self,
         id: &LaneId,
-        edition: i64,
+        version: i64,
         refusal: Option<&str>,
     ) -> Result<(), Unavailable> {
-        self.control.run(&accounts::set_refusal(self.dialect(), id, edition, refusal)).await
+        self.control.run(&accounts::set_refusal(self.dialect(), id, version, refusal)).await
     }
 
     /// By name.

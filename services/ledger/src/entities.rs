@@ -141,13 +141,15 @@ entities! {
         pub seen_at: i64,
         pub expires_at: i64,
         pub format: i64,
-        /// The edition of what it knows.
-        pub repertoire: Option<i64>,
+        /// The version of what it knows.
+        #[sea_orm(column_name = "repertoire")]
+        pub capabilities: Option<i64>,
     }
 
-    repertoire = "repertoires" {
+    capabilities = "repertoires" {
         #[sea_orm(primary_key, auto_increment = false)]
-        pub edition: i64,
+        #[sea_orm(column_name = "edition")]
+        pub version: i64,
         pub names: Vec<u8>,
     }
 
@@ -166,7 +168,8 @@ entities! {
         /// Of its grant, if the secret is a refresh token.
         pub origin: Option<String>,
         /// Another for each new secret.
-        pub edition: i64,
+        #[sea_orm(column_name = "edition")]
+        pub version: i64,
         /// Why the provider refuses the secret.
         pub refusal: Option<String>,
         pub refused_at: Option<i64>,
@@ -293,7 +296,7 @@ entities! {
     }
 
     /// Work that one replica does for all.
-    chore = "chores" {
+    job = "chores" {
         #[sea_orm(primary_key, auto_increment = false)]
         pub name: String,
         pub holder: i64,

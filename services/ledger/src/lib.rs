@@ -6,7 +6,6 @@
 mod account_ids;
 mod accounts;
 mod bulk_results;
-mod chores;
 mod connection;
 mod control;
 mod database;
@@ -16,6 +15,7 @@ mod files;
 mod findings;
 mod format;
 mod format_1;
+mod jobs;
 mod lines;
 mod list;
 mod location;
@@ -46,15 +46,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::RwLock;
 use pubtx_contract::Span;
-use pubtx_engine::{LaneId, Repertoire, Unavailable};
+use pubtx_engine::{Capabilities, LaneId, Unavailable};
 use sea_orm::DbErr;
 
 pub use crate::accounts::{AccountFilter, Resealed, SealedIn};
-pub use crate::chores::Chore;
 use crate::database::Database;
 pub use crate::entities::account::Model as AccountRow;
 pub use crate::entities::grant::Model as GrantRow;
 pub use crate::findings::Finding;
+pub use crate::jobs::Job;
 pub use crate::list::{Filter, Order, RecordPage};
 use crate::location::Backend;
 pub use crate::location::{Location, LocationError};
@@ -114,8 +114,8 @@ pub struct Ledger {
     writer: Writer,
     commits: Arc<AtomicU64>,
     first_account_ids: RwLock<BTreeMap<LaneId, String>>,
-    /// Those of the live replicas, by edition.
-    repertoires: RwLock<BTreeMap<i64, Arc<Repertoire>>>,
+    /// Those of the live replicas, by version.
+    known_capabilities: RwLock<BTreeMap<i64, Arc<Capabilities>>>,
     _lock: Option<std::fs::File>,
 }
 
@@ -141,7 +141,7 @@ impl Ledger {
             writer: Writer::start(committer, commits.clone()),
             commits,
             first_account_ids: RwLock::default(),
-            repertoires: RwLock::default(),
+            known_capabilities: RwLock::default(),
             _lock: lock,
         })
     }

@@ -91,7 +91,7 @@ impl Ledger {
             payload: ours.is_none().then_some(payload),
             events: Arc::default(),
             has_new_snapshot: true,
-            account_edition: None,
+            account_version: None,
             record: Arc::new(Record {
                 // A transaction is stored as it differs from its head, and ours stays.
                 head: ours.as_ref().map_or(theirs.head, |ours| ours.head.clone()),

@@ -18,7 +18,7 @@ impl Ledger {
             let ours = self.all_accounts(&after, PAGE).await?;
             for row in ours.iter().filter(|row| Some(row.updated_at) < last_word) {
                 if newer.find(accounts::named(&row.id())).await?.is_empty() {
-                    self.delete_account(&row.id(), row.edition).await?;
+                    self.delete_account(&row.id(), row.version).await?;
                 }
             }
             let Some(last) = ours.last() else { break };

@@ -71,16 +71,16 @@ impl Ledger {
         Ok(self.reader.find(controls::open_pauses()).await?.into_iter().map(open).collect())
     }
 
-    /// `None` while `known` is still their edition.
+    /// `None` while `known` is still their version.
     pub(crate) async fn changed_pauses(
         &self,
         known: Option<u64>,
         now: Time,
     ) -> Result<Option<Pauses>, Unavailable> {
         type Signs = (Option<i64>, Option<i64>, Option<i64>, Option<i64>);
-        let signs: [Option<i64>; 4] = self.control.value::<Signs>(&controls::pause_edition()).await?.into();
-        let edition = fingerprint([signs.map(|sign| sign.unwrap_or(0).to_be_bytes()).as_flattened()]);
-        if known == Some(edition) {
+        let signs: [Option<i64>; 4] = self.control.value::<Signs>(&controls::pause_version()).await?.into();
+        let version = fingerprint([signs.map(|sign| sign.unwrap_or(0).to_be_bytes()).as_flattened()]);
+        if known == Some(version) {
             return Ok(None);
         }
         let oldest_active: Option<i64> = self.reader.value(&controls::oldest_active_id()).await?;
@@ -94,6 +94,6 @@ impl Ledger {
         };
         let spans =
             self.control.models(&controls::pauses_since(since)).await?.into_iter().map(span).collect();
-        Ok(Some(Pauses { edition, spans }))
+        Ok(Some(Pauses { version, spans }))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use pubtx_contract::Time;
 use pubtx_engine::{
-    Claim, Claimed, Heartbeat, LaneId, Member, Place, Pulse, Queue, Repertoire, ReplicaId, Store, TxId,
+    Capabilities, Claim, Claimed, Heartbeat, LaneId, Member, Place, Pulse, Queue, ReplicaId, Store, TxId,
     Unavailable,
 };
 
@@ -41,8 +41,8 @@ impl Ledger {
                 "a newer pubtx has moved it to format {needed}; upgrade this replica"
             )));
         }
-        if !self.repertoires.read().contains_key(&heartbeat.repertoire.edition()) {
-            self.control.run(&queue::add_repertoire(&heartbeat.repertoire)).await?;
+        if !self.known_capabilities.read().contains_key(&heartbeat.capabilities.version()) {
+            self.control.run(&queue::add_capabilities(&heartbeat.capabilities)).await?;
         }
         let now =
             Time::from_millis(self.control.value(&queue::renew_lease(self.dialect(), heartbeat)).await?);
@@ -76,24 +76,24 @@ impl Ledger {
 
     /// The replicas whose lease lasts, oldest first.
     pub async fn members(&self, now: Time) -> Result<Vec<Member>, Unavailable> {
-        let (mut members, mut in_use) = (Vec::new(), self.repertoires.read().clone());
+        let (mut members, mut in_use) = (Vec::new(), self.known_capabilities.read().clone());
         let replicas = self.control.find(queue::live_replicas(now)).await?;
-        in_use.retain(|edition, _| replicas.iter().any(|row| row.repertoire == Some(*edition)));
+        in_use.retain(|version, _| replicas.iter().any(|row| row.capabilities == Some(*version)));
         for row in replicas {
-            let edition = row.repertoire.unwrap_or_default();
-            if !in_use.contains_key(&edition)
-                && let Some(stored) = self.control.find(queue::repertoire(edition)).await?.pop()
+            let version = row.capabilities.unwrap_or_default();
+            if !in_use.contains_key(&version)
+                && let Some(stored) = self.control.find(queue::capabilities(version)).await?.pop()
             {
-                in_use.insert(edition, Arc::new(Repertoire::from_bytes(&stored.names)));
+                in_use.insert(version, Arc::new(Capabilities::from_bytes(&stored.names)));
             }
-            let repertoire = in_use.get(&edition).cloned().unwrap_or_default();
+            let capabilities = in_use.get(&version).cloned().unwrap_or_default();
             members.push(Member {
                 replica: ReplicaId(row.id),
                 joined_at: Time::from_millis(row.joined_at),
-                repertoire,
+                capabilities,
             });
         }
-        *self.repertoires.write() = in_use;
+        *self.known_capabilities.write() = in_use;
         Ok(members)
     }
 

@@ -8,7 +8,7 @@ use sea_orm::{FromQueryResult, QueryTrait};
 use crate::Ledger;
 use crate::encoding::encode_events;
 use crate::entities::history;
-use crate::queries::{bulk_results, chores, controls, reports, retention};
+use crate::queries::{bulk_results, controls, jobs, reports, retention};
 use crate::report::{MINUTE_MILLIS, state};
 
 const OUTCOMES_DROPPED: &str = "outcomes_dropped";
@@ -32,7 +32,7 @@ impl Ledger {
         self.control.run(&retention::drop_snapshots(self.dialect(), &ids)).await?;
         self.control.run(&retention::drop_payloads(self.dialect(), &ids)).await?;
         self.control.run(&controls::raise_mark(OUTCOMES_DROPPED, last)).await?;
-        let unread_from: Option<i64> = self.reader.value(&chores::slowest_reader()).await?;
+        let unread_from: Option<i64> = self.reader.value(&jobs::slowest_reader()).await?;
         self.control.run(&retention::drop_outcomes(last.min(unread_from.unwrap_or(last)))).await?;
         Ok(expired.len())
     }

@@ -31,7 +31,7 @@ pub(crate) struct WriteRow {
     pub is_outcome: bool,
     /// It fails its whole commit where another would only be refused.
     pub is_in_batch: bool,
-    pub account_edition: Option<i64>,
+    pub account_version: Option<i64>,
     /// In version 1.
     pub intent: Option<IntentRow>,
     pub snapshot: Option<SnapshotRow>,
@@ -50,7 +50,7 @@ pub(crate) struct SnapshotRow {
 
 impl WriteRow {
     pub fn of(write: Write, is_in_batch: bool) -> Self {
-        let Write { record, previous, payload, events, has_new_snapshot, account_edition } = write;
+        let Write { record, previous, payload, events, has_new_snapshot, account_version } = write;
         let (transaction, head) = (&record.transaction, &record.head);
         let (state, reason) = (transaction.state(), transaction.reason());
         // Zero stands for "none" on the way to PostgreSQL.
@@ -83,7 +83,7 @@ impl WriteRow {
             events: (!events.is_empty()).then(|| encode_events(&events)),
             is_outcome: state.phase() != Phase::Active && previous != Some((state, reason)),
             is_in_batch,
-            account_edition,
+            account_version,
             intent: (record.version == 1).then(|| IntentRow {
                 head: encode_head(head),
                 payload: payload.filter(|payload| !payload.is_empty()),

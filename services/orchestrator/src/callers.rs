@@ -175,11 +175,6 @@ impl Callers {
         })
     }
 
-    /// A token whose file cannot be read stops working.
-    pub fn read_tokens_again(&self) {
-        self.all().flat_map(|caller| &caller.tokens).for_each(Secret::read_again);
-    }
-
     /// One person can hold several tokens and sign in too, and is still one person.
     pub fn actor(&self, caller: &Caller, authority: Authority) -> Actor {
         let is_same_person = |other: &&Arc<Caller>| {

@@ -36,7 +36,9 @@ pub fn graph(steps: &[Transaction]) -> Vec<GraphRow<'_>> {
         let is_blocked = transaction.reason() == Reason::WaitingForPrerequisite;
         let mut own: BTreeSet<_> =
             earlier.iter().filter(|_| is_blocked).flat_map(|earlier| &blockers[*earlier]).copied().collect();
-        own.iter().for_each(|blocker| drawn[*blocker].blocks += 1);
+        for blocker in &own {
+            drawn[*blocker].blocks += 1;
+        }
         own.extend((!is_blocked && transaction.phase() != Phase::Final).then_some(place));
         let depth = earlier.iter().map(|earlier| drawn[*earlier].depth + 1).max().unwrap_or(0);
         blockers.push(own);

@@ -52,7 +52,7 @@ pub async fn with_history(rig: &mut Rig, count: usize, held_every: usize) -> any
             payload,
             events,
             has_new_snapshot,
-            account_edition: None,
+            account_version: None,
         });
     }
     let [verified, held] = &models[..] else { anyhow::bail!("a transaction is missing") };

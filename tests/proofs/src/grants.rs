@@ -1,5 +1,5 @@
 //! Seeded simulation of G10: three replicas need one account's access token, while they crash and freeze at any
-//! step, the ledger loses calls and answers, and the provider loses answers. It runs the engine's own errand.
+//! step, the ledger loses calls and answers, and the provider loses answers. It runs the engine's own request.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use pubtx_contract::{AccessToken, NoToken, Refreshed, Refresher, Span, Time};
-use pubtx_engine::{GrantStore, LaneId, TokenErrand, Unavailable};
+use pubtx_engine::{GrantStore, LaneId, TokenRequest, Unavailable};
 use pubtx_machine::{Grant, GrantStep};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -188,7 +188,7 @@ impl Process {
 
     async fn need(self: &Arc<Self>, refused: Option<String>) -> Result<AccessToken, NoToken> {
         let (world, claim) = (self.world.clone(), self.world.state.lock().random.u64(1..));
-        let errand = TokenErrand {
+        let request = TokenRequest {
             account: LaneId::default(),
             store: self.clone(),
             refresher: self.clone(),
@@ -200,7 +200,7 @@ impl Process {
             grace: GRACE,
             draining: Default::default(),
         };
-        let access = errand.run().await?;
+        let access = request.run().await?;
         let mut state = self.world.state.lock();
         let was_stored = state.ever_stored.contains(&access.token);
         state.require(was_stored, "an access token was used before it was durable");
@@ -258,9 +258,9 @@ async fn serve(world: Arc<World>) {
             process = Process::start(&world);
         }
         let (own, refused) = (process.clone(), latest.take().filter(|_| world.befalls(300, "401s")));
-        // Its caller gives up, and the errand goes on.
-        let errand = timeout(TIMEOUT.to_std(), tokio::spawn(async move { own.need(refused).await }));
-        latest = errand.await.ok().and_then(|joined| Some(joined.ok()?.ok()?.token));
+        // Its caller gives up, and the request goes on.
+        let request = timeout(TIMEOUT.to_std(), tokio::spawn(async move { own.need(refused).await }));
+        latest = request.await.ok().and_then(|joined| Some(joined.ok()?.ok()?.token));
         sleep(world.draw(LIFE / 2).to_std()).await;
     }
 }

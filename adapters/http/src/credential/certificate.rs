@@ -4,7 +4,8 @@ use parking_lot::Mutex;
 use reqwest::Identity;
 
 use super::Problem;
-use crate::transport::{SetupError, Transport};
+use crate::pool::Transport;
+use crate::setup_error::SetupError;
 
 pub(crate) struct Certificate {
     identity: Identity,

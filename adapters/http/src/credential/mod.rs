@@ -24,10 +24,10 @@ pub(crate) use self::certificate::Certificate;
 use self::signer::Signer;
 use crate::profile::auth::Login;
 use crate::profile::{Auth, GrantType};
-use crate::provider::Provider;
-use crate::request::Request;
+
+use crate::request::{Endpoint, Request};
 use crate::scrubber::{MASK, Scrubber};
-use crate::template::UNRESERVED;
+use crate::template::{UNRESERVED, Values};
 
 /// The rest of a sentence that starts with "the account". It quotes no secret.
 pub(crate) type Problem = String;
@@ -60,12 +60,16 @@ fn sensitive(value: &str) -> Result<HeaderValue, Problem> {
     Ok(value)
 }
 
+/// Makes the request of one of a profile's endpoints.
+pub(crate) type Build<'a> =
+    dyn Fn(&Arc<Endpoint>, &Values<'_>) -> Result<Request, pubtx_contract::Invalid> + 'a;
+
 impl Credential {
     /// With the client-credentials grant this is what the token endpoint is shown.
-    pub fn new(provider: &Provider, account: &str, secret: &str) -> Result<Self, Problem> {
+    pub fn new(auth: &Auth, base_url: &str, account: &str, secret: &str) -> Result<Self, Problem> {
         let mut credential = Self::default();
         credential.scrubber.add(secret);
-        match &provider.profile.auth {
+        match auth {
             Auth::None => Ok(Self::default()),
             Auth::Relayed => {
                 signer::members(secret)
@@ -75,8 +79,7 @@ impl Credential {
                 Ok(Self { token: Some(secret.into()), ..credential })
             }
             Auth::Scheme(scheme) => {
-                let signer =
-                    Signer::new(scheme, provider.base_url(), account, secret, &mut credential.scrubber)?;
+                let signer = Signer::new(scheme, base_url, account, secret, &mut credential.scrubber)?;
                 Ok(match signer.fixed_headers()? {
                     Some(headers) => Self { headers, ..credential },
                     None => Self { signer: Some(signer.into()), ..credential },
@@ -141,8 +144,8 @@ impl Credential {
     }
 
     /// `None` unless the profile logs in.
-    pub fn login_request(&self, provider: &Provider) -> Option<Result<Request, Problem>> {
-        Some(self.signer.as_ref()?.login_request(self.login()?, provider, self.token()))
+    pub fn login_request(&self, build: &Build<'_>) -> Option<Result<Request, Problem>> {
+        Some(self.signer.as_ref()?.login_request(self.login()?, build, self.token()))
     }
 
     pub fn certificate(&self, request: &Request) -> Option<&Certificate> {

@@ -10,9 +10,9 @@ use http::{HeaderName, HeaderValue};
 use pubtx_contract::{Json, Time};
 use url::{Position, Url};
 
-use super::{Certificate, Problem, Signed, UNFIT, hmac, jwt, sensitive, sigv4};
+use super::{Build, Certificate, Problem, Signed, UNFIT, hmac, jwt, sensitive, sigv4};
 use crate::profile::auth::{Login, Scheme, SigV4, secret_name};
-use crate::provider::Provider;
+
 use crate::request::Request;
 use crate::scrubber::{MASK, Scrubber};
 use crate::template::{Template, Values};
@@ -148,10 +148,9 @@ impl Signer {
         Some(jwt::mint(self.scheme.jwt.as_ref()?, self.jwt_key.as_ref()?, &self.values(&self.facts)))
     }
 
-    pub fn login_request(&self, login: &Login, provider: &Provider, jwt: &str) -> Result<Request, Problem> {
+    pub fn login_request(&self, login: &Login, build: &Build<'_>, jwt: &str) -> Result<Request, Problem> {
         let facts = self.facts_with(jwt, SystemTime::now());
-        provider
-            .request(&login.endpoint, &self.values(&facts))
+        build(&login.endpoint, &self.values(&facts))
             .map_err(|invalid| format!("cannot log in: its request {}", invalid.problem))
     }
 

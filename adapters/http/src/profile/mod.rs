@@ -4,7 +4,7 @@
 //! one that is unsafe or contradicts itself.
 
 pub(crate) mod auth;
-mod change;
+
 mod compile;
 mod limits;
 mod marker;
@@ -24,18 +24,18 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub(crate) use self::auth::{Auth, GrantType};
-pub(crate) use self::change::{Change, Removal};
+
 pub use self::limits::Limits;
 pub(crate) use self::marker::{Marker, MarkerForm};
 pub use self::operation::{Bounds, Example};
-pub(crate) use self::operation::{KeyPlace, Operation, ParamKind};
+pub(crate) use self::operation::{KeyPlace, Operation, ParamKind, Removal, Revision};
 pub use self::outline::Outline;
 pub use self::provenance::Provenance;
 pub(crate) use self::reads::{Compare, Owner, ReadBack, WhoAmI};
 pub(crate) use self::rules::{Condition, HintSource, RetryHint, Unit};
-pub(crate) use self::search::{Floor, FloorBy, List, Lookup, Next, NextBy, Search, Slot};
-pub(crate) use self::values::{IdSource, Literal, Output};
-use crate::SetupError;
+pub(crate) use self::search::{Floor, FloorBy, List, Lookup, Next, NextBy, Search};
+pub(crate) use self::values::{IdSource, Output};
+use crate::setup_error::SetupError;
 
 #[derive(Clone, Debug)]
 pub struct Profile {

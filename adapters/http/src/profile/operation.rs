@@ -10,10 +10,10 @@ use serde::Deserialize;
 
 use super::marker::{Marker, MarkerForm};
 use super::reads::{Compare, Poll, ReadBack};
-use super::rules::Rule;
+use super::rules::{Condition, Rule};
 use super::search::{Lookup, Search};
 use super::values::{Constant, IdSource, Output, Pointer};
-use super::{Change, Removal};
+
 use crate::request::Endpoint;
 
 #[derive(Clone, Debug)]
@@ -30,8 +30,8 @@ pub(crate) struct Operation {
     pub lookup: Option<Lookup>,
     pub poll: Option<Poll>,
     pub read_back: Option<ReadBack>,
-    pub amend: Option<Change>,
-    pub withdraw: Option<Change>,
+    pub amend: Option<Revision>,
+    pub withdraw: Option<Revision>,
     pub removal: Option<Removal>,
     /// The pointers of its `{payload./…}` placeholders, but for those in the create's body.
     pub named_fields: Vec<String>,
@@ -171,8 +171,8 @@ impl Operation {
         self.create.timeout = bounds.timeout.unwrap_or(self.create.timeout);
         self.create.settle = bounds.settle.or(self.create.settle);
         for change in self.amend.iter_mut().chain(&mut self.withdraw) {
-            (change.timeout, change.settle) =
-                (bounds.timeout.or(change.timeout), bounds.settle.or(change.settle));
+            change.timeout = bounds.timeout.or(change.timeout);
+            change.settle = bounds.settle.or(change.settle);
         }
         if bounds.window.is_some() {
             self.key.as_mut().ok_or("the operation has no key, so it has no window")?.promise.window =
@@ -202,4 +202,26 @@ impl Bounds {
             Ok(())
         }
     }
+}
+
+/// How a provider amends or withdraws a resource.
+#[derive(Clone, Debug)]
+pub(crate) struct Revision {
+    /// It is sent and classified as a create is, under the create's bounds unless it has its own.
+    pub write: Create,
+    pub timeout: Option<Span>,
+    pub settle: Option<Span>,
+    /// The provider clears what an amendment leaves out.
+    pub replaces: bool,
+    /// In place of the read-back's.
+    pub compare: Option<Vec<Compare>>,
+}
+
+/// How a read shows that a resource is no longer there.
+#[derive(Clone, Debug)]
+pub(crate) struct Removal {
+    pub gone: Vec<Condition>,
+    /// It answers with a success only while the credential can see the resource's place.
+    pub witness: Option<Arc<Endpoint>>,
+    pub witness_shows: Option<Condition>,
 }

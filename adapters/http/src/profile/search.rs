@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::reads::Owner;
 use super::rules::Condition;
 use super::values::{IdParts, Pointer};
+pub(crate) use crate::pointer::Slot;
 use crate::request::Endpoint;
 use crate::template::{Template, Variable};
 
@@ -47,13 +48,6 @@ impl Lookup {
             self.endpoint.variables().chain(self.id.templates().flat_map(Template::variables));
         !variables.any(|variable| *variable == Variable::Key || variable.is_content())
     }
-}
-
-/// Where a cursor or a filter goes in a request.
-#[derive(Clone, Debug)]
-pub(crate) enum Slot {
-    Param(String),
-    Body(Pointer),
 }
 
 #[derive(Clone, Debug)]

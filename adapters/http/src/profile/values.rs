@@ -4,65 +4,9 @@ use pubtx_contract::{Invalid, Json};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub(crate) use crate::literal::Literal;
+pub(crate) use crate::pointer::Pointer;
 use crate::template::{Template, Values};
-
-/// An RFC 6901 JSON pointer.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
-pub(crate) struct Pointer(String);
-
-impl TryFrom<String> for Pointer {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        if text.is_empty() || text.starts_with('/') {
-            Ok(Self(text))
-        } else {
-            Err(format!("{text:?} is not a JSON pointer; write it like \"/{}\"", text.replace('.', "/")))
-        }
-    }
-}
-
-impl std::ops::Deref for Pointer {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        &self.0
-    }
-}
-
-/// A TOML value as JSON.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(from = "toml::Value")]
-pub(crate) struct Literal(pub Json);
-
-impl From<toml::Value> for Literal {
-    fn from(value: toml::Value) -> Self {
-        let inner = |value| Self::from(value).0;
-        Self(match value {
-            toml::Value::String(text) => Json::String(text),
-            toml::Value::Boolean(value) => Json::Bool(value),
-            toml::Value::Integer(number) => Json::Number(number.to_string()),
-            toml::Value::Float(number) if number.is_finite() => Json::Number(format!("{number:?}")),
-            toml::Value::Float(_) => Json::Null,
-            toml::Value::Datetime(datetime) => Json::String(datetime.to_string()),
-            toml::Value::Array(items) => Json::Array(items.into_iter().map(inner).collect()),
-            toml::Value::Table(table) => {
-                Json::Object(table.into_iter().map(|(key, value)| (key, inner(value))).collect())
-            }
-        })
-    }
-}
-
-impl Literal {
-    /// In a condition, an array means any one of its items.
-    pub fn choices(&self) -> &[Json] {
-        match &self.0 {
-            Json::Array(items) => items,
-            one => std::slice::from_ref(one),
-        }
-    }
-}
 
 /// A value of the profile whose strings may have placeholders.
 #[derive(Clone, Debug)]
@@ -214,7 +158,6 @@ impl TryFrom<String> for Output {
     }
 }
 
-pubtx_config::schema_of!(Literal, { "description": "Any value" });
 pubtx_config::schema_of!(IdSource, {
     "type": ["string", "array", "object"],
     "items": { "type": "string" },

@@ -13,8 +13,9 @@ use pubtx_contract::{Json, Span, Time};
 use url::Url;
 
 use crate::normalize::{Normalizer, Spelling};
-use crate::response::{Response, same_origin};
+use crate::response::Response;
 use crate::template::{Template, Values};
+use crate::urls::same_origin;
 use crate::{BUILT_IN, Profile};
 
 const AWKWARD: &str = r"(?s)(.|[./?#&=%+ {}:@\\]|%2e|\.\.){0,8}";

@@ -1,9 +1,8 @@
 //! The ways in which a request gets no response.
 
-use std::error::Error;
-
 use pubtx_contract::FileFault;
 
+use crate::pool::root_cause;
 use crate::upload::Progress;
 
 pub(crate) struct Failure {
@@ -58,8 +57,4 @@ impl From<reqwest::Error> for Failure {
             Self { kind: FailureKind::ConnectionLost, detail: cause }
         }
     }
-}
-
-pub(super) fn root_cause(error: &dyn Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }

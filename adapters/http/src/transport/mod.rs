@@ -1,7 +1,6 @@
 //! The one send site. It never retries and never follows a redirect.
 
 mod failure;
-mod setup;
 
 use std::io;
 use std::pin::Pin;
@@ -13,11 +12,10 @@ use http_body::{Frame, SizeHint};
 use pubtx_contract::{Call, Digester, Exchange, Json};
 
 pub(crate) use self::failure::{Failure, FailureKind};
-use self::failure::{file_failure, root_cause, timed_out};
-pub(crate) use self::setup::Transport;
-pub use self::setup::{Connection, SetupError, install_tls_provider};
+use self::failure::{file_failure, timed_out};
 use crate::credential::{Credential, Signed};
-use crate::relay::{Errand, Relay, Undelivered};
+use crate::pool::{Transport, root_cause};
+use crate::relay::{Relay, Relayed, Undelivered};
 use crate::request::{Direction, Request, Transfer};
 use crate::response::{MAX_QUOTE_BYTES, Response, cut};
 use crate::transcript;
@@ -48,14 +46,14 @@ impl Transport {
                 let request = str::from_utf8(body.as_deref().unwrap_or_default())
                     .ok()
                     .and_then(|text| Json::parse_response(text).ok());
-                let errand = Errand {
+                let message = Relayed {
                     purpose: endpoint.purpose,
                     request: request.unwrap_or(Json::Null),
                     secret: credential.token(),
                     files: Vec::new(),
                     deadline,
                 };
-                return Box::pin(relayed(relay, errand, transfer, call)).await;
+                return Box::pin(relayed(relay, message, transfer, call)).await;
             }
             *outgoing.body_mut() =
                 body.map(|bytes| reqwest::Body::wrap(Perishable { bytes: Some(bytes), deadline }));
@@ -138,19 +136,19 @@ impl Transport {
 
 async fn relayed(
     relay: &dyn Relay,
-    mut errand: Errand<'_>,
+    mut message: Relayed<'_>,
     transfer: Option<Transfer>,
     call: &dyn Call,
 ) -> Result<Response, Failure> {
     if let Some(Transfer { direction: Direction::Up(upload), .. }) = transfer {
         let progress = Progress::start();
-        let files = upload.read(errand.deadline, &progress, call).await;
-        errand.files = files.map_err(|error| {
+        let files = upload.read(message.deadline, &progress, call).await;
+        message.files = files.map_err(|error| {
             file_failure(&progress)
                 .unwrap_or(Failure { kind: FailureKind::Connect, detail: error.to_string() })
         })?;
     }
-    match relay.call(errand).await {
+    match relay.call(message).await {
         Ok((status, body)) => Ok(Response::new(status, Default::default(), body.into())),
         Err(Undelivered::NotSent(detail)) => Err(Failure { kind: FailureKind::Connect, detail }),
         Err(Undelivered::Lost(detail)) => Err(Failure { kind: FailureKind::ConnectionLost, detail }),

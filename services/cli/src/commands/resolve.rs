@@ -169,7 +169,9 @@ async fn bulk(
     let bar = total.map(|total| terminal::progress("resolving", total.unsigned_abs()));
     let mut stream = client.operator_service().bulk_resolve_transactions(request).await?.into_inner();
     while let Some(progress) = stream.message().await? {
-        bar.iter().for_each(|bar| bar.set_position(progress.resolved_count.unsigned_abs()));
+        if let Some(bar) = &bar {
+            bar.set_position(progress.resolved_count.unsigned_abs());
+        }
         if progress.done {
             return Ok(progress);
         }

@@ -20,7 +20,7 @@ pub(crate) struct Lanes(Mutex<Table>);
 struct Table {
     open: BTreeMap<LaneId, Arc<Lane>>,
     pauses: BTreeMap<LaneId, Arc<[Pause]>>,
-    pause_edition: Option<u64>,
+    pause_version: Option<u64>,
     /// By provider.
     totals: BTreeMap<String, Arc<Total>>,
     peers: Arc<Peers>,
@@ -68,8 +68,8 @@ impl Lanes {
         self.0.lock().open.contains_key(id)
     }
 
-    pub fn pause_edition(&self) -> Option<u64> {
-        self.0.lock().pause_edition
+    pub fn pause_version(&self) -> Option<u64> {
+        self.0.lock().pause_version
     }
 
     pub fn open(&self) -> Vec<Arc<Lane>> {
@@ -130,12 +130,16 @@ impl Engine {
 
     pub(crate) fn account_changed(&self, id: &LaneId) {
         let table = self.lanes.0.lock();
-        table.open.get(id).into_iter().for_each(|lane| self.configure_lane(&table, lane));
+        if let Some(lane) = table.open.get(id) {
+            self.configure_lane(&table, lane);
+        }
     }
 
     pub(crate) fn configure_lanes(&self) {
         let table = self.lanes.0.lock();
-        table.totals.iter().for_each(|(provider, total)| self.configure_total(&table, provider, total));
+        for (provider, total) in &table.totals {
+            self.configure_total(&table, provider, total);
+        }
         table.open.values().for_each(|lane| self.configure_lane(&table, lane));
     }
 
@@ -146,11 +150,13 @@ impl Engine {
             return;
         }
         table.peers = peers.into();
-        if let Some(Pauses { edition, spans }) = pauses {
+        if let Some(Pauses { version, spans }) = pauses {
             let mut by_account = BTreeMap::<_, Vec<_>>::new();
-            spans.iter().for_each(|span| by_account.entry(&span.lane).or_default().push(span.pause));
+            for span in spans {
+                by_account.entry(&span.lane).or_default().push(span.pause);
+            }
             table.pauses = by_account.into_iter().map(|(id, pauses)| (id.clone(), pauses.into())).collect();
-            table.pause_edition = Some(*edition);
+            table.pause_version = Some(*version);
         }
         drop(table);
         self.configure_lanes();

@@ -137,7 +137,9 @@ impl BreakerLayer {
     pub(super) fn settle(&self, slots: u32, now: Time) -> bool {
         let mut circuit = self.circuit.lock();
         if circuit.is_open() && circuit.probes.iter().all(|probe| probe.ends <= now) {
-            (circuit.failed_sends, circuit.failed_reads, circuit.probes) = Default::default();
+            circuit.failed_sends = 0;
+            circuit.failed_reads = 0;
+            circuit.probes = Default::default();
         }
         let is_sound = circuit.failed_sends.max(circuit.failed_reads) == 0
             && circuit.window.is_none_or(|window| window >= slots);

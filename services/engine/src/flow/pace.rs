@@ -56,7 +56,9 @@ fn rate(per_second: f64) -> Rate {
 
 impl State {
     fn slowed(&mut self, now: Time) -> Option<&mut Slowed> {
-        self.slowed.take_if(|slowed| slowed.until <= now);
+        if self.slowed.as_ref().is_some_and(|slowed| slowed.until <= now) {
+            self.slowed = None;
+        }
         self.slowed.as_mut()
     }
 
@@ -81,7 +83,8 @@ impl State {
     fn succeeded(&mut self, now: Time) {
         let seconds = (now - self.last_success).bounded().as_seconds_f64();
         let [current, previous] = self.recent_successes(now);
-        (self.successes, self.last_success) = ([current + 1, previous], now);
+        self.successes = [current + 1, previous];
+        self.last_success = now;
         // A pace that nothing waits for is untested. If it grew, the next refusal would start from far too high.
         if let Some(slowed) = self.slowed(now).filter(|slowed| now <= slowed.awaited + SECOND) {
             let growth = GROWTH_PER_SUCCESS.min(MAX_GROWTH_PER_SECOND * seconds);

@@ -33,7 +33,8 @@ impl RateLimitLayer {
         let mut current = self.0.bucket.lock();
         *current = rate.map(|rate| {
             let mut bucket = current.take().unwrap_or_else(|| Bucket::new(rate));
-            (bucket.rate, bucket.share) = (rate, share);
+            bucket.rate = rate;
+            bucket.share = share;
             bucket
         });
     }

@@ -30,7 +30,7 @@ const NUMBERS: [fn(&WriteRow) -> Option<i64>; 16] = [
     |row| Some(row.features),
     |row| row.wake_at,
     |row| Some(row.is_in_batch.into()),
-    |row| row.account_edition,
+    |row| row.account_version,
 ];
 const TEXTS: [Column<str>; 7] = [
     |row| Some(&row.head.intent.scope),

@@ -7,15 +7,15 @@ WITH asked AS (
         $25::bytea[], $26::bytea[], $27::bytea[], $28::bytea[], $29::bytea[]
     ) AS w (
         id, version, state, reason, updated_at, replica, due_at, expires_at, address, old_state, old_reason, is_outcome,
-        features, wake_at, is_in_batch, account_edition,
+        features, wake_at, is_in_batch, account_version,
         scope, provider, account, resource_id, intent_id, trace_id, payload, labels,
         progress, events, head, snapshot, snapshot_body
     )
 ),
 -- No attempt is recorded under a secret that has been replaced. The lock makes its replacement wait for this commit.
 writes AS MATERIALIZED (
-    SELECT * FROM asked w WHERE account_edition = 0 OR EXISTS (
-        SELECT FROM accounts a WHERE (a.provider, a.account, a.edition) = (w.provider, w.account, w.account_edition) FOR SHARE
+    SELECT * FROM asked w WHERE account_version = 0 OR EXISTS (
+        SELECT FROM accounts a WHERE (a.provider, a.account, a.edition) = (w.provider, w.account, w.account_version) FOR SHARE
     )
 ),
 -- The fence.

@@ -1,4 +1,4 @@
-//! Stored accounts and their grants. Each change names the edition or version that it follows.
+//! Stored accounts and their grants. Each change names the version or version that it follows.
 
 use pubtx_engine::LaneId;
 use sea_orm::sea_query::{
@@ -19,8 +19,8 @@ fn is_named(provider: &str, account: &str) -> Expr {
     Column::Provider.eq(provider).and(Column::Account.eq(account))
 }
 
-fn is_edition(id: &LaneId, edition: i64) -> Expr {
-    is_named(&id.provider, &id.account).and(Column::Edition.eq(edition))
+fn is_version(id: &LaneId, version: i64) -> Expr {
+    is_named(&id.provider, &id.account).and(Column::Version.eq(version))
 }
 
 pub(crate) fn named(id: &LaneId) -> Select<Entity> {
@@ -33,31 +33,31 @@ pub(crate) fn add(account: Model) -> InsertStatement {
     Entity::insert(account.into_active_model())
         .on_conflict(unless_there)
         .into_query()
-        .returning_col(Column::Edition)
+        .returning_col(Column::Version)
         .take()
 }
 
-/// Returns a row if it was still at `edition`.
-pub(crate) fn replace_secret(account: Model, edition: i64) -> UpdateStatement {
+/// Returns a row if it was still at `version`.
+pub(crate) fn replace_secret(account: Model, version: i64) -> UpdateStatement {
     Query::update()
         .table(Entity)
         .values([
             (Column::Sealed, account.sealed.into()),
             (Column::Origin, account.origin.into()),
-            (Column::Edition, account.edition.into()),
+            (Column::Version, account.version.into()),
             (Column::Refusal, Expr::null()),
             (Column::RefusedAt, Expr::null()),
             (Column::UpdatedAt, account.updated_at.into()),
         ])
-        .and_where(is_named(&account.provider, &account.account).and(Column::Edition.eq(edition)))
-        .returning_col(Column::Edition)
+        .and_where(is_named(&account.provider, &account.account).and(Column::Version.eq(version)))
+        .returning_col(Column::Version)
         .to_owned()
 }
 
 pub(crate) fn set_refusal(
     dialect: Dialect,
     id: &LaneId,
-    edition: i64,
+    version: i64,
     refusal: Option<&str>,
 ) -> UpdateStatement {
     let since = if refusal.is_some() { dialect.now() } else { Expr::null() };
@@ -70,16 +70,16 @@ pub(crate) fn set_refusal(
             (Column::RefusedAt, since),
             (Column::UpdatedAt, dialect.now()),
         ])
-        .and_where(is_edition(id, edition).and(is_a_change))
+        .and_where(is_version(id, version).and(is_a_change))
         .to_owned()
 }
 
-/// Returns a row if it was still at `edition`.
-pub(crate) fn delete(id: &LaneId, edition: i64) -> DeleteStatement {
+/// Returns a row if it was still at `version`.
+pub(crate) fn delete(id: &LaneId, version: i64) -> DeleteStatement {
     Query::delete()
         .from_table(Entity)
-        .and_where(is_edition(id, edition))
-        .returning_col(Column::Edition)
+        .and_where(is_version(id, version))
+        .returning_col(Column::Version)
         .to_owned()
 }
 

@@ -86,7 +86,7 @@ pub(crate) fn pauses_since(since: Time) -> SelectStatement {
 }
 
 /// Four numbers, of which every pause and resume changes at least one.
-pub(crate) fn pause_edition() -> SelectStatement {
+pub(crate) fn pause_version() -> SelectStatement {
     use pause::Column::{EndedAt, Seq};
     let [last_made, last_ended] = [Seq, EndedAt].map(|column| highest(pause::Entity, column).into());
     let numbers = [Func::count(Expr::col(Asterisk)).into(), sum(Seq), last_made, last_ended];

@@ -4,10 +4,10 @@
 pub(crate) mod accounts;
 pub(crate) mod bulk_results;
 pub(crate) mod changes;
-pub(crate) mod chores;
 pub(crate) mod controls;
 pub(crate) mod files;
 pub(crate) mod findings;
+pub(crate) mod jobs;
 pub(crate) mod lists;
 pub(crate) mod queue;
 pub(crate) mod records;

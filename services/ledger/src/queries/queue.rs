@@ -14,7 +14,7 @@ use sea_orm::{
 use super::records::{ids, with_ids};
 use super::{Dialect, constant, is_understood};
 use crate::entities::transaction::{Column, Entity};
-use crate::entities::{repertoire, replica};
+use crate::entities::{capabilities, replica};
 use crate::format::FORMAT;
 
 fn in_lane(lane: &LaneId) -> Expr {
@@ -143,23 +143,23 @@ pub(crate) fn leases() -> SelectStatement {
 
 /// Returns the database's time. A replica whose lease had run out joins anew.
 pub(crate) fn renew_lease(dialect: Dialect, heartbeat: &Heartbeat) -> InsertStatement {
-    use replica::Column::{ExpiresAt, Format, Id, JoinedAt, Repertoire, SeenAt};
+    use replica::Column::{Capabilities, ExpiresAt, Format, Id, JoinedAt, SeenAt};
     let now = || dialect.now();
     let joined_at = Expr::case(ExpiresAt.into_expr().lt(now()), now()).finally(JoinedAt.into_expr());
     Query::insert()
         .into_table(replica::Entity)
-        .columns([Id, JoinedAt, SeenAt, ExpiresAt, Format, Repertoire])
+        .columns([Id, JoinedAt, SeenAt, ExpiresAt, Format, Capabilities])
         .values_panic([
             heartbeat.replica.0.into(),
             now(),
             now(),
             now().add(heartbeat.lease.as_millis()),
             constant(FORMAT),
-            heartbeat.repertoire.edition().into(),
+            heartbeat.capabilities.version().into(),
         ])
         .on_conflict(
             OnConflict::column(Id)
-                .update_columns([SeenAt, ExpiresAt, Repertoire])
+                .update_columns([SeenAt, ExpiresAt, Capabilities])
                 .value(JoinedAt, joined_at)
                 .to_owned(),
         )
@@ -183,11 +183,11 @@ pub(crate) fn live_replicas(now: Time) -> Select<replica::Entity> {
     replica::Entity::find().filter(ExpiresAt.gt(now.as_millis())).order_by_asc(JoinedAt).order_by_asc(Id)
 }
 
-pub(crate) fn add_repertoire(known: &pubtx_engine::Repertoire) -> InsertStatement {
-    let row = repertoire::Model { edition: known.edition(), names: known.to_bytes() }.into_active_model();
-    repertoire::Entity::insert(row).on_conflict(OnConflict::new().do_nothing().to_owned()).into_query()
+pub(crate) fn add_capabilities(known: &pubtx_engine::Capabilities) -> InsertStatement {
+    let row = capabilities::Model { version: known.version(), names: known.to_bytes() }.into_active_model();
+    capabilities::Entity::insert(row).on_conflict(OnConflict::new().do_nothing().to_owned()).into_query()
 }
 
-pub(crate) fn repertoire(edition: i64) -> Select<repertoire::Entity> {
-    repertoire::Entity::find_by_id(edition)
+pub(crate) fn capabilities(version: i64) -> Select<capabilities::Entity> {
+    capabilities::Entity::find_by_id(version)
 }

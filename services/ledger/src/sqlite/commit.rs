@@ -10,7 +10,7 @@ use super::counts::Counts;
 use crate::write_row::WriteRow;
 use crate::writer::{CommitError, Failure};
 
-const HAS_EDITION: &str = "SELECT 1 FROM accounts WHERE provider = ? AND account = ? AND edition = ?";
+const HAS_VERSION: &str = "SELECT 1 FROM accounts WHERE provider = ? AND account = ? AND edition = ?";
 const INSERT: &str = "INSERT INTO transactions (
     id, version, state, reason, updated_at, replica, due_at, expires_at, resource_id, address, progress_cbor,
     features, wake_at, scope, intent_id, provider, account, trace_id
@@ -61,8 +61,8 @@ pub(super) fn commit<'a>(
 fn passes_fence(database: &Connection, row: &WriteRow) -> rusqlite::Result<bool> {
     let intent = &row.head.intent;
     // No attempt is recorded under a secret that has been replaced.
-    if let Some(edition) = row.account_edition
-        && !database.prepare_cached(HAS_EDITION)?.exists(params![intent.provider, intent.account, edition])?
+    if let Some(version) = row.account_version
+        && !database.prepare_cached(HAS_VERSION)?.exists(params![intent.provider, intent.account, version])?
     {
         return Ok(false);
     }

@@ -69,7 +69,6 @@ fn a_hold_quotes_the_latest_lookup() {
         ..Scan::default()
     };
     for (scan, quoted) in [
-        
         (miss("GET /posts"), ("HTTP 500", Some("GET /posts"))),
         (miss(""), ("HTTP 500", None)),
         (Scan { look_alikes: vec!["1".into()], ..miss("GET /posts") }, ("", None)),

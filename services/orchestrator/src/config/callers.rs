@@ -8,6 +8,12 @@ use secrecy::ExposeSecret;
 use super::{Config, Source, file};
 use crate::callers::{AccountPattern, Caller, Callers, MIN_TOKEN_LENGTH, Role};
 
+const TOO_SHORT: &str = "needs at least 16 characters; make one with `openssl rand -hex 24`";
+
+fn check_length(token: &str) -> Result<(), String> {
+    if token.len() < MIN_TOKEN_LENGTH { Err(TOO_SHORT.into()) } else { Ok(()) }
+}
+
 pub(super) fn load(
     source: &Source<'_>,
     written: &BTreeMap<String, file::Caller>,
@@ -19,21 +25,17 @@ pub(super) fn load(
         source.name(&keys("")[..2], name)?;
         source.name(&keys("intent_scope"), scope)?;
         let token_key = if caller.token.is_some() { "token" } else { "tokens" };
-        let tokens =
-            caller.token.iter().chain(&caller.tokens).map(|token| source.secret(&keys(token_key), token));
-        let tokens: Vec<_> = tokens.collect::<Result<_, _>>()?;
+        let tokens = caller.token.iter().chain(&caller.tokens).map(|written| {
+            let token = source.secret(&keys(token_key), written)?;
+            let is_long = token.current().is_ok_and(|token| check_length(token.expose_secret()).is_ok());
+            source.require(is_long, &keys(token_key), &format!("the token {TOO_SHORT}"))?;
+            Ok(token.checked_by(check_length).revocable())
+        });
+        let tokens: Vec<Secret> = tokens.collect::<Result<_, FileError>>()?;
         source.require(
             !tokens.is_empty(),
             &keys("")[..2],
             "add token = { env = \"NAME\" } or { file = \"path\" }",
-        )?;
-        let is_long = |token: &Secret| {
-            token.current().is_ok_and(|token| token.expose_secret().len() >= MIN_TOKEN_LENGTH)
-        };
-        source.require(
-            tokens.iter().all(is_long),
-            &keys(token_key),
-            "a token has at least 16 characters; make one with `openssl rand -hex 24`",
         )?;
         if let Some(twin) = callers.iter().find(|other| {
             tokens

@@ -36,7 +36,7 @@ pub(super) async fn show(State(console): Shared, session: Session) -> Response {
     let content = waiting(&console, &session, &Fields::default()).await.map(|page| {
         // What one call has submitted shares a trace.
         let mut batches = BTreeMap::<_, Vec<_>>::new();
-        page.transactions.iter().for_each(|one| batches.entry((&one.caller, &one.trace_id)).or_default().push(one.clone()));
+        for one in &page.transactions { batches.entry((&one.caller, &one.trace_id)).or_default().push(one.clone()); }
         let mut batches: Vec<_> = batches.into_values().collect();
         batches.sort_by(|one, other| one[0].publish_transaction_id.cmp(&other[0].publish_transaction_id));
         html! {

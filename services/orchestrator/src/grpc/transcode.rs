@@ -98,7 +98,9 @@ pub(super) fn encode(message: MessageDescriptor, body: &[u8]) -> Result<Vec<u8>,
             .filter(|payload| !matches!(payload, Json::String(_) | Json::Null))
             .map(Json::canonical)
         {
-            json.slot(&place).into_iter().for_each(|payload| *payload = Json::String(text.clone()));
+            if let Some(payload) = json.slot(&place) {
+                *payload = Json::String(text.clone());
+            }
         }
     }
     // A parser's position would be one in the canonical text, not in the caller's, and a value has none.

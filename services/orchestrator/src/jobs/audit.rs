@@ -1,9 +1,9 @@
-//! A provider's scheduled audit. The chore's position is the time at which the last whole one began.
+//! A provider's scheduled audit. The job's position is the time at which the last whole one began.
 
 use futures_util::{StreamExt, TryStreamExt};
 use pubtx_contract::{Span, Time};
 use pubtx_engine::Unavailable;
-use pubtx_ledger::{Chore, Filter};
+use pubtx_ledger::{Filter, Job};
 
 use super::while_holding;
 use crate::api::Api;
@@ -11,8 +11,8 @@ use crate::config::AuditSchedule;
 
 const LONGEST_SLEEP: Span = Span::minutes(1);
 
-pub(super) fn chore(api: &Api, provider: &str, holder: i64) -> Chore {
-    Chore::new(format!("audit of {provider}"), holder, api.config().lease)
+pub(super) fn job(api: &Api, provider: &str, holder: i64) -> Job {
+    Job::new(format!("audit of {provider}"), holder, api.config().lease)
 }
 
 pub(super) async fn run(
@@ -21,22 +21,22 @@ pub(super) async fn run(
     schedule: AuditSchedule,
     holder: i64,
 ) -> Result<(), Unavailable> {
-    let chore = chore(api, provider, holder);
+    let job = job(api, provider, holder);
     loop {
         let now = api.engine.now();
-        let last = api.ledger.claim_chore(&chore, now.as_millis()).await?.map(Time::from_millis);
+        let last = api.ledger.claim_job(&job, now.as_millis()).await?.map(Time::from_millis);
         if last.is_some_and(|last| last + schedule.every <= now) {
             let created_from = schedule.max_age.map(|age| now - age);
             let audits = api.audits(
                 Filter { provider: Some(provider.to_owned()), created_from, ..Filter::default() },
                 None,
             );
-            if while_holding(api, &chore, audits.boxed().try_for_each(async |_| Ok(())))
+            if while_holding(api, &job, audits.boxed().try_for_each(async |_| Ok(())))
                 .await
                 .transpose()?
                 .is_some()
             {
-                api.ledger.advance_chore(&chore, now.as_millis()).await?;
+                api.ledger.advance_job(&job, now.as_millis()).await?;
             }
         }
         tokio::time::sleep((schedule.every / 4).min(LONGEST_SLEEP).to_std()).await;

@@ -20,7 +20,7 @@ use crate::config::Config;
 
 const AFTER_FAILURE: Span = Span::seconds(1);
 
-/// Runs every chore, and restarts them all at each reload. That loses nothing, since their progress is in the
+/// Runs every job, and restarts them all at each reload. That loses nothing, since their progress is in the
 /// ledger.
 pub(crate) async fn run(api: Arc<Api>) {
     // The holder stays the same across reloads, so that this replica keeps its leases.
@@ -34,65 +34,61 @@ pub(crate) async fn run(api: Arc<Api>) {
         }
     }
     // If this fails, a successor waits out the leases.
-    let _ = api.ledger.release_chores(holder, api.engine.now()).await;
+    let _ = api.ledger.release_jobs(holder, api.engine.now()).await;
 }
 
 fn all<'a>(api: &'a Api, config: &'a Config, holder: i64) -> Vec<BoxFuture<'a, ()>> {
-    let mut chores = vec![keep_at(move || forget_others(api, config)).boxed()];
+    let mut jobs = vec![keep_at(move || forget_others(api, config)).boxed()];
     for (name, provider) in &config.providers {
-        chores.extend(
+        jobs.extend(
             provider
                 .auto_retry
                 .map(|age| keep_at(move || auto_retry::run(api, name, age, provider.policy.backoff)).boxed()),
         );
-        chores.extend(
+        jobs.extend(
             provider.audit.map(|schedule| keep_at(move || audit::run(api, name, schedule, holder)).boxed()),
         );
     }
-    chores.extend(
+    jobs.extend(
         config
             .webhooks
             .iter()
             .map(|(name, hook)| keep_at(move || webhook::run(api, name, hook, holder)).boxed()),
     );
-    chores
+    jobs
 }
 
-/// Starts a chore again whenever it returns: when the ledger failed, or another replica has its lease. The
+/// Starts a job again whenever it returns: when the ledger failed, or another replica has its lease. The
 /// heartbeat already reports a failing ledger.
-async fn keep_at<F: Future<Output = Result<(), Unavailable>>>(chore: impl Fn() -> F) {
+async fn keep_at<F: Future<Output = Result<(), Unavailable>>>(job: impl Fn() -> F) {
     loop {
-        if let Err(error) = chore().await {
-            tracing::debug!(%error, "a chore will be taken up again");
+        if let Err(error) = job().await {
+            tracing::debug!(%error, "a job will be taken up again");
         }
         tokio::time::sleep(AFTER_FAILURE.to_std()).await;
     }
 }
 
-/// Deletes the positions of chores that are no longer configured. Retention keeps the outcomes that a webhook has
+/// Deletes the positions of jobs that are no longer configured. Retention keeps the outcomes that a webhook has
 /// not been given, so a removed webhook would keep them for ever.
 async fn forget_others(api: &Api, config: &Config) -> Result<(), Unavailable> {
-    let audits = config.providers.keys().map(|name| audit::chore(api, name, 0));
+    let audits = config.providers.keys().map(|name| audit::job(api, name, 0));
     let names: Vec<_> = audits
-        .chain(config.webhooks.keys().map(|name| webhook::chore(api, name, 0)))
-        .map(|chore| chore.name)
+        .chain(config.webhooks.keys().map(|name| webhook::job(api, name, 0)))
+        .map(|job| job.name)
         .collect();
     loop {
-        api.ledger.forget_chores(&names, api.engine.now()).await?;
+        api.ledger.forget_jobs(&names, api.engine.now()).await?;
         tokio::time::sleep(Span::minutes(60).to_std()).await;
     }
 }
 
-/// Runs `work` while keeping the chore's lease. `None` once that has gone to another replica.
-async fn while_holding<T>(
-    api: &Api,
-    chore: &pubtx_ledger::Chore,
-    work: impl Future<Output = T>,
-) -> Option<T> {
+/// Runs `work` while keeping the job's lease. `None` once that has gone to another replica.
+async fn while_holding<T>(api: &Api, job: &pubtx_ledger::Job, work: impl Future<Output = T>) -> Option<T> {
     let keep = async {
         loop {
             tokio::time::sleep((api.config().lease / 3).to_std()).await;
-            if !matches!(api.ledger.claim_chore(chore, 0).await, Ok(Some(_))) {
+            if !matches!(api.ledger.claim_job(job, 0).await, Ok(Some(_))) {
                 return;
             }
         }

@@ -1,11 +1,11 @@
-//! Posts each outcome to a webhook, in order and at least once. The chore's position is that of the last one that
+//! Posts each outcome to a webhook, in order and at least once. The job's position is that of the last one that
 //! its receiver took. The request is signed and sent as any provider's is.
 
 use std::time::Instant;
 
 use pubtx_contract::{Adapter, Backoff, Class, Intent, Json, Span, Unmetered};
 use pubtx_engine::{Head, Unavailable};
-use pubtx_ledger::{Chore, Outcome};
+use pubtx_ledger::{Job, Outcome};
 use pubtx_machine::Viewer;
 use pubtx_proto as pb;
 
@@ -17,13 +17,13 @@ use crate::config::{Config, Webhook};
 const BACKOFF: Backoff = Backoff { first: Span::millis(200), longest: Span::minutes(1) };
 const LONGEST_RETRY_AFTER: Span = Span::minutes(60);
 
-pub(super) fn chore(api: &Api, name: &str, holder: i64) -> Chore {
-    Chore::reading_outcomes(&format!("the webhook {name}"), holder, api.config().lease)
+pub(super) fn job(api: &Api, name: &str, holder: i64) -> Job {
+    Job::reading_outcomes(&format!("the webhook {name}"), holder, api.config().lease)
 }
 
 /// How many outcomes it has not been given, and the age of the oldest.
 pub(crate) async fn lag(api: &Api, name: &str) -> Result<(i64, Span), Unavailable> {
-    let Some(position) = api.ledger.chore_position(&chore(api, name, 0)).await? else {
+    let Some(position) = api.ledger.job_position(&job(api, name, 0)).await? else {
         return Ok(Default::default());
     };
     let oldest = api.ledger.outcomes(None, position, 1).await?.outcomes.pop();
@@ -34,18 +34,17 @@ pub(crate) async fn lag(api: &Api, name: &str) -> Result<(i64, Span), Unavailabl
 /// A new webhook starts with the outcomes to come.
 pub(crate) async fn enrol(api: &Api, config: &Config) -> Result<(), Unavailable> {
     for name in config.webhooks.keys() {
-        let unheld = chore(api, name, 0).unleased();
-        if api.ledger.chore_position(&unheld).await?.is_none() {
-            api.ledger.claim_chore(&unheld, api.ledger.outcome_horizon().await?).await?;
+        let unheld = job(api, name, 0).unleased();
+        if api.ledger.job_position(&unheld).await?.is_none() {
+            api.ledger.claim_job(&unheld, api.ledger.outcome_horizon().await?).await?;
         }
     }
     Ok(())
 }
 
 pub(super) async fn run(api: &Api, name: &str, webhook: &Webhook, holder: i64) -> Result<(), Unavailable> {
-    let chore = chore(api, name, holder);
-    let Some(mut position) = api.ledger.claim_chore(&chore, api.ledger.outcome_horizon().await?).await?
-    else {
+    let job = job(api, name, holder);
+    let Some(mut position) = api.ledger.claim_job(&job, api.ledger.outcome_horizon().await?).await? else {
         return Ok(());
     };
     let deliver_all = async {
@@ -58,19 +57,19 @@ pub(super) async fn run(api: &Api, name: &str, webhook: &Webhook, holder: i64) -
                 let transaction = &api.view_of_outcome(outcome, record.as_ref(), Viewer::Public);
                 // Before waiting to retry, move the position up to this outcome. The lag is then measured from it,
                 // and not from earlier ones that the webhook does not want.
-                let before_waiting = || api.ledger.advance_chore(&chore, outcome.position - 1);
+                let before_waiting = || api.ledger.advance_job(&job, outcome.position - 1);
                 deliver(name, webhook, outcome, transaction, before_waiting).await?;
-                if !api.ledger.advance_chore(&chore, outcome.position).await? {
+                if !api.ledger.advance_job(&job, outcome.position).await? {
                     return Ok(());
                 }
             }
             position = page.to;
-            if !api.ledger.advance_chore(&chore, position).await? {
+            if !api.ledger.advance_job(&job, position).await? {
                 return Ok(());
             }
         }
     };
-    while_holding(api, &chore, deliver_all).await.unwrap_or(Ok(()))
+    while_holding(api, &job, deliver_all).await.unwrap_or(Ok(()))
 }
 
 async fn deliver<F: Future<Output = Result<bool, Unavailable>>>(

@@ -19,7 +19,9 @@ pub(super) async fn reload(api: &Api) {
     };
     match prepared.await {
         Ok((config, restart_needed_for, setup)) => {
-            config.all_warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+            for warning in &config.all_warnings() {
+                tracing::warn!("{warning}");
+            }
             api.engine.reconfigure(setup).await;
             api.config.send_replace(Arc::new(config));
             if !restart_needed_for.is_empty() {
@@ -33,8 +35,6 @@ pub(super) async fn reload(api: &Api) {
             tracing::info!("reloaded the config");
         }
         Err(problem) => {
-            // A deleted token file makes the reload fail. The token must stop working all the same.
-            api.config.send_modify(|running| running.callers.read_tokens_again());
             api.reloaded.lock().problem.clone_from(&problem);
             tracing::error!(problem, "the config was not reloaded, and the running one stays");
         }

@@ -6,7 +6,7 @@ pub(crate) mod vault;
 use std::sync::Arc;
 
 use pubtx_contract::{FileBytes, FileFault};
-use pubtx_engine::{Engine, Files, Known, Repertoire, Settings, Setup, Unavailable};
+use pubtx_engine::{Capabilities, Engine, Files, Known, Settings, Setup, Unavailable};
 use pubtx_files::FileStore;
 use pubtx_ledger::Ledger;
 
@@ -23,7 +23,7 @@ impl Files for StoredFiles {
     }
 }
 
-fn repertoire(config: &Config) -> Repertoire {
+fn capabilities(config: &Config) -> Capabilities {
     let outlines: Vec<_> =
         config.providers.values().map(|provider| provider.provider.profile().outlines()).collect();
     let of_providers = config.providers.iter().zip(&outlines).flat_map(|((name, provider), outlines)| {
@@ -58,7 +58,7 @@ pub(crate) async fn setup(config: &Config, ledger: &Arc<Ledger>) -> Result<Setup
         permissions: Arc::new(move |intent, owner| callers.still_permit(intent, owner)),
         files: config.files.as_ref().map(|files| Arc::new(StoredFiles(files.store.clone())) as _),
         vault: config.keys.clone().map(vault),
-        repertoire: repertoire(config).into(),
+        capabilities: capabilities(config).into(),
     })
 }
 

@@ -65,7 +65,7 @@ impl Vault for LedgerVault {
     ) -> Result<Option<Arc<Account>>, Unavailable> {
         let Some(provider) = self.providers.get(&id.provider) else { return Ok(None) };
         let Some(row) = self.ledger.account(id).await? else { return Ok(None) };
-        if let Some(known) = known.filter(|known| known.edition() == Some(row.edition)) {
+        if let Some(known) = known.filter(|known| known.version() == Some(row.version)) {
             known
                 .stored
                 .iter()
@@ -83,7 +83,7 @@ impl Vault for LedgerVault {
                 Some(Secret::missing(format!("its {field} {problem}"), None)),
             )
         });
-        let AccountRow { owner, account_id, base_url, edition, refusal, .. } = row;
+        let AccountRow { owner, account_id, base_url, version, refusal, .. } = row;
         Ok(Some(Arc::new(Account {
             id: id.clone(),
             account_id,
@@ -95,7 +95,7 @@ impl Vault for LedgerVault {
             stored: Some(Arc::new(Stored {
                 owner,
                 base_url,
-                edition,
+                version,
                 needs_credential: refusal.is_some().into(),
             })),
         })))
@@ -106,7 +106,7 @@ impl Vault for LedgerVault {
         refusal.inspect(|refusal| {
             tracing::warn!(provider, account = name, refusal, "an account needs a credential")
         });
-        self.ledger.set_refusal(&account.id, account.edition().unwrap_or_default(), refusal).await
+        self.ledger.set_refusal(&account.id, account.version().unwrap_or_default(), refusal).await
     }
 
     fn grant(&self, account: &Account, secret: &str) -> Arc<dyn GrantStore> {

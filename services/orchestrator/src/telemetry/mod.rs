@@ -55,7 +55,9 @@ impl Telemetry {
     /// Blocks until what is buffered has left, or a few seconds have passed.
     pub fn flush(&self) {
         self.traces.shut_down();
-        self.metrics.iter().for_each(Metrics::shut_down);
+        if let Some(metrics) = &self.metrics {
+            metrics.shut_down();
+        }
     }
 }
 

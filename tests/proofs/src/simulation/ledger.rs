@@ -141,7 +141,7 @@ impl Tables {
             .map(|(replica, (joined_at, _))| Member {
                 replica: *replica,
                 joined_at: *joined_at,
-                repertoire: heartbeat.repertoire.clone(),
+                capabilities: heartbeat.capabilities.clone(),
             })
             .collect();
         members.sort_by_key(|member| member.joined_at);

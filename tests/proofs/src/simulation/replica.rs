@@ -60,7 +60,7 @@ impl Process {
             Known::Scope(""),
         ];
         Setup {
-            repertoire: Arc::new(accounts.keys().map(Known::Account).chain(others).collect()),
+            capabilities: Arc::new(accounts.keys().map(Known::Account).chain(others).collect()),
             accounts,
             total_limits: [("provider".into(), Limits { concurrency: 60, ..Limits::NONE })].into(),
             permissions: Arc::new(|_, _| true),

@@ -7,7 +7,7 @@ use pubtx_contract::Purpose;
 use super::place::{Compiled, Place};
 use super::{placeholders, request, rules};
 use crate::profile::operation::Create;
-use crate::profile::{Bounds, Change, Removal, written};
+use crate::profile::{Bounds, Removal, Revision, written};
 use crate::request::{Common, Endpoint};
 use crate::template::Variable;
 
@@ -19,7 +19,7 @@ pub(super) struct Changes<'a> {
 }
 
 impl Changes<'_> {
-    pub fn amend(&self) -> Compiled<Option<Change>> {
+    pub fn amend(&self) -> Compiled<Option<Revision>> {
         let (Some(written), at) = (&self.written.amend, self.at.key("amend")) else { return Ok(None) };
         at.require(
             written.gone.is_empty() && written.witness.is_none() && written.witness_shows.is_none(),
@@ -28,7 +28,7 @@ impl Changes<'_> {
         self.change(&at, Purpose::Amend, written).map(Some)
     }
 
-    pub fn withdraw(&self) -> Compiled<Option<Change>> {
+    pub fn withdraw(&self) -> Compiled<Option<Revision>> {
         let (Some(written), at) = (&self.written.withdraw, self.at.key("withdraw")) else { return Ok(None) };
         let has_payload = !written.fields.is_empty()
             || written.refuse.is_some()
@@ -71,7 +71,7 @@ impl Changes<'_> {
         }))
     }
 
-    fn change(&self, at: &Place<'_>, purpose: Purpose, written: &written::Change) -> Compiled<Change> {
+    fn change(&self, at: &Place<'_>, purpose: Purpose, written: &written::Revision) -> Compiled<Revision> {
         at.require(self.written.read_back.is_some(), "add a [read_back], which is what shows a change")?;
         let (timeout, settle, request) =
             (written.timeout, written.settle, written.request(self.written.create.encoding));
@@ -108,7 +108,7 @@ impl Changes<'_> {
             has_harmless_orphans: false,
             ..self.create.clone()
         };
-        Ok(Change { write, timeout, settle, replaces, compare: written.compare.clone() })
+        Ok(Revision { write, timeout, settle, replaces, compare: written.compare.clone() })
     }
 
     /// A change has only its subject's params, and a create is refused any that it does not use.

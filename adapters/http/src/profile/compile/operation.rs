@@ -71,7 +71,8 @@ fn create(at: &Place<'_>, operation: &written::Operation, common: &Common) -> Co
         implied.push((CONTENT_TYPE, media_type.map_err(|problem| at.key("files").error(problem))?));
     }
     let mut endpoint = request::compile(at, Purpose::Create, &create.request(), common, &implied)?;
-    (endpoint.payload_part, endpoint.origin) = (create.payload_part.clone(), create.origin.clone());
+    endpoint.payload_part = create.payload_part.clone();
+    endpoint.origin = create.origin.clone();
     let fields = at.key("fields").constants(&create.fields)?;
     let rules = rules::compile(&at.key("rules"), &create.rules, operation)?;
     at.key("rules").require(

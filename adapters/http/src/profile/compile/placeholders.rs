@@ -2,7 +2,7 @@
 
 use super::place::{Compiled, Place};
 use crate::codec::Codec;
-use crate::payload::is_within;
+use crate::pointer::is_within;
 use crate::profile::operation::ParamKind;
 use crate::profile::values::{Constant, IdSource, Literal, Output, Pointer};
 use crate::profile::written::{Operation, Request};
@@ -176,7 +176,9 @@ fn templates(operation: &Operation) -> Vec<(Site, Template)> {
         false,
         operation.marker.iter().filter_map(|marker| marker.name.clone()).collect(),
     );
-    operation.lookup.iter().for_each(|lookup| add(["lookup", "id"], false, ids(&lookup.id)));
+    if let Some(lookup) = &operation.lookup {
+        add(["lookup", "id"], false, ids(&lookup.id));
+    }
     if let Some(read_back) = read_back {
         add(["read_back", "id"], false, ids(&read_back.id));
         for (key, templates) in read_back.then.iter().flat_map(|step| of_request(step.request())) {

@@ -67,14 +67,14 @@ pub(in crate::profile) struct Operation {
     pub unique: Option<Unique>,
     pub poll: Option<Poll>,
     pub read_back: Option<ReadBack>,
-    pub amend: Option<Change>,
-    pub withdraw: Option<Change>,
+    pub amend: Option<Revision>,
+    pub withdraw: Option<Revision>,
 }
 
 /// How the provider changes or removes a resource. What is left out is as for the create.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(in crate::profile) struct Change {
+pub(in crate::profile) struct Revision {
     /// With `graphql` it can be left out.
     pub method: Option<String>,
     pub path: Template,
@@ -251,7 +251,7 @@ impl Create {
     }
 }
 
-impl Change {
+impl Revision {
     /// `encoding` is the create's.
     pub fn request(&self, encoding: Codec) -> Request {
         let Self { method, path, headers, body, graphql, variables, answers, .. } = self.clone();

@@ -106,7 +106,9 @@ impl Difference {
         let unchanged = std::mem::take(&mut self.unchanged);
         for more in unchanged.chunks(1).chain([&unchanged[..]]) {
             let mut fields = self.fields.clone();
-            more.iter().for_each(|(name, value)| _ = fields.insert(name.clone(), value.clone()));
+            for (name, value) in more {
+                fields.insert(name.clone(), value.clone());
+            }
             if refusal_of(&fields).await.is_none() {
                 return more
                     .iter()

@@ -97,7 +97,9 @@ pub async fn reconcile(client: &Client, plan: &mut Plan, may_amend: bool) -> any
         }
         if !lines.is_empty() {
             eprintln!("{name} has changed since it was published:");
-            lines.iter().for_each(|line| eprintln!("  {}", safe(line)));
+            for line in &lines {
+                eprintln!("  {}", safe(line));
+            }
             first_edit = first_edit.or(Some(place));
         }
         reconciled.outdated.extend(outdated);

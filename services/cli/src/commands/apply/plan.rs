@@ -93,7 +93,8 @@ impl Plan {
             bytes += request.encoded_len();
             if place > start && (place - start == pb::MAX_BATCH_REQUESTS || bytes > BATCH_BYTES) {
                 batches.push(start..place);
-                (start, bytes) = (place, request.encoded_len());
+                start = place;
+                bytes = request.encoded_len();
             }
         }
         batches.extend((start < self.requests.len()).then_some(start..self.requests.len()));
@@ -117,7 +118,8 @@ impl Plan {
                 call.len() + added.len() > pb::MAX_BATCH_REQUESTS || bytes + size(&added) > BATCH_BYTES;
             if is_full && !call.is_empty() {
                 calls.push(Vec::from_iter(std::mem::take(&mut call)));
-                (added, bytes) = (needed, 0);
+                added = needed;
+                bytes = 0;
             }
             bytes += size(&added);
             call.extend(added);

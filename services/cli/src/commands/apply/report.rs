@@ -80,7 +80,9 @@ impl Report {
     }
 
     pub fn finish(&self, transactions: &[pb::Transaction], results: Option<&Path>) -> anyhow::Result<()> {
-        self.bar.iter().for_each(ProgressBar::finish_and_clear);
+        if let Some(bar) = &self.bar {
+            bar.finish_and_clear();
+        }
         let written = results.map(|path| {
             write_results(transactions, path).with_context(|| {
                 format!("cannot write {}; run this again, which publishes nothing twice", path.display())

@@ -29,12 +29,12 @@ struct Publication {
     /// For each step that gives none of its own.
     at: Option<When>,
     not_after: Option<When>,
-    steps: BTreeMap<String, Step>,
+    steps: BTreeMap<String, StepTable>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Step {
+struct StepTable {
     to: Option<Names>,
     #[serde(default)]
     operation: String,
@@ -88,7 +88,7 @@ impl TryFrom<toml::Value> for When {
     }
 }
 
-impl Step {
+impl StepTable {
     fn after(&self) -> &[String] {
         self.after.as_ref().map_or(&[], Names::all)
     }
@@ -114,7 +114,7 @@ pub fn read(path: &Path, need: Need) -> anyhow::Result<Plan> {
     let (mut earlier, mut names, mut left) =
         (BTreeMap::new(), Vec::new(), Vec::from_iter(&publication.steps));
     while let Some((first, _)) = left.first() {
-        let is_ready = |step: &Step| {
+        let is_ready = |step: &StepTable| {
             step.earlier_steps()
                 .all(|name| earlier.contains_key(name) || !publication.steps.contains_key(name))
         };
@@ -146,7 +146,7 @@ struct Reader<'a> {
     file: &'a TomlFile,
     publication: &'a Publication,
     name: &'a str,
-    step: &'a Step,
+    step: &'a StepTable,
 }
 
 impl Reader<'_> {

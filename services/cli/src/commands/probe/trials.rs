@@ -124,8 +124,8 @@ pub async fn run(session: &Session, fill: u16, watch: Span) -> anyhow::Result<Ve
     }
     let mut late_writes = hang_ups(session, usual_time, watch).await?;
     if is_lookup_blind {
-        (late_writes.observed, late_writes.verdict) =
-            ("not measured, as the lookup finds nothing".into(), Verdict::Noted);
+        late_writes.observed = "not measured, as the lookup finds nothing".into();
+        late_writes.verdict = Verdict::Noted;
     }
     findings.push(late_writes);
     Ok(findings)

@@ -102,7 +102,7 @@ impl Api {
                 .then(|| vault::origin(&id.provider, &base_url, secret)),
             base_url,
             sealed: Vec::new(),
-            edition: fastrand::i64(1..),
+            version: fastrand::i64(1..),
             refusal: None,
             refused_at: None,
             created_at: now,
@@ -147,7 +147,7 @@ impl Api {
             }
             if self
                 .ledger
-                .put_account(row.clone(), earlier.as_ref().map(|earlier| earlier.edition))
+                .put_account(row.clone(), earlier.as_ref().map(|earlier| earlier.version))
                 .await
                 .map_err(unavailable)?
             {
@@ -220,7 +220,7 @@ impl Api {
         self.config().require_manager(caller, &id)?;
         for _ in 0..TRIES {
             let row = self.own_account(caller, &id).await?.ok_or_else(account_not_found)?;
-            if self.ledger.delete_account(&id, row.edition).await.map_err(unavailable)? {
+            if self.ledger.delete_account(&id, row.version).await.map_err(unavailable)? {
                 self.ledger.erase_grant(&row).await.map_err(unavailable)?;
                 self.engine.load_account(&id).await.map_err(unavailable)?;
                 tracing::info!(

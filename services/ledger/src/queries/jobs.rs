@@ -7,8 +7,8 @@ use sea_orm::sea_query::{
 use sea_orm::{ColumnTrait, EntityTrait, Select};
 
 use super::Dialect;
-use crate::chores::READS_OUTCOMES;
-use crate::entities::chore::{Column, Entity};
+use crate::entities::job::{Column, Entity};
+use crate::jobs::READS_OUTCOMES;
 
 /// Returns its position, unless another's lease lasts. `progress` is written along with a lease that is renewed.
 pub(crate) fn claim(

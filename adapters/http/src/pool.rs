@@ -1,12 +1,14 @@
 //! A provider's connections.
 
+use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::failure::root_cause;
+use pubtx_config::Secret;
+
 use crate::public::{Network, PublicOnly};
-use crate::refresh::OAuthClient;
 use crate::relay::Relay;
+use crate::setup_error::SetupError;
 
 /// Below the five seconds after which many servers close an idle connection. A request that races
 /// that close cannot be told from one that was lost.
@@ -35,13 +37,24 @@ pub struct Connection {
     pub relay: Option<Arc<dyn Relay>>,
 }
 
+/// The application that its users have given their grants to.
+pub struct OAuthClient {
+    pub id: String,
+    /// `None` for a public client.
+    pub secret: Option<Secret>,
+    /// In place of HTTP Basic.
+    pub is_in_body: bool,
+    /// Error codes by which this provider, too, says that a refresh token is dead.
+    pub revoked_errors: Vec<String>,
+}
+
 /// A provider's pool of connections.
 #[derive(Clone)]
 pub(crate) struct Transport {
-    pub(super) client: reqwest::Client,
+    pub client: reqwest::Client,
     recipe: Arc<Recipe>,
     /// A proxy variable that is set and not used, which is the likely cause of a failure to connect.
-    pub(super) unused_proxy: Option<&'static str>,
+    pub unused_proxy: Option<&'static str>,
 }
 
 /// What a client is built from.
@@ -50,33 +63,6 @@ struct Recipe {
     connect_timeout: Duration,
     uses_tls: bool,
     public_only: Option<Arc<dyn Network>>,
-}
-
-/// The provider's setting that cannot be used, and why.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum SetupError {
-    #[error("base_url must be like \"https://api.example.com\", with no user, password or query")]
-    BaseUrl,
-    #[error("ca_file holds no PEM certificate")]
-    CaFile,
-    #[error("proxy is not a URL")]
-    Proxy,
-    #[error("the profile's token_url is not a URL or a path")]
-    TokenUrl,
-    #[error("origins.{0} must be one of the profile's origins, and like \"https://uploads.example.com\"")]
-    Origin(String),
-    #[error(
-        "{0:?} must be an origin, like \"https://git.example.com\", \"https://*.example.com\" or \"https://*\""
-    )]
-    AccountUrl(String),
-    #[error("a wildcard cannot be used with a proxy, which would resolve a tenant's name unchecked")]
-    WildcardWithProxy,
-    #[error(
-        "oauth_client goes with refresh tokens, and they need it: set grant = \"refresh_token\" in the profile, or token_url here"
-    )]
-    OAuthClient,
-    #[error("{0}")]
-    Client(String),
 }
 
 /// Makes ring the process's TLS provider, which every HTTP and gRPC client then uses.
@@ -160,4 +146,8 @@ impl Transport {
             recipe,
         })
     }
+}
+
+pub(crate) fn root_cause(error: &dyn Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
 }

@@ -35,12 +35,12 @@ impl Known<'_> {
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Repertoire {
-    edition: i64,
+pub struct Capabilities {
+    version: i64,
     names: BTreeSet<u64>,
 }
 
-impl<'a> FromIterator<Known<'a>> for Repertoire {
+impl<'a> FromIterator<Known<'a>> for Capabilities {
     fn from_iter<T: IntoIterator<Item = Known<'a>>>(known: T) -> Self {
         Self::from_bytes(&to_bytes(&known.into_iter().map(Known::fingerprint).collect()))
     }
@@ -50,10 +50,10 @@ fn to_bytes(names: &BTreeSet<u64>) -> Vec<u8> {
     names.iter().flat_map(|name| name.to_be_bytes()).collect()
 }
 
-impl Repertoire {
+impl Capabilities {
     pub fn from_bytes(bytes: &[u8]) -> Self {
         let names = bytes.as_chunks().0.iter().copied().map(u64::from_be_bytes).collect();
-        Self { edition: fingerprint([bytes]).cast_signed(), names }
+        Self { version: fingerprint([bytes]).cast_signed(), names }
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
@@ -61,8 +61,8 @@ impl Repertoire {
     }
 
     /// The same for replicas that know the same.
-    pub fn edition(&self) -> i64 {
-        self.edition
+    pub fn version(&self) -> i64 {
+        self.version
     }
 
     pub(crate) fn size(&self) -> usize {
