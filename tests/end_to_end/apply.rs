@@ -95,8 +95,8 @@ async fn with_a_config_it_needs_no_server_and_can_be_killed() {
 }
 
 #[tokio::test]
-async fn the_exit_code_tells_held_from_failed() {
-    for (status, code) in [(401, 3), (400, 4)] {
+async fn the_exit_code_tells_held_from_partly_published() {
+    for (status, code) in [(401, 3), (400, 7)] {
         let site = site().await;
         site.script("news", [Fault::status(status)]);
         assert_has(
@@ -168,7 +168,7 @@ async fn rows_past_one_batch_go_in_one_command_with_a_result_for_each() {
     let rows: String = (0..count).map(|number| format!("row-{number},text {number}\n")).collect();
     site.write("rows.csv", format!("intent,payload.text\n{rows}"));
     assert_has(
-        &site.start().await.pubtx(&ROWS).await.ends(4),
+        &site.start().await.pubtx(&ROWS).await.ends(7),
         &format!("{} of {count} published", count - 1),
     );
     site.assert_holds_one_of_each(count - 1);

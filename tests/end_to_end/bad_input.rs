@@ -86,9 +86,10 @@ async fn text_stays_text_all_the_way_to_the_provider_and_the_ledger() {
     assert_eq!(stored.field("text").unwrap(), "NUL \0 here");
     assert_eq!(stored.field("amount").unwrap(), "12345678901234567890.10");
 
-    let listed = server.list(pb::TransactionFilter { labels: request.labels, ..Default::default() }).await;
+    let listed =
+        server.list(pb::TransactionFilter { labels: request.labels.clone(), ..Default::default() }).await;
     assert_eq!((listed.len(), &*listed[0].publish_intent_id), (1, awkward));
-    let snapshot = server.get(&listed[0].publish_transaction_id).await.read_back_snapshot.unwrap();
+    let snapshot = server.publish(request).await.read_back_snapshot.unwrap();
     assert_eq!(snapshot.body, stored.json);
 }
 

@@ -72,15 +72,20 @@ async fn explain_shows_what_differs_and_no_text_reaches_the_terminal_raw() {
         "PAYLOAD_MISMATCH",
         "attempt 1: accepted",
         "DIFFERS",
-        "rewritten",
         "web-platform",
         &format!("pubtx resolve recheck {id}"),
     ] {
         assert_has(&explained, part);
     }
-    for arguments in
-        [&["explain", &id][..], &["explain", &id, "--json"], &["get", &id], &["list"], &["list", "--json"]]
-    {
+    assert_has(&server.pubtx(&["evidence", &id]).await.ends(0), "rewritten");
+    for arguments in [
+        &["explain", &id][..],
+        &["evidence", &id],
+        &["explain", &id, "--json"],
+        &["get", &id],
+        &["list"],
+        &["list", "--json"],
+    ] {
         let printed = server.pubtx(arguments).await.stdout;
         assert_has(&printed, "sent");
         assert!(!printed.contains(['\u{1b}', '\u{7}', '\u{9b}', '\u{202e}']), "{arguments:?}");

@@ -64,9 +64,14 @@ async fn text_stays_text_and_only_its_own_forms_resolve() {
     assert_has(&html, &format!(r#"href="https://traces.example/{}""#, transaction.trace_id));
 
     let form_token = html.split(r#"name="form_token" value=""#).nth(1).unwrap().split('"').next().unwrap();
+    let version = server.get(id).await.version.to_string();
     let close = |form_token| {
-        form(&server, &path, &[("form_token", form_token), ("action", "CLOSE"), ("note", "why")])
-            .header("cookie", &cookie)
+        form(
+            &server,
+            &path,
+            &[("form_token", form_token), ("version", &version), ("action", "CLOSE"), ("note", "why")],
+        )
+        .header("cookie", &cookie)
     };
     for forged in [
         close(""),

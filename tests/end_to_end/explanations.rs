@@ -71,16 +71,14 @@ async fn closed_with_a_possible_effect_can_be_told_from_a_failure() {
     site.script("refused", [Fault::status(400)]);
     site.script("deferred", [Fault::status(401)]);
     let server = site.start().await;
-    for (name, is_unpublished, strict_code) in
-        [("lost", false, 7), ("refused", true, 4), ("deferred", true, 4)]
-    {
+    for (name, is_unpublished, code) in [("lost", false, 7), ("refused", true, 4), ("deferred", true, 4)] {
         let id = server.publish(post("blind", name)).await.publish_transaction_id;
         let _ = server.resolve(&id, Action::Close, "").await;
         let ended = server.get(&id).await;
         assert_eq!(ended.nothing_published, is_unpublished);
         assert_eq!(pubtx_client::Outcome::from(ended).nothing_published(), is_unpublished);
-        server.pubtx(&["get", &id]).await.ends(4);
-        server.pubtx(&["get", &id, "--strict-exit"]).await.ends(strict_code);
+
+        server.pubtx(&["get", &id]).await.ends(code);
     }
 }
 

@@ -25,7 +25,11 @@ async fn the_contracts_files_load_as_they_are() {
     for (profile, mechanism) in [("listed.toml", "read before retry"), ("keyed.toml", "idempotency key")] {
         site.write("pubtx.toml", config.replace("listed.toml", profile));
         let mut check = command(&site.path(""), &["check"]);
-        check.envs([("NEWSROOM_TOKEN", "one"), ("ONCALL_TOKEN", "two"), ("BLOG_TOKEN", "three")]);
+        check.envs([
+            ("NEWSROOM_TOKEN", "the-newsrooms-token"),
+            ("ONCALL_TOKEN", "the-token-on-call"),
+            ("BLOG_TOKEN", "three"),
+        ]);
         assert_has(&run(check).await.ends(0), mechanism);
     }
 }

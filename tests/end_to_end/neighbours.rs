@@ -88,8 +88,11 @@ async fn a_profiles_limit_on_creates_holds_until_the_config_sets_its_own() {
     let server = site.start().await;
     server.publish_all([post("limited", "a"), post("limited", "b")]).await;
     let short = Some(pb::ExecutionBudget { deadline: Some(pb::span(300)), ..Default::default() });
-    let third = server.publish(pb::PublishRequest { execution_budget: short, ..post("limited", "c") }).await;
-    assert_eq!((third.state(), site.tally("c")), (State::Deferred, (0, 0)));
+    let third = server.submit(pb::PublishRequest { execution_budget: short, ..post("limited", "c") }).await;
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    // Time in line spends no deadline.
+    assert_eq!((server.get(&third).await.state(), site.tally("c")), (State::Pending, (0, 0)));
+    server.cancel(&third).await;
     server.stop().await;
     site.set("providers.limited.limits.rate = '1000/s'");
     site.start().await.publish_all(["d", "e", "f"].map(|name| post("limited", name))).await;

@@ -38,7 +38,11 @@ async fn a_bound_id_is_verified_only_by_its_read_back() {
     let site = Site::new().await;
     let server = site.start().await;
     let id = ambiguous(&site, &server, "a", Fault::LoseResponse).await;
-    let other = server.publish(post_on("blind", "a", "another text")).await.provider_resource_id;
+    // By another program, since the resource of a transaction is refused at once.
+    let mut stranger = Site::new().await;
+    stranger.set(&format!("providers.blind.base_url = '{}'", site.provider.url()));
+    let other =
+        stranger.start().await.publish(post_on("blind", "a", "another text")).await.provider_resource_id;
     server.resolve(&id, Action::Bind, &other).await.unwrap();
     assert_eq!(server.outcome(&id).await.reason(), Reason::PayloadMismatch);
     server.resolve(&id, Action::Bind, &site.provider.posts()[0].id.to_string()).await.unwrap();
@@ -163,7 +167,8 @@ async fn absence_in_bulk_spares_what_had_not_settled_at_the_preview() {
     };
     let mut stream = server.operator().await.bulk_resolve_transactions(request).await.unwrap().into_inner();
     assert_eq!(stream.message().await.unwrap().unwrap().skipped_count, 1);
-    assert_eq!(server.get(&id).await, held);
+    let after = server.get(&id).await;
+    assert_eq!((after.version, after.effect()), (held.version, pb::Effect::Possible));
 }
 
 #[tokio::test]

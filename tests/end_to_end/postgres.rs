@@ -138,3 +138,23 @@ async fn a_certificate_is_beside_the_config_and_an_unknown_parameter_is_named_wi
     let log = site.start().await.stop().await;
     assert!(log.contains("the parameter sslpassword") && !log.contains("hunter2"), "{log}");
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_database_with_anothers_table_is_shared_as_the_message_says() {
+    let mut site = Site::new().await;
+    site.database.execute("CREATE TABLE accounts (name TEXT); INSERT INTO accounts VALUES ('theirs')").await;
+    let before = site.database.dump().await;
+    let message = site.pubtx(&["serve"]).await.ends(1);
+    let [_, statement, _, parameter, ..] = message.split('`').collect::<Vec<_>>()[..] else {
+        panic!("{message}")
+    };
+    site.database.execute(statement).await;
+    site.set(&format!("ledger.url = '{}{}'", site.database.url, parameter.replace('?', "&")));
+    for _ in 0..2 {
+        let server = site.start().await;
+        assert_eq!(server.publish(post("keyed", "a")).await.state(), State::Verified);
+        server.stop().await;
+    }
+    assert_eq!((site.tally("a"), site.database.dump().await), ((1, 1), before));
+}

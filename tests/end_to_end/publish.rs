@@ -33,7 +33,7 @@ async fn each_fault_ends_as_the_evidence_allows() {
         ("blind", vec![Fault::LoseRequest], State::Ambiguous, (1, 0)),
     ];
     let mut site = Site::new().await;
-    site.set("providers.keyed.breaker.failures = 100");
+    site.set("providers.keyed = { breaker.failures = 100, budget = { max_sends = 5, max_reads = 20 } }");
     let server = site.start().await;
     join_all(stories.iter().enumerate().map(async |(number, (provider, faults, state, tally))| {
         let board = format!("story-{number}");
@@ -149,16 +149,22 @@ async fn a_caller_that_hangs_up_cancels_nothing() {
 async fn one_resource_verifies_for_one_transaction_only() {
     let site = Site::new().await;
     let server = site.start().await;
-    let first = server.publish(post("blind", "a")).await;
-    site.script("a", [Fault::LoseRequest]);
-    let twin = pb::PublishRequest { publish_intent_id: "twin".into(), ..post("blind", "a") };
-    let id = server.publish(twin).await.publish_transaction_id;
-    server
-        .resolve(&id, pb::resolve_transaction_request::Action::Bind, &first.provider_resource_id)
-        .await
-        .unwrap();
-    let twin = server.outcome(&id).await;
-    assert_eq!((twin.state(), twin.reason()), (State::Unverified, Reason::ResourceAlreadyBound));
+    site.script("a", [Fault::LoseResponse, Fault::LoseRequest]);
+    let mut ids = Vec::new();
+    for name in ["first", "twin"] {
+        let request = pb::PublishRequest { publish_intent_id: name.into(), ..post("blind", "a") };
+        ids.push(server.publish(request).await.publish_transaction_id);
+    }
+    // Both are bound before either is read, so that only the ledger can tell.
+    server.pubtx(&["pause", "blind", "--note", "test"]).await.ends(0);
+    for id in &ids {
+        let resource_id = site.provider.posts()[0].id.to_string();
+        server.resolve(id, pb::resolve_transaction_request::Action::Bind, &resource_id).await.unwrap();
+    }
+    server.pubtx(&["resume", "blind"]).await.ends(0);
+    let mut reasons = join_all(ids.iter().map(async |id| server.outcome(id).await.reason())).await;
+    reasons.sort();
+    assert_eq!(reasons, [Reason::Unspecified, Reason::ResourceAlreadyBound]);
 }
 
 #[tokio::test]

@@ -182,3 +182,19 @@ async fn restore_end_first_lists_the_marked_resources_that_the_ledger_does_not_k
     assert_has(&server.pubtx(&["restore", "end", "--note", "done"]).await.ends(0), "does not know: 0.");
     site.assert_holds_one_of_each(2);
 }
+
+#[tokio::test]
+async fn a_surviving_ledger_whose_lines_cannot_be_read_is_said_to_be_cut_short() {
+    let mut site = Site::with_media().await;
+    let server = site.start().await;
+    back_up(&site).await;
+    server.publish_batch(&[post("media", "a"), super::changes::amendment("a", "edit")]).await;
+    server.stop().await;
+    site.database.execute("UPDATE lines SET changes = 'damaged'").await;
+    let newer = site.database.url.clone();
+    restore(&mut site).await;
+    assert_has(
+        &site.pubtx(&["restore", "begin", "--newer", &newer]).await.ends(0),
+        "nor could it be listed to the end",
+    );
+}

@@ -18,6 +18,8 @@ async fn answer(issuer: &MockServer, at: &str, body: Value) {
     Mock::given(path(at)).respond_with(ResponseTemplate::new(200).set_body_json(body)).mount(issuer).await;
 }
 
+const UNVERIFIED: &str = "does not say that it has verified";
+
 /// Signs in with a sound ID token to which `more` is added. The error is the page that refuses.
 async fn sign_in(server: &Server, issuer: &MockServer, more: Value, userinfo: Value) -> Result<(), String> {
     let private = Ed25519KeyPair::generate_pkcs8(&SystemRandom::new()).unwrap();
@@ -72,16 +74,28 @@ async fn only_a_sound_token_for_a_verified_address_signs_in() {
         issuer.uri()
     ));
     let server = site.start().await;
-    let verified = json!({ "sub": "1", "email_verified": true });
+    let verified = json!({ "sub": "1", "email": "alice@example.test", "email_verified": true });
     assert_eq!(sign_in(&server, &issuer, json!({}), verified.clone()).await, Ok(()));
     for (more, userinfo, cause) in [
-        (json!({}), json!({ "sub": "1", "email_verified": false }), "has not verified"),
-        (json!({}), json!({ "sub": "2", "email_verified": true }), "did not say whether"),
-        (json!({ "email_verified": "false" }), verified.clone(), "has not verified"),
+        (json!({}), json!({ "sub": "1" }), UNVERIFIED),
+        (
+            json!({}),
+            json!({ "sub": "1", "email": "alice@example.test", "email_verified": false }),
+            UNVERIFIED,
+        ),
+        (json!({}), json!({ "sub": "1", "email": "bob@example.test", "email_verified": true }), UNVERIFIED),
+        (json!({}), json!({ "sub": "2", "email": "alice@example.test", "email_verified": true }), UNVERIFIED),
+        (json!({ "email_verified": "false" }), verified.clone(), UNVERIFIED),
+        (json!({ "aud": ["pubtx", "another"] }), verified.clone(), "is not valid"),
+        (json!({ "azp": "another" }), verified.clone(), "is not valid"),
         (json!({ "nonce": "earlier" }), verified.clone(), "of another sign-in"),
         (json!({ "aud": "another" }), verified.clone(), "is not valid"),
         (json!({ "exp": 1 }), verified.clone(), "is not valid"),
-        (json!({ "email": "bob@example.test" }), verified.clone(), "has no role here"),
+        (
+            json!({ "email": "bob@example.test", "email_verified": true }),
+            verified.clone(),
+            "has no role here",
+        ),
     ] {
         assert_has(&sign_in(&server, &issuer, more, userinfo).await.unwrap_err(), cause);
     }

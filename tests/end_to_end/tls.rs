@@ -6,7 +6,7 @@ use crate::support::tls::{Front, certificate};
 use crate::support::{PATIENCE, Site, assert_has, post};
 
 #[tokio::test]
-async fn grpc_is_served_over_tls_only() {
+async fn both_listeners_serve_tls_only() {
     let (mut site, own) = (Site::new().await, certificate());
     site.write("server.crt", own.cert.pem());
     site.write("server.key", own.signing_key.serialize_pem());
@@ -19,6 +19,12 @@ async fn grpc_is_served_over_tls_only() {
     assert!(trusting(certificate().cert.pem()).await.is_err());
     server.pubtx(&["status"]).await.ends(1);
     server.pubtx(&["status", "--ca-file", "server.crt"]).await.ends(0);
+
+    let health = format!("{}/metrics", server.http);
+    assert!(crate::support::http_client().get(&health).send().await.is_err());
+    let root = reqwest::Certificate::from_pem(own.cert.pem().as_bytes()).unwrap();
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([root]).build().unwrap();
+    assert_eq!(client.get(health.replace("http:", "https:")).send().await.unwrap().status(), 200);
 }
 
 #[tokio::test]

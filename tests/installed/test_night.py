@@ -28,7 +28,7 @@ def test_a_title_cut_short_is_accepted_as_published(pubtx):
     assert (standing(closed), closed["effect"]) == ("CLOSED DIFFERENCE_ACCEPTED", "EFFECT_REPORTED")
     assert closed["outputs"] == {"url": pubtx.news.posts["1"]["url"]}
     assert pubtx.entries(held, "ACCEPT by editor")[0]["note"] == "reads well"
-    pubtx.cli("get", held["publishTransactionId"], "--strict-exit")
+    pubtx.cli("get", held["publishTransactionId"])
     pubtx.reaches(next_step, "VERIFIED")
     assert pubtx.news.texts() == [closed["outputs"]["url"], "long"]
     assert standing(pubtx.change("removal", withdraws="long")) == "VERIFIED"

@@ -56,7 +56,7 @@ async fn the_database_refuses_rows_that_cannot_be() {
         ("transactions SET replica = 1 WHERE id = 1", "transactions_have_one_place"),
         ("transactions SET due_at = NULL, expires_at = NULL WHERE id = 1", "transactions_have_one_place"),
         ("transactions SET due_at = 1, expires_at = 1 WHERE id = 2", "transactions_have_one_place"),
-        ("transactions SET resource_id = NULL WHERE id = 2", "transactions_verify_a_resource"),
+        ("transactions SET resource_id = NULL WHERE id = 2", "transactions_publish_a_resource"),
         ("intents SET head_cbor = NULL", "intents_have_one_head"),
         ("history SET events = '[]'", "history_has_events"),
         ("outcomes SET state = 1", "outcomes_are_not_active"),

@@ -66,8 +66,9 @@ fn every_key_is_in_its_reference() {
 #[test]
 fn every_link_leads_to_a_file() {
     let pages = std::fs::read_dir(project("docs")).unwrap().map(|entry| entry.unwrap().path());
-    for page in
-        pages.filter(|path| path.extension().is_some_and(|end| end == "md")).chain([project("README.md")])
+    for page in pages
+        .filter(|path| path.extension().is_some_and(|end| end == "md"))
+        .chain(["README.md", "CHANGELOG.md"].map(project))
     {
         let text = std::fs::read_to_string(&page).unwrap();
         let targets = text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pubtx_machine::{Effect, Phase, Reason, State, Verdict};
+use pubtx_machine::{Effect, HoldKind, Outcome, Phase, Reason, State, Verdict};
 use pubtx_orchestrator::ErrorReason;
 use pubtx_proto as pb;
 
@@ -67,7 +67,13 @@ fn the_machines_numbers_are_those_of_the_wire() {
             assert_eq!(own, pb::$name::all().map(|value| (value as i32, value.name())).collect::<Vec<_>>());
         )*};
     }
-    assert_twins!(State, Phase, Effect, Reason);
+    assert_twins!(State, Phase, Effect, Reason, Outcome);
+    for kind in HoldKind::ALL {
+        assert_eq!(
+            pb::hold::Kind::try_from(*kind as i32).unwrap().as_str_name(),
+            format!("KIND_{}", kind.name())
+        );
+    }
     for verdict in Verdict::ALL {
         let twin = pb::audit_result::Verdict::try_from(*verdict as i32).unwrap();
         assert_eq!(twin.as_str_name(), format!("VERDICT_{}", verdict.name()));

@@ -55,7 +55,7 @@ async fn with_files_and_accounts() -> Site {
 }
 
 /// The format that this release writes.
-const FORMAT: u32 = 6;
+const FORMAT: u32 = 7;
 
 fn fixture(site: &Site, format: u32) -> String {
     format!(
@@ -134,6 +134,7 @@ fn the_migrations_are_as_released() {
         "m0004_accounts",
         "m0005_changes",
         "m0006_packed_snapshots",
+        "m0007_holds",
     ]
     .into_iter()
     .zip(1..)
@@ -187,7 +188,31 @@ async fn format_5_opens_whole_with_its_changes_findings_and_approvals() {
 
 #[tokio::test]
 async fn format_6_opens_whole_with_every_reason_and_its_packed_snapshots() {
-    let mut site = holding(6).await;
+    opens_with_every_feature(holding(6).await).await;
+}
+
+#[tokio::test]
+async fn format_7_opens_whole_and_knows_its_callers_tokens() {
+    let mut site = opens_with_every_feature(holding(7).await).await;
+    site.set("callers.newsroom.token.file = 'shop.token'\ncallers.shop.token.file = 'newsroom.token'");
+    assert_has(&site.pubtx(&["serve"]).await.ends(1), r#"intent_scope = "newsroom""#);
+}
+
+#[tokio::test]
+async fn the_copies_that_format_6_named_in_a_sentence_are_kept() {
+    let site = holding(6).await;
+    site.database.execute("UPDATE findings SET verdict = 5, detail = 'its marker is also on 71, 72'").await;
+    let server = site.start().await;
+    let id = server.publish(post("media", "subject")).await.publish_transaction_id;
+    let request = pb::GetEvidenceRequest { publish_transaction_id: id };
+    let evidence = server.api().await.get_evidence(request).await.unwrap().into_inner();
+    assert_eq!(
+        Vec::from_iter(evidence.related_resources.iter().map(|copy| &*copy.provider_resource_id)),
+        ["71", "72"]
+    );
+}
+
+async fn opens_with_every_feature(mut site: Site) -> Site {
     let receiver = ledger_features::add_webhook(&mut site, 200).await;
     let ledger = Ledger::open(&site.database.location, Span::millis(30_000)).await.unwrap();
     assert_eq!(ledger.line("newsroom", "withdrawn").await.unwrap(), ["no withdrawn", "too late"]);
@@ -196,6 +221,11 @@ async fn format_6_opens_whole_with_every_reason_and_its_packed_snapshots() {
     let (site, server) = opens_whole(site).await;
     ledger_features::assert_kept(&site, &server, &receiver).await;
     assert_changes_are_kept(&site, &server).await;
+    let differing = server.publish(intent(("keyed", State::Unverified))).await;
+    assert_has(&differing.explanation, "cut");
+    assert!(!server.get(&differing.publish_transaction_id).await.explanation.contains("cut"));
+    server.stop().await;
+    site
 }
 
 async fn assert_changes_are_kept(site: &Site, server: &Server) {

@@ -22,6 +22,11 @@ pub trait Adapter: Send + Sync {
         Err(Invalid::new("provider", "has an adapter that cannot go back to what it has published"))
     }
 
+    /// A fingerprint of where a resource is read, which is the same through every operation and account that has it.
+    fn address_of(&self, _place: &ListPlace, _resource_id: &str) -> Option<u64> {
+        None
+    }
+
     /// The names of an operation's outputs, which later intents can take as inputs.
     fn outputs_of(&self, _operation: &str) -> Vec<String> {
         Vec::new()

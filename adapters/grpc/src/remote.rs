@@ -144,7 +144,7 @@ impl Relay for Remote {
     async fn call(&self, message: Relayed<'_>) -> Result<(u16, String), Undelivered> {
         let is_read = !message.purpose.writes();
         let (status, body) = match self.exchange(message).await {
-            Ok(answer) => answer.map_err(Undelivered::NotSent)?,
+            Ok(answer) => answer.map_err(Undelivered::Declined)?,
             Err(status) if is_unconnected(&status) => {
                 return Err(Undelivered::NotSent(format!(
                     "could not connect to the adapter at {}",

@@ -96,6 +96,13 @@ impl Adapter for HttpAdapter {
         Ok(Box::new(crate::revisit::prepare(requester, subject, revisit)?))
     }
 
+    fn address_of(&self, place: &ListPlace, resource_id: &str) -> Option<u64> {
+        self.requester(&place.operation, &place.params, Intent::default().key())
+            .ok()?
+            .address(resource_id)
+            .ok()
+    }
+
     fn outputs_of(&self, operation: &str) -> Vec<String> {
         self.0
             .provider

@@ -39,6 +39,10 @@ impl Requester {
                     ..Answer::silent(Class::NotSent, failure.detail)
                 };
             }
+            // The status marks its words as content.
+            Err(failure) if failure.kind == FailureKind::Declined => {
+                return Answer { status: 503, ..Answer::silent(Class::NotSent, failure.detail) };
+            }
             Err(failure) => return Answer::silent(Class::Unknown, failure.detail),
         };
         let mut answer = self.classify(request, &response, &credential, call);

@@ -26,7 +26,7 @@ impl Requester {
         call: &dyn Call,
     ) -> Result<Reading, Miss> {
         let reading = self.compare(id, self.fetch(id, call).await?, sent, call).await?;
-        let (read_back, values) = (self.read_back_table()?, Values { id, ..self.values() });
+        let read_back = self.read_back_table()?;
         let mut uncompared = reading.uncompared;
         uncompared.extend(
             self.files
@@ -34,17 +34,17 @@ impl Requester {
                 .filter(|name| !read_back.files.contains_key(*name))
                 .map(|name| format!("file {name}")),
         );
+        let address = (!self.operation.marks_with_key()).then(|| self.address(id)).transpose()?;
+        Ok(Reading { address, uncompared, ..reading })
+    }
+
+    pub fn address(&self, id: &str) -> Result<u64, Miss> {
+        let (read_back, values) = (self.read_back_table()?, Values { id, ..self.values() });
         // Where the credential is the scope, two accounts can have different resources at one URL.
         let scope = if matches!(read_back.account, Owner::Credential) { values.account } else { "" };
-        let request = (!self.operation.marks_with_key())
-            .then(|| self.request(&read_back.endpoint, &values))
-            .transpose()?;
-        let address = request.map(|request| {
-            fingerprint(
-                [request.url.as_str(), scope].map(str::as_bytes).into_iter().chain(request.body.as_deref()),
-            )
-        });
-        Ok(Reading { address, uncompared, ..reading })
+        let request = self.request(&read_back.endpoint, &values)?;
+        let parts = [request.url.as_str(), scope].map(str::as_bytes);
+        Ok(fingerprint(parts.into_iter().chain(request.body.as_deref())))
     }
 
     fn read_back_table(&self) -> Result<&ReadBack, Miss> {

@@ -31,5 +31,7 @@ pub struct Relayed<'a> {
 pub enum Undelivered {
     /// Nothing can have reached the provider.
     NotSent(String),
+    /// The same, in the adapter's own words, which may quote the payload.
+    Declined(String),
     Lost(String),
 }

@@ -164,10 +164,10 @@ fn change(
     requester.operation = operation.into();
     let mut stand_ins = Json::Null;
     for variable in endpoint.variables() {
-        if let Variable::Read(pointer) = variable {
-            if let Some(slot) = stand_ins.slot(pointer) {
-                *slot = Json::String("0".into());
-            }
+        if let Variable::Read(pointer) = variable
+            && let Some(slot) = stand_ins.slot(pointer)
+        {
+            *slot = Json::String("0".into());
         }
     }
     let shown = requester.request(

@@ -182,7 +182,9 @@ impl Engine {
         recorded: &Recorded,
     ) -> Result<(), Unavailable> {
         for head in new.iter().map(|admission| &admission.head) {
-            let subject = subject_to_cancel(&head.intent, head.schedule, self.now())
+            let is_published =
+                |name: &str| recorded.get(name).is_some_and(|one| one.transaction.is_published());
+            let subject = subject_to_cancel(&head.intent, head.schedule, self.now(), is_published)
                 .and_then(|name| recorded.get(name));
             if let Some(subject) = subject.filter(|subject| !subject.transaction.is_published())
                 && let Err(InterventionError::Unavailable(error)) = self

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use pubtx_contract::ListPlace;
 use pubtx_machine::{Observation, Phase, Refusal};
 
 use crate::dispatcher::Decider;
@@ -75,14 +76,32 @@ impl Engine {
     }
 
     /// Whether another transaction owns the resource that has this id where `record` publishes. An id is unique only
-    /// among those of one operation and its params, such as one repository's issues.
+    /// in its collection, such as one repository's issues, which several operations and account names can share.
     pub async fn is_anothers(&self, record: &Record, resource_id: &str) -> Result<bool, Unavailable> {
-        let place = |record: &Record| {
+        let locate = async |record: &Record| {
             let intent = &record.head.intent;
-            (intent.operation.clone(), intent.params_with(record.transaction.inputs()))
+            let params = intent.params_with(record.transaction.inputs()).unwrap_or_default();
+            let place = ListPlace { operation: intent.operation.clone(), params };
+            let account = self.load_account(&LaneId::of(intent)).await?;
+            let address = account.and_then(|account| account.adapter.address_of(&place, resource_id));
+            Ok::<_, Unavailable>((address, (intent.provider.clone(), place)))
         };
-        let bound = self.store.bound_to(&LaneId::of(&record.head.intent), resource_id).await?;
-        let mut others = bound.iter().filter(|other| other.id != record.id);
-        Ok(others.any(|other| other.transaction.owns_its_resource() && place(other) == place(record)))
+        let (address, place) = locate(record).await?;
+        for other in self.store.bound_to(resource_id).await? {
+            // A read-back refuses another account's resource by itself.
+            let is_rival = other.id != record.id
+                && other.head.account_id == record.head.account_id
+                && other.transaction.owns_its_resource();
+            if is_rival {
+                let is_same = match (address, locate(&other).await?) {
+                    (Some(ours), (Some(theirs), _)) => ours == theirs,
+                    (_, (_, their_place)) => place == their_place,
+                };
+                if is_same {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 }

@@ -30,8 +30,8 @@ pub trait Store: Send + Sync {
     /// Those that are recorded and can be read, without their snapshots' bodies.
     async fn find_many(&self, scope: &str, intent_ids: &[&str]) -> Result<Vec<Record>, Unavailable>;
 
-    /// Those of an account to which this resource id is bound.
-    async fn bound_to(&self, account: &LaneId, resource_id: &str) -> Result<Vec<Record>, Unavailable>;
+    /// Those to which this resource id is bound.
+    async fn bound_to(&self, resource_id: &str) -> Result<Vec<Record>, Unavailable>;
 
     /// The records whose [wake time](Record::wake_time) has come, earliest first.
     async fn due(&self, now: Time, limit: usize) -> Result<Due, Unavailable>;

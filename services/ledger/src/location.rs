@@ -123,3 +123,28 @@ fn is_local(options: &PgConnectOptions) -> bool {
     let is_loopback = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
     is_loopback || host.starts_with('/') || options.get_socket().is_some()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{LocationError, postgres};
+
+    #[test]
+    fn off_loopback_the_certificate_is_checked_and_no_typo_turns_that_off() {
+        let is_checked = |rest: &str| {
+            let url = postgres(&format!("postgres://{rest}"), "".as_ref(), &mut Vec::new())?;
+            Ok(url.contains("sslmode=verify-full"))
+        };
+        for (rest, expected) in [
+            ("db.example/ledger", Ok(true)),
+            ("localhost/ledger?host=db.example", Ok(true)),
+            ("db.example/ledger?sslmode=disable", Ok(false)),
+            ("localhost/ledger", Ok(false)),
+            ("[::1]/ledger", Ok(false)),
+            ("db.example/ledger?sslmode=verify_full", Err(LocationError::Value)),
+            ("db.example/ledger?slmode=require", Err(LocationError::TlsParameter)),
+            ("db.example/ledger?ssl=true", Err(LocationError::TlsParameter)),
+        ] {
+            assert_eq!(is_checked(rest), expected, "{rest}");
+        }
+    }
+}

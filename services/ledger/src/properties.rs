@@ -298,8 +298,8 @@ proptest! {
     fn a_postgres_url_keeps_what_the_driver_knows_and_warns_of_the_rest(value in "(?s).{0,8}", unknown in "x[a-z_]{0,6}") {
         let mut url = Url::parse("postgres://user:secret@host:5432/ledger").unwrap();
         url.query_pairs_mut().append_pair("password", &value);
-        let expected = url.to_string();
-        url.query_pairs_mut().append_pair(&unknown, &value);
+        let expected = format!("{url}&sslmode=verify-full");
+url.query_pairs_mut().append_pair(&unknown, &value);
         prop_assert_eq!(server_url(url.as_str()), Some(expected));
         let warnings = locate(url.as_str()).1;
         prop_assert!(warnings.len() == 1 && warnings[0].contains(&unknown));

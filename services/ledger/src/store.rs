@@ -3,8 +3,8 @@
 use async_trait::async_trait;
 use pubtx_contract::Time;
 use pubtx_engine::{
-    Claim, Claimed, Dependents, Due, Heartbeat, LaneId, Pulse, Record, ReplicaId, Store, TxId, Unavailable,
-    Write, WriteError,
+    Claim, Claimed, Dependents, Due, Heartbeat, Pulse, Record, ReplicaId, Store, TxId, Unavailable, Write,
+    WriteError,
 };
 use pubtx_machine::Event;
 
@@ -29,8 +29,8 @@ impl Store for Ledger {
         self.readable(Bulk::None, records::with_identities(self.dialect(), scope, intent_ids)).await
     }
 
-    async fn bound_to(&self, account: &LaneId, resource_id: &str) -> Result<Vec<Record>, Unavailable> {
-        self.readable(Bulk::None, records::bound_to(account, resource_id)).await
+    async fn bound_to(&self, resource_id: &str) -> Result<Vec<Record>, Unavailable> {
+        self.readable(Bulk::None, records::bound_to(resource_id)).await
     }
 
     async fn due(&self, now: Time, limit: usize) -> Result<Due, Unavailable> {

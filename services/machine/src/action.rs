@@ -72,7 +72,7 @@ impl Actor {
 pub enum Authority {
     /// pubtx itself, once the account works again.
     AutoRetry,
-    /// Whoever has put the account again.
+    /// Whoever has put the account again, or the caller that asks for its intent again.
     Owner,
     /// An operator, who has seen a count as of this time and not the transaction.
     ByFilter { seen_at: Time },
@@ -221,6 +221,8 @@ impl Transaction {
             Authority::ByFilter { .. } if self.effect() != Effect::Possible => {
                 return Err(Refusal::NeedsItsId);
             }
+            // A post that was withdrawn is absent too, and must not come back for that.
+            Authority::ByFilter { .. } if self.may_have_been_withdrawn() => return Err(Refusal::NeedsItsId),
             Authority::ByFilter { seen_at } => seen_at.min(now),
             _ => now,
         };
@@ -228,6 +230,11 @@ impl Transaction {
             Some(settled) if looked_at < settled => Err(Refusal::NotSettled { wait: settled - looked_at }),
             _ => Ok(()),
         }
+    }
+
+    pub(crate) fn may_have_been_withdrawn(&self) -> bool {
+        let suspect = self.doubt.as_ref().and_then(|doubt| doubt.suspect.as_ref());
+        suspect.is_some_and(|suspect| suspect.hold == Cause::MaybeWithdrawn)
     }
 
     fn is_acceptable(&self) -> bool {

@@ -38,13 +38,14 @@ impl Cause {
             | NotPermitted | AccountChanged | OthersSecret | FileUnavailable | ContractMissing
             | ProvenanceMissing => HoldKind::Spent,
             NeedsApproval | ResendNeedsApproval | Attested | ReadsOnly | Rejected => HoldKind::Consent,
-            EarlierMayLand | ForgottenChange | AlreadyWithdrawn => HoldKind::Judgement,
-            NoRoute | NoProof | NoId | ForeignAnswer | LookAlike | UnmarkedItem | MaybeWithdrawn
-            | NoWindow | MayStillRun | CredentialChanged | StoredError | WorkFailed | CancelRequested
-            | KeyConflict | NameTaken | WindowExpired | WindowPassed | ContractExpired | ContractChanged
-            | CredentialScoped | NoReadBack | BoundIdNotFound | AccountMismatch | PayloadMismatch
-            | StateMismatch | MultipleMatches | AlreadyBound | SubjectGone | OthersMarker
-            | ChangeNotShown => HoldKind::Evidence,
+            EarlierMayLand | ForgottenChange | AlreadyWithdrawn | MaybeWithdrawn => HoldKind::Judgement,
+            NoRoute | NoProof | NoId | ForeignAnswer | LookAlike | UnmarkedItem | NoWindow | MayStillRun
+            | CredentialChanged | StoredError | WorkFailed | CancelRequested | KeyConflict | NameTaken
+            | WindowExpired | WindowPassed | ContractExpired | ContractChanged | CredentialScoped
+            | NoReadBack | BoundIdNotFound | AccountMismatch | PayloadMismatch | StateMismatch
+            | MultipleMatches | AlreadyBound | SubjectGone | OthersMarker | ChangeNotShown => {
+                HoldKind::Evidence
+            }
         }
     }
 

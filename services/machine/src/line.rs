@@ -31,9 +31,16 @@ pub enum Fence {
 
 /// The subject to cancel, if that is still unsent, before a withdrawal that is due now is recorded. Only a subject
 /// from an earlier call counts, since one batch may ask for a post and its removal.
-pub fn subject_to_cancel(intent: &Intent, schedule: Schedule, now: Time) -> Option<&str> {
+pub fn subject_to_cancel(
+    intent: &Intent,
+    schedule: Schedule,
+    now: Time,
+    is_published: impl Fn(&str) -> bool,
+) -> Option<&str> {
     let withdrawal = intent.change.as_ref().filter(|change| change.kind == ChangeKind::Withdraw)?;
-    let is_due = intent.prerequisites().len() == 1 && schedule.send_after.is_none_or(|start| start <= now);
+    let is_met = |name: &&str| *name == withdrawal.subject || is_published(name);
+    let is_due =
+        intent.prerequisites().iter().all(is_met) && schedule.send_after.is_none_or(|start| start <= now);
     is_due.then_some(&withdrawal.subject)
 }
 
@@ -111,8 +118,11 @@ impl Transaction {
         };
         let acting = self.attempts.iter().filter(|attempt| attempt.class().is_none_or(may_act)).count();
         // An accepted request may still be running, unless a read has shown its effect. A change that was sent
-        // twice cannot tell which request the read showed.
-        let has_landed = self.is_published() && (self.change.is_none() || acting == 1);
+        // twice cannot tell which request the read showed, and one whose difference was accepted showed none.
+        let has_landed = match self.change {
+            None => self.is_published(),
+            Some(_) => matches!(self.stage, Stage::Verified(_)) && acting == 1,
+        };
         let is_open = move |class| may_act(class) && !(class == Class::Accepted && has_landed);
 
         let open = self.attempts.iter().filter(move |attempt| attempt.class().is_none_or(is_open));

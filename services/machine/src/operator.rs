@@ -39,6 +39,7 @@ impl Draft<'_> {
             Action::Recheck => self.grant_reads(self.recheck()),
             Action::Bind { resource_id } => {
                 self.grant_reads(None);
+                self.tx.forget_suspects();
                 self.tx.resource.bind_on_word(resource_id, &by.name);
             }
             Action::ConfirmAbsent => {
@@ -66,16 +67,15 @@ impl Draft<'_> {
 
     fn retry(&mut self, authority: Authority) {
         let stops = self.tx.allowance.stops.without(|cause| self.tx.is_lifted_by(cause, authority));
-        let doubt = self.tx.doubt.clone();
+
         self.grant_reads(None);
         let allowance = &mut self.tx.allowance;
         allowance.stops = stops;
         allowance.budget.max_sends = allowance.budget.max_sends.saturating_add(self.at.grant.max_sends);
-        if authority.is_operator() {
-            allowance.is_resend_approved = true;
-        } else {
-            // Only an operator may make it forget its look-alikes.
-            self.tx.doubt = doubt;
+        allowance.is_resend_approved |= authority.is_operator();
+        // Only someone who has seen its look-alikes can say that they are not ours.
+        if authority == Authority::ById {
+            self.tx.forget_suspects();
         }
     }
 
@@ -87,7 +87,6 @@ impl Draft<'_> {
         allowance.start_deadline(now);
         allowance.quiet_until = allowance.quiet_until.min(now + MAX_QUIET_AFTER_GRANT);
         self.tx.stage = Stage::Active(Work { recheck, ..Work::new(now) });
-        self.tx.forget_suspects();
         self.tx.last_read.clear();
         self.tx.past.differs_in_content_only = false;
     }

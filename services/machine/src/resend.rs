@@ -69,9 +69,7 @@ impl Planner<'_> {
             return if contract.is_current(earliest) { Ok(route) } else { Err(Cause::ContractExpired) };
         }
         // A withdrawal frees a name, so the provider would take it again.
-        if contract.unique_name
-            && doubt.suspect.as_ref().is_some_and(|suspect| suspect.hold == Cause::MaybeWithdrawn)
-        {
+        if contract.unique_name && draft.tx.may_have_been_withdrawn() {
             return Err(Cause::MaybeWithdrawn);
         }
         let is_repeat_safe = contract.key.is_some() || contract.unique_name;

@@ -28,7 +28,7 @@ pub struct KnownScopes {
 impl KnownScopes {
     /// The first caller that seems to have left a scope, and that scope.
     pub fn left_by<'a>(&'a self, publishers: &'a [Publisher<'a>]) -> Option<(&'a Publisher<'a>, &'a str)> {
-        let is_local_kept = publishers.iter().any(|publisher| publisher.scope == LOCAL_SCOPE);
+        let is_dropped = |scope: &&String| publishers.iter().all(|publisher| publisher.scope != *scope);
         let left = |publisher: &Publisher<'_>| -> Option<&'a String> {
             let mut earlier = publisher.tokens.iter().filter_map(|token| self.by_token.get(token));
             if let Some(scope) = earlier.find(|scope| *scope != publisher.scope && self.used.contains(*scope))
@@ -39,8 +39,11 @@ impl KnownScopes {
             } else if publisher.tokens.is_empty() {
                 self.used.first()
             } else {
-                // The first callers of a config that had none.
-                self.used.get(LOCAL_SCOPE).filter(|_| self.by_token.is_empty() && !is_local_kept)
+                // A new caller may be a dropped one with another name and token. So may any, while no token is known
+                // to have published.
+                let is_new = self.by_token.values().all(|scope| scope != publisher.scope);
+                let is_any_known = self.by_token.values().any(|scope| self.used.contains(scope));
+                self.used.iter().find(is_dropped).filter(|_| is_new || !is_any_known)
             }
         };
         let mut unsure = publishers.iter().filter(|publisher| !publisher.is_scope_given);

@@ -1,6 +1,6 @@
 //! A transaction in plain words. What could not be confirmed is never called a failure.
 
-use pubtx_contract::Method;
+use pubtx_contract::{ChangeKind, Method};
 use pubtx_machine::{Activity, Effect, Hold, Outcome, Phase, Reason, State, Transaction, Why};
 
 use super::remedy::remedy;
@@ -112,6 +112,9 @@ pub fn next_step(transaction: &Transaction, hold: Option<&Hold>, owner: &str) ->
         }
         State::Closed if transaction.effect() != Effect::None => {
             "Nothing. Check the provider before publishing it under a new intent id."
+        }
+        State::Cancelled | State::Closed if transaction.change_kind() == Some(ChangeKind::Withdraw) => {
+            "Nothing. It has taken nothing down."
         }
         State::Cancelled | State::Closed => "Nothing. To publish it after all, use a new intent id.",
         _ => "Wait: pubtx is working on it. Do not publish it under another intent id.",

@@ -12,6 +12,8 @@ pub(crate) struct Failure {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum FailureKind {
+    /// An adapter has sent nothing, and says why.
+    Declined,
     /// After these three the request cannot have arrived whole.
     Connect,
     FileLost,
@@ -24,7 +26,7 @@ pub(crate) enum FailureKind {
 impl FailureKind {
     pub(super) fn name(self) -> &'static str {
         match self {
-            Self::Connect => "connect",
+            Self::Connect | Self::Declined => "connect",
             Self::FileLost | Self::FileStoreDown => "file_unavailable",
             Self::Timeout => "timeout",
             Self::ConnectionLost => "connection_lost",

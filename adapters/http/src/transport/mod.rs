@@ -151,6 +151,7 @@ async fn relayed(
     match relay.call(message).await {
         Ok((status, body)) => Ok(Response::new(status, Default::default(), body.into())),
         Err(Undelivered::NotSent(detail)) => Err(Failure { kind: FailureKind::Connect, detail }),
+        Err(Undelivered::Declined(detail)) => Err(Failure { kind: FailureKind::Declined, detail }),
         Err(Undelivered::Lost(detail)) => Err(Failure { kind: FailureKind::ConnectionLost, detail }),
     }
 }

@@ -121,14 +121,16 @@ impl Engine {
     }
 
     fn permits_for_due_work(lane: &Arc<Lane>) -> Result<(Probe, Vec<Permit>), Closed> {
-        let mut for_untried = Closed::until(Time::NEVER);
+        let mut for_untried = Time::NEVER;
         if lane.flow.breaker.is_open() && lane.may_have_untried.load(SeqCst) {
             match lane.permit(Probe::Untried) {
                 Ok(permit) => return Ok((Probe::Untried, vec![permit])),
-                Err(closed) => for_untried = closed,
+                Err(closed) => for_untried = closed.until,
             }
         }
-        let first = lane.permit(Probe::Retry).map_err(|closed| closed.min(for_untried))?;
+        let first = lane
+            .permit(Probe::Retry)
+            .map_err(|closed| Closed { until: closed.until.min(for_untried), ..closed })?;
         let more = std::iter::from_fn(|| lane.permit(Probe::Retry).ok());
         let most = if lane.flow.total.is_awaited() { 1 } else { MAX_CLAIM };
         Ok((Probe::Retry, [first].into_iter().chain(more).take(most).collect()))

@@ -65,8 +65,8 @@ pub(crate) enum Speed {
     TooFast,
 }
 
-/// Why a layer has no capacity. The lesser of two opens sooner.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// Why a layer has no capacity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Closed {
     /// [`Time::NEVER`] if it opens when a slot is freed or a pause ends.
     pub until: Time,

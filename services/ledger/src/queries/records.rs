@@ -1,6 +1,6 @@
 //! One transaction's rows.
 
-use pubtx_engine::{LaneId, SHORT_PAYLOAD_BYTES, TxId};
+use pubtx_engine::{SHORT_PAYLOAD_BYTES, TxId};
 use sea_orm::sea_query::{
     Expr, ExprTrait, Func, InsertStatement, OnConflict, Query, SelectStatement, UpdateStatement,
 };
@@ -96,11 +96,8 @@ pub(crate) fn with_ids(dialect: Dialect, ids: &[TxId]) -> Expr {
     dialect.any_of(Column::Id, ids.iter().map(|id| id.0))
 }
 
-pub(crate) fn bound_to(account: &LaneId, resource_id: &str) -> Expr {
-    let is_accounts = unindexed(Column::Provider)
-        .eq(&account.provider)
-        .and(unindexed(Column::Account).eq(&account.account));
-    Column::ResourceId.eq(resource_id).and(is_accounts)
+pub(crate) fn bound_to(resource_id: &str) -> Expr {
+    Column::ResourceId.eq(resource_id)
 }
 
 pub(crate) fn with_identity(scope: &str, intent_id: &str) -> Expr {

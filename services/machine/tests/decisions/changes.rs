@@ -6,6 +6,7 @@ use pubtx_machine::{
     State, Verdict, Why, audit, turn,
 };
 
+use crate::holds::takes_retry;
 use crate::run::*;
 use ChangeKind::{Amend, Withdraw};
 
@@ -220,4 +221,39 @@ fn news_of_what_a_change_waits_for_is_fenced() {
     assert_eq!(waiting(Some(Amend)).fence_for(&ready), Some(Fence::AlwaysWritten));
     assert_eq!(waiting(None).fence_for(&blocked), None);
     assert_eq!(first(Amend).tx.fence_for(&blocked), None);
+}
+
+#[test]
+fn a_change_whose_difference_was_accepted_may_still_land() {
+    let mut run = inspect(behind(&subject(), &[], Amend, None), differing(CheckKind::Content))
+        .answer(of_class(Class::Accepted));
+    while run.command != Command::Rest {
+        run = inspect(run, differing(CheckKind::Content));
+    }
+    let next = behind(&subject(), &[&run.resolve(Action::Accept)], Amend, None);
+    assert_eq!(
+        (next.tx.held_for(), takes_retry(&next)),
+        (Some(Cause::EarlierMayLand), [false, false, false, true])
+    );
+}
+
+#[test]
+fn lifting_one_judgement_leaves_the_other() {
+    let withdrawn = inspect(first(Withdraw), gone(Gone::Witnessed));
+    let lost = inspect(behind(&subject(), &[], Amend, None), differing(CheckKind::Content))
+        .answer(of_class(Class::Unknown));
+    let mut lost = lost.cancel();
+    while lost.command != Command::Rest {
+        lost = inspect(lost, differing(CheckKind::Content));
+    }
+    let mut run = behind(&subject(), &[&lost.resolve(Action::Close), &withdrawn], Withdraw, None);
+    for left in [&[Cause::EarlierMayLand, Cause::AlreadyWithdrawn][..], &[Cause::AlreadyWithdrawn]] {
+        while run.command != Command::Rest {
+            run = inspect(run, as_wanted());
+        }
+        let causes = Vec::from_iter(run.tx.holds(run.world.now).iter().map(|hold| hold.cause));
+        assert_eq!((&causes[..], run.tx.attempts_made()), (left, 0));
+        run = run.resolve(Action::Retry);
+    }
+    assert_eq!(inspect(run, as_wanted()).tx.attempts_made(), 1);
 }

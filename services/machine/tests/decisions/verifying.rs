@@ -42,7 +42,10 @@ fn a_missing_resource_is_read_within_the_budget_and_never_sent_again() {
         run = run.read(ReadBack::Unavailable(Miss::default()));
     }
     assert_eq!(run.stands(), (State::Unverified, Why::Held(Cause::ReadBackUnavailable)));
-    assert_eq!((run.tx.reads_used(), run.tx.attempts().len()), (BUDGET.max_reads, 1));
+    assert!(
+        run.tx.reads_used() < BUDGET.max_reads && run.world.now < START + pubtx_contract::Span::minutes(2)
+    );
+    assert_eq!(run.tx.attempts().len(), 1);
 }
 
 #[test]

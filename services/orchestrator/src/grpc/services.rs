@@ -69,6 +69,7 @@ service! {
     get_transaction(pb::GetTransactionRequest) -> pb::GetTransactionResponse = get;
     watch_transaction(pb::WatchTransactionRequest) -> Self::WatchTransactionStream = watch;
     list_transactions(pb::ListTransactionsRequest) -> pb::ListTransactionsResponse = list;
+    renew_transaction(pb::RenewTransactionRequest) -> pb::RenewTransactionResponse = renew;
     cancel_transaction(pb::CancelTransactionRequest) -> pb::CancelTransactionResponse = cancel;
     watch_outcomes(pb::WatchOutcomesRequest) -> Self::WatchOutcomesStream = watch_outcomes;
     get_evidence(pb::GetEvidenceRequest) -> pb::GetEvidenceResponse = evidence;

@@ -97,10 +97,9 @@ pub(super) fn encode(message: MessageDescriptor, body: &[u8]) -> Result<Vec<u8>,
             .at(&place)
             .filter(|payload| !matches!(payload, Json::String(_) | Json::Null))
             .map(Json::canonical)
+            && let Some(payload) = json.slot(&place)
         {
-            if let Some(payload) = json.slot(&place) {
-                *payload = Json::String(text.clone());
-            }
+            *payload = Json::String(text.clone());
         }
     }
     // A parser's position would be one in the canonical text, not in the caller's, and a value has none.

@@ -19,7 +19,7 @@ pub(crate) async fn problem(config: &Config, ledger: &Ledger) -> Result<Option<S
         }
         let history = match earlier {
             LOCAL_SCOPE => "the ledger has intents from a config with no callers".to_owned(),
-            _ => format!("the ledger knows this token's intents under {earlier:?}"),
+            _ => format!("the ledger has intents under {earlier:?} that may be this caller's"),
         };
         format!(
             "{history}, and the caller {name:?} would publish them again. Under [callers.{name}], set \

@@ -248,11 +248,8 @@ impl Store for Process {
             .await
     }
 
-    async fn bound_to(&self, account: &LaneId, resource_id: &str) -> Result<Vec<Record>, Unavailable> {
-        let is_bound = |record: &&Record| {
-            LaneId::of(&record.head.intent) == *account
-                && record.transaction.resource_id() == Some(resource_id)
-        };
+    async fn bound_to(&self, resource_id: &str) -> Result<Vec<Record>, Unavailable> {
+        let is_bound = |record: &&Record| record.transaction.resource_id() == Some(resource_id);
         self.call(|tables, _| tables.records.values().filter(is_bound).cloned().collect()).await
     }
 

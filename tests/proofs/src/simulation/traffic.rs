@@ -81,9 +81,16 @@ pub(super) async fn play(world: &Arc<World>) {
         world.pause(1000..=1000).await;
     }
     // Whatever is still running at the provider gets its chance to land, and every limit to be forgotten.
-    world.sleep(Span::minutes(20)).await;
-    let open_lanes: usize = cluster.replicas.lock().iter().map(|replica| replica.engine.open_lanes()).sum();
-    world.require(open_lanes == 0 || !world.tables.lock().active.is_empty(), 0, "a lane outlived its work");
+    let open_lanes =
+        || cluster.replicas.lock().iter().map(|replica| replica.engine.open_lanes()).sum::<usize>();
+    // A late look opens its lane again, but leaves hours between its second and its third.
+    for _ in 0..6 {
+        world.sleep(Span::minutes(20)).await;
+        if open_lanes() == 0 {
+            break;
+        }
+    }
+    world.require(open_lanes() == 0 || !world.tables.lock().active.is_empty(), 0, "a lane outlived its work");
 }
 
 impl Cluster {

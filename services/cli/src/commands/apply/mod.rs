@@ -9,6 +9,7 @@ mod properties;
 mod read;
 mod recorded;
 mod references;
+mod renew;
 mod report;
 mod rows;
 mod steps;
@@ -164,7 +165,8 @@ impl Apply {
                 );
             }
             let places = Vec::from_iter(range.clone());
-            batches.push((&plan.requests[range], recorded.map_err(|error| plan.blame(&places, error))?));
+            let recorded = recorded.map_err(|error| plan.blame(&places, error))?;
+            batches.push((&plan.requests[range], renew::spent(client, recorded).await));
         }
         Ok(changes::follow(client, batches, self.patience(), |outcomes| report.show(outcomes)).await)
     }

@@ -1,8 +1,8 @@
-//! ResolveTransaction, and the status for an action or a cancel that was refused.
+//! ResolveTransaction and RenewTransaction, and the status for an action or a cancel that was refused.
 
 use pubtx_contract::is_usable_id;
-use pubtx_engine::{InterventionError, Record};
-use pubtx_machine::{Action, Actor, Authority, Event, Observation};
+use pubtx_engine::{InterventionError, Record, TxId};
+use pubtx_machine::{Action, Actor, Authority, Event, Observation, Refusal};
 use pubtx_proto as pb;
 use pubtx_proto::resolve_transaction_request::Action as WireAction;
 use tonic::Status;
@@ -43,32 +43,59 @@ impl Api {
         require_actor(caller)?;
         let action = action(request.action, &request.provider_resource_id)?;
         check::note(&request.note)?;
-        let (seen, expected) =
-            (self.visible(caller, &request.publish_transaction_id).await?, request.expected_version);
+        let seen = self.visible(caller, &request.publish_transaction_id).await?;
         require_actor_at(caller, &seen.head.intent.provider)?;
         let by = self.actor(caller, Authority::ById);
-        let observation = Observation::Resolve { action: action.clone(), by, note: request.note };
-        let record =
-            match self.engine.intervene(seen.id, &observation, (expected != 0).then_some(expected)).await {
-                Ok(record) => record,
-                Err(InterventionError::Changed(record))
-                    if self.was_done(caller, &action, &record, expected).await? =>
-                {
-                    record.into()
-                }
-                Err(error) => return Err(self.not_done(caller, error)),
-            };
-        Ok(pb::ResolveTransactionResponse { transaction: Some(self.view_for(caller, &record)) })
+        let observation = Observation::Resolve { action, by, note: request.note };
+        let transaction = self.act(caller, seen.id, &observation, request.expected_version).await?;
+        Ok(pb::ResolveTransactionResponse { transaction: Some(transaction) })
+    }
+
+    pub async fn renew(
+        &self,
+        caller: &Caller,
+        request: pb::RenewTransactionRequest,
+    ) -> Result<pb::RenewTransactionResponse, Status> {
+        let seen = self.visible(caller, &request.publish_transaction_id).await?;
+        if !caller.may_cancel(&seen.head.intent) {
+            require_actor_at(caller, &seen.head.intent.provider)?;
+        }
+        let by = self.actor(caller, Authority::Owner);
+        let observation =
+            Observation::Resolve { action: Action::Retry, by, note: "it was asked for again".into() };
+        let transaction = self.act(caller, seen.id, &observation, request.expected_version).await?;
+        Ok(pb::RenewTransactionResponse { transaction: Some(transaction) })
+    }
+
+    /// `expected` is the version that the caller has seen, or 0.
+    async fn act(
+        &self,
+        caller: &Caller,
+        id: TxId,
+        observation: &Observation,
+        expected: i64,
+    ) -> Result<pb::Transaction, Status> {
+        let record = match self.engine.intervene(id, observation, (expected != 0).then_some(expected)).await {
+            Ok(record) => record,
+            Err(InterventionError::Changed(record))
+                if self.was_done(caller, observation, &record, expected).await? =>
+            {
+                record.into()
+            }
+            Err(error) => return Err(self.not_done(caller, error)),
+        };
+        Ok(self.view_for(caller, &record))
     }
 
     /// Whether this same action is what followed the version that the caller saw, as after a double click.
     async fn was_done(
         &self,
         caller: &Caller,
-        action: &Action,
+        observation: &Observation,
         record: &Record,
         seen: i64,
     ) -> Result<bool, Status> {
+        let Observation::Resolve { action, .. } = observation else { return Ok(false) };
         let events = self.ledger.events_of(record.id, seen.saturating_add(1)).await.map_err(unavailable)?;
         let is_same = |event: &Event| matches!(event, Event::Resolved { action: done, by, .. } if done == action && *by == caller.name);
         Ok(events.iter().any(is_same))
@@ -86,7 +113,9 @@ impl Api {
             InterventionError::Refused(refusal, record) => {
                 let allowed = Vec::from_iter(self.allowed(caller, &record).into_iter().map(WireAction::name))
                     .join(", ");
-                let instead = if allowed.is_empty() {
+                let instead = if refusal == Refusal::ResourceTaken {
+                    "find the id of its own, or close it".into()
+                } else if allowed.is_empty() {
                     "no action is allowed now".into()
                 } else {
                     format!("allowed now: {allowed}")

@@ -157,7 +157,7 @@ fn duplicate_blocked(error: &SubmitError, first: &Record, fields: &[&str]) -> St
             "may have been published, so look at the provider before you use a new intent id"
         }
         Outcome::NotPublished => "has ended with nothing published, so a new intent id may take its place",
-        Outcome::Withdrawn => "was published and then withdrawn, so a new intent id may take its place",
+        Outcome::Withdrawn => "was published and then withdrawn; a new intent id would publish it again",
     };
     let outputs = transaction.outputs().map(|(name, json)| (name.clone(), super::view::output(json)));
     let metadata = [
