@@ -6,7 +6,7 @@ services:
   pubtx:
     build: { context: .., dockerfile: deploy/Dockerfile }
     environment:
-      PUBTX_LEDGER_URL: postgres://pubtx:${POSTGRES_PASSWORD:?}@postgres/pubtx
+      PUBTX_LEDGER_URL: postgres://pubtx:${POSTGRES_PASSWORD:?}@postgres/pubtx?sslmode=disable # on this private network alone
       RELEASES_TOKEN: ${RELEASES_TOKEN:?}
       ONCALL_TOKEN: ${ONCALL_TOKEN:?}
       GITEA_SECRET: ${GITEA_SECRET:?}
