@@ -2,13 +2,12 @@
 
 import json
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from urllib.request import Request, urlopen
 
 import pytest
 from publish import publish_post
-from pubtx import Client
-from pubtx.v1 import transaction_pb2 as tx
+from pubtx import Client, errors
 
 
 @contextmanager
@@ -33,20 +32,21 @@ def stack(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("board", "fault", "state", "copies"),
+    ("board", "fault", "error", "copies"),
     [
-        ("response-lost", "lose_response", tx.STATE_VERIFIED, 1),
-        ("request-lost", "lose_request", tx.STATE_VERIFIED, 1),
-        ("lands-late", {"late_commit": {"ms": 300}}, tx.STATE_VERIFIED, 1),
-        ("truncated", {"rewrite": {"text": "Hel"}}, tx.STATE_UNVERIFIED, 1),
-        ("rejected", {"status": {"status": 400}}, tx.STATE_FAILED, 0),
+        ("response-lost", "lose_response", None, 1),
+        ("request-lost", "lose_request", None, 1),
+        ("lands-late", {"late_commit": {"ms": 300}}, None, 1),
+        ("truncated", {"rewrite": {"text": "Hel"}}, errors.Held, 1),
+        ("rejected", {"status": {"status": 400}}, errors.NotPublished, 0),
     ],
 )
-def test_publishing_twice_leaves_at_most_one_post(stack, board, fault, state, copies):
+def test_publishing_twice_leaves_at_most_one_post(stack, board, fault, error, copies):
     provider, client = stack
     urlopen(
         Request(f"{provider}/_mock/boards/{board}", json.dumps({"creates": [fault]}).encode(), method="PUT")
     )
     for _ in range(2):
-        assert publish_post(client, board, board, "Hello").state == state
+        with pytest.raises(error) if error else nullcontext():
+            publish_post(client, board, board, "Hello")
     assert len(json.load(urlopen(f"{provider}/_mock/posts?board={board}"))["posts"]) == copies

@@ -19,7 +19,7 @@ async fn use_plain_role(site: &mut Site) -> String {
 async fn a_role_with_row_rights_serves_a_migrated_ledger_and_is_told_why_it_cannot_migrate() {
     let mut unmigrated = Site::new().await;
     use_plain_role(&mut unmigrated).await;
-    assert_has(&unmigrated.pubtx(&["serve"]).await.ends(1), "needs a role that owns");
+    assert_has(&unmigrated.pubtx(&["serve"]).await.ends(1), "needs a role that may create tables");
 
     let mut site = Site::new().await;
     site.start().await.stop().await;
@@ -130,13 +130,13 @@ async fn a_certificate_is_beside_the_config_and_an_unknown_parameter_is_named_wi
     let url = site
         .database
         .url
-        .replace("sslmode=disable", "sslmode=verify-full&sslrootcert=ca.crt&sslpassword=hunter2");
+        .replace("sslmode=disable", "sslmode=verify-full&sslrootcert=ca.crt&passphrase=hunter2");
     site.set(&format!("ledger.url = '{url}'"));
     let (elsewhere, config) = (tempfile::tempdir().unwrap(), site.path("pubtx.toml"));
     let begin = ["restore", "begin", "--config", config.to_str().unwrap()];
     crate::support::run(crate::support::command(elsewhere.path(), &begin)).await.ends(0);
     let log = site.start().await.stop().await;
-    assert!(log.contains("the parameter sslpassword") && !log.contains("hunter2"), "{log}");
+    assert!(log.contains("the parameter passphrase") && !log.contains("hunter2"), "{log}");
 }
 
 #[tokio::test]

@@ -111,7 +111,7 @@ class Console:
         return self.submit(note)
 
     def give_token(self, caller):
-        self.type("[name=token]", f"{caller}-token")
+        self.type("[name=token]", f"long-token-of-the-{caller}")
         return self.press("main button")
 
     def sign_in(self, caller, path="/"):

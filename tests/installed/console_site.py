@@ -15,7 +15,7 @@ from urllib.request import Request, urlopen
 from conftest import run, until
 
 REFUSED, FAILING = {"status": {"status": 401}}, {"status": {"status": 500}}
-# Each caller's token is its name and "-token".
+# Each caller's token is long-token-of-the-NAME.
 CALLERS = {
     "app": 'accounts = ["*/*"]',
     "author": 'accounts = ["*/*"]\noperator = true',
@@ -117,7 +117,7 @@ class Site:
                 {rest}
             """
         for name, role in CALLERS.items():
-            (self.folder / f"{name}.token").write_text(f"{name}-token")
+            (self.folder / f"{name}.token").write_text(f"long-token-of-the-{name}")
             config += f'\n[callers.{name}]\ntoken.file = "{name}.token"\n{role}\n'
         (self.folder / "pubtx.toml").write_text(config + more)
         for profile in (self.folder / f"{name}.toml" for name in ("keyed", "listed", "media")):
@@ -150,7 +150,10 @@ class Site:
 
     def pubtx(self, *words, caller="app"):
         """What it prints as JSON, whichever outcome its exit code stands for."""
-        variables = os.environ | {"PUBTX_TOKEN": f"{caller}-token", "PUBTX_SERVER": next(self.grpc)}
+        variables = os.environ | {
+            "PUBTX_TOKEN": f"long-token-of-the-{caller}",
+            "PUBTX_SERVER": next(self.grpc),
+        }
         command = ["pubtx", *words, "--json"]
         result = subprocess.run(command, capture_output=True, text=True, env=variables, check=False)
         assert result.returncode not in (1, 2), result.stderr

@@ -220,14 +220,14 @@ def test_withdrawing_takes_the_last_step_down_first(pubtx):
     for _ in range(2):
         apply(pubtx, "second", "--withdraw")
     assert not (pubtx.news.posts or pubtx.blog.posts or links_left)
-    apply(pubtx, "third", "--amend", code=4)
+    apply(pubtx, "third", "--amend", code=7)
     assert methods(pubtx.news) == ["POST", "PATCH", "DELETE"]
 
 
 def test_a_withdrawn_file_is_not_reported_as_published(pubtx):
     apply(pubtx.start(), "first")
     apply(pubtx, "first", "--withdraw")
-    assert "withdrawn" in apply(pubtx, "first")
+    assert "WITHDRAWN" in apply(pubtx, "first", code=7)
     assert methods(pubtx.news) == ["POST", "DELETE"]
 
 

@@ -48,10 +48,10 @@ def test_it_is_approved_published_corrected_audited_and_withdrawn(serve, tmp_pat
         gitea.usual_fault = matrix.usual_fault = LOSE_RESPONSE
         # Only a replay finds a message, so that one response has to arrive.
         matrix.faults.extend([LOSE_RESPONSE, None])
-        address = serve(AUTHOR="author", EDITOR="editor")["grpc"]
+        address = serve(AUTHOR="long-token-of-the-author", EDITOR="long-token-of-the-editor")["grpc"]
 
         def pubtx(*words, caller="author", code=0):
-            variables = os.environ | {"PUBTX_SERVER": address, "PUBTX_TOKEN": caller}
+            variables = os.environ | {"PUBTX_SERVER": address, "PUBTX_TOKEN": f"long-token-of-the-{caller}"}
             output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
             result = subprocess.run(
                 ["pubtx", *words], cwd=tmp_path, env=variables, timeout=600, check=False, **output

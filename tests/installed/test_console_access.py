@@ -80,7 +80,7 @@ def test_a_hold_is_found_and_resolved_by_keyboard_alone(site, console):
 
     console.open("/")
     console.until(lambda: console.texts("[name=token]:focus"))
-    enter("oncall-token")
+    enter("long-token-of-the-oncall")
     keys(Keys.TAB)
     assert console.text(":focus") == "Skip to the content"
     keys(Keys.ENTER, Keys.TAB)

@@ -8,8 +8,8 @@ from conftest import PROJECT, free_port, run
 
 DEPLOY = PROJECT / "deploy"
 SECRETS = {
-    "RELEASES_TOKEN": "one",
-    "ONCALL_TOKEN": "two",
+    "RELEASES_TOKEN": "long-token-of-the-job",
+    "ONCALL_TOKEN": "long-token-of-the-oncall",
     "GITEA_SECRET": "three",
     "POSTGRES_PASSWORD": "four",
 }

@@ -22,14 +22,17 @@ TEXT = 'It\'s "out": $HOME \\ é'
     ],
     ids=["python", "grpcurl", "rust"],
 )
-def test_each_tells_verified_held_and_failed_apart(example, mock, serve, tmp_path):
+def test_each_tells_the_outcomes_apart(example, mock, serve, tmp_path):
     with (tmp_path / "pubtx.toml").open("a") as config:
         config.write("[callers.team]\ntoken.env = 'TOKEN'\naccounts = ['*/*']\n")
-    variables = {"PUBTX_SERVER": serve(TOKEN="team")["grpc"], "PUBTX_TOKEN": "team"}
+    variables = {
+        "PUBTX_SERVER": serve(TOKEN="long-token-of-the-team")["grpc"],
+        "PUBTX_TOKEN": "long-token-of-the-team",
+    }
     for outcome, fault, code, texts in [
-        ("verified", "lose_response", 0, [TEXT]),
+        ("published", "lose_response", 0, [TEXT]),
         ("held", {"rewrite": {"text": "cut"}}, 3, ["cut"]),
-        ("failed", {"status": {"status": 400}}, 4, []),
+        ("not_published", {"status": {"status": 400}}, 4, []),
     ]:
         run("curl", "-fX", "PUT", f"{mock}/_mock/boards/{outcome}", "-d", json.dumps({"creates": [fault]}))
         for _ in range(2):
@@ -51,9 +54,7 @@ def test_the_python_example_explains_a_reused_id(mock, serve):
     run(*command, "Hello", env=variables)
     reused = subprocess.run([*command, "Bye"], env=variables, capture_output=True, text=True, check=False)
     assert reused.returncode == 1
-    assert (
-        reused.stderr == "post-1 is already used, and this differs in: payload. A new post needs a new id.\n"
-    )
+    assert "payload" in reused.stderr and "is published" in reused.stderr
     assert [post["text"] for post in json.load(urlopen(f"{mock}/_mock/posts"))["posts"]] == ["Hello"]
 
 

@@ -22,7 +22,9 @@ def with_payload(name, payload):
 
 def curl(pubtx, method, *words):
     url = f"http://{pubtx.http}{path_of(method)}"
-    printed = run("curl", "-sS", "--fail-with-body", "--oauth2-bearer", "long-token-of-the-author", *words, url)
+    printed = run(
+        "curl", "-sS", "--fail-with-body", "--oauth2-bearer", "long-token-of-the-author", *words, url
+    )
     return [json.loads(line) for line in printed.splitlines()]
 
 

@@ -75,15 +75,15 @@ def test_tls_and_tokens(mock, serve, tmp_path):
         f"server.tls = {{ cert_file = 'cert', key_file = 'key' }}\n{config.read_text()}"
         "[callers.team]\ntoken.env = 'TOKEN'\naccounts = ['*/*']\n"
     )
-    address, ca = serve(TOKEN="team")["grpc"], tmp_path / "cert"
-    with Client(address, "team\n", ca) as client:
+    address, ca = serve(TOKEN="long-token-of-the-team")["grpc"], tmp_path / "cert"
+    with Client(address, "long-token-of-the-team\n", ca) as client:
         client.publish(post("a"))
     with Client(f"https://{address}", "other", ca) as client, pytest.raises(errors.TokenRefused):
         client.publish(post("b"))
-    with Client(f"https://{address}", "team") as client, pytest.raises(errors.NoAnswer):
+    with Client(f"https://{address}", "long-token-of-the-team") as client, pytest.raises(errors.NoAnswer):
         client.publish(post("c"), patience=0)
     with pytest.raises(ValueError, match="without TLS"):
-        Client(f"http://{address}", "team", ca)
+        Client(f"http://{address}", "long-token-of-the-team", ca)
     assert texts(mock) == ["Hello"]
 
 

@@ -14,9 +14,9 @@ client = pytest.fixture(connected_client)
 
 @pytest.fixture
 def product(mock, tmp_path):
-    """Adds a key, and a caller with the token "product" that may put accounts."""
+    """Adds a key, and a caller that may put accounts."""
     (tmp_path / "sealing.key").write_bytes(base64.b64encode(os.urandom(32)))
-    (tmp_path / "product.token").write_text("product")
+    (tmp_path / "product.token").write_text("long-token-of-the-product")
     with (tmp_path / "pubtx.toml").open("a") as config:
         config.write("[secrets]\nkeys = [{ file = 'sealing.key' }]\n")
         config.write("[callers.product]\ntoken.file = 'product.token'\nmanages = ['listed']\n")
@@ -31,7 +31,7 @@ def account(name, secret, **fields):
 
 def test_a_stored_account_is_refused_and_reconnects(mock, product, serve, tmp_path):
     request = post("a", target_account="user-1")
-    with Client(serve()["grpc"], "product") as client:
+    with Client(serve()["grpc"], "long-token-of-the-product") as client:
         for name in ["user-1", "user-2"]:
             assert client.put_account(account(name, "wrong")).health == Account.HEALTH_OK
         assert client.publish(request).reason == tx.REASON_CREDENTIALS_REFUSED
@@ -57,7 +57,7 @@ def test_a_stored_account_is_refused_and_reconnects(mock, product, serve, tmp_pa
 def test_a_watch_of_accounts_outlasts_a_restart_but_not_its_token(product, start, tmp_path):
     address = f"127.0.0.1:{free_port()}"
     server = start("pubtx", "serve", "--listen", address)
-    with Client(address, "product") as client:
+    with Client(address, "long-token-of-the-product") as client:
         client.put_account(account("user-1", "wrong"))
         client.publish(post("a", target_account="user-1"))
         watch = client.watch_accounts("listed")
@@ -66,14 +66,14 @@ def test_a_watch_of_accounts_outlasts_a_restart_but_not_its_token(product, start
         server.wait()
         start("pubtx", "serve", "--listen", address)
         assert next(watch) == refused
-        (tmp_path / "product.token").write_text("another")
+        (tmp_path / "product.token").write_text("long-token-of-the-other")
         with pytest.raises(errors.TokenRefused):
             next(watch)
 
 
 def test_a_quota_refuses_what_is_new(product, serve):
     later = [post(name, target_account="user-1", send_after_time=from_now(3600)) for name in "abc"]
-    with Client(serve()["grpc"], "product") as client:
+    with Client(serve()["grpc"], "long-token-of-the-product") as client:
         client.put_account(account("user-1", "unused"))
         client.publish_batch(later[:2])
         with pytest.raises(errors.QuotaExceeded) as exceeded:

@@ -1,4 +1,4 @@
-"""The Python package against a stand-in for the server: one that is old, overloaded or failing."""
+"""The Python package against a stand-in for the server: one that is overloaded or failing."""
 
 import hashlib
 import io
@@ -6,16 +6,15 @@ import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from datetime import UTC, datetime
 
 import grpc
 import pytest
 from conftest import PROJECT
 from google.rpc import error_details_pb2, status_pb2
-from pubtx import Client, File, PubtxError, errors, input_from
+from pubtx import Client, PubtxError, errors
 from pubtx.v1 import publish_pb2 as pb
 from pubtx.v1 import transaction_pb2 as tx
-from python_client import MIB, from_now, post
+from python_client import MIB, post
 
 Code = grpc.StatusCode
 
@@ -53,22 +52,23 @@ def refuse(context, code, reason):
 
 
 @pytest.mark.parametrize(
-    "fields",
+    ("outcome", "kind", "code"),
     [
-        {"after": ["a"]},
-        {"inputs": [input_from("a", param="board")]},
-        {"files": {"file": File()}},
-        {"send_after_time": from_now(3600)},
-        {"send_before_time": datetime.fromtimestamp(0, UTC)},
+        (tx.OUTCOME_WORKING, errors.Working, 5),
+        (tx.OUTCOME_HELD, errors.Held, 3),
+        (tx.OUTCOME_NOT_PUBLISHED, errors.NotPublished, 4),
+        (tx.OUTCOME_UNCONFIRMED, errors.Unconfirmed, 7),
+        (tx.OUTCOME_WITHDRAWN, errors.Withdrawn, 7),
+        (99, errors.Unconfirmed, 7),
     ],
-    ids=lambda fields: next(iter(fields)),
 )
-def test_newer_fields_never_reach_an_old_servers_publish(stand_in, fields):
-    received = []
-    client = stand_in(Publish=lambda request, _: received.append(request))
-    with pytest.raises(errors.ServerTooOld, match="too old"):
-        client.publish(post("b", **fields))
-    assert received == []
+def test_ensure_published_returns_only_what_is_published(stand_in, outcome, kind, code):
+    answers = [tx.Transaction(outcome=outcome), tx.Transaction(outcome=tx.OUTCOME_PUBLISHED)]
+    client = stand_in(Publish=lambda *_: pb.PublishResponse(transaction=answers.pop(), at_rest=True))
+    assert client.ensure_published(post("a")).outcome == tx.OUTCOME_PUBLISHED
+    with pytest.raises(kind) as raised:
+        client.ensure_published(post("b"))
+    assert (raised.value.transaction.outcome, raised.value.exit_code) == (outcome, code)
 
 
 def test_publish_repeats_through_overload_and_takes_a_large_answer(stand_in):
@@ -76,7 +76,11 @@ def test_publish_repeats_through_overload_and_takes_a_large_answer(stand_in):
     final = tx.Transaction(phase=tx.PHASE_FINAL, explanation="x" * 60 * MIB)
 
     def publish(_, context):
-        return refuse(context, *refusals.pop()) if refusals else pb.PublishResponse(transaction=final)
+        return (
+            refuse(context, *refusals.pop())
+            if refusals
+            else pb.PublishResponse(transaction=final, at_rest=True)
+        )
 
     assert len(stand_in(Publish=publish).publish(post("a")).explanation) == 60 * MIB
 
@@ -117,7 +121,6 @@ def test_a_repeated_upload_starts_where_the_first_did(stand_in):
         (Code.RESOURCE_EXHAUSTED, "QUOTA_EXCEEDED", True, errors.QuotaExceeded),
         (Code.FAILED_PRECONDITION, "FILES_NOT_CONFIGURED", True, errors.FilesNotConfigured),
         (Code.UNAVAILABLE, "FILE_STORE_UNAVAILABLE", False, errors.FileStoreUnavailable),
-        (Code.UNIMPLEMENTED, "UNKNOWN_METHOD", True, errors.ServerTooOld),
         (Code.INTERNAL, "NEW_REASON", True, PubtxError),
     ],
 )

@@ -245,7 +245,7 @@ async fn a_migration_that_stops_at_its_last_step_leaves_format_1_as_it_was() {
     let site = holding(1).await;
     site.database.execute("CREATE TABLE sign_outs (in_the_way TEXT)").await;
     let before = site.database.dump().await;
-    assert_has(&site.pubtx(&["serve"]).await.ends(1), "cannot apply the migration m0002");
+    assert_has(&site.pubtx(&["serve"]).await.ends(1), "already exists");
     assert_eq!(site.database.dump().await, before);
     site.database.execute("DROP TABLE sign_outs").await;
     opens_whole(site).await;

@@ -89,7 +89,7 @@ impl Database {
         let (tables, columns, quote) = if self.is_postgres() {
             (
                 "SELECT tablename::text FROM pg_tables WHERE schemaname = 'public' ORDER BY 1",
-                "SELECT column_name::text FROM information_schema.columns WHERE table_name = '?' ORDER BY ordinal_position",
+                "SELECT column_name::text FROM information_schema.columns WHERE (table_schema, table_name) = ('public', '?') ORDER BY ordinal_position",
                 "quote_nullable",
             )
         } else {
