@@ -260,3 +260,24 @@ async fn with_a_config_a_dry_run_shows_a_change_of_a_recorded_intent() {
     assert_has(&apply("--dry-run").await.ends(0), "== fix: amends first");
     assert_eq!(site.provider.posts_on("rows")[0].field("text").unwrap(), "text");
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_run_with_no_server_listens_nowhere() {
+    let site = site_without_callers().await;
+    site.script("news", [Fault::SlowResponse { ms: 3_600_000 }]);
+    let mut run = command(&site.path(""), &["apply", "launch/steps.toml", "--config", "pubtx.toml"]);
+    let mut child = run.stderr(std::process::Stdio::null()).spawn().unwrap();
+    site.await_create("news").await;
+    let open = std::fs::read_dir(format!("/proc/{}/fd", child.id())).unwrap();
+    let open = Vec::from_iter(open.filter_map(|entry| std::fs::read_link(entry.ok()?.path()).ok()));
+    let table = std::fs::read_to_string("/proc/net/tcp").unwrap();
+    child.kill().unwrap();
+    child.wait().unwrap();
+
+    let sockets = table.lines().map(|line| Vec::from_iter(line.split_whitespace()));
+    let own = sockets.filter(|socket| open.contains(&format!("socket:[{}]", socket[9]).into()));
+    let states = Vec::from_iter(own.map(|socket| socket[3]));
+    // 01 is established, and 0A is listening.
+    assert!(states.contains(&"01") && !states.contains(&"0A"), "{states:?}");
+}

@@ -1,8 +1,8 @@
 //! Every hold names what was seen.
 
 use pubtx_mock::Fault;
-use pubtx_proto::State;
 use pubtx_proto::resolve_transaction_request::Action;
+use pubtx_proto::{self as pb, State};
 use wiremock::matchers::method;
 use wiremock::{Mock, MockServer, ResponseTemplate};
 
@@ -106,4 +106,23 @@ async fn an_acceptance_after_a_final_state_is_logged_traced_and_counted() {
         "{log}"
     );
     assert!(collector.spans.lock().iter().any(|span| span.name == "late acceptance"));
+}
+
+#[tokio::test]
+async fn an_attempt_has_one_number_though_some_before_it_are_left_out() {
+    let mut site = Site::new().await;
+    site.set("providers.keyed = { base_url = 'http://127.0.0.1:1', breaker.failures = 1000, budget.max_backoff = '20ms' }");
+    let server = site.start().await;
+    let id = server.submit(post("keyed", "a")).await;
+    let has_gaps = |one: pb::Transaction| {
+        one.attempts.last().is_some_and(|last| last.attempt_no as usize > one.attempts.len())
+    };
+    until("some are left out", async || has_gaps(server.get(&id).await)).await;
+    server.cancel(&id).await;
+    let ended = server.outcome(&id).await;
+    let last = ended.attempts.last().unwrap().attempt_no;
+    assert_has(&ended.explanation, &format!("Attempt {last} "));
+    assert!(
+        server.history(&id).await.iter().any(|entry| entry.text.starts_with(&format!("attempt {last}:")))
+    );
 }

@@ -166,7 +166,7 @@ def test_recipients_as_people_write_them(mail, adapter, serve):
     assert got == ["to-0", "to-1", "to-2"]
 
 
-def test_it_says_why_it_could_not_connect(adapter, serve):
+def test_it_says_why_it_could_not_connect(adapter, serve, tmp_path):
     adapter(base_url=f"smtp://127.0.0.1:{free_port()}")
     address = ["--server", serve()["grpc"]]
     payload = '{"to": "bob@example.test", "subject": "s", "text": "t"}'
@@ -185,6 +185,8 @@ def test_it_says_why_it_could_not_connect(adapter, serve):
         lambda: "".join(one["detail"] for one in json.loads(run(*command, "--json", *address))["attempts"])
     )
     assert "ConnectionRefusedError" in details
+    # They are the adapter's words, which could quote the payload.
+    assert "ConnectionRefusedError" not in (tmp_path / "serve-0.log").read_text()
 
 
 def test_an_adapter_that_dies_means_unknown(mail, adapter, serve, tmp_path):

@@ -138,7 +138,8 @@ pub async fn withdraw_all(
     let Some(patience) = patience else { return Ok(Exit::Done) };
     let mut recorded = Vec::new();
     for batch in requests.chunks(pb::MAX_BATCH_REQUESTS) {
-        recorded.push((batch, client.submit_batch(batch, SUBMIT_PATIENCE).await?));
+        let outcomes = client.submit_batch(batch, SUBMIT_PATIENCE).await?;
+        recorded.push((batch, crate::renew::spent(client, outcomes).await));
     }
     let (withdrawals, blockers) = follow(client, recorded, patience, |_| {}).await;
     if as_json {

@@ -10,6 +10,7 @@ mod filter;
 mod output;
 #[cfg(test)]
 mod properties;
+mod renew;
 mod send_options;
 mod show;
 mod terminal;

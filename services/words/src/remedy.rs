@@ -64,9 +64,7 @@ fn first_step(transaction: &Transaction, cause: Cause) -> Option<&'static str> {
         | Attested | EarlierMayLand | ForgottenChange => return None,
         NeedsApproval => "look at the request",
         MaybeWithdrawn => "ask its caller whether it was withdrawn",
-        CredentialsRefused => {
-            "fix the account's secret or rights; a put with resume_held retries it by itself"
-        }
+        CredentialsRefused => "mend the account's secret or rights",
         NotPermitted => "permit the caller again",
         AccountChanged => "give the account's name its earlier id again",
         OthersSecret => {

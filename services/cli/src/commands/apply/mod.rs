@@ -9,7 +9,7 @@ mod properties;
 mod read;
 mod recorded;
 mod references;
-mod renew;
+
 mod report;
 mod rows;
 mod steps;
@@ -166,7 +166,7 @@ impl Apply {
             }
             let places = Vec::from_iter(range.clone());
             let recorded = recorded.map_err(|error| plan.blame(&places, error))?;
-            batches.push((&plan.requests[range], renew::spent(client, recorded).await));
+            batches.push((&plan.requests[range], crate::renew::spent(client, recorded).await));
         }
         Ok(changes::follow(client, batches, self.patience(), |outcomes| report.show(outcomes)).await)
     }

@@ -94,9 +94,9 @@ impl Report {
         }
         if self.bar.is_some() {
             let mut counts = BTreeMap::<_, usize>::new();
-            transactions
-                .iter()
-                .for_each(|transaction| *counts.entry(words::standing(transaction)).or_default() += 1);
+            for transaction in transactions {
+                *counts.entry(words::standing(transaction)).or_default() += 1;
+            }
             print_table(
                 "  ",
                 &[],
@@ -115,6 +115,9 @@ impl Report {
             .any(|(code, one)| code != Exit::Done && one.outcome() == pb::Outcome::Withdrawn)
         {
             say!("What was withdrawn is not published again; to publish it anew, give it another name.");
+        }
+        if transactions.iter().any(crate::renew::is_spent) {
+            say!("Once the cause is mended, run this again: it gives what is held a new budget.");
         }
         if let Some(path) = written.transpose()?.and(results) {
             say!("The results are in {}.", safe(&path.display().to_string()));

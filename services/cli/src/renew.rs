@@ -6,10 +6,14 @@ use pubtx_proto as pb;
 
 const CALLS_AT_ONCE: usize = 16;
 
-pub(super) async fn spent(client: &Client, recorded: Vec<Outcome>) -> Vec<Outcome> {
+pub fn is_spent(transaction: &pb::Transaction) -> bool {
+    !transaction.holds.is_empty() && transaction.holds.iter().all(|hold| hold.kind() == pb::hold::Kind::Spent)
+}
+
+pub async fn spent(client: &Client, recorded: Vec<Outcome>) -> Vec<Outcome> {
     let renew = async |outcome: Outcome| {
         let Outcome::Held(held) = &outcome else { return outcome };
-        if held.holds.iter().any(|hold| hold.kind() != pb::hold::Kind::Spent) {
+        if !is_spent(held) {
             return outcome;
         }
         let request = pb::RenewTransactionRequest {
