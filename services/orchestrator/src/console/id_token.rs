@@ -1,4 +1,6 @@
 //! Checking an OpenID Connect ID token against the keys that its issuer publishes.
+//!
+//! The crate `openidconnect` would do this too, but brings a second stack of cryptography and a second date library.
 
 use anyhow::{Context, ensure};
 use jsonwebtoken::jwk::{AlgorithmParameters, Jwk};
