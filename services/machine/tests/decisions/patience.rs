@@ -72,6 +72,13 @@ fn late_looks_span_a_day_and_send_nothing() {
 }
 
 #[test]
+fn a_late_look_that_could_prove_absence_sends_nothing() {
+    let held = usual(listed()).at(TIMEOUT).answer(of_class(Class::Unknown)).scans(&failed_scan());
+    let looked = look_again(held, &[]).unwrap().scans(&ours(&[]));
+    assert_eq!((looked.tx.phase(), looked.tx.attempts_made()), (Phase::Held, 1));
+}
+
+#[test]
 fn what_a_late_look_finds_is_verified() {
     let found = look_again(hopeless(), &["7"]).unwrap().read_intact();
     assert_eq!((found.tx.state(), found.tx.attempts_made()), (State::Verified, 1));

@@ -172,7 +172,16 @@ impl World {
 
     /// The fence makes every observation meet the latest version, however late it comes.
     fn observe(&mut self, observation: &Observation, has_lease: bool) -> Option<()> {
-        let decision = self.decide_at(self.now, observation)?;
+        self.observe_after(observation, has_lease, &[])
+    }
+
+    fn observe_after(
+        &mut self,
+        observation: &Observation,
+        has_lease: bool,
+        waits: &[(Obstacle, Span)],
+    ) -> Option<()> {
+        let decision = self.decide_after(self.now, observation, waits)?;
         self.was_in_doubt |= self.provider.has_namesake
             && decision.events.iter().any(|event| {
                 matches!(
@@ -226,9 +235,7 @@ impl World {
         spend(&mut self.left.delays, true)?;
         let time = Span::millis(LONGEST_DELAY);
         self.advance(time)?;
-        self.transaction =
-            self.decide_after(self.now, &Observation::Tick, &[(Obstacle::Rate, time)])?.transaction;
-        Some(())
+        self.observe_after(&Observation::Tick, false, &[(Obstacle::Rate, time)])
     }
 
     /// Whoever makes a late look has no lease.
