@@ -3,10 +3,7 @@
 use minicbor::{Decode, Encode};
 use pubtx_contract::{Intent, Span, Time};
 
-use crate::{Cause, Effect, HoldKind, Phase, State, Transaction};
-
-/// Every attempt stays in its transaction's row, so renewals cannot go on for ever.
-const MAX_SENDS_FOR_RENEWAL: u32 = 100;
+use crate::{Budget, Cause, Effect, HoldKind, Phase, State, Transaction};
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 #[cbor(flat)]
@@ -209,7 +206,8 @@ impl Transaction {
         let kind = self.held_for().map_or(HoldKind::Spent, Cause::kind);
         match (kind.yields_to(authority), authority.is_operator()) {
             (true, true) => Ok(()),
-            (true, false) if self.sends_used() < MAX_SENDS_FOR_RENEWAL => Ok(()),
+            // Every attempt stays in the row, so renewals cannot go on for ever.
+            (true, false) if self.sends_used() < Budget::MAX_SENDS => Ok(()),
             (false, true) => Err(Refusal::NeedsItsId),
             (_, false) => Err(Refusal::NeedsAnOperator),
         }

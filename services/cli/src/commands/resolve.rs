@@ -12,7 +12,7 @@ use crate::{show, terminal};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Action {
-    /// Grant a new budget; it never makes a second copy
+    /// Grant a new budget; by id, it also dismisses look-alikes
     Retry = 1,
     /// Read again, and send nothing
     Recheck = 2,

@@ -1,4 +1,4 @@
-//! Stored accounts and their grants. Each change names the version or version that it follows.
+//! Stored accounts and their grants. Each change names the version that it follows.
 
 use pubtx_engine::LaneId;
 use sea_orm::sea_query::{

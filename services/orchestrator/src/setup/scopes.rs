@@ -30,7 +30,7 @@ pub(crate) async fn problem(config: &Config, ledger: &Ledger) -> Result<Option<S
 
 /// Records the scope of each token, for the configs to come.
 pub(crate) async fn remember(config: &Config, ledger: &Ledger) -> Result<(), Unavailable> {
-    let known = ledger.known_scopes().await?.by_token;
+    let known = ledger.token_scopes().await?;
     for caller in config.callers.publishers() {
         for token in
             caller.tokens.iter().filter(|token| known.get(token).is_none_or(|scope| scope != caller.scope))
