@@ -96,7 +96,6 @@ groups:
 
       - alert: PubtxRestoreMode
         expr: max(pubtx_restore_mode) == 1
-        for: 1h
-        labels: { severity: ticket }
+        labels: { severity: page }
         annotations:
-          summary: Restore mode has been on for an hour
+          summary: The ledger has lost commits, and what was unfinished waits until restore mode is ended

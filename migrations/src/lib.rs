@@ -7,6 +7,7 @@ mod m0004_accounts;
 mod m0005_changes;
 mod m0006_packed_snapshots;
 mod m0007_holds;
+mod m0008_witnesses;
 
 use sea_orm_migration::{MigrationTrait, MigratorTrait};
 
@@ -22,6 +23,7 @@ impl MigratorTrait for Migrator {
             Box::new(m0005_changes::Migration),
             Box::new(m0006_packed_snapshots::Migration),
             Box::new(m0007_holds::Migration),
+            Box::new(m0008_witnesses::Migration),
         ]
     }
 }

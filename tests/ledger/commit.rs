@@ -20,7 +20,9 @@ async fn what_is_committed_is_read_back_whole_after_a_reopen() {
     bench.ledger.close().await;
     drop(bench.ledger);
 
-    let ledger = Ledger::open(&bench.database.location, super::LEASE).await.unwrap();
+    let ledger = Ledger::open(&bench.database.location, &pubtx_ledger::Options::with_lease(super::LEASE))
+        .await
+        .unwrap();
     assert_eq!(ledger.load(TxId(1)).await.unwrap().as_ref(), Some(&*last));
     assert_eq!(ledger.find("newsroom", "é'\"\\").await.unwrap().as_ref(), Some(&*last));
     assert_eq!(ledger.find("shop", "é'\"\\").await.unwrap(), None);
@@ -78,7 +80,9 @@ async fn a_long_run_of_commits_is_whole_after_a_reopen() {
     }
     bench.ledger.close().await;
     drop(bench.ledger);
-    let ledger = Ledger::open(&bench.database.location, super::LEASE).await.unwrap();
+    let ledger = Ledger::open(&bench.database.location, &pubtx_ledger::Options::with_lease(super::LEASE))
+        .await
+        .unwrap();
     for id in 1..=1200 {
         assert!(ledger.payload(TxId(id)).await.unwrap() == Some(payload(id)), "{id}");
     }
@@ -154,7 +158,7 @@ async fn postgres_connections_that_go_silent_are_replaced() {
     });
     let ledger = Ledger::open(
         &Location::parse(url.as_str(), "".as_ref(), &mut Vec::new()).unwrap(),
-        Span::millis(2000),
+        &pubtx_ledger::Options::with_lease(Span::millis(2000)),
     )
     .await
     .unwrap();

@@ -32,7 +32,13 @@ impl Bench {
     async fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let database = Database::new(folder.path()).await;
-        Self { ledger: Ledger::open(&database.location, LEASE).await.unwrap(), database, _folder: folder }
+        Self {
+            ledger: Ledger::open(&database.location, &pubtx_ledger::Options::with_lease(LEASE))
+                .await
+                .unwrap(),
+            database,
+            _folder: folder,
+        }
     }
 
     /// Commits the writes in turn, and returns the last.
@@ -73,6 +79,7 @@ fn accepted(id: i64, describe: impl FnOnce(&mut Head)) -> Write {
         decision(|at| accept(pubtx_machine::Start::plain(at.grant), at));
     let place = Place::Queued { due: Time::from_millis(id), expires: NOW + Span::millis(id) };
     let record = Record {
+        era: Default::default(),
         id: TxId(id),
         head: head.into(),
         transaction,

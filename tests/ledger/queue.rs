@@ -103,19 +103,21 @@ async fn pauses_throttles_and_restore_mode_reach_every_replica() {
             .await
             .unwrap();
     }
-    ledger.begin_restore(Time::from_millis(5)).await.unwrap();
+    ledger.begin_restore(Some(Time::from_millis(5)), Span::ZERO).await.unwrap();
     let pulse = bench.beat(2).await;
     let pauses = pulse.pauses.unwrap().spans;
     assert_eq!((pauses.len(), pauses[0].pause.until), (1, None));
     assert_eq!(
-        (pulse.throttles, pulse.restore.unwrap().since),
+        (pulse.throttles, ledger.era().restore.unwrap().since),
         (vec![(lane.clone(), Time::NEVER)], Time::from_millis(5))
     );
 
     assert_eq!(ledger.resume("blog", &["alice", "bob"], "oncall", "").await.unwrap(), ["alice"]);
     assert!(ledger.end_restore("oncall", "").await.unwrap());
     let pulse = bench.beat(2).await;
-    assert!(pulse.pauses.unwrap().spans[0].pause.until.is_some() && pulse.restore.is_none());
+    assert!(pulse.pauses.unwrap().spans[0].pause.until.is_some() && !ledger.era().restore.unwrap().is_on);
+ledger.finish_sweep(ledger.era().began).await.unwrap();
+assert_eq!(ledger.era().restore, None);
 }
 
 #[tokio::test]

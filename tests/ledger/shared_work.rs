@@ -1,7 +1,6 @@
 //! What replicas agree on through the ledger, beside transactions.
 
 use pubtx_engine::Store;
-use pubtx_ledger::Job;
 
 use super::{Bench, LEASE};
 
@@ -19,7 +18,7 @@ async fn a_line_grows_only_from_the_length_that_was_read() {
 #[tokio::test]
 async fn a_job_has_one_holder_and_its_position_outlives_it() {
     let Bench { ledger, .. } = &Bench::new().await;
-    let of = |holder| Job::new("job".into(), holder, LEASE);
+    let of = |holder| ledger.job("job".into(), holder, LEASE);
     assert_eq!(ledger.claim_job(&of(1), 5).await.unwrap(), Some(5));
     assert_eq!(ledger.claim_job(&of(2), 0).await.unwrap(), None);
     assert!(!ledger.advance_job(&of(2), 9).await.unwrap());

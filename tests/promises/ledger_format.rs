@@ -55,7 +55,7 @@ async fn with_files_and_accounts() -> Site {
 }
 
 /// The format that this release writes.
-const FORMAT: u32 = 7;
+const FORMAT: u32 = 8;
 
 fn fixture(site: &Site, format: u32) -> String {
     format!(
@@ -214,7 +214,10 @@ async fn the_copies_that_format_6_named_in_a_sentence_are_kept() {
 
 async fn opens_with_every_feature(mut site: Site) -> Site {
     let receiver = ledger_features::add_webhook(&mut site, 200).await;
-    let ledger = Ledger::open(&site.database.location, Span::millis(30_000)).await.unwrap();
+    let ledger =
+        Ledger::open(&site.database.location, &pubtx_ledger::Options::with_lease(Span::millis(30_000)))
+            .await
+            .unwrap();
     assert_eq!(ledger.line("newsroom", "withdrawn").await.unwrap(), ["no withdrawn", "too late"]);
     ledger.close().await;
     drop(ledger);
@@ -259,7 +262,10 @@ pub(super) async fn holding(format: u32) -> Site {
 }
 
 async fn opens_whole(site: Site) -> (Site, Server) {
-    let ledger = Ledger::open(&site.database.location, Span::millis(30_000)).await.unwrap();
+    let ledger =
+        Ledger::open(&site.database.location, &pubtx_ledger::Options::with_lease(Span::millis(30_000)))
+            .await
+            .unwrap();
     for (_, state) in INTENTS {
         let record = ledger.find("newsroom", state.name()).await.unwrap().unwrap();
         assert_eq!(record.transaction.state().name(), state.name());

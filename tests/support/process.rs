@@ -49,8 +49,8 @@ pub fn command_of(binary: &str, folder: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new("sh");
     command.args(["-c", r#"trap '' XFSZ; exec "$0" "$@""#, binary]);
     command.args(arguments).current_dir(folder).stdin(Stdio::null());
-    for (name, _) in
-        std::env::vars().filter(|(name, _)| name.starts_with("PUBTX_") || name.starts_with("OTEL_"))
+    for (name, _) in std::env::vars()
+        .filter(|(name, _)| name.starts_with("PUBTX_") || name.starts_with("OTEL_") || name == "CI")
     {
         command.env_remove(name);
     }

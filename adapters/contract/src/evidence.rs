@@ -146,6 +146,8 @@ pub struct Scan {
     pub may_be_withdrawn: bool,
     /// Why it did not reach the end of the list.
     pub incomplete: Option<Miss>,
+    /// It has read as many pages as it may, and nothing else was wrong.
+    pub is_capped: bool,
     pub list: Arc<ListFacts>,
 }
 

@@ -21,6 +21,8 @@ pub struct Contract {
     pub lookup: Option<LookupPromise>,
     /// The provider refuses a second resource of the same name. Needs a `lookup` that reads by name.
     pub unique_name: bool,
+    /// Its lookup goes by a name that the caller gave, which stays the same when the content is edited.
+    pub is_named_by_caller: bool,
     pub read_back: bool,
     /// Nobody sees a resource that nothing refers to, so an unknown attempt counts as having no effect.
     pub has_harmless_orphans: bool,

@@ -67,6 +67,7 @@ impl Listing {
             began: self.began,
             incomplete: self.incomplete.clone().or_else(nameless),
             ours: seen.ours,
+            is_capped: self.is_capped && !seen.without_id,
             foreign_marker: seen.other_account,
             list: self.facts.clone(),
             ..Scan::default()

@@ -10,6 +10,7 @@ use pubtx_proto::duplicate_detection::Method;
 use pubtx_proto::get_transaction_request::Key;
 
 use crate::connection::SUBMIT_PATIENCE;
+use crate::destination::Session;
 use crate::output::{Exit, now, print_json, safe, say};
 use crate::show;
 
@@ -89,7 +90,7 @@ pub async fn withdrawal(
 /// Cancels what is unfinished of `steps`, and withdraws the rest in reverse order, each after the one before. With no
 /// `patience` it only shows the requests.
 pub async fn withdraw_all(
-    client: &Client,
+    client: &Session<'_>,
     mut steps: Vec<pb::Transaction>,
     like: &pb::PublishRequest,
     patience: Option<Duration>,
@@ -139,9 +140,9 @@ pub async fn withdraw_all(
     let mut recorded = Vec::new();
     for batch in requests.chunks(pb::MAX_BATCH_REQUESTS) {
         let outcomes = client.submit_batch(batch, SUBMIT_PATIENCE).await?;
-        recorded.push((batch, crate::renew::spent(client, outcomes).await));
+        recorded.push(crate::renew::spent(client, outcomes).await);
     }
-    let (withdrawals, blockers) = follow(client, recorded, patience, |_| {}).await;
+    let (withdrawals, blockers) = follow(client, recorded, patience, |_| {}).await?;
     if as_json {
         withdrawals.iter().try_for_each(|withdrawal| print_json("Transaction", withdrawal))?;
     } else {
@@ -165,22 +166,20 @@ pub async fn withdraw_all(
 /// held intents outside them that they wait for.
 pub async fn follow(
     client: &Client,
-    recorded: Vec<(&[pb::PublishRequest], Vec<Outcome>)>,
+    recorded: Vec<Vec<Outcome>>,
     patience: Duration,
     mut report: impl FnMut(&[Outcome]),
-) -> (Vec<pb::Transaction>, Vec<pb::Transaction>) {
+) -> Result<(Vec<pb::Transaction>, Vec<pb::Transaction>), Error> {
     let (began, mut transactions, mut blockers) = (Instant::now(), Vec::new(), Vec::<pb::Transaction>::new());
-    for (requests, outcomes) in recorded {
+    for outcomes in recorded {
         report(&outcomes);
         let mut batch = Batch { outcomes, ..Batch::default() };
         if !patience.is_zero()
             && batch.outcomes.iter().any(|outcome| matches!(outcome, Outcome::Active(_) | Outcome::Held(_)))
         {
-            // They are recorded and go on, whatever becomes of this call.
             batch = client
-                .follow(requests, patience.saturating_sub(began.elapsed()), &mut report)
-                .await
-                .unwrap_or(batch);
+                .follow_recorded(batch.outcomes, patience.saturating_sub(began.elapsed()), &mut report)
+                .await?;
         }
         transactions.extend(batch.outcomes.iter().map(|outcome| outcome.transaction().clone()));
         for held in batch.blockers {
@@ -190,7 +189,7 @@ pub async fn follow(
             }
         }
     }
-    (transactions, blockers)
+    Ok((transactions, blockers))
 }
 
 /// Gives the transaction as it is after the cancel.
@@ -205,10 +204,11 @@ pub async fn cancel(client: &Client, one: &pb::Transaction) -> Result<pb::Transa
 
 /// Cancels the unfinished steps, and waits for those that were under way. The last is cancelled first, or an
 /// earlier one that ends meanwhile could release it.
-async fn stop(client: &Client, steps: &mut [pb::Transaction], patience: Duration) -> anyhow::Result<()> {
+async fn stop(client: &Session<'_>, steps: &mut [pb::Transaction], patience: Duration) -> anyhow::Result<()> {
     for step in steps.iter_mut().rev().filter(|step| step.phase() != pb::Phase::Final) {
         *step = cancel(client, step).await?;
     }
+    client.work().await?;
     let follow = async {
         for step in steps.iter_mut().filter(|step| step.phase() == pb::Phase::Active) {
             let request =

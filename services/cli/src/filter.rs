@@ -8,7 +8,7 @@ use pubtx_proto as pb;
 use crate::arguments::{parse_pair, unique_pairs};
 use crate::output::now;
 
-#[derive(Args, Default, PartialEq)]
+#[derive(Args, Clone, Default, PartialEq)]
 #[command(next_help_heading = "Filter")]
 pub struct Filter {
     /// active, held or final
@@ -66,7 +66,11 @@ pub fn parse_time(text: &str) -> Result<i64, String> {
 }
 
 impl Filter {
-    pub fn into_request(mut self) -> anyhow::Result<pb::TransactionFilter> {
+    pub fn to_request(&self) -> anyhow::Result<pb::TransactionFilter> {
+        self.clone().into_request()
+    }
+
+    fn into_request(mut self) -> anyhow::Result<pb::TransactionFilter> {
         // An account is shown as provider/account, so that is how people type it.
         if let Some((provider, account)) = self.account.clone().as_ref().and_then(|text| text.split_once('/'))
         {

@@ -4,9 +4,10 @@ mod arguments;
 mod changes;
 mod commands;
 mod connection;
+mod destination;
 mod files;
 mod filter;
-
+mod names;
 mod output;
 #[cfg(test)]
 mod properties;

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::Args;
-use pubtx_client::{Batch, Client};
+use pubtx_client::Batch;
 use pubtx_contract::Span;
 use pubtx_proto as pb;
 
 use crate::arguments::{parse_pair, unique_pairs};
-use crate::connection::{Destination, Mode, SUBMIT_PATIENCE};
+use crate::connection::SUBMIT_PATIENCE;
+use crate::destination::{Destination, Mode, Session};
 
 use crate::output::Exit;
 use crate::{show, when};
@@ -73,7 +74,7 @@ impl SendOptions {
 
     /// For a command whose preview needs what is recorded.
     pub fn mode_on_ledger(&self) -> Mode {
-        if self.dry_run { Mode::Idle } else { Mode::Publish }
+        if self.dry_run { Mode::Own } else { Mode::Publish { is_new_ledger: false } }
     }
 
     /// How long to wait for outcomes. `None` in a dry run.
@@ -81,8 +82,8 @@ impl SendOptions {
         (!self.dry_run).then(|| if self.no_wait { Duration::ZERO } else { self.wait.to_std() })
     }
 
-    pub async fn send(&self, client: &Client, request: pb::PublishRequest) -> anyhow::Result<Exit> {
-        let as_json = self.destination.connection.json;
+    pub async fn send(&self, client: &Session<'_>, request: pb::PublishRequest) -> anyhow::Result<Exit> {
+        let as_json = self.destination.json();
         if self.dry_run {
             return client
                 .preview(&[request])
@@ -91,6 +92,7 @@ impl SendOptions {
                 .try_for_each(|preview| show::preview(preview, as_json))
                 .map(|()| Exit::Done);
         }
+        client.work().await?;
         let Batch { outcomes, blockers } = if self.no_wait {
             Batch { outcomes: client.submit_batch(&[request], SUBMIT_PATIENCE).await?, ..Batch::default() }
         } else {

@@ -1,10 +1,11 @@
-//! Publishing until there is an outcome. Publish is always safe to repeat, so waiting and retrying
-//! are the same loop.
+//! Publishing until there is an outcome. A request is repeated until it is seen recorded, and from then on followed by
+//! its transaction's id, since a ledger that has lost it would take a repeat for a new intent.
 
 use std::time::Duration;
 
 use pubtx_proto::{
-    BatchPublishRequest, BatchPublishResponse, PublishRequest, RequestPreview, Transaction, span,
+    BatchPublishRequest, BatchPublishResponse, PublishRequest, RequestPreview, Transaction,
+    WaitTransactionsRequest, span,
 };
 use pubtx_time::{Backoff, Span};
 use tokio::time::{Instant, sleep};
@@ -57,7 +58,7 @@ impl Client {
         requests: &[PublishRequest],
         patience: Duration,
     ) -> Result<Vec<Outcome>, Error> {
-        Ok(self.repeat(requests, patience, LONGEST_WAIT, |_| ()).await?.outcomes)
+        Ok(self.repeat(requests, None, patience, LONGEST_WAIT, |_| ()).await?.outcomes)
     }
 
     /// The same, and shows `report` how they stand a few times a second, or less often for many.
@@ -77,7 +78,18 @@ impl Client {
         patience: Duration,
         report: impl FnMut(&[Outcome]),
     ) -> Result<Batch, Error> {
-        self.repeat(requests, patience, Duration::from_millis(250 + 2 * requests.len() as u64), report).await
+        self.repeat(requests, None, patience, between_reports(requests.len()), report).await
+    }
+
+    /// The same for transactions that are recorded. It submits nothing, and fails if the server no longer knows one.
+    pub async fn follow_recorded(
+        &self,
+        outcomes: Vec<Outcome>,
+        patience: Duration,
+        report: impl FnMut(&[Outcome]),
+    ) -> Result<Batch, Error> {
+        let wait = between_reports(outcomes.len());
+        self.repeat(&[], Some(Batch { outcomes, ..Batch::default() }), patience, wait, report).await
     }
 
     /// Returns as soon as the batch is recorded.
@@ -86,7 +98,7 @@ impl Client {
         requests: &[PublishRequest],
         patience: Duration,
     ) -> Result<Vec<Outcome>, Error> {
-        Ok(self.repeat(requests, patience, Duration::ZERO, |_| ()).await?.outcomes)
+        Ok(self.repeat(requests, None, patience, Duration::ZERO, |_| ()).await?.outcomes)
     }
 
     /// Checks the requests, and shows what each would send. Nothing is recorded.
@@ -101,12 +113,6 @@ impl Client {
         requests: &[PublishRequest],
         options: Options,
     ) -> Result<BatchPublishResponse, Status> {
-        fn with_timeout<T>(message: T, wait: Duration) -> Request<T> {
-            let mut call = Request::new(message);
-            call.set_timeout(wait + CALL_SLACK);
-            call
-        }
-        let on_the_wire = |time: Duration| Some(span(Span::from(time).as_millis()));
         let (wait, patience, validate_only) =
             (on_the_wire(options.wait), on_the_wire(options.patience), options.validate_only);
         let mut service = self.publish_service();
@@ -131,36 +137,69 @@ impl Client {
         Ok(service.batch_publish(with_timeout(batch, options.wait)).await?.into_inner())
     }
 
+    /// Gives how they stand, and whether that is at rest.
+    async fn submit_or_wait(
+        &self,
+        requests: &[PublishRequest],
+        recorded: Option<&Batch>,
+        options: Options,
+    ) -> Result<(Batch, bool), Status> {
+        let (transactions, at_rest, blockers) = if let Some(recorded) = recorded {
+            let ids =
+                recorded.outcomes.iter().map(|outcome| outcome.transaction().publish_transaction_id.clone());
+            let request = WaitTransactionsRequest {
+                publish_transaction_ids: ids.collect(),
+                wait: on_the_wire(options.wait),
+                patience: on_the_wire(options.patience),
+            };
+            let answer = self
+                .publish_service()
+                .wait_transactions(with_timeout(request, options.wait))
+                .await?
+                .into_inner();
+            (answer.transactions, answer.at_rest, answer.blockers)
+        } else {
+            let answer = self.call(requests, options).await?;
+            (
+                answer.responses.into_iter().filter_map(|response| response.transaction).collect(),
+                answer.at_rest,
+                answer.blockers,
+            )
+        };
+        if transactions.len() != recorded.map_or(requests.len(), |recorded| recorded.outcomes.len()) {
+            return Err(Status::unknown("the response lacks a transaction"));
+        }
+        Ok((Batch { outcomes: transactions.into_iter().map(Outcome::from).collect(), blockers }, at_rest))
+    }
+
     /// With a `longest_wait` of zero, the first answer is the last. There is an outcome for each request.
     async fn repeat(
         &self,
         requests: &[PublishRequest],
+        mut latest: Option<Batch>,
         patience: Duration,
         longest_wait: Duration,
         mut report: impl FnMut(&[Outcome]),
     ) -> Result<Batch, Error> {
-        let (began, mut hasty_calls, mut latest) = (Instant::now(), 0, None);
+        let (began, mut hasty_calls) = (Instant::now(), 0);
         let left = || patience.saturating_sub(began.elapsed());
         loop {
             let (wait, asked) = (left().min(longest_wait), Instant::now());
-            let silence =
-                match self.call(requests, Options { wait, patience: left(), validate_only: false }).await {
-                    Ok(BatchPublishResponse { responses, at_rest, blockers }) => {
-                        let transactions = responses.into_iter().filter_map(|response| response.transaction);
-                        let batch = Batch { outcomes: transactions.map(Outcome::from).collect(), blockers };
-                        if batch.outcomes.len() == requests.len() {
-                            report(&batch.outcomes);
-                            if at_rest || longest_wait.is_zero() {
-                                return Ok(batch);
-                            }
-                            latest = Some(batch);
-                        }
-                        Status::unknown("the response lacks a transaction")
+            let options = Options { wait, patience: left(), validate_only: false };
+            let silence = match self.submit_or_wait(requests, latest.as_ref(), options).await {
+                Ok((batch, is_at_rest)) => {
+                    report(&batch.outcomes);
+                    if is_at_rest || longest_wait.is_zero() {
+                        return Ok(batch);
                     }
-                    Err(status) if is_transient(&status) => status,
-                    // An intent that is known to be recorded goes on, whatever becomes of its repeat.
-                    Err(status) => return latest.ok_or(Error::Refused(status)),
-                };
+                    latest = Some(batch);
+                    Status::ok("")
+                }
+                Err(status) if is_transient(&status) => status,
+                Err(status) if status.code() == Code::NotFound => return Err(Error::Refused(status)),
+                // An intent that is known to be recorded goes on, whatever becomes of the wait for it.
+                Err(status) => return latest.ok_or(Error::Refused(status)),
+            };
             if left() < Duration::from_millis(1) {
                 return latest.ok_or(Error::NoAnswer(silence));
             }
@@ -170,6 +209,20 @@ impl Client {
             }
         }
     }
+}
+
+fn with_timeout<T>(message: T, wait: Duration) -> Request<T> {
+    let mut call = Request::new(message);
+    call.set_timeout(wait + CALL_SLACK);
+    call
+}
+
+fn on_the_wire(time: Duration) -> Option<prost_types::Duration> {
+    Some(span(Span::from(time).as_millis()))
+}
+
+fn between_reports(transactions: usize) -> Duration {
+    Duration::from_millis(250 + 2 * transactions as u64)
 }
 
 pub(crate) async fn pause(failures: u32, at_most: Duration) {

@@ -44,8 +44,12 @@ impl Engine {
 
     /// Checks a batch as far as recording it would, and shows each member's request.
     pub async fn preview_all(&self, members: &[Checked]) -> Result<Vec<Preview>, BatchError> {
-        let has_prerequisites = members.iter().any(|member| !member.head().intent.prerequisites().is_empty());
-        let recorded = if has_prerequisites { self.recorded_of(members).await? } else { Recorded::new() };
+        let needs_ledger = |member: &Checked| {
+            !member.head().intent.prerequisites().is_empty()
+                || member.admission().is_ok_and(|admission| !self.admits(admission))
+        };
+        let recorded =
+            if members.iter().any(needs_ledger) { self.recorded_of(members).await? } else { Recorded::new() };
         let admissions = self.admissions(members, &recorded, |_| true)?;
         Ok(admissions
             .into_iter()
@@ -89,10 +93,12 @@ impl Engine {
                 let admission = member
                     .admission()
                     .and_then(|admission| self.check_prerequisites(intent, &known).map(|()| admission));
-                admissions.push(admission.map_err(|invalid| BatchError {
-                    member: Some(place),
-                    error: SubmitError::Invalid(invalid),
-                })?);
+                let refused = |error| BatchError { member: Some(place), error };
+                let admission = admission.map_err(|invalid| refused(SubmitError::Invalid(invalid)))?;
+                if !self.admits(admission) && !recorded.contains_key(&intent.intent_id) {
+                    return Err(refused(SubmitError::Unrecognisable));
+                }
+                admissions.push(admission);
             }
             known.insert(&intent.intent_id, intent);
         }
@@ -169,6 +175,7 @@ impl Engine {
                         .collect());
                 }
                 Err(WriteError::Unavailable(error)) => return Err(error.into()),
+                Err(WriteError::Full) => return Err(SubmitError::Full.into()),
                 Err(WriteError::Conflict | WriteError::ResourceTaken) => {}
             }
         }

@@ -173,6 +173,8 @@ impl Engine {
             patience: Patience::USUAL,
             waits: &[],
             pauses: &self.pauses_of(&lane),
+            restore: self.store.era().restore,
+            ledger_age: self.ledger_age,
             seed: id.0.unsigned_abs(),
         })
     }
@@ -191,6 +193,7 @@ impl Engine {
             head: record.head.clone(),
             transaction: decision.transaction,
             version: record.version + 1,
+            era: record.era,
             updated_at: self.now(),
             place,
             snapshot: snapshot.map(Arc::new).or_else(|| record.snapshot.clone()),

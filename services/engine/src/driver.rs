@@ -141,7 +141,7 @@ impl Driver {
                         self.wait_for_ledger().await;
                     }
                 }
-                Err(WriteError::Unavailable(_)) => self.wait_for_ledger().await,
+                Err(WriteError::Unavailable(_) | WriteError::Full) => self.wait_for_ledger().await,
             }
             if !self.reload().await {
                 return None;

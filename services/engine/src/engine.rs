@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use pubtx_contract::{Span, Time};
-use pubtx_machine::Restore;
+use pubtx_machine::{LedgerAge, Restore};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -29,6 +29,7 @@ pub struct Settings {
     pub skew: Span,
     /// Of the replica's id and its sender tokens, so it must differ for every run.
     pub seed: u64,
+    pub ledger_age: LedgerAge,
 }
 
 pub struct Engine {
@@ -50,7 +51,7 @@ pub struct Engine {
     pub(crate) accounts: Registry,
     pub(crate) lanes: Lanes,
     pub(crate) watchers: Watchers,
-    pub(crate) restore: Mutex<Option<Restore>>,
+    pub(crate) ledger_age: LedgerAge,
     /// The transactions that have a driver here.
     pub(crate) driven: Mutex<BTreeSet<TxId>>,
     /// Asks for a heartbeat ahead of time.
@@ -89,7 +90,7 @@ impl Engine {
             accounts: Registry::new(settings.setup),
             lanes: Lanes::default(),
             watchers: Watchers::default(),
-            restore: Mutex::default(),
+            ledger_age: settings.ledger_age,
             driven: Mutex::default(),
             beat_now: Arc::default(),
             is_running: AtomicBool::new(false),
@@ -109,6 +110,7 @@ impl Engine {
     pub fn run(self: &Arc<Self>) {
         tokio::spawn(self.clone().keep_beating());
         self.drivers.spawn(self.clone().keep_waking());
+        self.drivers.spawn(self.clone().keep_sweeping());
         self.is_running.store(true, Ordering::SeqCst);
         for lane in self.lanes.open() {
             self.serve(lane);
@@ -143,7 +145,7 @@ impl Engine {
     }
 
     pub fn restore_mode(&self) -> Option<Restore> {
-        *self.restore.lock()
+        self.store.era().restore.filter(|restore| restore.is_on)
     }
 
     pub(crate) fn new_token(&self) -> u64 {

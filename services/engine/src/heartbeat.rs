@@ -14,6 +14,10 @@ const MAX_BEAT_INTERVAL: Span = Span::seconds(1);
 /// Keeps a storm of Retry-After answers from becoming a storm of heartbeats.
 const MIN_BEAT_GAP: Span = Span::millis(50);
 
+pub fn beat_interval(lease: Span) -> Span {
+    (lease / 6).clamp(MIN_BEAT_GAP, MAX_BEAT_INTERVAL)
+}
+
 #[derive(Default)]
 pub(crate) struct Health {
     is_unreachable: AtomicBool,
@@ -38,7 +42,7 @@ impl Health {
 
 impl Engine {
     pub(crate) fn beat_interval(&self) -> Span {
-        (self.lease / 6).clamp(MIN_BEAT_GAP, MAX_BEAT_INTERVAL)
+        beat_interval(self.lease)
     }
 
     pub(crate) async fn keep_beating(self: Arc<Self>) {
@@ -118,7 +122,6 @@ impl Engine {
     }
 
     fn take_in(self: &Arc<Self>, pulse: &Pulse) {
-        *self.restore.lock() = pulse.restore;
         self.set_controls(Peers::of(pulse, self.replica, self.beat_interval()), pulse.pauses.as_ref());
         self.peers_heard_at.store(pulse.now.as_millis(), Ordering::SeqCst);
         for (id, until) in &pulse.throttles {

@@ -67,7 +67,7 @@ impl Engine {
                 Err(WriteError::ResourceTaken) => {
                     return Err(InterventionError::Refused(Refusal::ResourceTaken, Box::new(record)));
                 }
-                Err(WriteError::Conflict) => {
+                Err(WriteError::Conflict | WriteError::Full) => {
                     record = self.store.load(id).await?.ok_or(InterventionError::NotFound)?;
                 }
             }

@@ -28,6 +28,7 @@ mod registry;
 mod store;
 mod subject;
 mod submit;
+mod sweep;
 mod tokens;
 mod waker;
 mod watch;
@@ -39,15 +40,17 @@ pub use credentials::REFRESH_TIMEOUT;
 pub use dispatcher::AccountStatus;
 pub use engine::{Engine, Settings};
 pub use flow::{BreakerPolicy, Limits, Rate};
+pub use heartbeat::beat_interval;
 pub use intervene::InterventionError;
 pub use observer::Observer;
 pub use record::{Head, Place, Record, ReplicaId, Snapshot, TraceLink, TxId};
 pub use registry::{ALL_STORED, Account, Approval, LaneId, Permissions, Policy, Setup, Stored, Vault};
 pub use store::{
-    Claim, ClaimKind, Claimed, Dependents, Due, Files, Heartbeat, Member, PauseSpan, Pauses, Pulse, Queue,
-    SHORT_PAYLOAD_BYTES, Store, Unavailable, Write, WriteError,
+    Claim, ClaimKind, Claimed, Dependents, Due, Era, Files, Heartbeat, Member, PauseSpan, Pauses, Pulse,
+    Queue, RecordPage, SHORT_PAYLOAD_BYTES, Store, Unavailable, Write, WriteError,
 };
 pub use subject::Earlier;
 pub use submit::{Checked, Submission, SubmitError, Submitted};
+pub use sweep::Swept;
 pub use tokens::{GrantStore, TokenRequest};
 pub use watch::{Interest, Watch};

@@ -82,6 +82,9 @@ impl Performer<'_> {
     }
 
     async fn send(&self, deadline: Time) -> (Answer, Option<Feedback>) {
+        if let Err(error) = self.engine.store.flush().await {
+            return (Answer::silent(Class::NotSent, error.to_string()), None);
+        }
         // With most of its time gone, a request would only make an unknown.
         if deadline - self.now() < self.prepared.contract().timeout / 2 {
             return (Answer::silent(Class::NotSent, "the ledger took too long to record the attempt"), None);

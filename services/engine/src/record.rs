@@ -54,6 +54,8 @@ pub struct Record {
     pub transaction: Transaction,
     /// Rises with every write and claim. A write that does not follow the stored version is refused.
     pub version: i64,
+    /// When the [era](crate::Era) began in which it was loaded or accepted. It is not stored.
+    pub era: Time,
     pub updated_at: Time,
     pub place: Place,
     pub snapshot: Option<Arc<Snapshot>>,

@@ -20,6 +20,25 @@ pub trait Store: Send + Sync {
     /// Records new transactions in one commit, or none of them.
     async fn commit_all(&self, writes: Vec<Write>) -> Result<(), WriteError>;
 
+    /// Waits until all that is committed would outlive this machine. Only a ledger that is kept elsewhere has to wait.
+    async fn flush(&self) -> Result<(), Unavailable> {
+        Ok(())
+    }
+
+    /// As of the latest heartbeat.
+    fn era(&self) -> Era;
+
+    /// A page of the transactions that are not final, with ids above `after`.
+    async fn unfinished(&self, after: Option<TxId>, limit: usize) -> Result<RecordPage, Unavailable>;
+
+    /// Every unfinished transaction has heeded this era's restore. It does nothing in a later era.
+    async fn finish_sweep(&self, era: Time) -> Result<(), Unavailable>;
+
+    /// No other process has this ledger, so whatever an earlier one has claimed is free.
+    fn is_exclusive(&self) -> bool {
+        false
+    }
+
     /// Adds to the history without changing the transaction.
     async fn note(&self, record: &Record, at: Time, events: &[Event]) -> Result<(), Unavailable>;
 
@@ -84,6 +103,25 @@ pub trait Files: Send + Sync {
     async fn open(&self, scope: &str, digest: &str) -> Result<FileBytes, FileFault>;
 }
 
+/// The time since restore mode last began or ended. A record from an earlier era may be of commits that are lost, and a
+/// decision from one may not have heeded the change, so the ledger takes neither.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Era {
+    pub began: Time,
+    pub restore: Option<Restore>,
+    /// Some unfinished transactions may not have heeded `restore` yet.
+    pub needs_sweep: bool,
+}
+
+pub struct RecordPage {
+    /// In the list's order, and without snapshot bodies.
+    pub records: Vec<Record>,
+    /// Those that were listed and could not be read.
+    pub unreadable: Vec<TxId>,
+    /// The cursor of the next page, unless this is known to be the last.
+    pub next: Option<TxId>,
+}
+
 #[derive(Debug, Default)]
 pub struct Due {
     pub records: Vec<Record>,
@@ -101,7 +139,7 @@ pub struct Dependents {
 #[derive(Clone, Debug)]
 pub struct Write {
     /// Applied only if the ledger holds the version before this one; version 1 only if neither its
-    /// id nor its identity is there.
+    /// id nor its identity is there. Either way, only in the record's own era.
     pub record: Arc<Record>,
     /// The state that it leaves, for the counts. `None` in version 1.
     pub previous: Option<(State, Reason)>,
@@ -119,6 +157,8 @@ pub enum WriteError {
     Conflict,
     #[error("another transaction has verified this resource")]
     ResourceTaken,
+    #[error("the ledger has no room for a new intent")]
+    Full,
     #[error(transparent)]
     Unavailable(#[from] Unavailable),
 }
@@ -177,7 +217,6 @@ pub struct Pulse {
     /// `None` if they are as the replica knows them.
     pub pauses: Option<Pauses>,
     pub throttles: Vec<(LaneId, Time)>,
-    pub restore: Option<Restore>,
     pub queues: Vec<Queue>,
     /// The earliest wake time of any transaction.
     pub next_wake: Option<Time>,

@@ -61,6 +61,10 @@ pub enum SubmitError {
     Differs { first: Box<Record>, fields: Vec<&'static str> },
     #[error(transparent)]
     Unavailable(#[from] Unavailable),
+    #[error("the ledger is on a disk that is thrown away, and no later run could recognise this intent")]
+    Unrecognisable,
+    #[error("the ledger has no room for a new intent")]
+    Full,
     #[error("this replica is shutting down")]
     Draining,
 }
@@ -126,7 +130,9 @@ impl Engine {
     ) -> Result<Submitted, SubmitError> {
         self.require_serving()?;
         let admission = match checked.0 {
-            Ok(admission) if admission.head.intent.prerequisites().is_empty() => admission,
+            Ok(admission) if admission.head.intent.prerequisites().is_empty() && self.admits(&admission) => {
+                admission
+            }
             // It has to be held against the ledger first. A repeat stays safe even if the config has changed under it.
             other => {
                 let mut answers = Box::pin(self.submit_all(vec![Checked(other)], allowance))
@@ -138,6 +144,12 @@ impl Engine {
         let (reply, answer) = oneshot::channel();
         self.drivers.spawn(self.clone().admit(admission, allowance, reply));
         answer.await.unwrap_or(Err(SubmitError::Draining))
+    }
+
+    pub(crate) fn admits(&self, admission: &Admission) -> bool {
+        let request =
+            admission.preparation.request.as_ref().filter(|_| admission.head.intent.change.is_none());
+        request.is_none_or(|request| self.ledger_age.admits(request.contract()))
     }
 
     pub(crate) fn require_serving(&self) -> Result<(), SubmitError> {
@@ -169,7 +181,7 @@ impl Engine {
                 Driver::new(&self, write.record.clone(), preparation.clone(), Some(permit))
             });
             let watch = self.watch(write.record.clone(), Interest::Outcome);
-            match self.commit(write).await {
+            let is_full = match self.commit(write).await {
                 Ok(()) => {
                     drop((admission, allowance));
                     let _ = reply.send(Ok(Submitted { watch, repeated: false }));
@@ -186,11 +198,14 @@ impl Engine {
                     }
                     return;
                 }
-                Err(WriteError::Conflict | WriteError::ResourceTaken) => drop((driver, watch)),
-            }
+                Err(WriteError::Conflict | WriteError::ResourceTaken) => false,
+                Err(WriteError::Full) => true,
+            };
+            drop((driver, watch));
             let answer = match self.store.find(&head.intent.scope, &head.intent.intent_id).await {
                 Ok(Some(first)) => Box::pin(self.repeat(first, head)).await,
-                // Its id was taken, or its account has a new secret.
+                Ok(None) if is_full => Err(SubmitError::Full),
+                // Its id was taken, its account has a new secret, or a new era has begun.
                 Ok(None) => match self.load_account(&LaneId::of(&head.intent)).await {
                     Ok(_) => continue,
                     Err(error) => Err(error.into()),
@@ -211,12 +226,12 @@ impl Engine {
         prerequisites: Prerequisites,
         is_awaited: bool,
     ) -> (Write, Option<Command>) {
-        let (id, head) = (self.new_id(), admission.head.clone());
+        let (id, head, era) = (self.new_id(), admission.head.clone(), self.store.era().began);
         let change = head.intent.change.as_ref().map(|change| change.kind);
         let start = Start {
             budget: admission.budget,
             has_own_reads: admission.has_own_reads,
-            restore: self.restore_mode(),
+
             token,
             prerequisites,
             change,
@@ -233,6 +248,7 @@ impl Engine {
             head,
             transaction,
             version: 1,
+            era,
             updated_at: self.now(),
             place,
             snapshot: None,

@@ -33,8 +33,10 @@ pub struct TokenRequest {
     pub refresher: Arc<dyn Refresher>,
     pub secret: String,
     pub refused: Option<String>,
-    /// Different for every request.
+    /// Different for every request. Its upper half names the process.
     pub claim: u64,
+    /// No other process has the ledger, so another's claim is that of one which is gone.
+    pub is_alone: bool,
     pub now: Box<dyn Fn() -> Time + Send + Sync>,
     /// Of a refresh.
     pub timeout: Span,
@@ -66,7 +68,10 @@ impl TokenRequest {
                 GrantStep::GiveUp(detail) => return Err(NoToken::Revoked(detail.to_owned())),
                 _ if has_failed_since => return Err(unavailable("another refresh has just failed")),
                 GrantStep::Rest { until } => (until - (self.now)()).min(BETWEEN_LOOKS.longest),
-                GrantStep::Await(claim) if watched.0 != claim || watched.1 < self.timeout + self.grace => {
+                GrantStep::Await(claim)
+                    if !self.is_left_over(claim)
+                        && (watched.0 != claim || watched.1 < self.timeout + self.grace) =>
+                {
                     let pause = BETWEEN_LOOKS.after(looks);
                     watched = (claim, if watched.0 == claim { watched.1 + pause } else { pause });
                     pause
@@ -79,6 +84,10 @@ impl TokenRequest {
             sleep(pause.to_std()).await;
         }
         Err(unavailable("this replica is shutting down"))
+    }
+
+    fn is_left_over(&self, claim: u64) -> bool {
+        self.is_alone && claim >> 32 != self.claim >> 32
     }
 
     /// `None` if another was quicker to claim it.

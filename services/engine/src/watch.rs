@@ -28,7 +28,7 @@ impl Watchers {
     pub fn tell(&self, record: &Arc<Record>) {
         for (sender, interest) in self.0.lock().get(&record.id).into_iter().flatten() {
             sender.send_if_modified(|latest| {
-                let is_newer = record.version > latest.version;
+                let is_newer = (record.era, record.version) > (latest.era, latest.version);
                 if is_newer {
                     *latest = record.clone();
                 }
@@ -60,7 +60,8 @@ impl Watch {
         self.receiver.borrow_and_update().clone()
     }
 
-    /// Waits for a version of interest after the one last returned. `None` once the engine has stopped.
+    /// Waits for a version of interest after the one last returned. `None` once the engine has stopped, or the
+    /// ledger has lost the transaction.
     pub async fn next(&mut self) -> Option<Arc<Record>> {
         let mut polls = 1;
         while tokio::time::timeout(POLL.after(polls).to_std(), self.receiver.changed()).await.is_err() {
@@ -68,8 +69,8 @@ impl Watch {
                 return None;
             }
             let is_driven_here = self.engine.driven.lock().contains(&self.id);
-            if !is_driven_here && let Ok(Some(record)) = self.engine.store.load(self.id).await {
-                self.engine.watchers.tell(&Arc::new(record));
+            if !is_driven_here && let Ok(found) = self.engine.store.load(self.id).await {
+                self.engine.watchers.tell(&Arc::new(found?));
             }
             polls = polls.saturating_add(1);
         }

@@ -15,7 +15,7 @@ use object_store::{GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt};
 use pubtx_contract::{FileBytes, FileFault, Span, Time, fingerprint};
 use tokio_util::io::ReaderStream;
 
-pub use self::location::LocationError;
+pub use self::location::{LocationError, on_s3};
 pub use self::upload::Upload;
 
 /// Where an upload is until its digest is known.

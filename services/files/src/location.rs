@@ -7,7 +7,7 @@ use std::time::Duration;
 use object_store::aws::AmazonS3Builder;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
-use object_store::{ClientOptions, RetryConfig};
+use object_store::{ClientOptions, ObjectStore, RetryConfig};
 
 use crate::FileStore;
 
@@ -26,31 +26,28 @@ fn unusable(error: impl ToString) -> LocationError {
     LocationError::Unusable(error.to_string())
 }
 
+/// The bucket and path of `BUCKET/PATH`. The endpoint, region and keys come from the `AWS_` variables.
+pub fn on_s3(place: &str) -> Result<(Arc<dyn ObjectStore>, Path), LocationError> {
+    let (bucket, path) = place.split_once('/').unwrap_or((place, ""));
+    let is_plain = std::env::var("AWS_ENDPOINT")
+        .or_else(|_| std::env::var("AWS_ENDPOINT_URL"))
+        .is_ok_and(|url| url.starts_with("http://"));
+    let options =
+        ClientOptions::new().with_timeout_disabled().with_read_timeout(PATIENCE).with_allow_http(is_plain);
+    let retry = RetryConfig { max_retries: 3, retry_timeout: PATIENCE, ..RetryConfig::default() };
+    let bucket =
+        AmazonS3Builder::from_env().with_bucket_name(bucket).with_client_options(options).with_retry(retry);
+    Ok((Arc::new(bucket.build().map_err(unusable)?), Path::parse(path).map_err(unusable)?))
+}
+
 impl FileStore {
-    /// A relative folder starts from `base`. S3 takes its endpoint, region and keys from the `AWS_` variables.
-    /// Nothing is created or asked until the first upload.
+    /// A relative folder starts from `base`. Nothing is created or asked until the first upload.
     pub fn at(url: &str, base: &FilePath) -> Result<Self, LocationError> {
         match url.trim().split_once("://") {
             Some(("file", folder)) if !folder.is_empty() => Self::in_folder(&base.join(folder)),
             Some(("s3", place)) => {
-                let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
-                let is_plain = std::env::var("AWS_ENDPOINT")
-                    .or_else(|_| std::env::var("AWS_ENDPOINT_URL"))
-                    .is_ok_and(|url| url.starts_with("http://"));
-                let options = ClientOptions::new()
-                    .with_timeout_disabled()
-                    .with_read_timeout(PATIENCE)
-                    .with_allow_http(is_plain);
-                let retry = RetryConfig { max_retries: 3, retry_timeout: PATIENCE, ..RetryConfig::default() };
-                let bucket = AmazonS3Builder::from_env()
-                    .with_bucket_name(bucket)
-                    .with_client_options(options)
-                    .with_retry(retry);
-                Ok(Self {
-                    objects: Arc::new(bucket.build().map_err(unusable)?),
-                    root: Path::parse(prefix).map_err(unusable)?,
-                    folder: None,
-                })
+                let (objects, root) = on_s3(place)?;
+                Ok(Self { objects, root, folder: None })
             }
             _ => Err(LocationError::Scheme),
         }

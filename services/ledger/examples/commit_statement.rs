@@ -37,6 +37,7 @@ fn accepted(id: i64) -> Write {
     let (decision, mut head) = (accept(Start::plain(budget), &situation), Head { intent, ..Head::default() });
     head.trace.trace_id = format!("{id:032x}");
     let record = Record {
+        era: Default::default(),
         id: TxId(id),
         head: head.into(),
         transaction: decision.transaction,
@@ -100,8 +101,11 @@ impl Rows {
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
     let url = std::env::args().nth(1).ok_or("name an empty ledger by its URL")?;
-    let ledger =
-        Ledger::open(&Location::parse(&url, "".as_ref(), &mut Vec::new())?, Span::seconds(30)).await?;
+    let ledger = Ledger::open(
+        &Location::parse(&url, "".as_ref(), &mut Vec::new())?,
+        &pubtx_ledger::Options::with_lease(Span::seconds(30)),
+    )
+    .await?;
     if !ledger.tallies().await?.is_empty() {
         return Err("this ledger is not empty".into());
     }

@@ -38,7 +38,7 @@ impl AccountRow {
 
 impl Ledger {
     async fn changes_a_row(&self, change: &impl StatementBuilder) -> Result<bool, Unavailable> {
-        Ok(!self.control.raw_rows(change).await?.is_empty())
+        Ok(!self.witnessed(self.control.raw_rows(change)).await?.is_empty())
     }
 
     pub async fn account(&self, id: &LaneId) -> Result<Option<AccountRow>, Unavailable> {
@@ -65,7 +65,7 @@ impl Ledger {
         version: i64,
         refusal: Option<&str>,
     ) -> Result<(), Unavailable> {
-        self.control.run(&accounts::set_refusal(self.dialect(), id, version, refusal)).await
+        self.kept(self.control.run(&accounts::set_refusal(self.dialect(), id, version, refusal))).await
     }
 
     /// By name.
@@ -107,14 +107,15 @@ impl Ledger {
         let Some(origin) = &former.origin else { return Ok(()) };
         let (unspent, spent) = accounts::erase_grant(self.dialect(), origin, &former.owner);
         self.control.run(&unspent).await?;
-        self.control.run(&spent).await
+        self.witnessed(self.control.run(&spent)).await
     }
 
+    /// With no rows it still has a remote ledger written, and so sealed, anew.
     pub async fn reseal(&self, place: SealedIn<'_>, rows: Vec<Resealed>) -> Result<(), Unavailable> {
         if rows.is_empty() {
-            Ok(())
+            self.kept(async { Ok(()) }).await
         } else {
-            self.control.run(&accounts::reseal(self.dialect(), place, rows)).await
+            self.witnessed(self.control.run(&accounts::reseal(self.dialect(), place, rows))).await
         }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use pubtx_engine::Unavailable;
 use sea_orm::{
     DbBackend, EntityTrait, FromQueryResult, QueryResult, QueryTrait, Select, StatementBuilder,
-    TryGetableMany,
+    TryGetableMany, Value,
 };
 
 use crate::connection::Connection;
@@ -28,10 +28,21 @@ impl Database {
             Dialect::Sqlite => &DbBackend::Sqlite,
             Dialect::Postgres => &DbBackend::Postgres,
         });
-        self.connection
-            .query(statement.sql, statement.values.map(|values| values.0).unwrap_or_default())
-            .await
-            .map_err(unavailable)
+        self.query(statement.sql, statement.values.map(|values| values.0).unwrap_or_default()).await
+    }
+
+    async fn query(&self, sql: String, values: Vec<Value>) -> Result<Vec<QueryResult>, Unavailable> {
+        self.connection.query(sql, values).await.map_err(unavailable)
+    }
+
+    /// The row of a statement that only this kind of database has.
+    pub async fn row<T: TryGetableMany>(
+        &self,
+        sql: &str,
+        values: Vec<Value>,
+    ) -> Result<Option<T>, Unavailable> {
+        let row = self.query(sql.to_owned(), values).await?.pop();
+        row.map(|row| row.try_get_many_by_index().map_err(unavailable)).transpose()
     }
 
     pub async fn find<E: EntityTrait>(&self, query: Select<E>) -> Result<Vec<E::Model>, Unavailable> {

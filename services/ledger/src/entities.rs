@@ -144,6 +144,18 @@ entities! {
         /// The version of what it knows.
         #[sea_orm(column_name = "repertoire")]
         pub capabilities: Option<i64>,
+        /// On PostgreSQL: the witness that counts its commits.
+        pub witness: Option<i64>,
+        /// The server on which it has found its last commit, after a change of server.
+        pub vouches_for: Option<String>,
+    }
+
+    /// A count of commits.
+    witness = "ledger_witnesses" {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub id: i64,
+        pub commits: i64,
+        pub at: i64,
     }
 
     capabilities = "repertoires" {
@@ -224,11 +236,12 @@ entities! {
         pub seq: i64,
         pub backup_at: i64,
         pub started_at: i64,
-        /// Set once every unfinished transaction has been put in doubt.
+        /// Set once every unfinished transaction has heeded its start, and again once they have heeded its end.
         pub ready_at: Option<i64>,
         pub ended_at: Option<i64>,
         pub ended_by: Option<String>,
         pub end_note: Option<String>,
+        pub loss: i64,
     }
 
     /// A named number that only rises.

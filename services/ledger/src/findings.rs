@@ -57,9 +57,9 @@ impl Ledger {
                 copies,
                 at: at.as_millis(),
             };
-            self.control.run(&findings::put(row)).await?;
+            self.kept(self.control.run(&findings::put(row))).await?;
         } else if before.is_some() {
-            self.control.run(&findings::clear(record.id)).await?;
+            self.kept(self.control.run(&findings::clear(record.id))).await?;
         }
         Ok(before != now)
     }

@@ -4,7 +4,7 @@ use pubtx_engine::Record;
 use pubtx_machine::Schedule;
 
 /// The ledger format that this release writes.
-pub(crate) const FORMAT: i64 = 7;
+pub(crate) const FORMAT: i64 = 8;
 
 /// The bits of `transactions.features` that this release understands. A record with any other is never
 /// claimed, taken over, changed or shown, since its stored state may mean something else than it seems to.

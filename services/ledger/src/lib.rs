@@ -1,7 +1,8 @@
 //! The ledger, on SQLite or PostgreSQL through sea-orm.
 //!
 //! `entities` describes the tables and `queries` names every query. What differs between the databases is in
-//! `sqlite` and `postgres`: how to connect, and how to commit a group of decisions.
+//! `sqlite` and `postgres`: how to connect, how to commit a group of decisions, and how to notice that commits are lost.
+//! `remote` keeps a SQLite ledger in a git remote or a bucket.
 
 mod account_ids;
 mod accounts;
@@ -16,6 +17,7 @@ mod findings;
 mod format;
 mod format_1;
 mod jobs;
+mod keeper;
 mod lines;
 mod list;
 mod location;
@@ -29,7 +31,9 @@ mod properties;
 mod queries;
 mod queue;
 mod records;
+mod remote;
 mod report;
+mod restores;
 mod retention;
 mod scopes;
 mod sign_outs;
@@ -46,8 +50,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::RwLock;
 use pubtx_contract::Span;
-use pubtx_engine::{Capabilities, LaneId, Unavailable};
+use pubtx_engine::{Capabilities, Era, LaneId, Unavailable};
 use sea_orm::DbErr;
+use tokio::sync::watch;
 
 pub use crate::accounts::{AccountFilter, Resealed, SealedIn};
 use crate::database::Database;
@@ -55,12 +60,14 @@ pub use crate::entities::account::Model as AccountRow;
 pub use crate::entities::grant::Model as GrantRow;
 pub use crate::findings::Finding;
 pub use crate::jobs::Job;
-pub use crate::list::{Filter, Order, RecordPage};
+use crate::keeper::Keeper;
+pub use crate::list::{Filter, Order};
 use crate::location::Backend;
 pub use crate::location::{Location, LocationError};
 pub use crate::newer::TakenIn;
 pub use crate::pauses::OpenPause;
 use crate::queries::Dialect;
+pub use crate::remote::{REMOTE_WRITE_INTERVAL, RemoteError, Seal};
 pub use crate::report::{HistoryEntry, MinuteCount, Outcome, OutcomePage, Tally};
 use crate::writer::{Committer, Writer};
 
@@ -91,6 +98,13 @@ pub enum OpenError {
          `sslmode=disable` if the network between them is private"
     )]
     Certificate(String),
+    #[error(
+        "the ledger {} is gone, though {} shows that there was one. Put it back, or a backup of it. To begin anew, and \
+         publish every intent again, delete that file too", .ledger.display(), .witness.display()
+    )]
+    Gone { ledger: PathBuf, witness: PathBuf },
+    #[error(transparent)]
+    Remote(#[from] RemoteError),
     #[error("cannot open the ledger: {0}")]
     Database(String),
 }
@@ -107,12 +121,66 @@ impl From<Unavailable> for OpenError {
     }
 }
 
+/// Why a process cannot go on with its ledger.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Halt {
+    #[error("the ledger {} was deleted or replaced while pubtx ran, so nothing more is sent", .0.display())]
+    Replaced(PathBuf),
+    #[error(transparent)]
+    Remote(RemoteError),
+}
+
+#[derive(Clone)]
+pub struct Options {
+    /// No statement outlasts it.
+    pub lease: Span,
+    pub skew: Span,
+    /// Of PostgreSQL: a standby has every acknowledged commit.
+    pub is_synchronous: bool,
+    /// A remote ledger needs it.
+    pub seal: Option<Arc<dyn Seal>>,
+    pub tenure: Tenure,
+    /// Whether uploaded files outlive this process.
+    pub keeps_files: bool,
+    /// Is told what an opening waits for.
+    pub on_wait: fn(&str),
+}
+
+/// How a process uses a remote ledger.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tenure {
+    /// It does not wait for another run, and cannot write while that lasts.
+    Glance,
+    /// It waits for another run, and holds the lease while it has work.
+    Run,
+    /// It holds the lease for as long as it lives.
+    Server,
+}
+
+impl Options {
+    pub fn with_lease(lease: Span) -> Self {
+        Self {
+            lease,
+            skew: Span::ZERO,
+            is_synchronous: false,
+            seal: None,
+            tenure: Tenure::Server,
+            keeps_files: true,
+            on_wait: |cause| tracing::info!("{cause}"),
+        }
+    }
+}
+
 pub struct Ledger {
     /// For writes outside the group commit.
     control: Database,
     reader: Database,
     writer: Writer,
     commits: Arc<AtomicU64>,
+    keeper: Keeper,
+    era: Arc<RwLock<Era>>,
+    reading_era: tokio::sync::Mutex<()>,
+    halt: watch::Sender<Option<Halt>>,
     first_account_ids: RwLock<BTreeMap<LaneId, String>>,
     /// Those of the live replicas, by version.
     known_capabilities: RwLock<BTreeMap<i64, Arc<Capabilities>>>,
@@ -128,22 +196,30 @@ struct Connections {
 }
 
 impl Ledger {
-    /// Creates or migrates the ledger. No statement outlasts `lease`.
-    pub async fn open(location: &Location, lease: Span) -> Result<Self, OpenError> {
-        let Connections { committer, control, reader, lock } = match &location.0 {
-            Backend::Sqlite(path) => sqlite::open(path).await?,
-            Backend::Postgres(url) => postgres::open(url, lease).await?,
+    /// Creates or migrates the ledger, and begins restore mode if it has lost commits.
+    pub async fn open(location: &Location, options: &Options) -> Result<Self, OpenError> {
+        let halt = watch::Sender::new(None);
+        let (Connections { committer, control, reader, lock }, keeper) = match &location.0 {
+            Backend::Sqlite(path) => sqlite::open(path, options, &halt).await?,
+            Backend::Postgres(url) => postgres::open(url, options).await?,
+            Backend::Remote(place) => remote::open(place, options, &halt).await?,
         };
-        let commits = Arc::<AtomicU64>::default();
-        Ok(Self {
+        let (commits, era) = (Arc::<AtomicU64>::default(), Arc::<RwLock<Era>>::default());
+        let ledger = Self {
             control,
             reader,
-            writer: Writer::start(committer, commits.clone()),
+            writer: Writer::start(committer, commits.clone(), era.clone()),
             commits,
+            keeper,
+            era,
+            reading_era: Default::default(),
+            halt,
             first_account_ids: RwLock::default(),
             known_capabilities: RwLock::default(),
             _lock: lock,
-        })
+        };
+        ledger.read_era().await?;
+        Ok(ledger)
     }
 
     fn dialect(&self) -> Dialect {
@@ -155,9 +231,17 @@ impl Ledger {
         self.commits.load(Ordering::Relaxed)
     }
 
-    /// Lets SQLite fold its log into the main file.
+    /// Lets SQLite fold its log into the main file, and gives a remote its last write. If that fails, it [halts](Self::halt).
     pub async fn close(&self) {
+        if let Keeper::Remote(mirror) = &self.keeper {
+            mirror.finish().await;
+        }
         self.reader.close().await;
         self.control.close().await;
+        match &self.keeper {
+            Keeper::File(witness) => witness.close(),
+            Keeper::Remote(mirror) => mirror.remove_copy(),
+            Keeper::Server(_) => {}
+        }
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use pubtx_contract::Time;
-use pubtx_engine::{ALL_STORED, Record, TxId, Unavailable};
-use pubtx_machine::{Reason, State};
+use pubtx_engine::{ALL_STORED, RecordPage, TxId, Unavailable};
+use pubtx_machine::{Phase, Reason, State};
 
 use crate::queries::lists::{self, Window};
 use crate::{Ledger, Tally};
@@ -38,16 +38,12 @@ pub enum Order {
     OldestFirst,
 }
 
-pub struct RecordPage {
-    /// In the list's order, and without snapshot bodies.
-    pub records: Vec<Record>,
-    /// Those that were listed and could not be read.
-    pub unreadable: Vec<TxId>,
-    /// The cursor of the next page, unless this is known to be the last.
-    pub next: Option<TxId>,
-}
-
 impl Filter {
+    pub fn unfinished() -> Self {
+        let states = State::ALL.iter().copied().filter(|state| state.phase() != Phase::Final);
+        Self { states: Some(states.collect()), ..Self::default() }
+    }
+
     fn admits(&self, tally: &Tally) -> bool {
         let is =
             |wanted: &Option<String>, value: &str| wanted.as_deref().is_none_or(|wanted| wanted == value);

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use sea_orm::sqlx::postgres::PgConnectOptions;
 use url::Url;
 
+use crate::remote::{Address, Place};
+
 const MODE_PARAMETERS: [&str; 2] = ["sslmode", "ssl-mode"];
 
 const FILE_PARAMETERS: [&str; 7] =
@@ -30,12 +32,21 @@ pub struct Location(pub(crate) Backend);
 pub(crate) enum Backend {
     Sqlite(PathBuf),
     Postgres(String),
+    Remote(Place),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum LocationError {
-    #[error("must be like \"sqlite://pubtx.db\" or \"postgres://user@host/database\"")]
+    #[error(
+        "must be like \"sqlite://pubtx.db\", \"postgres://user@host/database\", \"git:origin\" or \"s3://bucket/key\""
+    )]
     Scheme,
+    #[error("needs a remote's name or URL after `git:`, as in \"git:origin\"")]
+    NoRemote,
+    #[error("needs a bucket and a key, as in \"s3://bucket/pubtx/ledger\"")]
+    NoKey,
+    #[error("needs a temporary folder for its working copy, and none can be made")]
+    NoFolder,
     #[error("a SQLite ledger is a file with no options, as in \"sqlite://pubtx.db\"")]
     NotAFile,
     #[error("is not a URL; percent-encode any /, ?, # or @ in its password")]
@@ -68,11 +79,35 @@ impl Location {
                 }
                 Ok(Self::file(folder.join(path)))
             }
+            Some(("git", remote)) => {
+                // git's own protocol has this scheme too.
+                let remote = if remote.starts_with("//") { url.trim() } else { remote.trim() };
+                if remote.is_empty() {
+                    return Err(LocationError::NoRemote);
+                }
+                Self::remote(Address::Git { remote: remote.to_owned(), folder: Path::new(".").join(folder) })
+            }
+            Some(("s3", place)) => {
+                let has_both = |place: &&str| {
+                    place.trim_end_matches('/').split_once('/').is_some_and(|(bucket, _)| !bucket.is_empty())
+                };
+                let place = place.strip_prefix("//").filter(has_both).ok_or(LocationError::NoKey)?;
+                Self::remote(Address::Bucket(place.to_owned()))
+            }
             _ => Err(LocationError::Scheme),
         }
     }
 
-    /// `None` for a ledger on a server, which replicas can share.
+    fn remote(address: Address) -> Result<Self, LocationError> {
+        Place::new(address).map(Backend::Remote).map(Self).or(Err(LocationError::NoFolder))
+    }
+
+    /// For a remote ledger: a folder that lasts as long as this process uses it.
+    pub fn scratch_folder(&self) -> Option<&Path> {
+        if let Backend::Remote(place) = &self.0 { Some(place.folder()) } else { None }
+    }
+
+    /// `None` unless it is a local file.
     pub fn as_file(&self) -> Option<&Path> {
         if let Backend::Sqlite(path) = &self.0 { Some(path) } else { None }
     }

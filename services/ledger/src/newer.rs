@@ -13,7 +13,7 @@ use crate::location::Backend;
 use crate::migrate::Applied;
 use crate::queries::records::{self, Bulk};
 use crate::records::select_as_stored;
-use crate::{Ledger, Location, OpenError, postgres, sqlite};
+use crate::{Ledger, Location, OpenError, Options, postgres, remote, sqlite};
 
 const PAGE: u64 = 500;
 const FIRST_WITH_ACCOUNTS: i64 = 4;
@@ -31,10 +31,16 @@ pub struct TakenIn {
 impl Ledger {
     /// Takes in the transactions that `newer` accepted since `backup_at`, and how far it got with the
     /// unfinished ones. No replica may be running. It can be repeated.
-    pub async fn take_in(&self, newer: &Location, backup_at: Time) -> Result<TakenIn, OpenError> {
+    pub async fn take_in(
+        &self,
+        newer: &Location,
+        options: &Options,
+        backup_at: Time,
+    ) -> Result<TakenIn, OpenError> {
         let newer = match &newer.0 {
             Backend::Sqlite(path) => sqlite::open_to_read(path).await?,
             Backend::Postgres(url) => postgres::open_to_read(url).await?,
+            Backend::Remote(place) => sqlite::open_to_read(&remote::download(place, options).await?).await?,
         };
         let format = Applied::read(&newer).await?.format();
         if format == 0 {
@@ -97,6 +103,7 @@ impl Ledger {
                 head: ours.as_ref().map_or(theirs.head, |ours| ours.head.clone()),
                 is_awaited: theirs.is_awaited || ours.as_ref().is_some_and(|ours| ours.is_awaited),
                 version: ours.map_or(1, |ours| ours.version + 1),
+                era: self.era().began,
                 place: if is_active { Place::Queued { due: at, expires: at } } else { Place::Resting },
                 ..theirs
             }),
@@ -106,6 +113,7 @@ impl Ledger {
             // Its caller has repeated it since the restore, under another transaction id.
             Err(WriteError::Conflict | WriteError::ResourceTaken) => return Ok(false),
             Err(WriteError::Unavailable(error)) => return Err(error),
+            Err(full @ WriteError::Full) => return Err(Unavailable(full.to_string())),
         }
         // The version goes first, so that the next history entry comes after those that are taken in.
         self.control.run(&records::raise_version(id, version)).await?;

@@ -10,14 +10,17 @@ use pubtx_engine::{
 };
 
 use crate::Ledger;
+use crate::database::unavailable;
 use crate::format::FORMAT;
+use crate::keeper::Keeper;
 use crate::queries::records::{self, Bulk};
 use crate::queries::{controls, queue};
 
 impl Ledger {
     pub(crate) async fn lease_work(&self, claim: Claim<'_>) -> Result<Claimed, Unavailable> {
-        let ids: Vec<_> =
-            self.control.tuples(&queue::claim(self.dialect(), claim)).await?.into_iter().map(TxId).collect();
+        let lease =
+            queue::claim(self.dialect(), claim).and_where(self.is_on(&self.checked_server())).to_owned();
+        let ids: Vec<_> = self.control.tuples(&lease).await?.into_iter().map(TxId).collect();
         let mut work = Vec::with_capacity(ids.len());
         if !ids.is_empty() {
             let rows =
@@ -41,11 +44,15 @@ impl Ledger {
                 "a newer pubtx has moved it to format {needed}; upgrade this replica"
             )));
         }
+        self.check().await?;
         if !self.known_capabilities.read().contains_key(&heartbeat.capabilities.version()) {
             self.control.run(&queue::add_capabilities(&heartbeat.capabilities)).await?;
         }
-        let now =
-            Time::from_millis(self.control.value(&queue::renew_lease(self.dialect(), heartbeat)).await?);
+        let witness = if let Keeper::Server(witness) = &self.keeper { Some(witness.id) } else { None };
+        let renewal =
+            queue::renew_lease(self.dialect(), heartbeat, witness, self.is_on(&self.checked_server()));
+        let now: Option<i64> = self.control.value(&renewal.map_err(unavailable)?).await?;
+        let now = Time::from_millis(now.ok_or_else(|| unavailable("its server has just changed"))?);
         for (lane, until) in &heartbeat.throttles {
             self.control.run(&controls::extend_throttle(lane, *until)).await?;
         }
@@ -67,7 +74,7 @@ impl Ledger {
             members,
             pauses: self.changed_pauses(heartbeat.known_pauses, now).await?,
             throttles: self.throttles(now).await?,
-            restore: self.open_restore().await?.map(|(restore, _)| restore),
+
             queues: self.queues().await?,
             next_wake: self.next_wake(Time::EPOCH).await?,
             leased: leased.remove(&heartbeat.replica).unwrap_or_default(),

@@ -40,10 +40,12 @@ impl Ledger {
 
     /// The records that meet a condition, each bound to an account's id and told of its withdrawal.
     pub(crate) async fn select(&self, bulk: Bulk, condition: Expr) -> Result<Vec<Loaded>, Unavailable> {
-        let mut rows = Vec::new();
+        // Taken before the read, so that no record passes for one of a later era.
+        let (era, mut rows) = (self.era.read().began, Vec::new());
         for (mut loaded, line) in select_as_stored(&self.reader, FORMAT, bulk, condition).await? {
             if let Ok((record, _)) = &mut loaded {
                 self.bind_account_id(record);
+                record.era = era;
                 if let Some(line) = line {
                     self.note_changes(record, &line).await?;
                 }
@@ -126,6 +128,7 @@ fn decode(row: StoredRecord) -> Result<(Record, Option<String>), &'static str> {
         head: Arc::new(head),
         transaction: transaction.or(Err(DAMAGED))?,
         version: row.version,
+        era: Time::EPOCH,
         updated_at: Time::from_millis(row.updated_at),
         place,
         snapshot: snapshot.map(Arc::new),

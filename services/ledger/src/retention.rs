@@ -1,7 +1,7 @@
 //! Drops what is no longer needed. Identities, hashes, outcomes and histories stay for good.
 
 use pubtx_contract::{Span, Time};
-use pubtx_engine::{TxId, Unavailable};
+use pubtx_engine::{Store, TxId, Unavailable};
 use pubtx_machine::{Event, Phase};
 use sea_orm::{FromQueryResult, QueryTrait};
 
@@ -33,7 +33,7 @@ impl Ledger {
         self.control.run(&retention::drop_payloads(self.dialect(), &ids)).await?;
         self.control.run(&controls::raise_mark(OUTCOMES_DROPPED, last)).await?;
         let unread_from: Option<i64> = self.reader.value(&jobs::slowest_reader()).await?;
-        self.control.run(&retention::drop_outcomes(last.min(unread_from.unwrap_or(last)))).await?;
+        self.kept(self.control.run(&retention::drop_outcomes(last.min(unread_from.unwrap_or(last))))).await?;
         Ok(expired.len())
     }
 
@@ -88,6 +88,9 @@ impl Ledger {
     pub async fn tidy(&self, now: Time) -> Result<(), Unavailable> {
         let yesterday = now - Span::days(1);
         self.control.run(&retention::drop_replicas(yesterday)).await?;
+        if !self.is_exclusive() {
+            self.control.run(&retention::drop_witnesses(yesterday)).await?;
+        }
         self.control.run(&retention::drop_sign_outs(yesterday)).await?;
         self.control.run(&bulk_results::drop_before(yesterday)).await?;
         self.control

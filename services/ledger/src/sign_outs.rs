@@ -9,7 +9,7 @@ use crate::queries::controls;
 impl Ledger {
     /// It is remembered until `expires_at`, when the session would have ended anyway.
     pub async fn sign_out(&self, session: u64, expires_at: Time) -> Result<(), Unavailable> {
-        self.control.run(&controls::sign_out(session, expires_at)).await
+        self.kept(self.control.run(&controls::sign_out(session, expires_at))).await
     }
 
     pub async fn is_signed_out(&self, session: u64) -> Result<bool, Unavailable> {

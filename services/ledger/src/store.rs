@@ -1,28 +1,63 @@
 //! The ledger as the engine uses it.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use pubtx_contract::Time;
 use pubtx_engine::{
-    Claim, Claimed, Dependents, Due, Heartbeat, Pulse, Record, ReplicaId, Store, TxId, Unavailable, Write,
-    WriteError,
+    Claim, Claimed, Dependents, Due, Era, Heartbeat, Pulse, Record, RecordPage, ReplicaId, Store, TxId,
+    Unavailable, Write, WriteError,
 };
 use pubtx_machine::Event;
 
-use crate::Ledger;
 use crate::encoding::encode_events;
 use crate::entities::history;
+use crate::keeper::Keeper;
 use crate::queries::records::{self, Bulk};
-use crate::queries::{changes, queue, waits};
+use crate::queries::{changes, controls, queue, waits};
 use crate::write_row::WriteRow;
+use crate::{Filter, Ledger, Order};
+
+impl Ledger {
+    async fn commit_rows(&self, rows: Arc<[WriteRow]>) -> Result<(), WriteError> {
+        if let Keeper::Remote(mirror) = &self.keeper
+            && !mirror.has_room_for(&rows).await?
+        {
+            return Err(WriteError::Full);
+        }
+        self.writer.commit(rows).await
+    }
+}
 
 #[async_trait]
 impl Store for Ledger {
     async fn commit(&self, write: Write) -> Result<(), WriteError> {
-        self.writer.commit([WriteRow::of(write, false)].into()).await
+        self.commit_rows([WriteRow::of(write, false)].into()).await
     }
 
     async fn commit_all(&self, writes: Vec<Write>) -> Result<(), WriteError> {
-        self.writer.commit(writes.into_iter().map(|write| WriteRow::of(write, true)).collect()).await
+        self.commit_rows(writes.into_iter().map(|write| WriteRow::of(write, true)).collect()).await
+    }
+
+    async fn flush(&self) -> Result<(), Unavailable> {
+        if let Keeper::Remote(mirror) = &self.keeper { mirror.flush().await } else { Ok(()) }
+    }
+
+    fn era(&self) -> Era {
+        *self.era.read()
+    }
+
+    async fn unfinished(&self, after: Option<TxId>, limit: usize) -> Result<RecordPage, Unavailable> {
+        self.record_page(&Filter::unfinished(), Order::OldestFirst, after, limit).await
+    }
+
+    async fn finish_sweep(&self, era: Time) -> Result<(), Unavailable> {
+        self.control.run(&controls::finish_sweep(self.dialect(), era)).await?;
+        self.read_era().await
+    }
+
+    fn is_exclusive(&self) -> bool {
+        !matches!(self.keeper, Keeper::Server(_))
     }
 
     async fn find_many(&self, scope: &str, intent_ids: &[&str]) -> Result<Vec<Record>, Unavailable> {
@@ -91,7 +126,7 @@ impl Store for Ledger {
             events: None,
             events_cbor: Some(encode_events(events)),
         };
-        self.control.run(&records::add_history(entry)).await
+        self.kept(self.control.run(&records::add_history(entry))).await
     }
 
     async fn load(&self, id: TxId) -> Result<Option<Record>, Unavailable> {

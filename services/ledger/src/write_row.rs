@@ -13,6 +13,7 @@ use crate::format::features_of;
 pub(crate) struct WriteRow {
     pub id: i64,
     pub version: i64,
+    pub era: Time,
     pub head: Arc<Head>,
     pub state: i64,
     pub reason: i64,
@@ -67,6 +68,7 @@ impl WriteRow {
         Self {
             id: record.id.0,
             version: record.version,
+            era: record.era,
             head: head.clone(),
             state: state as i64,
             reason: reason as i64,

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
-use pubtx_engine::{Unavailable, WriteError};
+use parking_lot::RwLock;
+use pubtx_contract::Time;
+use pubtx_engine::{Era, Unavailable, WriteError};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::database::unavailable;
@@ -15,13 +17,13 @@ use crate::write_row::WriteRow;
 const MAX_GROUP_ROWS: usize = 128;
 const MAX_GROUP_BYTES: usize = 4 << 20;
 
-/// The rows of each write in one commit.
+/// The rows of each write in one commit. A write with no rows has the witness count what was written before it.
 pub(crate) type Group = Vec<Arc<[WriteRow]>>;
 
 #[async_trait]
 pub(crate) trait Committer: Send + Sync {
     /// Makes a group durable, apart from the rows that the fence refuses, whose ids it returns.
-    async fn commit(&self, group: Group) -> Result<HashSet<i64>, CommitError>;
+    async fn commit(&self, group: Group, era: Time) -> Result<HashSet<i64>, CommitError>;
 }
 
 struct PendingWrite {
@@ -33,9 +35,9 @@ struct PendingWrite {
 pub(crate) struct Writer(mpsc::Sender<PendingWrite>);
 
 impl Writer {
-    pub fn start(committer: Box<dyn Committer>, commits: Arc<AtomicU64>) -> Self {
+    pub fn start(committer: Box<dyn Committer>, commits: Arc<AtomicU64>, era: Arc<RwLock<Era>>) -> Self {
         let (sender, receiver) = mpsc::channel(8 * MAX_GROUP_ROWS);
-        tokio::spawn(Grouper { committer, commits }.run(receiver));
+        tokio::spawn(Grouper { committer, commits, era }.run(receiver));
         Self(sender)
     }
 
@@ -50,6 +52,7 @@ impl Writer {
 struct Grouper {
     committer: Box<dyn Committer>,
     commits: Arc<AtomicU64>,
+    era: Arc<RwLock<Era>>,
 }
 
 impl Grouper {
@@ -77,14 +80,21 @@ impl Grouper {
     }
 
     /// Answers every write. An error means that the database itself is out of reach.
-    async fn commit(&self, writes: Vec<PendingWrite>) -> Result<(), Unavailable> {
-        let mut groups = vec![writes];
+    async fn commit(&self, mut writes: Vec<PendingWrite>) -> Result<(), Unavailable> {
+        let era = self.era.read().began;
+        for outdated in writes.extract_if(.., |write| write.rows.iter().any(|row| row.era != era)) {
+            let _ = outdated.reply.send(Err(WriteError::Conflict));
+        }
+        let mut groups = if writes.is_empty() { Vec::new() } else { vec![writes] };
         let mut outage = None;
         while let Some(mut writes) = groups.pop() {
             let outcome = match &outage {
                 Some(error) => Err(WriteError::Unavailable(Unavailable::clone(error))),
                 None => {
-                    match self.committer.commit(writes.iter().map(|write| write.rows.clone()).collect()).await
+                    match self
+                        .committer
+                        .commit(writes.iter().map(|write| write.rows.clone()).collect(), era)
+                        .await
                     {
                         Ok(refused) => {
                             self.commits.fetch_add(1, Ordering::Relaxed);

@@ -39,13 +39,18 @@ impl Draft<'_> {
 
     /// By when whatever was sent shows in the list, as far as the contract says.
     pub fn listed_by(&self) -> Time {
-        let lag = self.at.contract.and_then(|contract| contract.lookup?.lag).unwrap_or_default();
-        self.tx.settled_at().unwrap_or_default() + lag + self.at.skew + Span::TICK
+        self.tx.settled_at().unwrap_or_default() + self.lag() + self.at.skew + Span::TICK
+    }
+
+    fn lag(&self) -> Span {
+        self.at.contract.and_then(|contract| contract.lookup?.lag).unwrap_or_default()
     }
 
     /// Nothing of ours is older than this.
     pub fn earliest_effect(&self) -> Time {
         let first_start = self.tx.attempts.first().map(|attempt| attempt.start);
-        first_start.into_iter().chain(self.tx.past.first_doubt).min().unwrap_or_default() - self.at.skew
+        let unlisted_at_first_look = self.tx.first_looked_at().map(|time| time - self.lag());
+        let times = [first_start, self.tx.past.first_doubt, unlisted_at_first_look];
+        times.into_iter().flatten().min().unwrap_or_default() - self.at.skew
     }
 }

@@ -10,8 +10,8 @@ use crate::resource::Resource;
 use crate::stage::{Stage, Wait, Work};
 use crate::transaction::{Allowance, Past};
 use crate::{
-    Action, Actor, Budget, Event, Obstacle, Patience, Pause, Phase, Readiness, Refusal, Restore, Schedule,
-    Submitter, Transaction,
+    Action, Actor, Budget, Event, LedgerAge, Obstacle, Patience, Pause, Phase, Readiness, Refusal, Restore,
+    Schedule, Submitter, Transaction,
 };
 
 /// Everything outside the transaction that a decision depends on.
@@ -45,6 +45,9 @@ pub struct Situation<'a> {
     /// With a turn or a tick: what it has waited for since it was due, and how long.
     pub waits: &'a [(Obstacle, Span)],
     pub pauses: &'a [Pause],
+    /// From a loss of commits until every unfinished transaction has heeded its end.
+    pub restore: Option<Restore>,
+    pub ledger_age: LedgerAge,
     /// The transaction's id, for jitter.
     pub seed: u64,
 }
@@ -77,6 +80,8 @@ impl<'a> Situation<'a> {
             patience: Patience::USUAL,
             waits: &[],
             pauses: &[],
+            restore: None,
+            ledger_age: LedgerAge::Old,
             seed: 0,
         }
     }
@@ -135,7 +140,8 @@ pub enum Observation {
         by: Actor,
         note: String,
     },
-    Restored(Restore),
+    /// Restore mode has begun or ended, which every decision heeds anyway.
+    Restored,
 }
 
 impl Observation {
@@ -186,7 +192,6 @@ pub struct Start {
     pub budget: Budget,
     /// Its caller has given `max_reads`.
     pub has_own_reads: bool,
-    pub restore: Option<Restore>,
     /// With a sender's token, the first attempt is part of the same decision.
     pub token: Option<u64>,
     pub prerequisites: Prerequisites,
@@ -204,21 +209,14 @@ pub enum Prerequisites {
 }
 
 impl Start {
-    /// With no prerequisite and no sender, on a ledger that has forgotten nothing.
+    /// With no prerequisite and no sender.
     pub fn plain(budget: Budget) -> Self {
-        Self {
-            budget,
-            has_own_reads: false,
-            restore: None,
-            token: None,
-            prerequisites: Prerequisites::None,
-            change: None,
-        }
+        Self { budget, has_own_reads: false, token: None, prerequisites: Prerequisites::None, change: None }
     }
 }
 
 pub fn accept(start: Start, situation: &Situation<'_>) -> Decision {
-    let Start { budget, has_own_reads, restore, token, prerequisites, change } = start;
+    let Start { budget, has_own_reads, token, prerequisites, change } = start;
     let is_early = situation.schedule.send_after.is_some_and(|time| situation.now < time);
     let transaction = Transaction {
         stage: match prerequisites {
@@ -253,9 +251,7 @@ pub fn accept(start: Start, situation: &Situation<'_>) -> Decision {
     };
     let mut draft = Draft::new(transaction, situation);
     draft.events.push(Event::Accepted);
-    if let Some(restore) = restore {
-        draft.doubt_forgotten_sends(restore);
-    }
+    draft.accept_after_restore();
     let command = draft.plan(token);
     conclude(draft, None, command)
 }
@@ -267,6 +263,7 @@ pub fn decide(
     situation: &Situation<'_>,
 ) -> Result<Decision, Refusal> {
     let (mut draft, mut sender) = (Draft::new(transaction.clone(), situation), None);
+    draft.heed_restore();
     match observation {
         Observation::Turn { token } => {
             draft.note_waits();
@@ -298,7 +295,7 @@ pub fn decide(
         Observation::Cancel { by } => draft.cancel(by),
         Observation::Withdrawing { by } => draft.cancel_if_unsent(by),
         Observation::Resolve { action, by, note } => draft.resolve(action, by, note)?,
-        Observation::Restored(restore) => draft.restored(*restore),
+        Observation::Restored => {}
     }
     if transaction.phase() == Phase::Final {
         // Late evidence goes into the history, but a final state never changes.

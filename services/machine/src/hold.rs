@@ -36,8 +36,10 @@ impl Cause {
         match self {
             SendsSpent | ReadsSpent | DeadlinePassed | ReadBackUnavailable | CredentialsRefused
             | NotPermitted | AccountChanged | OthersSecret | FileUnavailable | ContractMissing
-            | ProvenanceMissing => HoldKind::Spent,
-            NeedsApproval | ResendNeedsApproval | Attested | ReadsOnly | Rejected => HoldKind::Consent,
+            | ProvenanceMissing | FirstLookFailed => HoldKind::Spent,
+            NeedsApproval | ResendNeedsApproval | Attested | ReadsOnly | Rejected | MayBeCancelled => {
+                HoldKind::Consent
+            }
             EarlierMayLand | ForgottenChange | AlreadyWithdrawn | MaybeWithdrawn => HoldKind::Judgement,
             NoRoute | NoProof | NoId | ForeignAnswer | LookAlike | UnmarkedItem | NoWindow | MayStillRun
             | CredentialChanged | StoredError | WorkFailed | CancelRequested | KeyConflict | NameTaken
@@ -57,6 +59,8 @@ impl Cause {
         let is_change = transaction.change.is_some();
         match self {
             NeedsApproval => vec![Approve, Close],
+            MayBeCancelled => vec![Close],
+            FirstLookFailed => vec![Retry, ConfirmAbsent, Close],
             ReadBackUnavailable | NoReadBack => vec![Recheck, ConfirmAbsent, Close],
             MaybeWithdrawn => vec![Close, ConfirmAbsent],
             ChangeNotShown => vec![Recheck, Accept, ConfirmAbsent],

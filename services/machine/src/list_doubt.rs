@@ -33,7 +33,7 @@ fn more_to_read(list: &ListFacts) -> Option<String> {
 
 /// Numbered pages skip an item when an earlier one is deleted, which a second scan then lacks; or when
 /// the order has ties, and another item then shows twice.
-fn moved(list: &ListFacts) -> Option<String> {
+pub(crate) fn moved(list: &ListFacts) -> Option<String> {
     if !list.can_skip() {
         return None;
     }

@@ -4,6 +4,7 @@ use pubtx_contract::{Miss, Scan, Span};
 
 use crate::doubt::Suspect;
 use crate::draft::Draft;
+use crate::list_doubt::moved;
 use crate::resource::Resource;
 use crate::{Cause, Effect, Event, Evidence, LookupVerdict, doubt_about};
 
@@ -11,10 +12,12 @@ use crate::{Cause, Effect, Event, Evidence, LookupVerdict, doubt_about};
 const MAX_NAMED: usize = 5;
 
 impl Draft<'_> {
-    /// With no marker, what has our name and content is ours only if an attempt of ours may have made it.
+    /// With no marker, what has our name and content is ours only if an attempt of ours, or of an earlier
+    /// run, may have made it.
     fn with_namesake_judged(&self, scan: &Scan) -> Option<Scan> {
         let (id, tx) = (scan.namesake.clone()?, &self.tx);
-        Some(if tx.doubt.is_some() || tx.resource.is_reported() || tx.resource_id().is_some() {
+        let may_have_made_it = tx.doubt.is_some() || tx.resource.is_reported() || tx.resource_id().is_some();
+        Some(if may_have_made_it || tx.owes_first_look() {
             Scan { ours: vec![id], ..scan.clone() }
         } else {
             Scan { name_taken_by: Some(id), ..scan.clone() }
@@ -52,6 +55,7 @@ impl Draft<'_> {
             LookupVerdict::NameTaken if !is_sending && self.tx.resource_id().is_none() => {
                 self.tx.hold(Cause::NameTaken)
             }
+            LookupVerdict::Inconclusive if self.tx.owes_first_look() => self.looked_first(scan),
             // A name that existed and is free again may be tried again.
             _ if is_fresh && scan.incomplete.is_none() => self.tx.resource.set_name_exists(false),
             LookupVerdict::NameTaken | LookupVerdict::Inconclusive => {}
@@ -118,6 +122,9 @@ impl Draft<'_> {
         }
         if scan.name_taken_by.is_some() {
             return Ok(LookupVerdict::NameTaken);
+        }
+        if self.tx.owes_first_look() && scan.incomplete.is_none() {
+            return Err(moved(&scan.list).unwrap_or("no earlier run's copy is listed".into()));
         }
         if let Some(other) = &scan.foreign_marker {
             let ours = self.at.bound_account;

@@ -54,6 +54,8 @@ impl Planner<'_> {
         } else if tx.resource.name_exists() {
             self.contract.lookup.ok_or(Cause::NameTaken)?;
             self.early_look(0)
+        } else if tx.owes_first_look() {
+            self.first_look()
         } else if tx.effect() != Effect::None && has_lookup {
             self.reconcile()
         } else if tx.resource.is_reported() && self.contract.key.is_some() && !self.contract.read_back {

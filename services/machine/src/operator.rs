@@ -36,7 +36,7 @@ impl Draft<'_> {
         });
         match action {
             Action::Retry => self.retry(by.authority),
-            Action::Recheck => self.grant_reads(self.recheck()),
+            Action::Recheck => self.grant_reads(self.tx.recheck()),
             Action::Bind { resource_id } => {
                 self.grant_reads(None);
                 self.tx.forget_suspects();
@@ -44,6 +44,7 @@ impl Draft<'_> {
             }
             Action::ConfirmAbsent => {
                 self.tx.clear_effect();
+                self.finish_first_look(self.at.now);
                 self.tx.last_read.clear();
                 self.tx.hold(Cause::Attested);
             }
@@ -55,14 +56,6 @@ impl Draft<'_> {
             Action::Approve => self.approve(),
         }
         Ok(())
-    }
-
-    /// The hold to go back to after reads that change nothing, if it is held or being rechecked.
-    pub fn recheck(&self) -> Option<Recheck> {
-        match &self.tx.stage {
-            Stage::Held(cause) => Some(Recheck { effect: self.tx.effect(), hold: *cause }),
-            _ => self.tx.work()?.recheck,
-        }
     }
 
     fn retry(&mut self, authority: Authority) {

@@ -191,7 +191,7 @@ impl Draft<'_> {
             return;
         }
         if has_found {
-            self.tx.stage = Stage::Active(Work { recheck: self.recheck(), ..Work::new(Time::EPOCH) });
+            self.tx.stage = Stage::Active(Work { recheck: self.tx.recheck(), ..Work::new(Time::EPOCH) });
             self.tx.allowance.start_deadline(self.at.now);
         } else {
             self.tx.allowance.reads_used += 1;

@@ -3,7 +3,6 @@
 
 use pubtx_contract::{ID_OUTPUT, Intent, Json, Method, Time};
 
-use crate::doubt::Basis;
 use crate::draft::Draft;
 use crate::stage::{Stage, Wait, Work};
 use crate::{Effect, Ending, Event, Evidence, Phase, Transaction, Turn};
@@ -162,11 +161,12 @@ impl Draft<'_> {
 
     /// Applies the schedule, and a cancel. It runs before every choice of a next step.
     pub fn keep_time(&mut self) {
-        self.require_approval();
-        let (tx, now, schedule) = (&mut self.tx, self.at.now, self.at.schedule);
-        if tx.phase() == Phase::Final {
+        if self.tx.phase() == Phase::Final {
             return;
         }
+        self.require_approval();
+        self.require_first_look();
+        let (tx, now, schedule) = (&mut self.tx, self.at.now, self.at.schedule);
         tx.past.has_window_passed |= schedule.send_before.is_some_and(|end| now >= end);
         let is_time = schedule.send_after.is_none_or(|start| now >= start);
         let may_run = match tx.stage {
@@ -176,7 +176,7 @@ impl Draft<'_> {
         };
         if tx.effect() == Effect::None && tx.cancel_requested() {
             tx.stage = Stage::Cancelled;
-        } else if tx.effect() == Effect::None && tx.past.has_window_passed {
+        } else if tx.effect() == Effect::None && tx.past.has_window_passed && !tx.owes_first_look() {
             tx.stage = Stage::Stopped(Ending::SendWindowPassed);
         } else if may_run && tx.change.is_some() && tx.stage == Stage::Waiting(Wait::Time) {
             // It has yet to get its turn.
@@ -185,12 +185,10 @@ impl Draft<'_> {
             tx.stage = Stage::Active(Work::new(now));
             tx.allowance.start_deadline(now);
             self.events.push(Event::Released);
-            match (self.at.contract, &mut tx.doubt) {
-                // A restore has put it in doubt before its request could be built.
-                (Some(contract), Some(doubt)) => doubt.basis = Basis::of(contract),
-                (Some(_), None) => {}
+            match self.at.contract {
+                Some(contract) => self.complete_doubt(contract),
                 // The caller has built no request, so the next step is left to a new turn.
-                (None, _) => self.is_contract_outdated = true,
+                None => self.is_contract_outdated = true,
             }
         }
     }

@@ -44,6 +44,7 @@ impl Planner<'_> {
             _ if at.manual_resend && tx.past.first_doubt.is_some() && !tx.allowance.is_resend_approved => {
                 Err(Cause::ResendNeedsApproval)
             }
+            _ if self.draft.may_be_cancelled() => Err(Cause::MayBeCancelled),
             Route::At(..) => Ok(route),
         }
     }

@@ -7,10 +7,12 @@ use pubtx_contract::{Contract, Outputs, Span, Terms, Time};
 
 use crate::change::Changing;
 use crate::doubt::{Basis, Doubt};
+use crate::first_look::FirstLook;
 use crate::hold::Stops;
 use crate::patience::LateLook;
 use crate::resource::Resource;
-use crate::stage::{Stage, Wait, Work};
+use crate::restore::Heeded;
+use crate::stage::{Recheck, Stage, Wait, Work};
 use crate::{Attempt, Budget, Cause, Effect, Ending, Evidence, Outcome, Pause, Phase, Reason, State, Why};
 
 /// Only [`decide`](crate::decide) changes one.
@@ -99,6 +101,10 @@ pub(crate) struct Past {
     #[n(5)]
     #[cbor(default)]
     pub differs_in_content_only: bool,
+    #[n(6)]
+    pub restore: Option<Heeded>,
+    #[n(7)]
+    pub first_look: Option<FirstLook>,
 }
 
 impl Transaction {
@@ -271,6 +277,14 @@ impl Transaction {
 
     pub(crate) fn work_mut(&mut self) -> Option<&mut Work> {
         if let Stage::Active(work) = &mut self.stage { Some(work) } else { None }
+    }
+
+    /// The hold to go back to after reads that change nothing, if it is held or being rechecked.
+    pub(crate) fn recheck(&self) -> Option<Recheck> {
+        match &self.stage {
+            Stage::Held(cause) => Some(Recheck { effect: self.effect(), hold: *cause }),
+            _ => self.work()?.recheck,
+        }
     }
 
     pub(crate) fn hold(&mut self, cause: Cause) {

@@ -1,6 +1,6 @@
 //! Read-back: the only way to the verified stage.
 
-use pubtx_contract::{CheckKind, Miss, ReadBack, Reading, Time};
+use pubtx_contract::{CheckKind, Miss, ReadBack, Reading, Span, Time};
 
 use crate::draft::{Draft, is_passing};
 use crate::proof::Proof;
@@ -86,11 +86,13 @@ impl Draft<'_> {
     }
 
     fn passed(&mut self, proof: Proof) {
-        let wants_audit = self.wants_audit();
+        let wants_audit = self.wants_audit() || self.may_have_raced();
+        // After a first look it goes to the back of the queue, so that the rows of a sheet share one scan.
+        let due = if self.wants_audit() { Time::EPOCH } else { self.at.now + Span::TICK };
         match self.tx.work_mut().filter(|_| wants_audit) {
             Some(work) => {
                 work.passed_read = Some(proof);
-                work.reads.next = Time::EPOCH;
+                work.reads.next = due;
                 work.scans.useful_from = self.at.now;
             }
             None => self.verify(proof),
@@ -102,6 +104,12 @@ impl Draft<'_> {
         let is_picked = matches!(self.tx.resource, Resource::Bound(Bound { copies: Copies::Picked(_), .. }));
         let may_have_copy = self.tx.past.was_doubt_cleared || self.tx.resource.has_unresolved_copies();
         self.at.contract.is_some_and(|contract| contract.lookup.is_some()) && may_have_copy && !is_picked
+    }
+
+    /// Whether another run, which its first look could not yet see, may have made a second copy.
+    fn may_have_raced(&self) -> bool {
+        self.tx.first_looked_at().is_some()
+            && self.at.contract.is_some_and(|contract| contract.lookup.is_some() && !contract.unique_name)
     }
 
     pub fn verify(&mut self, proof: Proof) {

@@ -38,6 +38,7 @@ conditions! {
         Inspecting = 10, Unspecified, "A change reads the resource before each send, and after it.";
         HarmlessRepeat = 11, Unspecified, "Making the same change twice does no harm, so a resend is safe.";
         Settling = 12, WaitingForPrerequisite, "An earlier request for this resource may still land, and would undo this change.";
+        LookingFirst = 13, Unspecified, "The ledger is too young to know of earlier runs, so pubtx looks for their copy first.";
     }
 }
 
@@ -93,6 +94,8 @@ conditions! {
         SubjectGone = 46, ResourceStateMismatch, "The resource that it would amend is gone.";
         OthersMarker = 47, PayloadMismatch, "The resource lacks its subject's marker, so it may not be ours.";
         ChangeNotShown = 48, PayloadMismatch, "The provider accepted the change, and no read within the budget showed it.";
+        MayBeCancelled = 49, NoSafeRetry, "The ledger has lost commits, and a cancel of this may be among them.";
+        FirstLookFailed = 50, NoSafeRetry, "The ledger is too young to know of earlier runs, and the look for their copy failed.";
     }
 }
 

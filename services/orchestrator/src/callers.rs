@@ -49,6 +49,7 @@ pub(crate) struct Role {
 }
 
 /// `provider/account`, where either side may be `*`.
+#[derive(Clone)]
 pub(crate) struct AccountPattern {
     pub provider: String,
     pub account: String,
@@ -70,6 +71,25 @@ impl AccountPattern {
 }
 
 impl Caller {
+    fn local() -> Self {
+        Self {
+            scope: LOCAL_SCOPE.into(),
+            name: LOCAL_SCOPE.into(),
+            is_operator: true,
+            is_scope_given: false,
+            person: None,
+            role: Role { sees_payloads: true, ..Role::default() },
+            accounts: AccountPattern::parse("*/*").into_iter().collect(),
+            manages: vec!["*".into()],
+            quota: Quota::default(),
+            tokens: Vec::new(),
+        }
+    }
+
+    fn publishes(&self) -> bool {
+        !(self.accounts.is_empty() && self.manages.is_empty())
+    }
+
     /// `owner` is the scope that put the account, or `None` for an account of the config.
     pub fn may_use(&self, provider: &str, account: &str, owner: Option<&str>) -> bool {
         self.accounts.iter().any(|pattern| pattern.covers(provider, account))
@@ -128,37 +148,62 @@ impl Caller {
 }
 
 #[derive(Clone)]
-pub(crate) struct Callers(Arc<[Arc<Caller>]>);
+pub(crate) struct Callers {
+    all: Arc<[Arc<Caller>]>,
+    /// In a run with no server: whom a call with no token stands for.
+    own: Option<Arc<Caller>>,
+}
 
 impl Callers {
     /// With no callers, everyone is the operator `local`.
     pub fn new(mut callers: Vec<Caller>) -> Self {
         if callers.is_empty() {
-            let (name, accounts) =
-                (LOCAL_SCOPE.to_owned(), AccountPattern::parse("*/*").into_iter().collect());
-            callers.push(Caller {
-                scope: name.clone(),
-                name,
-                is_operator: true,
-                is_scope_given: false,
-                person: None,
-                role: Role { sees_payloads: true, ..Role::default() },
-                accounts,
-                manages: vec!["*".into()],
-                quota: Quota::default(),
-                tokens: Vec::new(),
-            });
+            callers.push(Caller::local());
         }
-        Self(callers.into_iter().map(Arc::new).collect())
+        Self { all: callers.into_iter().map(Arc::new).collect(), own: None }
+    }
+
+    /// Whoever has the config and its ledger could do anything to them, and so is an operator. Only whose intents they
+    /// are has to be settled.
+    pub fn with_own(&self, name: Option<&str>, needs_own_intents: bool) -> Result<Self, String> {
+        let publishing = Vec::from_iter(self.all().filter(|caller| caller.publishes()));
+        let names = || Vec::from_iter(self.all().map(|caller| &*caller.name)).join(", ");
+        let caller = match (name, &publishing[..]) {
+            (Some(name), _) => Some(
+                self.named(name)
+                    .ok_or_else(|| format!("--as names no caller; the config has {}", names()))?,
+            ),
+            (None, [only]) => Some(*only),
+            (None, []) if needs_own_intents => {
+                return Err("no caller of the config may use any account".into());
+            }
+            (None, _) if needs_own_intents => {
+                return Err(format!(
+                    "intent ids belong to a caller, so say with --as which of these this is: {}",
+                    names()
+                ));
+            }
+            (None, _) => None,
+        };
+        let own = caller.map_or_else(Caller::local, |caller| Caller {
+            name: caller.name.clone(),
+            scope: caller.scope.clone(),
+            person: caller.person.clone(),
+            accounts: caller.accounts.clone(),
+            manages: caller.manages.clone(),
+            quota: caller.quota,
+            ..Caller::local()
+        });
+        Ok(Self { all: self.all.clone(), own: Some(Arc::new(own)) })
     }
 
     /// The caller who needs no token, if the config has no callers.
     pub fn local(&self) -> Option<Arc<Caller>> {
-        self.0.first().filter(|caller| caller.tokens.is_empty()).cloned()
+        self.all.first().filter(|caller| caller.tokens.is_empty()).cloned()
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Arc<Caller>> {
-        self.0.iter()
+        self.all.iter()
     }
 
     pub fn named(&self, name: &str) -> Option<&Arc<Caller>> {
@@ -167,7 +212,7 @@ impl Callers {
 
     /// If an edit of a token file has given two callers the same token, it authenticates neither.
     pub fn authenticate(&self, token: Option<&str>) -> Option<Arc<Caller>> {
-        self.local().or_else(|| {
+        self.local().or_else(|| self.own.clone()).or_else(|| {
             // A token's file can come to hold a short one without a reload.
             let token = token.filter(|token| token.len() >= MIN_TOKEN_LENGTH)?;
             let owners: Vec<_> = self.all().filter(|caller| caller.has_token(token)).collect();
@@ -189,13 +234,18 @@ impl Callers {
     }
 
     pub fn publishers(&self) -> Vec<Publisher<'_>> {
-        let publishing =
-            self.all().filter(|caller| !(caller.accounts.is_empty() && caller.manages.is_empty()));
+        // A run with no server may lack the tokens of callers that it does not act as, and cannot judge those.
+        let is_absent = |caller: &Caller| {
+            !caller.tokens.is_empty()
+                && caller.tokens.iter().all(|token| token.current().is_err())
+                && self.own.as_ref().is_none_or(|own| own.scope != caller.scope)
+        };
+        let publishing = self.all().filter(|caller| caller.publishes());
         Vec::from_iter(publishing.map(|caller| {
             Publisher {
                 name: &caller.name,
                 scope: &caller.scope,
-                is_scope_given: caller.is_scope_given,
+                is_scope_given: caller.is_scope_given || is_absent(caller),
                 tokens: caller
                     .tokens
                     .iter()

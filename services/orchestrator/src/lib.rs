@@ -29,5 +29,5 @@ pub use api::errors::ErrorReason;
 pub use config::{Address, Config, Listening, ProviderConfig};
 pub use gateway::openapi;
 pub use sealing::random_token;
-pub use server::{RestoreOptions, Restored, Server, begin_restore};
+pub use server::{RestoreOptions, Restored, Run, Server, begin_restore};
 pub use telemetry::init_logs;

@@ -1,6 +1,7 @@
 //! Seeded property tests of the config and of sealed values.
 
 use proptest::prelude::*;
+use pubtx_ledger::Seal;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 

@@ -1,6 +1,7 @@
 //! Seals what the ledger holds of secrets, with AES-256-GCM. A sealed value is a random nonce, the
 //! ciphertext and its tag. It opens only in its own context, so it cannot be moved to another row.
 
+use pubtx_ledger::Seal;
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 
 /// The first seals, and any of them opens.
@@ -25,9 +26,11 @@ impl Keys {
     pub fn new(mut keys: Vec<LessSafeKey>) -> Option<Self> {
         (!keys.is_empty()).then(|| Self { first: keys.remove(0), others: keys })
     }
+}
 
+impl Seal for Keys {
     /// `None` if the system has no randomness.
-    pub fn seal(&self, context: &[u8], plain: &[u8]) -> Option<Vec<u8>> {
+    fn seal(&self, context: &[u8], plain: &[u8]) -> Option<Vec<u8>> {
         let (mut nonce, mut sealed) = ([0; NONCE_LEN], plain.to_vec());
         getrandom::fill(&mut nonce).ok()?;
         self.first
@@ -36,7 +39,7 @@ impl Keys {
         Some([&nonce[..], &sealed].concat())
     }
 
-    pub fn open(&self, context: &[u8], sealed: &[u8]) -> Option<Vec<u8>> {
+    fn open(&self, context: &[u8], sealed: &[u8]) -> Option<Vec<u8>> {
         let (nonce, rest) = sealed.split_first_chunk()?;
         [&self.first].into_iter().chain(&self.others).find_map(|key| {
             let mut bytes = rest.to_vec();

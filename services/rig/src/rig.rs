@@ -76,7 +76,8 @@ impl Rig {
         let location = Location::parse(&url, folder.path(), &mut Vec::new()).context("--ledger")?;
         if location.as_file().is_none() {
             // The bench's servers would hold a real ledger's work, for want of its providers.
-            let ledger = Ledger::open(&location, Span::seconds(30)).await?;
+            let ledger =
+                Ledger::open(&location, &pubtx_ledger::Options::with_lease(Span::seconds(30))).await?;
             let is_used = ledger.tallies().await?.iter().any(|tally| tally.lane.provider != PROVIDER);
             ensure!(!is_used, "this ledger holds real transactions; give the bench a database of its own");
         }

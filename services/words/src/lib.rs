@@ -14,7 +14,7 @@ mod transaction;
 
 pub use self::explanation::explanation;
 pub use self::remedy::advice;
-pub use self::status::{accounts_with_counts, config_notices, flow, obstacle};
+pub use self::status::{accounts_with_counts, config_notices, flow, obstacle, restore_notice};
 pub use self::steps::{GraphRow, graph};
 pub use self::summary::{limitations, next_step, summary};
 pub use self::time::{age, moment, timestamp, utc};

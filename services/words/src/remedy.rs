@@ -12,6 +12,7 @@ pub(crate) fn remedy(transaction: &Transaction, hold: &Hold) -> String {
     };
     let options = Vec::from_iter(hold.remedies.iter().map(option)).join("; or ");
     match first_step(transaction, hold.cause) {
+        Some(first) if hold.cause == Cause::MayBeCancelled => format!("{first}."),
         Some(first) => format!("{first}. Then {options}."),
         None => format!("{options}."),
     }
@@ -50,6 +51,7 @@ pub fn advice(transaction: &Transaction, cause: Cause, action: &Action) -> &'sta
         }
         (Action::Accept, _) => "the difference",
         (Action::Approve, _) => "it, as someone other than its caller",
+        (Action::Close, Cause::MayBeCancelled) => "it if it is no longer wanted",
         (Action::Close, Cause::MaybeWithdrawn) => "it if it was withdrawn",
         (Action::Close, _) => "it",
     }
@@ -63,6 +65,8 @@ fn first_step(transaction: &Transaction, cause: Cause) -> Option<&'static str> {
         SendsSpent | ReadsSpent | DeadlinePassed | ReadsOnly | ReadBackUnavailable | ResendNeedsApproval
         | Attested | EarlierMayLand | ForgottenChange => return None,
         NeedsApproval => "look at the request",
+        MayBeCancelled => "cancel it if it was cancelled; otherwise it goes on once restore mode has ended",
+        FirstLookFailed => "mend what keeps the list from being read",
         MaybeWithdrawn => "ask its caller whether it was withdrawn",
         CredentialsRefused => "mend the account's secret or rights",
         NotPermitted => "permit the caller again",

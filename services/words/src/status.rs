@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use pubtx_proto::{AccountStatus, GetStatusResponse, Phase};
+use pubtx_proto::{AccountStatus, GetStatusResponse, Loss, Phase};
 
 /// Each account, with how many of its transactions are active, held and final.
 pub fn accounts_with_counts(status: &GetStatusResponse) -> impl Iterator<Item = (&AccountStatus, [i64; 3])> {
@@ -40,6 +40,24 @@ pub fn obstacle(account: &AccountStatus) -> Option<String> {
 /// Its obstacle, or else how much it holds: an account whose work ends in holds does not flow.
 pub fn flow(account: &AccountStatus, [_, held, _]: [i64; 3]) -> String {
     obstacle(account).unwrap_or_else(|| if held == 0 { "flowing".into() } else { format!("holding {held}") })
+}
+
+/// Why restore mode is on, and what it means.
+pub fn restore_notice(status: &GetStatusResponse) -> Option<String> {
+    let cause = match status.loss() {
+        Loss::Declared | Loss::Unspecified => "it was restored from a backup",
+        Loss::CommitMissing => "the database has lost a commit that it had acknowledged",
+        Loss::NobodyLeft => "a standby was promoted, and a replica that could have vouched for it is gone",
+        Loss::Copied => "it was loaded from a dump, or copied to another database",
+        Loss::BehindWitness => "its file is not the one that was last written",
+        Loss::WitnessMissing => "its file has come without the witness file beside it",
+    };
+    let since = crate::timestamp(status.loss_start_time, "%F %T UTC");
+    status.restore_mode.then(|| format!(
+"Restore mode is on. The ledger may have forgotten what happened since {since}, as {cause}. What was \
+             unfinished is not sent, and each new intent counts as perhaps sent before. Have callers repeat their \
+             intents and cancels since then, and run `pubtx restore end`."
+))
 }
 
 /// How the running config differs from its file.

@@ -35,7 +35,7 @@ pub async fn with_history(rig: &mut Rig, count: usize, held_every: usize) -> any
     rig.provider.reset();
     rig.servers.clear();
 
-    let ledger = Ledger::open(&rig.location, Span::seconds(30)).await?;
+    let ledger = Ledger::open(&rig.location, &pubtx_ledger::Options::with_lease(Span::seconds(30))).await?;
     let mut models = Vec::new();
     for id in ids {
         let record = ledger.load(id).await?.context("a transaction is missing")?;
@@ -81,6 +81,7 @@ fn copy(model: &Write, newest: Time, age: usize, intent_id: u128, is_whole: bool
     head.intent.intent_id = format!("{intent_id:032x}");
     head.trace.trace_id = format!("{:012x}{:020x}", id.created_at().as_millis(), fastrand::u128(..1 << 80));
     let mut record = Record {
+        era: Default::default(),
         id,
         head: Arc::new(head),
         version: 1,

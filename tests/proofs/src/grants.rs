@@ -189,6 +189,7 @@ impl Process {
     async fn need(self: &Arc<Self>, refused: Option<String>) -> Result<AccessToken, NoToken> {
         let (world, claim) = (self.world.clone(), self.world.state.lock().random.u64(1..));
         let request = TokenRequest {
+            is_alone: false,
             account: LaneId::default(),
             store: self.clone(),
             refresher: self.clone(),

@@ -58,6 +58,10 @@ impl Kind {
 
     /// Its keys, names and lists belong to the credential, which the caller sets.
     /// `revision` stands for an edit to the profile that changes the request and its key.
+    pub fn has_lookup(self) -> bool {
+        matches!(self, Self::Lookup | Self::KeyAndLookup) || self.has_name()
+    }
+
     pub(crate) fn contract(
         self,
         bounds: Bounds,

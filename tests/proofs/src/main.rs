@@ -12,6 +12,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const USAGE: &str = "usage: pubtx-proofs search FAULTS DELAYS ACTIONS [PART_OF_A_NAME]
        pubtx-proofs simulate TRANSACTIONS [FIRST_SEED]
+       pubtx-proofs failovers WORLDS
        pubtx-proofs grants WORLDS";
 
 fn main() -> std::process::ExitCode {
@@ -25,6 +26,9 @@ fn main() -> std::process::ExitCode {
         }
         (Some("simulate"), Some(&[transactions])) => simulate(transactions, 0),
         (Some("simulate"), Some(&[transactions, first_seed])) => simulate(transactions, first_seed),
+        (Some("failovers"), Some(&[worlds])) => {
+            simulation::run_failovers(0..worlds).map(|summary| print(&summary))
+        }
         (Some("grants"), Some(&[worlds])) => grants::run_all(0..worlds).map(|counts| {
             counts.iter().for_each(|(event, count)| println!("{count:>10} {event}"));
         }),
@@ -34,9 +38,10 @@ fn main() -> std::process::ExitCode {
 }
 
 fn search(allowance: Allowance, wanted: &str) -> Result<(), String> {
-    let creates = [Role::Alone, Role::Step, Role::Supervised]
+    let creates = [Role::Alone, Role::Step, Role::Supervised, Role::Forgotten, Role::Rerun]
         .into_iter()
-        .flat_map(|role| Kind::ALL.map(|kind| (role, kind)));
+        .flat_map(|role| Kind::ALL.map(|kind| (role, kind)))
+        .filter(|(role, kind)| *role != Role::Rerun || kind.has_lookup());
     let mut searches: Vec<_> =
         creates.map(|(role, kind)| (format!("{kind:?}, {role:?}"), Some((kind, role)))).collect();
     searches.push(("Changes".into(), None));
@@ -82,7 +87,11 @@ fn simulate(transactions: u64, first_seed: u64) -> Result<(), String> {
         "{count} transactions in {seconds:.0} s ({:.0} a second), no guarantee broken",
         count as f64 / seconds
     );
-    total.outcomes.iter().for_each(|(state, count)| println!("{count:>10} {}", state.name()));
-    total.events.iter().for_each(|(event, count)| println!("{count:>10} {event}"));
+    print(&total);
     Ok(())
+}
+
+fn print(summary: &Summary) {
+    summary.outcomes.iter().for_each(|(state, count)| println!("{count:>10} {}", state.name()));
+    summary.events.iter().for_each(|(event, count)| println!("{count:>10} {event}"));
 }

@@ -39,6 +39,40 @@ fn no_actor_sends_what_lacks_consent() {
 }
 
 #[test]
+fn no_interleaving_duplicates_what_the_ledger_does_not_know() {
+    for kind in Kind::ALL {
+        let roles = [Role::Forgotten].into_iter().chain(kind.has_lookup().then_some(Role::Rerun));
+        for role in roles {
+            for allowance in [
+                Allowance { faults: 1, delays: 0, actions: 0 },
+                Allowance { faults: 0, delays: 0, actions: 1 },
+            ] {
+                let states = explore(kind, role, allowance)
+                    .unwrap_or_else(|counterexample| panic!("{counterexample}"));
+                assert!(
+                    states > 10,
+                    "the search of {kind:?}, {role:?} has stopped reaching anything: {states}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn no_simulated_failover_sends_twice_or_after_a_cancel() {
+    let total = simulation::run_failovers(0..24).unwrap_or_else(|broken| panic!("{broken}"));
+    for event in [
+        "losses noticed",
+        "failovers that needed nobody",
+        "replicas lost with the primary",
+        "held until restore mode ended",
+        "writes from an earlier era",
+    ] {
+        assert!(total.events.contains_key(event), "there were no {event}");
+    }
+}
+
+#[test]
 fn no_interleaving_lets_an_earlier_change_undo_a_later_one() {
     for allowance in [
         Allowance { faults: 2, delays: 0, actions: 0 },

@@ -137,6 +137,14 @@ impl Operation {
         self.marker.as_ref().is_some_and(|marker| !matches!(marker.form, MarkerForm::Name(_)))
     }
 
+    pub fn is_named_by_caller(&self) -> bool {
+        match self.lookup.as_ref().map(|lookup| &lookup.search) {
+            Some(Search::Name { is_the_key, .. }) => !is_the_key,
+            Some(Search::List(_)) => self.marker.is_some() && !self.marks_with_key(),
+            None => false,
+        }
+    }
+
     pub fn has_unique_name(&self) -> bool {
         self.lookup.as_ref().is_some_and(|lookup| lookup.list().is_none())
     }

@@ -9,7 +9,7 @@ use pubtx_proto::account::Health;
 use pubtx_words as words;
 
 use crate::arguments::Target;
-use crate::connection::Connection;
+use crate::destination::{Destination, Mode, Session};
 use crate::files;
 use crate::output::{Exit, print_json, print_table, safe, say};
 
@@ -33,10 +33,10 @@ enum Action {
         #[arg(value_name = "PROVIDER/ACCOUNT", value_parser = Target::parse_account)]
         target: Target,
         #[command(flatten)]
-        connection: Connection,
+        destination: Destination,
     },
     /// Seal every stored secret anew, under the first of the server's keys
-    Rekey(Connection),
+    Rekey(Destination),
 }
 
 #[derive(Args)]
@@ -56,7 +56,7 @@ struct Put {
     #[arg(long)]
     resume_held: bool,
     #[command(flatten)]
-    connection: Connection,
+    destination: Destination,
 }
 
 #[derive(Args)]
@@ -69,25 +69,42 @@ struct List {
     #[arg(long, requires = "needs_credential")]
     watch: bool,
     #[command(flatten)]
-    connection: Connection,
+    destination: Destination,
 }
 
 impl Accounts {
     pub async fn run(self) -> anyhow::Result<Exit> {
         match self.action {
-            Action::Put(put) => put.run().await?,
-            Action::List(list) => list.run().await?,
-            Action::Delete { target: Target { provider, account }, connection } => {
-                let request = pb::DeleteAccountRequest { provider, target_account: account };
-                connection.open().await?.account_service().delete_account(request).await?;
-                say!(
-                    "{}",
-                    if connection.json { "{}" } else { "Deleted. Its unfinished transactions will be held." }
-                );
+            Action::Put(put) => put.run().await,
+            Action::List(list) => {
+                list.destination
+                    .operate(async |client: &Client| list.show(client).await.map(|()| Exit::Done))
+                    .await
             }
-            Action::Rekey(connection) => rekey(&connection.open().await?, connection.json).await?,
+            Action::Delete { target: Target { provider, account }, destination } => {
+                let request = pb::DeleteAccountRequest { provider, target_account: account };
+                let delete = async |session: &Session| {
+                    session.account_service().delete_account(request.clone()).await?;
+                    say!(
+                        "{}",
+                        if destination.json() {
+                            "{}"
+                        } else {
+                            "Deleted. Its unfinished transactions will be held."
+                        }
+                    );
+                    Ok(Exit::Done)
+                };
+                destination.with_session(Mode::Own, delete).await
+            }
+            Action::Rekey(destination) => {
+                destination
+                    .operate(async |client: &Client| {
+                        rekey(client, destination.json()).await.map(|()| Exit::Done)
+                    })
+                    .await
+            }
         }
-        Ok(Exit::Done)
     }
 }
 
@@ -100,7 +117,7 @@ fn read_secret(path: &Path) -> anyhow::Result<String> {
 }
 
 impl Put {
-    async fn run(self) -> anyhow::Result<()> {
+    async fn run(self) -> anyhow::Result<Exit> {
         let request = pb::PutAccountRequest {
             provider: self.target.provider,
             target_account: self.target.account,
@@ -109,17 +126,20 @@ impl Put {
             base_url: self.base_url.unwrap_or_default(),
             resume_held: self.resume_held,
         };
-        let put = self.connection.open().await?.account_service().put_account(request).await?.into_inner();
-        show(put.account.as_slice(), self.connection.json, true)
+        let put = async |session: &Session| {
+            let put = session.account_service().put_account(request.clone()).await?.into_inner();
+            show(put.account.as_slice(), self.destination.json(), true).map(|()| Exit::Done)
+        };
+        self.destination.with_session(Mode::Own, put).await
     }
 }
 
 impl List {
-    async fn run(self) -> anyhow::Result<()> {
-        let (mut service, as_json) = (self.connection.open().await?.account_service(), self.connection.json);
+    async fn show(&self, client: &Client) -> anyhow::Result<()> {
+        let (mut service, as_json) = (client.account_service(), self.destination.json());
         if self.watch {
             let mut stream = service
-                .watch_accounts(pb::WatchAccountsRequest { provider: self.provider })
+                .watch_accounts(pb::WatchAccountsRequest { provider: self.provider.clone() })
                 .await?
                 .into_inner();
             while let Some(next) = stream.message().await? {
@@ -129,7 +149,7 @@ impl List {
         }
         let health = if self.needs_credential { Health::NeedsCredential } else { Health::Unspecified }.into();
         let mut request = pb::ListAccountsRequest {
-            provider: self.provider,
+            provider: self.provider.clone(),
             health,
             page_size: 1000,
             page_token: String::new(),

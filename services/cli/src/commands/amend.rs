@@ -1,9 +1,10 @@
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
-use pubtx_client::Client;
+
 use pubtx_proto as pb;
 
+use crate::destination::Session;
 use crate::output::Exit;
 use crate::send_options::SendOptions;
 use crate::{changes, files};
@@ -29,21 +30,21 @@ pub struct Amend {
 impl Amend {
     pub async fn run(self) -> anyhow::Result<Exit> {
         let payload = files::payload(self.payload, self.payload_file.as_deref())?;
-        let amend = async |client: &Client| {
+        let amend = async |client: &Session| {
             let subject = changes::subject(client, &self.subject).await?.publish_intent_id;
             let change = Some(pb::publish_request::Change::Amends(subject));
             self.options
                 .send(
                     client,
                     pb::PublishRequest {
-                        publish_intent_id: self.intent,
-                        payload,
+                        publish_intent_id: self.intent.clone(),
+                        payload: payload.clone(),
                         change,
                         ..self.options.request()?
                     },
                 )
                 .await
         };
-        self.options.destination.with_client(self.options.mode_on_ledger(), amend).await
+        self.options.destination.with_session(self.options.mode_on_ledger(), amend).await
     }
 }

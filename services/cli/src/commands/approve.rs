@@ -6,14 +6,14 @@ use pubtx_client::Client;
 use pubtx_proto as pb;
 
 use super::evidence;
-use crate::connection::Connection;
+use crate::destination::{Destination, Mode, Session};
 use crate::filter::Filter;
 use crate::output::{Exit, print_json, say};
-use crate::{show, terminal};
+use crate::{names, show, terminal};
 
 #[derive(Args)]
 pub struct Approve {
-    /// Transaction ids [default: every one that waits and matches the filter]
+    /// Transaction ids or intent ids [default: every one that waits and matches the filter]
     ids: Vec<String>,
     /// Also the other steps of their publications
     #[arg(long, requires = "ids")]
@@ -36,29 +36,39 @@ pub struct Approve {
     #[command(flatten)]
     filter: Filter,
     #[command(flatten)]
-    connection: Connection,
+    destination: Destination,
 }
 
 impl Approve {
-    pub async fn run(mut self) -> anyhow::Result<Exit> {
+    pub async fn run(self) -> anyhow::Result<Exit> {
         let has_filter = self.filter != Filter::default();
         ensure!(!has_filter || self.ids.is_empty(), "give transaction ids or a filter, not both");
         ensure!(
             has_filter || self.all || !self.ids.is_empty(),
             "give transaction ids, a filter such as --provider, or --all"
         );
-        let (client, mut approvals) = (self.connection.open().await?, Vec::new());
-        for id in self.named(&client).await? {
-            let evidence = evidence::fetch(&client, &id).await?;
+        ensure!(
+            self.dry_run || !self.destination.is_without_token(),
+            "an approval is a second person's, so it needs that person's token even with --config; set PUBTX_TOKEN"
+        );
+        self.destination
+            .with_session(Mode::Operate, async |session: &Session| self.approve(session).await)
+            .await
+    }
+
+    async fn approve(&self, client: &Session<'_>) -> anyhow::Result<Exit> {
+        let mut approvals = Vec::new();
+        for id in self.named(client).await? {
+            let evidence = evidence::fetch(client, &id).await?;
             let one = evidence.transaction.clone().unwrap_or_default();
-            if !self.connection.json {
+            if !self.destination.json() {
                 evidence::show_request(&evidence)?;
                 say!();
             } else if self.dry_run {
                 print_json("GetEvidenceResponse", &evidence)?;
             }
             if let Some(folder) = &self.save_files {
-                evidence::save_files(&client, &one, folder).await?;
+                evidence::save_files(client, &one, folder).await?;
             }
             approvals.push(pb::Approval { publish_transaction_id: id, payload_hash: one.payload_hash });
         }
@@ -71,28 +81,34 @@ impl Approve {
         if !self.yes {
             terminal::confirm(&format!("Allow these {} to be sent?", approvals.len()), "yes")?;
         }
-        let request = pb::ApproveTransactionsRequest { approvals, note: self.note.unwrap_or_default() };
+        let request =
+            pb::ApproveTransactionsRequest { approvals, note: self.note.clone().unwrap_or_default() };
         let approved = client.operator_service().approve_transactions(request).await?.into_inner();
-        if self.connection.json {
+        if self.destination.json() {
             print_json("ApproveTransactionsResponse", &approved)?;
         } else {
             show::steps(&approved.transactions)?;
             say!("\n{} approved.", approved.transactions.len());
         }
+        client.see_through().await?;
         Ok(Exit::Done)
     }
 
-    async fn named(&mut self, client: &Client) -> anyhow::Result<Vec<String>> {
-        if !self.ids.is_empty() && !self.publication {
-            return Ok(self.ids.clone());
+    async fn named(&self, client: &Client) -> anyhow::Result<Vec<String>> {
+        let mut ids = Vec::new();
+        for name in &self.ids {
+            ids.push(names::transaction_id(client, name).await?);
+        }
+        if !ids.is_empty() && !self.publication {
+            return Ok(ids);
         }
         let mut found = Vec::new();
-        for id in &self.ids {
-            let request = pb::GetPublicationRequest { publish_transaction_id: id.clone() };
+        for publish_transaction_id in ids {
+            let request = pb::GetPublicationRequest { publish_transaction_id };
             found.extend(client.publish_service().get_publication(request).await?.into_inner().steps);
         }
         if self.ids.is_empty() {
-            let mut filter = std::mem::take(&mut self.filter).into_request()?;
+            let mut filter = self.filter.to_request()?;
             let needs_approval = i32::from(pb::Reason::NeedsApproval);
             // A --reason must narrow what is approved, and so cannot simply be replaced.
             if !filter.reasons.is_empty() && !filter.reasons.contains(&needs_approval) {

@@ -5,7 +5,7 @@ use pubtx_client::Client;
 use pubtx_proto as pb;
 use pubtx_proto::audit_result::Verdict;
 
-use crate::connection::Connection;
+use crate::destination::Destination;
 use crate::filter::Filter;
 use crate::output::{Exit, print_json, safe, say};
 use crate::show;
@@ -18,7 +18,7 @@ pub struct Audit {
     #[command(flatten)]
     filter: Filter,
     #[command(flatten)]
-    connection: Connection,
+    destination: Destination,
 }
 
 struct Report {
@@ -28,15 +28,16 @@ struct Report {
 
 impl Audit {
     pub async fn run(self) -> anyhow::Result<Exit> {
+        self.destination.operate(async |client: &Client| self.audit(client).await).await
+    }
+
+    async fn audit(&self, client: &Client) -> anyhow::Result<Exit> {
         anyhow::ensure!(!self.findings || self.filter == Filter::default(), "--findings takes no filter");
-        let (client, mut report) = (
-            self.connection.open().await?,
-            Report { as_json: self.connection.json, counts: BTreeMap::new() },
-        );
+        let mut report = Report { as_json: self.destination.json(), counts: BTreeMap::new() };
         if self.findings {
-            earlier_findings(&client, &mut report).await?;
+            earlier_findings(client, &mut report).await?;
         } else {
-            let request = pb::AuditTransactionsRequest { filter: Some(self.filter.into_request()?) };
+            let request = pb::AuditTransactionsRequest { filter: Some(self.filter.to_request()?) };
             let mut results = client.operator_service().audit_transactions(request).await?.into_inner();
             while let Some(response) = results.message().await? {
                 report.add(&response.result.unwrap_or_default())?;

@@ -1,30 +1,35 @@
 use clap::Args;
+use pubtx_client::Client;
 use pubtx_proto as pb;
 use pubtx_proto::cancel_transaction_response::Outcome;
 
-use crate::connection::Connection;
+use crate::destination::Destination;
 use crate::output::{Exit, print_json, say};
-use crate::show;
+use crate::{names, show};
 
 #[derive(Args)]
 pub struct Cancel {
-    /// The transaction's id
+    /// A transaction's id, or an intent id
     id: String,
     /// Cancel every unfinished step that is tied to it, in either direction
     #[arg(long)]
     publication: bool,
     #[command(flatten)]
-    connection: Connection,
+    destination: Destination,
 }
 
 impl Cancel {
     pub async fn run(self) -> anyhow::Result<Exit> {
+        self.destination.operate(async |client: &Client| self.cancel(client).await).await
+    }
+
+    async fn cancel(&self, client: &Client) -> anyhow::Result<Exit> {
+        let publish_transaction_id = names::transaction_id(client, &self.id).await?;
         if self.publication {
-            return self.cancel_publication().await;
+            return self.cancel_publication(client, publish_transaction_id).await;
         }
-        let request = pb::CancelTransactionRequest { publish_transaction_id: self.id, expected_version: 0 };
-        let response =
-            self.connection.open().await?.publish_service().cancel_transaction(request).await?.into_inner();
+        let request = pb::CancelTransactionRequest { publish_transaction_id, expected_version: 0 };
+        let response = client.publish_service().cancel_transaction(request).await?.into_inner();
         let transaction = response.transaction.clone().unwrap_or_default();
         let (exit, words) = match response.outcome() {
             Outcome::Cancelled => (Exit::Done, "Cancelled: nothing took effect, and nothing will."),
@@ -35,7 +40,7 @@ impl Cancel {
                 (Exit::TooLate, "Too late: the provider has reported it, or it had already ended.")
             }
         };
-        if self.connection.json {
+        if self.destination.json() {
             print_json("CancelTransactionResponse", &response)?;
         } else {
             say!("{words}\n");
@@ -44,14 +49,17 @@ impl Cancel {
         Ok(exit)
     }
 
-    async fn cancel_publication(self) -> anyhow::Result<Exit> {
-        let request = pb::CancelPublicationRequest { publish_transaction_id: self.id, expected_version: 0 };
-        let response =
-            self.connection.open().await?.publish_service().cancel_publication(request).await?.into_inner();
-        if self.connection.json {
+    async fn cancel_publication(
+        &self,
+        client: &Client,
+        publish_transaction_id: String,
+    ) -> anyhow::Result<Exit> {
+        let request = pb::CancelPublicationRequest { publish_transaction_id, expected_version: 0 };
+        let response = client.publish_service().cancel_publication(request).await?.into_inner();
+        if self.destination.json() {
             print_json("CancelPublicationResponse", &response)?;
         }
-        show_stopped(&response.steps, self.connection.json)
+        show_stopped(&response.steps, self.destination.json())
     }
 }
 

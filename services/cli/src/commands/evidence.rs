@@ -7,33 +7,36 @@ use pubtx_config::ByteCount;
 use pubtx_proto as pb;
 use tokio::io::AsyncWriteExt;
 
-use crate::connection::Connection;
+use crate::destination::Destination;
 use crate::output::{Exit, print_json, print_table, safe, say};
-use crate::show;
+use crate::{names, show};
 
 #[derive(Args)]
 pub struct Evidence {
-    /// The transaction's id
+    /// A transaction's id, or an intent id
     id: String,
     /// Save its files in this folder
     #[arg(long, value_name = "FOLDER")]
     save_files: Option<PathBuf>,
     #[command(flatten)]
-    connection: Connection,
+    destination: Destination,
 }
 
 impl Evidence {
     pub async fn run(self) -> anyhow::Result<Exit> {
-        let client = self.connection.open().await?;
-        let evidence = fetch(&client, &self.id).await?;
-        if self.connection.json {
+        self.destination.operate(async |client: &Client| self.show(client).await).await
+    }
+
+    async fn show(&self, client: &Client) -> anyhow::Result<Exit> {
+        let evidence = fetch(client, &names::transaction_id(client, &self.id).await?).await?;
+        if self.destination.json() {
             print_json("GetEvidenceResponse", &evidence)?;
         } else {
             show_request(&evidence)?;
             show_readings(&evidence)?;
         }
         if let Some((folder, transaction)) = self.save_files.as_deref().zip(evidence.transaction.as_ref()) {
-            save_files(&client, transaction, folder).await?;
+            save_files(client, transaction, folder).await?;
         }
         Ok(Exit::Done)
     }

@@ -1,25 +1,30 @@
 use clap::Args;
+use pubtx_client::Client;
 use pubtx_proto as pb;
 use pubtx_proto::resolve_transaction_request::Action;
 use pubtx_words as words;
 
-use crate::connection::Connection;
+use crate::destination::Destination;
 use crate::output::{Exit, print_json, safe, say};
-use crate::show;
+use crate::{names, show};
 
 #[derive(Args)]
 pub struct Explain {
-    /// The transaction's id
+    /// A transaction's id, or an intent id
     id: String,
     #[command(flatten)]
-    connection: Connection,
+    destination: Destination,
 }
 
 impl Explain {
     pub async fn run(self) -> anyhow::Result<Exit> {
-        let client = self.connection.open().await?;
-        let history = show::history(&client, &self.id).await?;
-        if self.connection.json {
+        self.destination.operate(async |client: &Client| self.show(client).await).await
+    }
+
+    async fn show(&self, client: &Client) -> anyhow::Result<Exit> {
+        let id = names::transaction_id(client, &self.id).await?;
+        let history = show::history(client, &id).await?;
+        if self.destination.json() {
             return print_json("GetHistoryResponse", &history).map(|()| Exit::Done);
         }
         let transaction = history.transaction.clone().unwrap_or_default();
@@ -27,7 +32,7 @@ impl Explain {
         if let Some(notice) = words::fruitless_retry(&transaction, &history.entries) {
             say!("\n{notice}");
         }
-        let request = pb::GetPublicationRequest { publish_transaction_id: self.id.clone() };
+        let request = pb::GetPublicationRequest { publish_transaction_id: id };
         let steps = client.publish_service().get_publication(request).await?.into_inner().steps;
         if steps.len() > 1 {
             say!("\nIts publication:");

@@ -1,8 +1,9 @@
 use clap::Args;
+use pubtx_client::Client;
 use pubtx_proto as pb;
 use pubtx_words as words;
 
-use crate::connection::Connection;
+use crate::destination::Destination;
 use crate::filter::{Filter, warn_of_unknown_provider};
 use crate::output::{Exit, now, print_json, safe, say, table};
 use crate::show;
@@ -21,18 +22,22 @@ pub struct List {
     #[command(flatten)]
     filter: Filter,
     #[command(flatten)]
-    connection: Connection,
+    destination: Destination,
 }
 
 impl List {
     pub async fn run(self) -> anyhow::Result<Exit> {
+        self.destination.operate(async |client: &Client| self.show(client).await).await
+    }
+
+    async fn show(&self, client: &Client) -> anyhow::Result<Exit> {
         let mut request = pb::ListTransactionsRequest {
-            filter: Some(self.filter.into_request()?),
+            filter: Some(self.filter.to_request()?),
             oldest_first: self.oldest_first,
             scheduled: self.scheduled,
             ..Default::default()
         };
-        let client = self.connection.open().await?;
+
         let (mut service, mut left) =
             (client.publish_service(), if self.limit == 0 { usize::MAX } else { self.limit });
         loop {
@@ -40,9 +45,9 @@ impl List {
             let page = service.list_transactions(request.clone()).await?.into_inner();
 
             if page.transactions.is_empty() {
-                warn_of_unknown_provider(&client, request.filter.as_ref()).await;
+                warn_of_unknown_provider(client, request.filter.as_ref()).await;
             }
-            if self.connection.json {
+            if self.destination.json() {
                 page.transactions
                     .iter()
                     .try_for_each(|transaction| print_json("Transaction", transaction))?;

@@ -1,8 +1,9 @@
 use clap::Args;
+use pubtx_client::Client;
 use pubtx_proto as pb;
 
 use crate::arguments::Target;
-use crate::connection::Connection;
+use crate::destination::Destination;
 use crate::output::{Exit, print_json, safe, say};
 
 #[derive(Args)]
@@ -14,22 +15,25 @@ pub struct Pause {
     #[arg(long)]
     note: String,
     #[command(flatten)]
-    connection: Connection,
+    destination: Destination,
 }
 
 impl Pause {
     pub async fn run(self) -> anyhow::Result<Exit> {
+        self.destination.operate(async |client: &Client| self.pause(client).await).await
+    }
+
+    async fn pause(&self, client: &Client) -> anyhow::Result<Exit> {
         let Target { provider, account } = self.target.clone();
         let request = pb::PauseAccountsRequest {
             expected_version: 0,
             provider,
             target_account: account,
-            note: self.note,
+            note: self.note.clone(),
         };
-        let response =
-            self.connection.open().await?.operator_service().pause_accounts(request).await?.into_inner();
+        let response = client.operator_service().pause_accounts(request).await?.into_inner();
         match self.target.named(&response.target_accounts) {
-            _ if self.connection.json => print_json("PauseAccountsResponse", &response)?,
+            _ if self.destination.json() => print_json("PauseAccountsResponse", &response)?,
             none if none.is_empty() => say!("It was paused already."),
             accounts => say!(
                 "Paused {}. Intents are still accepted, and their deadlines stand still.",

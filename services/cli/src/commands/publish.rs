@@ -1,11 +1,11 @@
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
-use pubtx_client::Client;
+
 use pubtx_proto as pb;
 
 use crate::arguments::{Target, parse_pair, unique_pairs};
-use crate::connection::Mode;
+use crate::destination::{Mode, Session};
 use crate::files;
 use crate::output::Exit;
 use crate::send_options::SendOptions;
@@ -33,6 +33,9 @@ pub struct Publish {
     /// A file to upload, under the name that the operation gives it; may be repeated
     #[arg(long, value_name = "NAME=PATH", value_parser = parse_pair)]
     file: Vec<(String, String)>,
+    /// With --config: no other ledger has published this intent, so do not look for it first
+    #[arg(long, requires = "config")]
+    new_ledger: bool,
     #[command(flatten)]
     options: SendOptions,
 }
@@ -41,7 +44,7 @@ impl Publish {
     pub async fn run(self) -> anyhow::Result<Exit> {
         let payload = files::payload(self.payload, self.payload_file.as_deref())?;
         let (paths, options) = (unique_pairs("--file", &self.file)?, &self.options);
-        let mut request = pb::PublishRequest {
+        let request = pb::PublishRequest {
             publish_intent_id: self.intent,
             provider: self.target.provider,
             target_account: self.target.account,
@@ -50,21 +53,21 @@ impl Publish {
             payload,
             ..options.request()?
         };
-        let publish = async |client: &Client| {
-            for (name, path) in paths {
+        let publish = async |client: &Session| {
+            let mut request = request.clone();
+            for (name, path) in &paths {
                 let file = if options.dry_run {
                     files::describe(path.as_ref())?
                 } else {
                     files::upload(client, path.as_ref()).await?
                 };
-                request.files.insert(name, file);
+                request.files.insert(name.clone(), file);
             }
-            request.after.retain(|_| !options.dry_run || options.destination.previews_know_the_ledger());
+            request.after.retain(|_| !(options.dry_run && options.destination.has_own_server()));
             options.send(client, request).await
         };
-        options
-            .destination
-            .with_client(if options.dry_run { Mode::Preview } else { Mode::Publish }, publish)
-            .await
+        let mode =
+            if options.dry_run { Mode::Preview } else { Mode::Publish { is_new_ledger: self.new_ledger } };
+        options.destination.with_session(mode, publish).await
     }
 }

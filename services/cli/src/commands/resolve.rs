@@ -5,10 +5,10 @@ use pubtx_proto as pb;
 use pubtx_proto::resolve_transaction_request::Action as WireAction;
 use pubtx_words as words;
 
-use crate::connection::Connection;
+use crate::destination::{Destination, Mode, Session};
 use crate::filter::{Filter, warn_of_unknown_provider};
 use crate::output::{Exit, print_json, safe, say};
-use crate::{show, terminal};
+use crate::{names, show, terminal};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Action {
@@ -31,7 +31,7 @@ pub struct Resolve {
     /// What to do
     #[arg(ignore_case = true)]
     action: Action,
-    /// One transaction's id [default: every held one that matches the filter]
+    /// One transaction's id, or an intent id [default: every held one that matches the filter]
     id: Option<String>,
     /// Why; kept in the history with your name
     #[arg(long, required_unless_present = "dry_run")]
@@ -54,23 +54,25 @@ pub struct Resolve {
     #[command(flatten)]
     filter: Filter,
     #[command(flatten)]
-    connection: Connection,
+    destination: Destination,
 }
 
 impl Resolve {
-    pub async fn run(mut self) -> anyhow::Result<Exit> {
+    pub async fn run(self) -> anyhow::Result<Exit> {
         let has_filter = self.filter != Filter::default();
         ensure!(!(has_filter && self.id.is_some()), "give a transaction's id or a filter, not both");
         ensure!(
             has_filter || self.all || self.id.is_some(),
             "give a transaction's id, a filter such as --provider, or --all"
         );
-        let client = self.connection.open().await?;
-        match self.id.take() {
-            Some(id) => self.one(&client, id).await,
-            None => self.many(&client).await,
-        }?;
-        Ok(Exit::Done)
+        let resolve = async |session: &Session| {
+            match &self.id {
+                Some(name) => self.one(session, names::transaction_id(session, name).await?).await,
+                None => self.many(session).await,
+            }?;
+            Ok(Exit::Done)
+        };
+        self.destination.with_session(Mode::Operate, resolve).await
     }
 
     fn action(&self) -> WireAction {
@@ -89,11 +91,11 @@ impl Resolve {
         Ok(!self.dry_run)
     }
 
-    async fn one(self, client: &Client, id: String) -> anyhow::Result<()> {
+    async fn one(&self, client: &Session<'_>, id: String) -> anyhow::Result<()> {
         let mut history = show::history(client, &id).await?;
         let seen = history.transaction.take().unwrap_or_default();
-        if self.dry_run || !(self.yes || self.connection.json) {
-            show::transaction(&seen, self.connection.json)?;
+        if self.dry_run || !(self.yes || self.destination.json()) {
+            show::transaction(&seen, self.destination.json())?;
         }
         let allowed: Vec<_> = history.allowed_actions().map(WireAction::name).collect();
         ensure!(
@@ -111,13 +113,19 @@ impl Resolve {
         let request = pb::ResolveTransactionRequest {
             publish_transaction_id: id,
             action: self.action().into(),
-            provider_resource_id: self.resource_id.unwrap_or_default(),
-            note: self.note.unwrap_or_default(),
+            provider_resource_id: self.resource_id.clone().unwrap_or_default(),
+            note: self.note.clone().unwrap_or_default(),
             expected_version: self.expected_version.unwrap_or(seen.version),
         };
         let resolved = client.operator_service().resolve_transaction(request).await?.into_inner();
-        let resolved = resolved.transaction.unwrap_or_default();
-        show::transaction(&resolved, self.connection.json)?;
+        let mut resolved = resolved.transaction.unwrap_or_default();
+        if resolved.phase() != pb::Phase::Held && client.see_through().await? {
+            resolved = show::history(client, &resolved.publish_transaction_id)
+                .await?
+                .transaction
+                .unwrap_or(resolved);
+        }
+        show::transaction(&resolved, self.destination.json())?;
         if self.action == Action::Retry && resolved.phase() == pb::Phase::Held {
             let entries = show::history(client, &resolved.publish_transaction_id).await?.entries;
             eprintln!("{}", words::fruitless_retry(&resolved, &entries).unwrap_or_default());
@@ -125,9 +133,8 @@ impl Resolve {
         Ok(())
     }
 
-    async fn many(mut self, client: &Client) -> anyhow::Result<()> {
-        let (filter, note) =
-            (Some(std::mem::take(&mut self.filter).into_request()?), self.note.take().unwrap_or_default());
+    async fn many(&self, client: &Session<'_>) -> anyhow::Result<()> {
+        let (filter, note) = (Some(self.filter.to_request()?), self.note.clone().unwrap_or_default());
         let request = pb::BulkResolveTransactionsRequest {
             filter,
             action: self.action().into(),
@@ -139,7 +146,7 @@ impl Resolve {
         if result.resolved_count == 0 {
             warn_of_unknown_provider(client, request.filter.as_ref()).await;
         }
-        if !self.connection.json {
+        if !self.destination.json() {
             print_result(&result, "would be resolved")?;
         }
         if result.resolved_count > 0 && self.ask(&format!("these {}", result.resolved_count))? {
@@ -149,14 +156,15 @@ impl Resolve {
                 ..request
             };
             result = bulk(client, request, Some(result.resolved_count)).await?;
-            if !self.connection.json {
+            client.see_through().await?;
+            if !self.destination.json() {
                 print_result(
                     &pb::BulkResolveTransactionsResponse { resolved: Vec::new(), ..result.clone() },
                     "resolved",
                 )?;
             }
         }
-        if self.connection.json { print_json("BulkResolveTransactionsResponse", &result) } else { Ok(()) }
+        if self.destination.json() { print_json("BulkResolveTransactionsResponse", &result) } else { Ok(()) }
     }
 }
 

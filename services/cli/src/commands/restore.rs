@@ -2,11 +2,13 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
+use pubtx_client::Client;
 use pubtx_contract::Time;
+use pubtx_engine::Swept;
 use pubtx_orchestrator::{Config, RestoreOptions, Restored, begin_restore};
 use pubtx_proto as pb;
 
-use crate::connection::Connection;
+use crate::destination::Destination;
 use crate::filter::parse_time;
 use crate::output::{Exit, print_json, safe, say};
 use crate::terminal;
@@ -19,7 +21,7 @@ pub struct Restore {
 
 #[derive(Subcommand)]
 enum Stage {
-    /// Run on the restored ledger before any replica starts
+    /// For a loss that pubtx cannot notice by itself, or to take in a newer ledger; stop every replica first
     Begin {
         /// The config file
         #[arg(long, default_value = "pubtx.toml")]
@@ -27,27 +29,30 @@ enum Stage {
         /// When the backup began, if a replica has run on this ledger since it was restored
         #[arg(long, value_name = "TIME", value_parser = parse_time)]
         backup_time: Option<i64>,
-        /// Pause every account, so that cancels since the backup can be repeated before any send
+        /// Pause every account, so that new intents wait too
         #[arg(long)]
         pause: bool,
         /// The ledger that the backup replaces, if any of it can still be read: a SQLite file or a URL
         #[arg(long, value_name = "LEDGER", env = "PUBTX_NEWER_LEDGER", hide_env_values = true)]
         newer: Option<String>,
     },
-    /// Run once callers have repeated every intent that they published since the backup
-    End {
-        /// Why; kept in the ledger with your name
-        #[arg(long)]
-        note: String,
-        /// End it even though the providers hold marked resources that the ledger does not know
-        #[arg(long, short)]
-        yes: bool,
-        /// Only list those resources, and leave restore mode on
-        #[arg(long, conflicts_with = "yes")]
-        dry_run: bool,
-        #[command(flatten)]
-        connection: Connection,
-    },
+    /// Run once callers have repeated their intents and cancels since the loss
+    End(End),
+}
+
+#[derive(Args)]
+struct End {
+    /// Why; kept in the ledger with your name
+    #[arg(long)]
+    note: String,
+    /// End it even though the providers hold marked resources that the ledger does not know
+    #[arg(long, short)]
+    yes: bool,
+    /// Only list those resources, and leave restore mode on
+    #[arg(long, conflicts_with = "yes")]
+    dry_run: bool,
+    #[command(flatten)]
+    destination: Destination,
 }
 
 impl Restore {
@@ -57,39 +62,51 @@ impl Restore {
                 let options = RestoreOptions { backup_at: backup_time.map(Time::from_millis), pause, newer };
                 report_begun(&begin_restore(&Config::load(&config)?, options).await?)?;
             }
-            Stage::End { note, yes, dry_run, connection } => {
-                let mut service = connection.open().await?.operator_service();
-                let listed =
-                    service.list_unknown_resources(pb::ListUnknownResourcesRequest {}).await?.into_inner();
-                match (connection.json, dry_run) {
-                    (true, true) => print_json("ListUnknownResourcesResponse", &listed)?,
-                    (true, false) => unknown_lines(&listed).iter().for_each(|line| eprintln!("{line}")),
-                    (false, _) => {
-                        for line in unknown_lines(&listed) {
-                            say!("{line}");
-                        }
-                    }
-                }
-                if dry_run {
-                    return Ok(Exit::Done);
-                }
-                if !yes && listed.places.iter().any(|place| place.unknown_count > 0) {
-                    terminal::confirm("End restore mode all the same?", "yes")?;
-                }
-                let response =
-                    service.end_restore_mode(pb::EndRestoreModeRequest { note }).await?.into_inner();
-                match response.was_on {
-                    _ if connection.json => print_json("EndRestoreModeResponse", &response)?,
-                    true => say!("Restore mode is off."),
-                    false => say!("Restore mode was not on."),
-                }
+            Stage::End(end) => {
+                return end.destination.operate(async |client: &Client| end.run(client).await).await;
             }
         }
         Ok(Exit::Done)
     }
 }
 
-fn report_begun(Restored { is_empty, unfinished, damaged, taken_in }: &Restored) -> anyhow::Result<()> {
+impl End {
+    async fn run(&self, client: &Client) -> anyhow::Result<Exit> {
+        let (mut service, as_json) = (client.operator_service(), self.destination.json());
+        let listed = service.list_unknown_resources(pb::ListUnknownResourcesRequest {}).await?.into_inner();
+        match (as_json, self.dry_run) {
+            (true, true) => print_json("ListUnknownResourcesResponse", &listed)?,
+            (true, false) => unknown_lines(&listed).iter().for_each(|line| eprintln!("{line}")),
+            (false, _) => {
+                for line in unknown_lines(&listed) {
+                    say!("{line}");
+                }
+            }
+        }
+        if self.dry_run {
+            return Ok(Exit::Done);
+        }
+        let has_unknown = listed.places.iter().any(|place| place.unknown_count > 0);
+        if has_unknown && !self.yes {
+            terminal::confirm("End restore mode all the same?", "yes")?;
+        }
+        let request = pb::EndRestoreModeRequest {
+            note: self.note.clone(),
+            despite_unknown_resources: has_unknown || self.yes,
+        };
+        let response = service.end_restore_mode(request).await?.into_inner();
+        match response.was_on {
+            _ if as_json => print_json("EndRestoreModeResponse", &response)?,
+            true => say!("Restore mode is off."),
+            false => say!("Restore mode was not on."),
+        }
+        Ok(Exit::Done)
+    }
+}
+
+fn report_begun(
+    Restored { is_empty, swept: Swept { unfinished, damaged }, taken_in }: &Restored,
+) -> anyhow::Result<()> {
     if *is_empty {
         eprintln!(
             "warning: the ledger was empty; if a backup belongs in its place, put it there and run this again"
@@ -106,9 +123,9 @@ fn report_begun(Restored { is_empty, unfinished, damaged, taken_in }: &Restored)
         say!("{damaged} unfinished transactions are damaged, and will not be sent; `pubtx list` names them.");
     }
     say!(
-        "Restore mode is on. {unfinished} unfinished transactions, and every new intent, are reconciled before any send."
+        "Restore mode is on. {unfinished} unfinished transactions are looked for, and none is sent until it ends."
     );
-    say!("Start pubtx, have callers repeat their intents, then run `pubtx restore end`.");
+    say!("Start pubtx, have callers repeat their intents and cancels, then run `pubtx restore end`.");
     Ok(())
 }
 

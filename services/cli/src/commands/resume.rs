@@ -1,8 +1,9 @@
 use clap::Args;
+use pubtx_client::Client;
 use pubtx_proto as pb;
 
 use crate::arguments::Target;
-use crate::connection::Connection;
+use crate::destination::Destination;
 use crate::output::{Exit, print_json, safe, say};
 
 #[derive(Args)]
@@ -14,22 +15,25 @@ pub struct Resume {
     #[arg(long)]
     note: Option<String>,
     #[command(flatten)]
-    connection: Connection,
+    destination: Destination,
 }
 
 impl Resume {
     pub async fn run(self) -> anyhow::Result<Exit> {
+        self.destination.operate(async |client: &Client| self.resume(client).await).await
+    }
+
+    async fn resume(&self, client: &Client) -> anyhow::Result<Exit> {
         let Target { provider, account } = self.target.clone();
         let request = pb::ResumeAccountsRequest {
             expected_version: 0,
             provider,
             target_account: account,
-            note: self.note.unwrap_or_default(),
+            note: self.note.clone().unwrap_or_default(),
         };
-        let response =
-            self.connection.open().await?.operator_service().resume_accounts(request).await?.into_inner();
+        let response = client.operator_service().resume_accounts(request).await?.into_inner();
         match self.target.named(&response.target_accounts) {
-            _ if self.connection.json => print_json("ResumeAccountsResponse", &response)?,
+            _ if self.destination.json() => print_json("ResumeAccountsResponse", &response)?,
             none if none.is_empty() => say!("It had no pause of its own."),
             accounts => say!("Resumed {}.", safe(&accounts)),
         }

@@ -30,9 +30,10 @@ impl Serve {
         };
         tokio::select! {
             () = stop => {}
+            () = server.halted() => {}
             _ = reloads => {}
         }
-        server.shut_down().await;
+        server.shut_down().await?;
         Ok(Exit::Done)
     }
 }

@@ -2,10 +2,11 @@ use std::collections::BTreeSet;
 
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
+use pubtx_client::Client;
 use pubtx_proto as pb;
 use pubtx_words as words;
 
-use crate::connection::Connection;
+use crate::destination::Destination;
 use crate::output::{Exit, print_json, print_table, safe, say, shell_word};
 use crate::show;
 
@@ -21,7 +22,7 @@ pub struct Status {
     #[arg(long)]
     troubled: bool,
     #[command(flatten)]
-    connection: Connection,
+    destination: Destination,
 }
 
 impl Status {
@@ -53,16 +54,13 @@ impl Status {
     }
 
     pub async fn run(self) -> anyhow::Result<Exit> {
-        let mut status = self
-            .connection
-            .open()
-            .await?
-            .operator_service()
-            .get_status(pb::GetStatusRequest {})
-            .await?
-            .into_inner();
+        self.destination.operate(async |client: &Client| self.show(client).await).await
+    }
+
+    async fn show(&self, client: &Client) -> anyhow::Result<Exit> {
+        let mut status = client.operator_service().get_status(pb::GetStatusRequest {}).await?.into_inner();
         self.narrow(&mut status)?;
-        if self.connection.json {
+        if self.destination.json() {
             return print_json("GetStatusResponse", &status).map(|()| Exit::Done);
         }
         let row = |(account, counts): (&pb::AccountStatus, [i64; 3])| {
@@ -79,11 +77,8 @@ impl Status {
             words::accounts_with_counts(&status).map(row),
         )?;
         say!("\nReplicas: {}", status.replicas);
-        for notice in words::config_notices(&status) {
+        for notice in words::config_notices(&status).chain(words::restore_notice(&status)) {
             say!("{}", Exit::Held.paint(&safe(&notice)));
-        }
-        if status.restore_mode {
-            say!("{}", Exit::Held.paint("Restore mode is on, until `pubtx restore end`."));
         }
         let held: Vec<_> = status.counts.iter().filter(|count| count.phase() == pb::Phase::Held).collect();
         if held.is_empty() {

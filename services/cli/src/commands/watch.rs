@@ -3,13 +3,13 @@ use pubtx_client::Client;
 use pubtx_proto as pb;
 use pubtx_words as words;
 
-use crate::connection::Connection;
+use crate::destination::{Destination, Mode, Session};
 use crate::output::{Exit, print_json, safe, say};
-use crate::show;
+use crate::{names, show};
 
 #[derive(Args)]
 pub struct Watch {
-    /// Follow this transaction to a held or final state [default: every outcome, until interrupted]
+    /// Follow this transaction or intent to a held or final state [default: every outcome, until interrupted]
     #[arg(conflicts_with_all = ["cursor", "from_start"])]
     id: Option<String>,
     /// Go on after this cursor, from an earlier --json run
@@ -19,26 +19,27 @@ pub struct Watch {
     #[arg(long, conflicts_with = "cursor")]
     from_start: bool,
     #[command(flatten)]
-    connection: Connection,
+    destination: Destination,
 }
 
 impl Watch {
     pub async fn run(self) -> anyhow::Result<Exit> {
-        let (client, as_json) = (self.connection.open().await?, self.connection.json);
-        match self.id {
-            Some(id) => one(&client, id, as_json).await,
-            None => {
-                all(
-                    &client,
-                    pb::WatchOutcomesRequest {
-                        cursor: self.cursor.unwrap_or_default(),
-                        from_start: self.from_start,
-                    },
-                    as_json,
-                )
-                .await
+        let watch = async |session: &Session| {
+            let id = match &self.id {
+                Some(name) => Some(names::transaction_id(session, name).await?),
+                None => None,
+            };
+            session.work().await?;
+            let request = pb::WatchOutcomesRequest {
+                cursor: self.cursor.clone().unwrap_or_default(),
+                from_start: self.from_start,
+            };
+            match id {
+                Some(id) => one(session, id, self.destination.json()).await,
+                None => all(session, request, self.destination.json()).await,
             }
-        }
+        };
+        self.destination.with_session(Mode::Operate, watch).await
     }
 }
 

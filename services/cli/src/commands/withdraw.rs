@@ -1,8 +1,9 @@
 use clap::Args;
-use pubtx_client::Client;
+
 use pubtx_proto as pb;
 
 use crate::changes;
+use crate::destination::Session;
 use crate::output::{Exit, safe};
 use crate::send_options::SendOptions;
 
@@ -23,7 +24,7 @@ pub struct Withdraw {
 impl Withdraw {
     pub async fn run(self) -> anyhow::Result<Exit> {
         let options = &self.options;
-        let withdraw = async |client: &Client| {
+        let withdraw = async |client: &Session| {
             let subject = changes::subject(client, &self.subject).await?;
             if self.publication {
                 let request = pb::GetPublicationRequest {
@@ -39,7 +40,7 @@ impl Withdraw {
                     found.steps,
                     &options.request()?,
                     options.patience(),
-                    options.destination.connection.json,
+                    options.destination.json(),
                 )
                 .await;
             }
@@ -66,6 +67,6 @@ impl Withdraw {
                 exit => Ok(exit),
             }
         };
-        options.destination.with_client(options.mode_on_ledger(), withdraw).await
+        options.destination.with_session(options.mode_on_ledger(), withdraw).await
     }
 }

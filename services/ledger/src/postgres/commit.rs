@@ -1,15 +1,20 @@
 //! Commits a group of decisions with `commit.sql`, which takes an array for each column.
 
 use std::collections::HashSet;
+use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
+use pubtx_contract::Time;
 use sea_orm::sqlx::postgres::PgDatabaseError;
 use sea_orm::sqlx::{self, Row};
 use sea_orm::{DbErr, RuntimeErr};
 
 use super::pools::Pool;
+use super::witness::{SERVER, Witness};
 use crate::write_row::WriteRow;
 use crate::writer::{CommitError, Committer, Failure, Group};
+
+static SQL: LazyLock<String> = LazyLock::new(|| include_str!("commit.sql").replace("{server}", SERVER));
 
 type Column<T> = fn(&WriteRow) -> Option<&T>;
 
@@ -51,13 +56,14 @@ const BYTES: [Column<[u8]>; 5] = [
 
 pub(super) struct Statement {
     pool: Pool,
+    witness: Arc<Witness>,
     /// Of the running counts.
     shard: i64,
 }
 
 impl Statement {
-    pub fn new(pool: Pool) -> Self {
-        Self { pool, shard: fastrand::i64(0..64) }
+    pub fn new(pool: Pool, witness: Arc<Witness>) -> Self {
+        Self { pool, witness, shard: fastrand::i64(0..64) }
     }
 }
 
@@ -68,9 +74,9 @@ fn labels(row: &WriteRow) -> String {
 
 #[async_trait]
 impl Committer for Statement {
-    async fn commit(&self, group: Group) -> Result<HashSet<i64>, CommitError> {
+    async fn commit(&self, group: Group, era: Time) -> Result<HashSet<i64>, CommitError> {
         let rows: Vec<&WriteRow> = group.iter().flat_map(|rows| rows.iter()).collect();
-        let mut query = sqlx::query(include_str!("commit.sql"));
+        let mut query = sqlx::query(SQL.as_str());
         for column in NUMBERS {
             query = query.bind(Vec::from_iter(rows.iter().map(|row| column(row).unwrap_or_default())));
         }
@@ -81,13 +87,34 @@ impl Committer for Statement {
         for column in BYTES {
             query = query.bind(Vec::from_iter(rows.iter().map(|row| column(row).unwrap_or_default())));
         }
-        let refused = self.pool.run(query.bind(self.shard)).await.map_err(|error| {
+        let (turn, has_empty_write) = (self.witness.next_commit(), group.iter().any(|rows| rows.is_empty()));
+        let query = query
+            .bind(self.shard)
+            .bind(turn.server)
+            .bind(era.as_millis())
+            .bind(self.witness.id)
+            .bind(turn.acknowledged)
+            .bind(turn.number)
+            .bind(has_empty_write);
+        let refused = self.pool.run(query).await.map_err(|error| {
             let cause =
                 if let DbErr::Query(RuntimeErr::SqlxError(cause)) = &error { Some(cause) } else { None };
             let cause = cause.and_then(|cause| cause.as_database_error()?.try_downcast_ref());
             CommitError::new(cause.map_or(Failure::Outage, failure), &error)
         })?;
-        refused.iter().map(|row| row.try_get(0).map_err(CommitError::outage)).collect()
+        let refused: HashSet<i64> = refused
+            .iter()
+            .map(|row| row.try_get(0).map_err(CommitError::outage))
+            .collect::<Result<_, _>>()?;
+        if refused.contains(&0) {
+            return Err(CommitError::outage(
+                "its server or its restore mode has changed since the last heartbeat",
+            ));
+        }
+        if has_empty_write || refused.len() < rows.len() {
+            self.witness.acknowledged(turn.number);
+        }
+        Ok(refused)
     }
 }
 

@@ -12,11 +12,17 @@ WITH asked AS (
         progress, events, head, snapshot, snapshot_body
     )
 ),
+-- Nothing is written on a server that this process has not checked, in another era, or where its last commit is missing.
+whole AS MATERIALIZED (
+    SELECT FROM ledger_lineage WHERE id = 1 AND server = $31 AND server = {server}
+        AND (cardinality($1) = 0 OR $32 = (SELECT coalesce(max(coalesce(ended_at, started_at)), 0) FROM restores))
+        AND $34 <= coalesce((SELECT commits FROM ledger_witnesses WHERE id = $33), 0)
+),
 -- No attempt is recorded under a secret that has been replaced. The lock makes its replacement wait for this commit.
 writes AS MATERIALIZED (
-    SELECT * FROM asked w WHERE account_version = 0 OR EXISTS (
+    SELECT * FROM asked w WHERE EXISTS (SELECT FROM whole) AND (account_version = 0 OR EXISTS (
         SELECT FROM accounts a WHERE (a.provider, a.account, a.edition) = (w.provider, w.account, w.account_version) FOR SHARE
-    )
+    ))
 ),
 -- The fence.
 inserted AS (
@@ -41,6 +47,11 @@ updated AS (
 ),
 applied AS MATERIALIZED (
     SELECT * FROM writes WHERE id = ANY (ARRAY(SELECT id FROM inserted UNION ALL SELECT id FROM updated))
+),
+counted AS (
+    INSERT INTO ledger_witnesses SELECT $33, $35, floor(extract(epoch FROM statement_timestamp()) * 1000)
+    FROM whole WHERE $36 OR EXISTS (SELECT FROM applied)
+    ON CONFLICT (id) DO UPDATE SET commits = greatest(ledger_witnesses.commits, excluded.commits), at = excluded.at
 ),
 new_intents AS (INSERT INTO intents (id, head_cbor, payload) SELECT id, head, payload FROM applied WHERE version = 1),
 new_labels AS (
@@ -77,5 +88,7 @@ new_tallies AS (
     ON CONFLICT (state, reason, provider, account, scope, shard) DO UPDATE SET n = tallies.n + excluded.n
 )
 -- The refused ids. One of a batch is divided by zero, which is how a statement can undo all that it has done.
+-- Zero says that the ledger is not known to be whole.
 SELECT id / (1 - is_in_batch) FROM unnest($1::bigint[], $15::bigint[]) w (id, is_in_batch)
-WHERE id <> ALL (ARRAY(SELECT id FROM applied))
+WHERE EXISTS (SELECT FROM whole) AND id <> ALL (ARRAY(SELECT id FROM applied))
+UNION ALL SELECT 0 WHERE NOT EXISTS (SELECT FROM whole)

@@ -4,6 +4,7 @@
 mod commit;
 mod pools;
 mod settings;
+mod witness;
 
 use std::sync::Arc;
 
@@ -16,10 +17,12 @@ use sea_orm::sqlx::{self, ConnectOptions};
 use self::commit::Statement;
 use self::pools::{Pool, Server};
 use self::settings::Settings;
+pub(crate) use self::witness::{Witness, is_on};
 use crate::database::Database;
+use crate::keeper::Keeper;
 use crate::migrate::Applied;
 use crate::queries::{Dialect, schema};
-use crate::{Connections, OpenError};
+use crate::{Connections, OpenError, Options};
 
 /// Advisory lock keys. Writers of outcomes share the second, which commit.sql spells out.
 const MIGRATION_LOCK: i64 = 0x7075_6274_7801;
@@ -40,7 +43,8 @@ async fn reach(url: &str, lease: Span) -> Result<Arc<Server>, OpenError> {
     })
 }
 
-pub(crate) async fn open(url: &str, lease: Span) -> Result<Connections, OpenError> {
+pub(crate) async fn open(url: &str, options: &Options) -> Result<(Connections, Keeper), OpenError> {
+    let lease = options.lease;
     let server = reach(url, lease).await?;
     if server.is_pooled {
         tracing::info!("the ledger is behind a pooler, so each statement brings its own settings");
@@ -65,8 +69,12 @@ pub(crate) async fn open(url: &str, lease: Span) -> Result<Connections, OpenErro
     setup.close().await?;
 
     let planned_once = Settings::serving(lease).with("plan_cache_mode", "force_generic_plan");
-    let committer = Box::new(Statement::new(Pool::for_commits(&server, planned_once)));
-    Ok(Connections { committer, control, reader: pool(4, Settings::serving(lease)), lock: None })
+    let witness = Arc::new(Witness::start(&control, options).await?);
+    let committer = Box::new(Statement::new(Pool::for_commits(&server, planned_once), witness.clone()));
+    Ok((
+        Connections { committer, control, reader: pool(4, Settings::serving(lease)), lock: None },
+        Keeper::Server(witness),
+    ))
 }
 
 pub(crate) async fn open_to_read(url: &str) -> Result<Database, OpenError> {

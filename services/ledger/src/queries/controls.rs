@@ -10,7 +10,9 @@ use sea_orm::sea_query::{
 use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, QuerySelect, QueryTrait, Select};
 
 use super::{Dialect, constant, sum, unindexed};
-use crate::entities::{first_account_id, mark, pause, replica, restore, sign_out, throttle, transaction};
+use crate::entities::{
+    first_account_id, mark, pause, replica, restore, sign_out, throttle, transaction, witness,
+};
 
 /// Who gave an order, and why.
 #[derive(Clone, Copy)]
@@ -125,28 +127,45 @@ pub(crate) fn signs_of_life() -> SelectStatement {
         .take()
 }
 
-pub(crate) fn begin_restore(dialect: Dialect, backup_at: Time) -> InsertStatement {
-    use restore::Column::{BackupAt, StartedAt};
+pub(crate) fn begin_restore(dialect: Dialect, since: Time, loss: pubtx_machine::Loss) -> InsertStatement {
+    use restore::Column::{BackupAt, Loss, StartedAt};
     Query::insert()
         .into_table(restore::Entity)
-        .columns([BackupAt, StartedAt])
-        .values_panic([backup_at.as_millis().into(), dialect.now()])
+        .columns([BackupAt, StartedAt, Loss])
+        .values_panic([since.as_millis().into(), after_this_era(dialect), (loss as i64).into()])
         .take()
 }
 
-pub(crate) fn mark_restores_ready(dialect: Dialect) -> UpdateStatement {
+/// When restore mode last began or ended. `postgres/commit.sql` spells it out.
+pub(crate) fn era() -> SelectStatement {
+    use restore::Column::{EndedAt, StartedAt};
+    let latest = Func::max(Func::coalesce([EndedAt.into_expr(), StartedAt.into_expr()]));
+    Query::select().expr(Func::coalesce([latest.into(), constant(0)])).from(restore::Entity).take()
+}
+
+/// Now, unless the clock has gone back.
+fn after_this_era(dialect: Dialect) -> Expr {
+    Func::greatest([dialect.now(), Expr::from(era()).add(constant(1))]).into()
+}
+
+pub(crate) fn finish_sweep(dialect: Dialect, began: Time) -> UpdateStatement {
     use restore::Column::ReadyAt;
     Query::update()
         .table(restore::Entity)
         .value(ReadyAt, dialect.now())
-        .and_where(ReadyAt.is_null())
+        .and_where(ReadyAt.is_null().and(Expr::from(era()).eq(began.as_millis())))
         .to_owned()
 }
 
 /// Returns a row for each that had not ended.
 pub(crate) fn end_restores(dialect: Dialect, order: Signature<'_>) -> UpdateStatement {
-    use restore::Column::{EndNote, EndedAt, EndedBy, Seq};
-    let values = [(EndedAt, dialect.now()), (EndedBy, order.by.into()), (EndNote, order.note.into())];
+    use restore::Column::{EndNote, EndedAt, EndedBy, ReadyAt, Seq};
+    let values = [
+        (EndedAt, after_this_era(dialect)),
+        (ReadyAt, Expr::null()),
+        (EndedBy, order.by.into()),
+        (EndNote, order.note.into()),
+    ];
     Query::update()
         .table(restore::Entity)
         .values(values)
@@ -155,12 +174,23 @@ pub(crate) fn end_restores(dialect: Dialect, order: Signature<'_>) -> UpdateStat
         .to_owned()
 }
 
-pub(crate) fn open_restores() -> Select<restore::Entity> {
-    restore::Entity::find().filter(restore::Column::EndedAt.is_null())
+pub(crate) fn restores() -> Select<restore::Entity> {
+    restore::Entity::find()
 }
 
-pub(crate) fn last_restore() -> SelectStatement {
-    highest(restore::Entity, restore::Column::StartedAt)
+/// Of SQLite, which has one.
+pub(crate) fn witnesses() -> Select<witness::Entity> {
+    witness::Entity::find()
+}
+
+pub(crate) fn raise_witness(dialect: Dialect, id: i64, commits: i64) -> InsertStatement {
+    use witness::Column::{At, Commits, Id};
+    Query::insert()
+        .into_table(witness::Entity)
+        .columns([Id, Commits, At])
+        .values_panic([id.into(), commits.into(), dialect.now()])
+        .on_conflict(or_raise([Id], Commits))
+        .take()
 }
 
 pub(crate) fn sign_out(session: u64, expires_at: Time) -> InsertStatement {

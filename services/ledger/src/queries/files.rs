@@ -73,3 +73,7 @@ pub(crate) fn bytes_beside(scope: &str, digest: &str) -> SelectStatement {
         .and_where(Column::Scope.eq(scope).and(Column::Digest.ne(digest)))
         .take()
 }
+
+pub(crate) fn forget_all() -> DeleteStatement {
+    Query::delete().from_table(Entity).take()
+}

@@ -142,21 +142,31 @@ pub(crate) fn leases() -> SelectStatement {
 }
 
 /// Returns the database's time. A replica whose lease had run out joins anew.
-pub(crate) fn renew_lease(dialect: Dialect, heartbeat: &Heartbeat) -> InsertStatement {
-    use replica::Column::{Capabilities, ExpiresAt, Format, Id, JoinedAt, SeenAt};
+pub(crate) fn renew_lease(
+    dialect: Dialect,
+    heartbeat: &Heartbeat,
+    witness: Option<i64>,
+    is_on_checked_server: Expr,
+) -> sea_orm::sea_query::error::Result<InsertStatement> {
+    use replica::Column::{Capabilities, ExpiresAt, Format, Id, JoinedAt, SeenAt, Witness};
     let now = || dialect.now();
     let joined_at = Expr::case(ExpiresAt.into_expr().lt(now()), now()).finally(JoinedAt.into_expr());
-    Query::insert()
-        .into_table(replica::Entity)
-        .columns([Id, JoinedAt, SeenAt, ExpiresAt, Format, Capabilities])
-        .values_panic([
+    let row = Query::select()
+        .exprs([
             heartbeat.replica.0.into(),
             now(),
             now(),
             now().add(heartbeat.lease.as_millis()),
             constant(FORMAT),
             heartbeat.capabilities.version().into(),
+            witness.into(),
         ])
+        .and_where(is_on_checked_server)
+        .take();
+    Ok(Query::insert()
+        .into_table(replica::Entity)
+        .columns([Id, JoinedAt, SeenAt, ExpiresAt, Format, Capabilities, Witness])
+        .select_from(row)?
         .on_conflict(
             OnConflict::column(Id)
                 .update_columns([SeenAt, ExpiresAt, Capabilities])
@@ -164,7 +174,7 @@ pub(crate) fn renew_lease(dialect: Dialect, heartbeat: &Heartbeat) -> InsertStat
                 .to_owned(),
         )
         .returning_col(SeenAt)
-        .to_owned()
+        .to_owned())
 }
 
 /// Of one replica, or of all.

@@ -6,7 +6,7 @@ use sea_orm::sea_query::{DeleteStatement, Expr, ExprTrait, Query, SelectStatemen
 use sea_orm::{ColumnTrait, EntityTrait, Order, QueryFilter, Select};
 
 use super::{Dialect, reports};
-use crate::entities::{history, intent, minute, outcome, replica, sign_out, snapshot, transaction};
+use crate::entities::{history, intent, minute, outcome, replica, sign_out, snapshot, transaction, witness};
 
 fn delete(entity: impl EntityTrait, condition: Expr) -> DeleteStatement {
     Query::delete().from_table(entity).and_where(condition).to_owned()
@@ -75,6 +75,14 @@ pub(crate) fn intents_after(cursor: i64, limit: usize) -> SelectStatement {
 
 pub(crate) fn drop_replicas(last_seen_before: Time) -> DeleteStatement {
     delete(replica::Entity, replica::Column::SeenAt.lt(last_seen_before.as_millis()))
+}
+
+/// Those that no replica has any more.
+pub(crate) fn drop_witnesses(idle_since: Time) -> DeleteStatement {
+    use witness::Column::{At, Id};
+    let has_it = replica::Column::Witness.into_expr().equals((witness::Entity, Id));
+    let replicas = Query::select().expr(super::constant(1)).from(replica::Entity).and_where(has_it).take();
+    delete(witness::Entity, At.lt(idle_since.as_millis()).and(Expr::exists(replicas).not()))
 }
 
 pub(crate) fn drop_sign_outs(expired_before: Time) -> DeleteStatement {

@@ -8,7 +8,7 @@ use rusqlite::{Connection, ErrorCode, TransactionBehavior, ffi, params};
 
 use super::counts::Counts;
 use crate::write_row::WriteRow;
-use crate::writer::{CommitError, Failure};
+use crate::writer::{CommitError, Failure, Group};
 
 const HAS_VERSION: &str = "SELECT 1 FROM accounts WHERE provider = ? AND account = ? AND edition = ?";
 const INSERT: &str = "INSERT INTO transactions (
@@ -29,17 +29,21 @@ const COUNT_MINUTE: &str =
 const COUNT_STATE: &str =
     "INSERT INTO tallies VALUES (?, ?, ?, ?, ?, 0, ?) ON CONFLICT DO UPDATE SET n = n + excluded.n";
 
-/// Returns the ids that the fence refused. An error undoes it all.
-pub(super) fn commit<'a>(
+const COUNT_COMMIT: &str = "UPDATE ledger_witnesses SET commits = commits + 1 RETURNING commits";
+
+/// Returns the ids that the fence refused, and the ledger's count of commits if this was one. An error undoes it all.
+pub(super) fn commit(
     connection: &mut Connection,
-    rows: impl Iterator<Item = &'a WriteRow>,
-) -> Result<HashSet<i64>, CommitError> {
+    group: &Group,
+) -> Result<(HashSet<i64>, Option<i64>), CommitError> {
+    let mut counts_as_commit = group.iter().any(|rows| rows.is_empty());
     let database = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let (mut refused, mut counts) = (HashSet::new(), Counts::default());
-    for row in rows {
+    for row in group.iter().flat_map(|rows| rows.iter()) {
         if passes_fence(&database, row)? {
             add_details(&database, row)?;
             counts.add(row);
+            counts_as_commit = true;
         } else if row.is_in_batch {
             return Err(CommitError::new(Failure::Conflict, "a member of a batch is recorded already"));
         } else {
@@ -53,8 +57,10 @@ pub(super) fn commit<'a>(
     for ((minute, state), n) in counts.minutes {
         database.prepare_cached(COUNT_MINUTE)?.execute([minute, state, n])?;
     }
+    let count = || database.prepare_cached(COUNT_COMMIT)?.query_row([], |row| row.get(0));
+    let commits = counts_as_commit.then(count).transpose()?;
     database.commit()?;
-    Ok(refused)
+    Ok((refused, commits))
 }
 
 /// Writes the transaction's own row, if this is its next version.

@@ -5,12 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use pubtx_contract::Time;
+use pubtx_engine::Unavailable;
 use sea_orm::sqlx::{self, AssertSqlSafe, Connection as _, SqliteConnection};
 use sea_orm::{ConnectionTrait, DatabaseConnection, DbBackend, DbErr, QueryResult, Statement, Value, Values};
 use sea_query_sqlx::SqlxValues;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::timeout;
 
+use super::Witness;
 use super::checkpoints::Checkpoints;
 use crate::connection::{Connection, query_error, silence};
 use crate::writer::{CommitError, Committer, Group};
@@ -51,6 +54,8 @@ pub(super) struct Writers {
     pub for_commits: rusqlite::Connection,
     pub for_the_rest: SqliteConnection,
     pub checkpoints: Checkpoints,
+    /// `None` for the copy of a remote ledger.
+    pub witness: Option<Arc<Witness>>,
 }
 
 fn closed() -> DbErr {
@@ -69,12 +74,17 @@ impl Writing {
 
 #[async_trait]
 impl Committer for Writing {
-    async fn commit(&self, group: Group) -> Result<HashSet<i64>, CommitError> {
+    /// The era changes only in this process, whose writer has checked it.
+    async fn commit(&self, group: Group, _: Time) -> Result<HashSet<i64>, CommitError> {
         let mut guard = self.lock().await.map_err(CommitError::outage)?;
         let commit = tokio::task::spawn_blocking(move || {
             let writers = guard.as_mut().ok_or_else(|| CommitError::outage(closed()))?;
             writers.checkpoints.count(group.iter().map(|rows| rows.len()).sum());
-            super::commit::commit(&mut writers.for_commits, group.iter().flat_map(|rows| rows.iter()))
+            let (refused, commits) = super::commit::commit(&mut writers.for_commits, &group)?;
+            if let Some((witness, commits)) = writers.witness.as_ref().zip(commits) {
+                witness.committed(commits).map_err(|Unavailable(cause)| CommitError::outage(cause))?;
+            }
+            Ok(refused)
         });
         let ended = timeout(self.patience.1, commit).await.map_err(|_| CommitError::outage(silence()))?;
         ended.map_err(CommitError::outage)?
@@ -93,7 +103,8 @@ impl Connection for Writing {
     }
 
     async fn close(&self) {
-        if let Some(Writers { for_commits, checkpoints, for_the_rest }) = self.connections.lock().await.take()
+        if let Some(Writers { for_commits, checkpoints, for_the_rest, .. }) =
+            self.connections.lock().await.take()
         {
             drop((checkpoints, for_commits));
             let _ = for_the_rest.close().await;

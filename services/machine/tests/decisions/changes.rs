@@ -2,8 +2,8 @@ use pubtx_contract::{
     ChangeKind, CheckKind, Class, Contract, Gone, Method, Miss, ReadBack, Reading, Span, Terms,
 };
 use pubtx_machine::{
-    Action, Cause, Command, Fence, Observation, Prerequisites, Readiness, Refusal, Restore, Schedule, Start,
-    State, Verdict, Why, audit, turn,
+    Action, Cause, Command, Fence, Observation, Prerequisites, Readiness, Refusal, Schedule, Start, State,
+    Verdict, Why, audit, turn,
 };
 
 use crate::holds::takes_retry;
@@ -177,7 +177,7 @@ fn nothing_is_sent_after_a_withdrawal() {
 
 #[test]
 fn a_restored_ledger_does_not_send_an_amendment_that_a_forgotten_one_may_have_replaced() {
-    let mut run = first(Amend).observe(Observation::Restored(Restore { since: START, until: START })).turn();
+    let mut run = first(Amend).restored(START, true).turn();
     while run.command != Command::Rest {
         run = inspect(run, differing(CheckKind::Content));
     }

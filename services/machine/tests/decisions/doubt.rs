@@ -1,5 +1,5 @@
 use pubtx_contract::{Answer, Class, Format, ListFacts, Scan, Span, Time};
-use pubtx_machine::{Action, Cause, Effect, Event, Observation, Restore, State, Why};
+use pubtx_machine::{Action, Cause, Effect, Event, Observation, State, Why};
 
 use crate::run::*;
 
@@ -66,12 +66,11 @@ fn a_look_alike_is_held_and_named_even_if_a_later_list_lacks_it() {
 
 #[test]
 fn an_unmarked_item_stands_in_the_way_after_a_restore_only() {
-    let restored = Observation::Restored(Restore { since: Time::EPOCH, until: Time::from_millis(60_000) });
     for scan in [Scan { unmarked: vec!["5".into()], ..ours(&[]) }, Scan { hides_unmarked: true, ..ours(&[]) }]
     {
         let run = Run::queued(World::of(listed()), BUDGET)
             .at(Span::millis(60_000))
-            .observe(restored.clone())
+            .restored(Time::from_millis(60_000), false)
             .scans(&scan);
         assert_eq!(
             (run.stands(), run.tx.attempts().len()),

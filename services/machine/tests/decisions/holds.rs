@@ -2,7 +2,7 @@
 
 use pubtx_contract::{CheckKind, Class, Scan, Span, Time};
 use pubtx_machine::{
-    Action, Actor, Authority, Cause, Command, HoldKind, Observation, Outcome, Refusal, Restore, State,
+    Action, Actor, Authority, Cause, Command, HoldKind, Observation, Outcome, Refusal, State,
 };
 
 use crate::run::*;
@@ -16,8 +16,7 @@ pub fn takes_retry(run: &Run) -> [bool; 4] {
 }
 
 fn forgotten(scan: &Scan) -> Run {
-    let restored = Observation::Restored(Restore { since: START, until: START });
-    Run::queued(World::of(listed()), BUDGET).observe(restored).scans(scan)
+    Run::queued(World::of(listed()), BUDGET).restored(START, false).scans(scan)
 }
 
 #[test]

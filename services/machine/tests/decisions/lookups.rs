@@ -1,5 +1,5 @@
 use pubtx_contract::{Class, Contract, LookupPromise, Scan, Span, Time};
-use pubtx_machine::{Action, Activity, Budget, Cause, Effect, Observation, Restore, State, Why};
+use pubtx_machine::{Action, Activity, Budget, Cause, Effect, Observation, State, Why};
 
 use crate::run::*;
 
@@ -95,9 +95,10 @@ fn several_matches_are_listed_until_an_operator_picks_or_removes_one() {
 
 #[test]
 fn a_restored_ledger_looks_before_it_sends() {
-    let restored = Observation::Restored(Restore { since: Time::EPOCH, until: Time::from_millis(60_000) });
     let run = |contract| {
-        Run::queued(World::of(contract), BUDGET).at(Span::millis(60_000)).observe(restored.clone())
+        Run::queued(World::of(contract), BUDGET)
+            .at(Span::millis(60_000))
+            .restored(Time::from_millis(60_000), false)
     };
     assert_eq!(run(blind()).tx.state(), State::Ambiguous);
     assert_eq!(run(listed()).scan(ours(&["1"])).read_intact().tx.state(), State::Verified);

@@ -8,6 +8,7 @@ mod classes;
 mod diagram;
 mod doubt;
 mod edges;
+mod forgetting;
 mod holds;
 mod lookups;
 mod night;

@@ -1,9 +1,7 @@
 //! Approval, ACCEPT and the retry that nobody gives.
 
 use pubtx_contract::{CheckKind, Class, Contract};
-use pubtx_machine::{
-    Action, Actor, Budget, Cause, Observation, Phase, Reason, Refusal, Restore, Start, State, Why,
-};
+use pubtx_machine::{Action, Actor, Budget, Cause, Observation, Phase, Reason, Refusal, Start, State, Why};
 
 use crate::run::*;
 
@@ -24,7 +22,7 @@ fn nothing_but_anothers_approval_allows_the_first_send() {
         assert_eq!(stands(&unapproved().observe(observation)), held);
     }
     assert_eq!(stands(&unapproved().auto_retry()), held);
-    let restored = unapproved().observe(Observation::Restored(Restore { since: START, until: START }));
+    let restored = unapproved().restored(START, true);
     assert!(restored.turn().tx.awaits_approval());
     for action in [Action::Retry, Action::Recheck, Action::ConfirmAbsent, Action::Accept] {
         assert_eq!(unapproved().try_resolve(action).err(), Some(Refusal::Unapproved));

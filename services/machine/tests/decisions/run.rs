@@ -7,8 +7,8 @@ use pubtx_contract::{
     Scan, Span, Terms, Time,
 };
 use pubtx_machine::{
-    Action, Actor, Authority, Budget, Command, Event, Evidence, Observation, Pause, Refusal, Schedule,
-    Situation, Start, State, Submitter, Transaction, Viewer, Why, accept, decide,
+    Action, Actor, Authority, Budget, Command, Event, Evidence, LedgerAge, Observation, Pause, Refusal,
+    Restore, Schedule, Situation, Start, State, Submitter, Transaction, Viewer, Why, accept, decide,
 };
 
 pub const START: Time = Time::EPOCH;
@@ -97,6 +97,8 @@ pub struct World {
     pub pauses: Vec<Pause>,
     pub closes_unverifiable: bool,
     pub schedule: Schedule,
+    pub restore: Option<Restore>,
+    pub ledger_age: LedgerAge,
 }
 
 impl World {
@@ -111,6 +113,8 @@ impl World {
             pauses: Vec::new(),
             closes_unverifiable: false,
             schedule: Schedule::default(),
+            restore: None,
+            ledger_age: LedgerAge::Old,
         }
     }
 
@@ -129,6 +133,8 @@ impl World {
             needs_approval: self.needs_approval,
             submitter: Submitter { name: "caller", scope: "scope" },
             schedule: self.schedule,
+            restore: self.restore,
+            ledger_age: self.ledger_age,
             ..Situation::plain(self.now, &UNUSED, "alice", BUDGET, backoff)
         }
     }
@@ -187,6 +193,12 @@ impl Run {
 
     pub fn observe(self, observation: Observation) -> Self {
         self.try_observe(observation).unwrap()
+    }
+
+    /// The ledger has forgotten all from the run's start `until` this time, and restore mode is on or has ended.
+    pub fn restored(mut self, until: Time, is_on: bool) -> Self {
+        self.world.restore = Some(Restore { since: START, until, is_on });
+        self.observe(Observation::Restored)
     }
 
     /// A claim with capacity, after any wait.

@@ -160,13 +160,13 @@ fn a_missing_file_holds_with_the_effect_that_it_had() {
     );
 }
 
-const RESTORE: Restore = Restore { since: Time::EPOCH, until: START };
+const RESTORE: Restore = Restore { since: Time::EPOCH, until: START, is_on: true };
 
 #[test]
 fn only_a_time_from_before_the_restore_shows_that_nothing_was_sent() {
     let later = || scheduled(Some(HOUR), None, listed());
-    let remembered = Run::start(later(), Start::plain(BUDGET)).observe(Observation::Restored(RESTORE));
-    let repeated = Run::start(later(), Start { restore: Some(RESTORE), ..Start::plain(BUDGET) });
+    let remembered = Run::start(later(), Start::plain(BUDGET)).restored(START, true);
+    let repeated = Run::queued(World { restore: Some(RESTORE), ..later() }, BUDGET);
     assert_eq!((remembered.tx.effect(), repeated.tx.effect()), (Effect::None, Effect::Possible));
     assert!(matches!(woken(repeated.at(HOUR), None).command, Command::LookUp(_)));
 }
@@ -177,7 +177,7 @@ fn after_a_restore_a_cancelled_upload_does_not_show_that_its_post_is_unsent() {
     let harmless = Contract { has_harmless_orphans: true, terms, ..blind() };
     for (contract, state) in [(harmless, State::Closed), (blind(), State::Cancelled)] {
         let upload = Run::queued(World::of(contract), BUDGET).cancel();
-        let post = waiting(World::of(listed())).observe(Observation::Restored(RESTORE));
+        let post = waiting(World::of(listed())).restored(START, true);
         assert_eq!(woken(post, Some(readiness(&taking("id"), |_| Some(&upload.tx)))).tx.state(), state);
     }
 }

@@ -30,7 +30,29 @@ use crate::config::Config;
 use crate::telemetry::Telemetry;
 
 pub(crate) type Stream<T> = ReceiverStream<Result<T, Status>>;
-pub(crate) type Sink<T> = mpsc::Sender<Result<T, Status>>;
+
+/// The server's end of a stream.
+pub(crate) struct Sink<T> {
+    sender: mpsc::Sender<Result<T, Status>>,
+    ledger: Arc<Ledger>,
+}
+
+impl<T> Sink<T> {
+    /// Fails once the stream has ended.
+    pub async fn send(&self, item: Result<T, Status>) -> Result<(), ()> {
+        let item = once_stored(&self.ledger, item).await;
+        let is_last = item.is_err();
+        if self.sender.send(item).await.is_err() || is_last { Err(()) } else { Ok(()) }
+    }
+}
+
+/// No answer tells of a commit that a remote ledger does not have yet.
+pub(crate) async fn once_stored<T>(ledger: &Ledger, answer: Result<T, Status>) -> Result<T, Status> {
+    if ledger.is_remote() {
+        ledger.flush().await.map_err(unavailable)?;
+    }
+    answer
+}
 
 pub(crate) struct Api {
     /// Subscribers are woken by every reload, even a refused one, since that still reads the tokens again.
@@ -96,7 +118,10 @@ impl Api {
         let slot: OwnedSemaphorePermit =
             self.streams.clone().try_acquire_owned().map_err(|_| errors::overloaded())?;
         let (sink, source) = mpsc::channel(2);
-        let (work, closing) = (produce(self.clone(), sink.clone()), self.closing.clone());
+        let (work, closing) = (
+            produce(self.clone(), Sink { sender: sink.clone(), ledger: self.ledger.clone() }),
+            self.closing.clone(),
+        );
         tokio::spawn(async move {
             let outcome = tokio::select! {
                 biased;

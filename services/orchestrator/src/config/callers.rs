@@ -26,7 +26,10 @@ pub(super) fn load(
         source.name(&keys("intent_scope"), scope)?;
         let token_key = if caller.token.is_some() { "token" } else { "tokens" };
         let tokens = caller.token.iter().chain(&caller.tokens).map(|written| {
-            let token = source.secret(&keys(token_key), written)?;
+            let token = match source.secret(&keys(token_key), written) {
+                Err(error) if source.is_for_one_command => return Ok(Secret::missing(error.cause, None)),
+                token => token?,
+            };
             let is_long = token.current().is_ok_and(|token| check_length(token.expose_secret()).is_ok());
             source.require(is_long, &keys(token_key), &format!("the token {TOO_SHORT}"))?;
             Ok(token.checked_by(check_length).revocable())
@@ -90,6 +93,12 @@ pub(super) fn role(is_read_only: bool, sees_payloads: bool, providers: Option<&[
 }
 
 impl Config {
+    /// Lets a call with no token act as this caller, or as the only one that can publish.
+    pub fn act_without_token(&mut self, name: Option<&str>, needs_own_intents: bool) -> Result<(), String> {
+        self.callers = self.callers.with_own(name, needs_own_intents)?;
+        Ok(())
+    }
+
     /// The `accounts` and `manages` entries of callers that match nothing, each with its caller.
     pub fn idle_patterns(&self) -> Vec<(&str, String)> {
         let accounts = || self.providers.values().flat_map(|provider| &provider.accounts);

@@ -134,6 +134,17 @@ pub(super) struct Ledger {
     pub lease: Option<Span>,
     pub skew: Option<Span>,
     pub retention: Option<Span>,
+    /// Of PostgreSQL. Say `synchronous` only if a standby has every acknowledged commit.
+    #[serde(default)]
+    pub replication: Replication,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Replication {
+    #[default]
+    Asynchronous,
+    Synchronous,
 }
 
 struct LedgerUrl;

@@ -16,6 +16,8 @@ pub(crate) struct FilesConfig {
     pub store: FileStore,
     pub max_size: ByteCount,
     pub keep_unused: Span,
+    /// It is beside the copy of a remote ledger, and goes with it.
+    pub is_temporary: bool,
 }
 
 /// `None` for a ledger that replicas share, unless a store is named that they share too.
@@ -36,8 +38,16 @@ pub(super) fn load(
     let store = match (&written.url, ledger.as_file()) {
         (Some(url), _) => FileStore::at(url, source.folder),
         (None, Some(ledger)) => FileStore::in_folder(&ledger.with_added_extension("files")),
+        (None, None) if let Some(folder) = ledger.scratch_folder() => {
+            FileStore::in_folder(&folder.join("files"))
+        }
         (None, None) => return Ok(None),
     };
     let store = store.map_err(|cause| source.file.error_at(&["files", "url"], cause))?;
-    Ok(Some(FilesConfig { store, max_size, keep_unused }))
+    Ok(Some(FilesConfig {
+        store,
+        max_size,
+        keep_unused,
+        is_temporary: written.url.is_none() && ledger.scratch_folder().is_some(),
+    }))
 }

@@ -21,7 +21,7 @@ use std::sync::Arc;
 use pubtx_config::{FileError, TomlFile};
 use pubtx_contract::Span;
 use pubtx_engine::{ALL_STORED, REFRESH_TIMEOUT};
-use pubtx_ledger::Location;
+use pubtx_ledger::{Location, RemoteError};
 
 pub use self::file::Address;
 pub(crate) use self::file::AuditSchedule;
@@ -64,6 +64,7 @@ pub struct Config {
     pub(crate) shutdown_grace: Span,
     pub(crate) trace_url: Option<String>,
     pub(crate) retention: Option<Span>,
+    pub(crate) is_replication_synchronous: bool,
     pub(crate) callers: Callers,
     pub(crate) sign_in: Option<SignIn>,
     pub(crate) webhooks: BTreeMap<String, Webhook>,
@@ -86,13 +87,17 @@ impl Config {
         Self::load_with(path, Listening::default())?.with_every_secret()
     }
 
-    fn with_every_secret(mut self) -> Result<Self, FileError> {
+    pub fn with_every_secret(mut self) -> Result<Self, FileError> {
         if self.missing_secrets.is_empty() { Ok(self) } else { Err(self.missing_secrets.remove(0)) }
     }
 
     pub fn load_with(path: &Path, listening: Listening) -> Result<Self, FileError> {
+        Self::read(path, listening, false)
+    }
+
+    fn read(path: &Path, listening: Listening, is_for_one_command: bool) -> Result<Self, FileError> {
         let (file, folder) = (TomlFile::read(path)?, path.parent().unwrap_or(Path::new("")));
-        let source = Source { file, folder, missing_secrets: RefCell::default() };
+        let source = Source { file, folder, missing_secrets: RefCell::default(), is_for_one_command };
         let file::File { server, ledger, files, secrets, callers, providers, webhooks, sign_in } =
             source.file.parse()?;
         let keys = secrets.map(|secrets| source.keys(&secrets)).transpose()?;
@@ -148,7 +153,7 @@ impl Config {
             &["ledger", "lease"],
             "must be from 1s to 1h",
         )?;
-        let tls = server.tls.map(|written| tls::load(&source, &written));
+        let tls = server.tls.filter(|_| !is_for_one_command).map(|written| tls::load(&source, &written));
         let outlines = providers.values().flat_map(|provider| provider.provider.profile().outlines());
         let refresh = providers
             .values()
@@ -157,6 +162,11 @@ impl Config {
         let longest_send = outlines.map(|outline| outline.timeout).chain(refresh).max().unwrap_or_default();
         let mut warnings = Vec::new();
         let location = source.ledger(ledger.url, &mut warnings)?;
+        source.require(
+            location.scratch_folder().is_none() || keys.is_some(),
+            &["ledger", "url"],
+            &RemoteError::NoKeys.to_string(),
+        )?;
         Ok(Self {
             listen,
             http_listen,
@@ -170,8 +180,10 @@ impl Config {
             shutdown_grace: server.shutdown_grace.unwrap_or(longest_send + Span::seconds(5)),
             trace_url: server.trace_url,
             retention: ledger.retention,
+            is_replication_synchronous: ledger.replication == file::Replication::Synchronous,
             callers: callers::load(&source, &callers)?,
             sign_in: sign_in
+                .filter(|_| !is_for_one_command)
                 .map(|written| {
                     sign_in::load(&source, written, !callers.is_empty(), &Vec::from_iter(providers.keys()))
                 })
@@ -192,7 +204,7 @@ impl Config {
     /// For a server inside a command, which listens nowhere, so the file's addresses need no callers to guard them.
     pub fn load_for_one_command(path: &Path) -> Result<Self, FileError> {
         let loopback = Some(Address((Ipv4Addr::LOCALHOST, 0).into()));
-        Self::load_with(path, Listening { grpc: loopback, http: loopback })?.with_every_secret()
+        Self::read(path, Listening { grpc: loopback, http: loopback }, true)
     }
 
     pub(crate) fn all_warnings(&self) -> Vec<String> {

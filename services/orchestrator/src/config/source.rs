@@ -16,6 +16,8 @@ pub(super) struct Source<'a> {
     pub file: TomlFile,
     pub folder: &'a Path,
     pub missing_secrets: RefCell<Vec<FileError>>,
+    /// Nobody can call it, so it needs no token, certificate or sign-in.
+    pub is_for_one_command: bool,
 }
 
 impl Source<'_> {

@@ -19,15 +19,28 @@ impl Config {
             ("ledger.url", next.ledger != self.ledger),
             ("ledger.lease", next.lease != self.lease),
             ("ledger.skew", next.skew != self.skew),
+            ("ledger.replication", next.is_replication_synchronous != self.is_replication_synchronous),
         ];
-        let Self { listen, http_listen, max_calls, lease, skew, .. } = *self;
+        let Self { listen, http_listen, max_calls, lease, skew, is_replication_synchronous, .. } = *self;
         // The default file store is beside the ledger, and stays with it.
-        let files = if next.ledger == self.ledger { next.files } else { self.files.clone() };
+        let stays = next.ledger != self.ledger || next.files.as_ref().is_some_and(|files| files.is_temporary);
+        let files = if stays { self.files.clone() } else { next.files };
         let (tls, ledger) = (self.tls.clone(), self.ledger.clone());
         let changed =
             changes.into_iter().filter(|(_, has_changed)| *has_changed).map(|(key, _)| key.to_owned());
         Ok((
-            Self { listen, http_listen, tls, max_calls, ledger, lease, skew, files, ..next },
+            Self {
+                listen,
+                http_listen,
+                tls,
+                max_calls,
+                ledger,
+                lease,
+                skew,
+                is_replication_synchronous,
+                files,
+                ..next
+            },
             changed.collect(),
         ))
     }

@@ -48,7 +48,7 @@ struct Console {
 type Shared = State<Arc<Console>>;
 
 pub(crate) fn router(api: Arc<Api>, calls: &Calls) -> anyhow::Result<axum::Router> {
-    let router = gateway::router(&api, calls)
+    let pages = axum::Router::new()
         .route("/", get(overview::show))
         .route("/search", get(search::show))
         .route("/transactions", get(list::show))
@@ -68,6 +68,9 @@ pub(crate) fn router(api: Arc<Api>, calls: &Calls) -> anyhow::Result<axum::Route
         .route("/sign-in/start", get(oidc::start))
         .route("/sign-in/callback", get(oidc::finish))
         .route("/sign-out", post(sign_in::sign_out))
+        .route_layer(axum::middleware::map_response_with_state(api.clone(), once_stored));
+    let router = gateway::router(&api, calls)
+        .merge(pages)
         .route("/console.css", get(([(header::CONTENT_TYPE, "text/css")], include_str!("console.css"))))
         .route("/console.js", get(([(header::CONTENT_TYPE, "text/javascript")], include_str!("console.js"))))
         .route("/favicon.ico", get(StatusCode::NO_CONTENT))
@@ -79,6 +82,13 @@ pub(crate) fn router(api: Arc<Api>, calls: &Calls) -> anyhow::Result<axum::Route
         .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
         .with_state(Arc::new(Console { api, local_key: crate::sealing::random_token()? }));
     Ok(router)
+}
+
+/// No page tells of a commit that a remote ledger does not have yet.
+async fn once_stored(State(api): State<Arc<Api>>, page: Response) -> Response {
+    crate::api::once_stored(&api.ledger, Ok(page)).await.unwrap_or_else(|status| {
+        layout::dead_end(StatusCode::SERVICE_UNAVAILABLE, "The ledger is unavailable", status.message())
+    })
 }
 
 async fn metrics(State(console): Shared) -> Response {

@@ -44,10 +44,8 @@ async fn content(console: &Console, session: &Session, is_day: bool) -> Result<M
         ("verified", "state=VERIFIED", total(&|count| count.state() == pb::State::Verified)),
         ("failed", "state=FAILED", total(&|count| count.state() == pb::State::Failed)),
     ];
-    let restore = status
-        .restore_mode
-        .then(|| "Restore mode is on: every new intent is reconciled before it is sent.".to_owned());
-    let notices: Vec<_> = restore.into_iter().chain(words::config_notices(&status)).collect();
+    let notices: Vec<_> =
+        words::restore_notice(&status).into_iter().chain(words::config_notices(&status)).collect();
     Ok(html! {
         @if !notices.is_empty() { div #notices { @for notice in notices { p.problem { (notice) } } } }
         section #tiles .tiles { @for (name, query, count) in tiles { a.card.tile.(name) href={ "/transactions?" (query) } { strong { (count) } (name) } } }

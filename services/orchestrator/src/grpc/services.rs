@@ -13,13 +13,19 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::auth;
 use super::shed::Allowance;
-use crate::api::{Api, Arrival, Stream};
+use crate::api::{Api, Arrival, Stream, once_stored};
 use crate::callers::Caller;
 
 /// A wait ends a tenth of the call's time before its deadline, but no more than this.
 const MAX_ANSWER_MARGIN: Duration = Duration::from_secs(1);
 
 pub(super) struct Services(pub Arc<Api>);
+
+impl Services {
+    async fn respond<T>(&self, answer: Result<T, Status>) -> Result<Response<T>, Status> {
+        once_stored(&self.0.ledger, answer).await.map(Response::new)
+    }
+}
 
 fn caller<T>(request: &Request<T>) -> Result<Arc<Caller>, Status> {
     request.extensions().get().cloned().ok_or_else(auth::refused)
@@ -41,7 +47,7 @@ macro_rules! service {
             $($own)*
             $(async fn $rpc(&self, request: Request<$request>) -> Result<Response<$response>, Status> {
                 let caller = caller(&request)?;
-                self.0.$method(&caller, request.into_inner()).await.map(Response::new)
+                self.respond(self.0.$method(&caller, request.into_inner()).await).await
             })*
         }
     };
@@ -55,12 +61,17 @@ service! {
 
         async fn publish(&self, request: Request<pb::PublishRequest>) -> Result<Response<pb::PublishResponse>, Status> {
             let (arrival, message) = arrival(request)?;
-            self.0.publish(arrival, message).await.map(Response::new)
+            self.respond(self.0.publish(arrival, message).await).await
         }
 
         async fn batch_publish(&self, request: Request<pb::BatchPublishRequest>) -> Result<Response<pb::BatchPublishResponse>, Status> {
             let (arrival, message) = arrival(request)?;
-            self.0.batch_publish(arrival, message).await.map(Response::new)
+            self.respond(self.0.batch_publish(arrival, message).await).await
+        }
+
+        async fn wait_transactions(&self, request: Request<pb::WaitTransactionsRequest>) -> Result<Response<pb::WaitTransactionsResponse>, Status> {
+            let (arrival, message) = arrival(request)?;
+            self.respond(self.0.wait(arrival, message).await).await
         }
     }
     upload_file(Streaming<pb::UploadFileRequest>) -> pb::UploadFileResponse = upload;

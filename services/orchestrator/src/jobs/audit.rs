@@ -12,7 +12,7 @@ use crate::config::AuditSchedule;
 const LONGEST_SLEEP: Span = Span::minutes(1);
 
 pub(super) fn job(api: &Api, provider: &str, holder: i64) -> Job {
-    Job::new(format!("audit of {provider}"), holder, api.config().lease)
+    api.ledger.job(format!("audit of {provider}"), holder, api.config().lease)
 }
 
 pub(super) async fn run(
@@ -21,9 +21,8 @@ pub(super) async fn run(
     schedule: AuditSchedule,
     holder: i64,
 ) -> Result<(), Unavailable> {
-    let job = job(api, provider, holder);
     loop {
-        let now = api.engine.now();
+        let (job, now) = (job(api, provider, holder), api.engine.now());
         let last = api.ledger.claim_job(&job, now.as_millis()).await?.map(Time::from_millis);
         if last.is_some_and(|last| last + schedule.every <= now) {
             let created_from = schedule.max_age.map(|age| now - age);

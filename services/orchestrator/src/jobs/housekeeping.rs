@@ -51,7 +51,7 @@ pub(crate) async fn run(api: Arc<Api>) {
     api.closing.run_until_cancelled(async { tokio::join!(retention, unused_files, gauges) }).await;
 }
 
-async fn retain(api: &Api) -> Result<(), Unavailable> {
+pub(crate) async fn retain(api: &Api) -> Result<(), Unavailable> {
     api.ledger.tidy(api.engine.now()).await?;
     // A token's file can change without a reload.
     scopes::remember(&api.config(), &api.ledger).await?;

@@ -13,7 +13,7 @@ use pubtx_contract::Span;
 use pubtx_engine::Unavailable;
 
 pub(crate) use self::gauges::read as read_gauges;
-pub(crate) use self::housekeeping::run as keep_house;
+pub(crate) use self::housekeeping::{retain, run as keep_house};
 pub(crate) use self::webhook::enrol as enrol_webhooks;
 use crate::api::Api;
 use crate::config::Config;

@@ -4,7 +4,7 @@
 use std::time::Instant;
 
 use pubtx_contract::{Adapter, Backoff, Class, Intent, Json, Span, Unmetered};
-use pubtx_engine::{Head, Unavailable};
+use pubtx_engine::{Head, Store, Unavailable};
 use pubtx_ledger::{Job, Outcome};
 use pubtx_machine::Viewer;
 use pubtx_proto as pb;
@@ -18,7 +18,7 @@ const BACKOFF: Backoff = Backoff { first: Span::millis(200), longest: Span::minu
 const LONGEST_RETRY_AFTER: Span = Span::minutes(60);
 
 pub(super) fn job(api: &Api, name: &str, holder: i64) -> Job {
-    Job::reading_outcomes(&format!("the webhook {name}"), holder, api.config().lease)
+    api.ledger.job_reading_outcomes(&format!("the webhook {name}"), holder, api.config().lease)
 }
 
 /// How many outcomes it has not been given, and the age of the oldest.
@@ -50,6 +50,7 @@ pub(super) async fn run(api: &Api, name: &str, webhook: &Webhook, holder: i64) -
     let deliver_all = async {
         loop {
             let page = api.outcomes_after(None, position).await?;
+            api.ledger.flush().await?;
             for (outcome, record) in page.outcomes.iter().filter(|(outcome, _)| outcome.position > position) {
                 if !webhook.wants(outcome, record.as_ref().map_or(&Head::default(), |record| &record.head)) {
                     continue;

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use pubtx_contract::{FileBytes, FileFault};
 use pubtx_engine::{Capabilities, Engine, Files, Known, Settings, Setup, Unavailable};
 use pubtx_files::FileStore;
-use pubtx_ledger::Ledger;
+use pubtx_ledger::{Ledger, Options, Tenure};
+use pubtx_machine::LedgerAge;
 
 use self::vault::LedgerVault;
 use crate::config::Config;
@@ -62,16 +63,29 @@ pub(crate) async fn setup(config: &Config, ledger: &Arc<Ledger>) -> Result<Setup
     })
 }
 
+pub(crate) fn ledger_options(config: &Config, tenure: Tenure) -> Options {
+    Options {
+        skew: config.skew,
+        is_synchronous: config.is_replication_synchronous,
+        seal: config.keys.clone().map(|keys| keys as _),
+        tenure,
+        keeps_files: config.files.as_ref().is_none_or(|files| !files.is_temporary),
+        ..Options::with_lease(config.lease)
+    }
+}
+
 /// An engine for this config, which starts no work yet.
 pub(crate) async fn join(
     config: &Config,
     ledger: Arc<Ledger>,
     telemetry: Arc<Telemetry>,
+    ledger_age: LedgerAge,
 ) -> anyhow::Result<Arc<Engine>> {
     let settings = Settings {
         setup: setup(config, &ledger).await?,
         lease: config.lease,
         skew: config.skew,
+        ledger_age,
         seed: getrandom::u64().map_err(|error| anyhow::anyhow!("the system has no randomness: {error}"))?,
     };
     Ok(Engine::join(settings, ledger, telemetry).await?)

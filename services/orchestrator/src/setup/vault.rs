@@ -8,9 +8,9 @@ use std::time::SystemTime;
 use async_trait::async_trait;
 use pubtx_config::Secret;
 use pubtx_contract::{Time, sha256_label};
-use pubtx_engine::{Account, GrantStore, LaneId, Stored, Unavailable, Vault};
+use pubtx_engine::{Account, GrantStore, LaneId, Store, Stored, Unavailable, Vault};
 use pubtx_http::HttpAdapter;
-use pubtx_ledger::{AccountRow, GrantRow, Ledger};
+use pubtx_ledger::{AccountRow, GrantRow, Ledger, Seal};
 use pubtx_machine::Grant;
 
 use crate::config::ProviderConfig;
@@ -132,7 +132,10 @@ struct SealedGrant {
 #[async_trait]
 impl GrantStore for SealedGrant {
     async fn load(&self) -> Result<(i64, Option<Grant>), Unavailable> {
-        let Some(row) = self.ledger.grant(&self.origin).await? else {
+        let found = self.ledger.grant(&self.origin).await?;
+        // No token is used before a remote ledger has it.
+        self.ledger.flush().await?;
+        let Some(row) = found else {
             return Ok((0, Some(Grant::default())));
         };
         // Another owner who puts the same refresh token after it was spent must not get the tokens that replaced
@@ -156,6 +159,7 @@ impl GrantStore for SealedGrant {
             is_spent: grant.may_have_spent_its_secret().into(),
             sealed: Some(sealed.ok_or(Unavailable("the system has no randomness".into()))?),
         };
-        self.ledger.put_grant(row, version).await
+        let is_put = self.ledger.put_grant(row, version).await?;
+        self.ledger.flush().await.map(|()| is_put)
     }
 }

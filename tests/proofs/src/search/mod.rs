@@ -4,6 +4,7 @@
 
 mod changes;
 mod deeds;
+mod forgetting;
 mod gate;
 mod moves;
 mod provider;
@@ -37,6 +38,10 @@ pub enum Role {
     Step,
     /// A step that needs a second person for its first send, and an operator for any resend.
     Supervised,
+    /// Its ledger loses its latest commits, at any moment.
+    Forgotten,
+    /// On a young ledger, after an earlier run has published it. Only for a kind that has a lookup.
+    Rerun,
 }
 
 /// A world that can be searched.

@@ -5,6 +5,7 @@ use pubtx_machine::{Command, Event, Observation, Obstacle, Phase, late_look};
 
 use super::Model;
 use super::deeds::{Deed, What, Who};
+use super::forgetting::Mishap;
 use super::gate::Prerequisite;
 use super::provider::{Content, FATES, Fate, Sight};
 use super::world::{BOUNDS, LONGEST_DELAY, Report, Secret, Worker, World};
@@ -52,6 +53,7 @@ pub(super) enum Move {
     /// It waits a whole deadline behind its account's own limit.
     StandInLine,
     LookAgain,
+    Meet(Mishap),
 }
 
 pub(super) fn spend(left: &mut u8, is_due: bool) -> Option<()> {
@@ -83,6 +85,9 @@ impl Model for World {
             (0..self.provider.running.len())
                 .flat_map(|request| [Move::LateCommit { request }, Move::LateFailure { request }]),
         );
+        if self.memory.is_at_stake() {
+            moves.extend(Mishap::ALL.map(Move::Meet));
+        }
         if self.transaction.phase() == Phase::Final {
             return moves;
         }
@@ -94,7 +99,7 @@ impl Model for World {
             moves.extend((1..=LONGEST_DELAY).map(Span::millis).map(Move::Delay));
             moves.push(Move::StandInLine);
         }
-        if self.left.faults > 0 {
+        if self.left.faults > 0 && !self.memory.is_at_stake() {
             moves.extend([Move::ExpireContract, Move::ChangeContract, Move::RenameAccount]);
             moves.extend(
                 (self.kind == Kind::CallersName && self.transaction.attempts().is_empty())
@@ -142,6 +147,7 @@ impl Model for World {
             Move::Do(deed) => next.act(deed),
             Move::StandInLine => next.stand_in_line(),
             Move::LookAgain => next.look_again(),
+            Move::Meet(mishap) => next.meet(mishap),
         }?;
         Some(next)
     }
@@ -153,7 +159,9 @@ impl Model for World {
 
 impl World {
     fn turn(&self) -> Observation {
-        Observation::Turn { token: self.transaction.attempts_made().into() }
+        Observation::Turn {
+            token: (self.transaction.attempts_made() + self.memory.forgotten_attempts).into(),
+        }
     }
 
     fn claim(&mut self) -> Option<()> {
@@ -171,7 +179,7 @@ impl World {
     }
 
     /// The fence makes every observation meet the latest version, however late it comes.
-    fn observe(&mut self, observation: &Observation, has_lease: bool) -> Option<()> {
+    pub fn observe(&mut self, observation: &Observation, has_lease: bool) -> Option<()> {
         self.observe_after(observation, has_lease, &[])
     }
 
@@ -222,6 +230,7 @@ impl World {
         spend(&mut self.left.actions, true)?;
         self.observe(&deed.observation(self.now), false)?;
         self.is_found_late &= !deed.is(What::Retry);
+        self.memory.was_cancelled |= self.memory.is_at_stake() && self.transaction.cancel_requested();
         if let Some(consent) = &mut self.consent {
             consent.is_approved |= deed == Deed::Resolve(Who::Operator, What::Approve);
             consent.is_resend_approved |= deed.is_operators_retry();

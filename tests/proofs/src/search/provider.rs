@@ -1,7 +1,7 @@
 //! What the provider, and whatever stands before it, can make of a request.
 
 use pubtx_contract::{Answer, Class, Format, Miss, Scan, Search, Time};
-use pubtx_machine::Command;
+use pubtx_machine::{Command, LedgerAge};
 
 use super::moves::spend;
 use super::world::{BOUNDS, Report, Secret, Setup, Worker, World};
@@ -25,6 +25,18 @@ pub(super) struct Provider {
     pub has_rejected: bool,
     /// Someone else has made a resource of our name and content, in our account.
     pub has_namesake: bool,
+}
+
+impl Provider {
+    pub fn after_earlier_run() -> Self {
+        let resource = Resource {
+            stored_at: Time::EPOCH,
+            received_at: Time::EPOCH,
+            setup: Setup::default(),
+            content: Content::Intact,
+        };
+        Self { resources: vec![resource], ..Self::default() }
+    }
 }
 
 #[derive(Clone, Hash)]
@@ -198,6 +210,8 @@ impl World {
         let mut scan = Scan { began: self.now, credential: setup.secret as u64, ..Scan::default() };
         scan.incomplete = (sight == Sight::Failed).then(Miss::default);
         if let Sight::Flawed(flaw) = sight {
+            // A first look goes as far as the list goes, and so heeds only a list that has moved.
+            (self.memory.age == LedgerAge::Old || matches!(flaw, Flaw::Shifted | Flaw::Tied)).then_some(())?;
             // A flaw that hides nothing adds nothing to a failed read, and a name is read with no list.
             let hidden = resources.first().filter(|_| !self.kind.has_name() || flaw == Flaw::Cached)?;
             scan.list = flaw.traces(search, self.now, hidden.stored_at, hidden.stored_at + BOUNDS.lag).into();

@@ -4,11 +4,12 @@ use std::fmt;
 
 use pubtx_contract::{Answer, Backoff, Contract, Scan, SecretOwner, Span, Time};
 use pubtx_machine::{
-    Action, Budget, Command, Decision, Effect, Observation, Obstacle, Patience, Phase, Prerequisites,
-    Schedule, Situation, Start, State, Submitter, Transaction, accept, decide,
+    Action, Budget, Command, Decision, Effect, LedgerAge, Observation, Obstacle, Patience, Phase,
+    Prerequisites, Schedule, Situation, Start, State, Submitter, Transaction, accept, decide,
 };
 
 use super::deeds::{SUBMITTER, TAKEN};
+use super::forgetting::Memory;
 use super::gate::{Prerequisite, schedule};
 use super::provider::{NAMESAKE, Provider};
 use super::{Allowance, Role};
@@ -51,6 +52,7 @@ pub(super) struct World {
     pub consent: Option<Consent>,
     /// A read has ended its hold, and nobody has given a RETRY since.
     pub is_found_late: bool,
+    pub memory: Memory,
 }
 
 /// What people have allowed so far.
@@ -107,11 +109,16 @@ impl World {
     pub fn new(kind: Kind, role: Role, left: Allowance) -> Self {
         let contract = kind.contract(BOUNDS, "key", 0, None);
         let (prerequisites, schedule) = match role {
-            Role::Alone => (Prerequisites::None, Schedule::default()),
+            Role::Alone | Role::Forgotten | Role::Rerun => (Prerequisites::None, Schedule::default()),
             Role::Step | Role::Supervised => (Prerequisites::Recorded, schedule()),
         };
-        let at =
-            Situation { schedule, needs_approval: role == Role::Supervised, ..situation(START, &contract) };
+        let age = if role == Role::Rerun { LedgerAge::Young } else { LedgerAge::Old };
+        let at = Situation {
+            schedule,
+            ledger_age: age,
+            needs_approval: role == Role::Supervised,
+            ..situation(START, &contract)
+        };
         let transaction = accept(Start { prerequisites, ..Start::plain(BUDGET) }, &at).transaction;
         Self {
             kind,
@@ -124,8 +131,9 @@ impl World {
             checked_secret: Secret::First,
             is_expired: false,
             was_in_doubt: false,
-            provider: Provider::default(),
-            prerequisite: (role != Role::Alone).then_some(Prerequisite::Unfinished),
+            provider: if role == Role::Rerun { Provider::after_earlier_run() } else { Provider::default() },
+            memory: Memory::new(role == Role::Forgotten, age),
+            prerequisite: matches!(role, Role::Step | Role::Supervised).then_some(Prerequisite::Unfinished),
             consent: (role == Role::Supervised).then(Consent::default),
             is_found_late: false,
         }
@@ -171,6 +179,8 @@ impl World {
             schedule: self.schedule(),
             needs_approval: is_supervised,
             manual_resend: is_supervised,
+            restore: self.memory.restore,
+            ledger_age: self.memory.age,
             ..situation(now, &contract)
         })
     }
@@ -192,6 +202,10 @@ impl World {
         let is_in_budget = transaction.sends_used() <= transaction.budget().max_sends
             && transaction.reads_used() <= transaction.budget().max_reads;
         let is_sent_anew = transaction.attempts_made() > before.transaction.attempts_made();
+        // Until its next decision, a transaction is as the standby had it.
+        let (is_behind, has_forgotten) = (self.is_behind(), self.memory.restore.is_some());
+        let has_just_forgotten = has_forgotten && before.memory.restore.is_none();
+        let is_rerun = self.memory.age == LedgerAge::Young;
         let Schedule { send_after, send_before } = self.schedule();
         let is_unblocked =
             self.prerequisite.is_none_or(|prerequisite| prerequisite == Prerequisite::Published);
@@ -236,14 +250,17 @@ impl World {
                 "G2: VERIFIED without a read of an intact resource",
             ),
             (
-                !claims_no_effect || is_untouched,
+                !claims_no_effect || is_untouched || is_behind || (is_rerun && provider.received == 0),
                 "G3: it claims no effect, but an attempt took effect or still may",
             ),
             (
-                is_in_budget && (transaction.phase() != Phase::Active || is_at_rest_in_time()),
+                is_in_budget && (transaction.phase() != Phase::Active || is_behind || is_at_rest_in_time()),
                 "G4: it outlives its budget",
             ),
-            (provider.received <= transaction.sends_used() as usize, "G5: a request has no attempt"),
+            (
+                has_forgotten || provider.received <= transaction.sends_used() as usize,
+                "G5: a request has no attempt",
+            ),
             (provider.keys.len() <= 1, "G6: the key changed"),
             (!provider.was_sent_as_another, "G6: it was sent as another account"),
             (
@@ -258,10 +275,17 @@ impl World {
                 "the rule that only the provider's refusal is final",
             ),
             (
-                before.transaction.phase() != Phase::Final || before.transaction == *transaction,
+                before.transaction.phase() != Phase::Final
+                    || before.transaction == *transaction
+                    || has_just_forgotten,
                 "the rule that a final state never changes",
             ),
             (!(before.transaction.cancel_requested() && is_sent_anew), "the rule that a cancel stops sends"),
+            (
+                !(before.memory.was_cancelled && is_sent_anew),
+                "G11: it was sent although its cancel is among the lost commits",
+            ),
+            (!(is_rerun && is_sent_anew), "the rule that a young ledger adopts what an earlier run has made"),
         ]
         .into_iter()
         .find_map(|(holds, broken)| (!holds).then_some(broken))

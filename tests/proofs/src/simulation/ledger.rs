@@ -7,17 +7,19 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use pubtx_contract::{ChangeKind, Time};
 use pubtx_engine::{
-    Claim, ClaimKind, Claimed, Dependents, Due, Heartbeat, LaneId, Member, Place, Pulse, Queue, Record,
-    ReplicaId, Store, TxId, Unavailable, Write, WriteError,
+    Claim, ClaimKind, Claimed, Dependents, Due, Era, Heartbeat, LaneId, Member, Place, Pulse, Queue, Record,
+    RecordPage, ReplicaId, Store, TxId, Unavailable, Write, WriteError,
 };
-use pubtx_machine::{Event, State};
+use pubtx_machine::{Event, Phase, State};
 
+use super::lineage::{Lineage, Witness};
 use super::replica::Process;
 use super::tokens::Tokens;
 use super::world::World;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Tables {
+    pub lineage: Lineage,
     pub records: BTreeMap<TxId, Record>,
     pub by_intent: BTreeMap<String, TxId>,
     pub history: BTreeMap<TxId, Vec<Event>>,
@@ -29,7 +31,7 @@ pub(super) struct Tables {
     /// By change: the unscheduled ones of its subject that were recorded before it was submitted.
     pub older_changes: BTreeMap<String, Vec<String>>,
     /// When each joined, and when its lease ends.
-    replicas: BTreeMap<ReplicaId, (Time, Time)>,
+    pub replicas: BTreeMap<ReplicaId, (Time, Time)>,
     throttles: BTreeMap<LaneId, Time>,
 }
 
@@ -38,7 +40,10 @@ impl Tables {
         self.records.get(self.by_intent.get(intent_id)?)
     }
 
-    fn commit(&mut self, writes: &[Write]) -> Result<(), WriteError> {
+    fn commit(&mut self, writes: &[Write], witness: Witness) -> Result<(), WriteError> {
+        if !self.is_whole_for(witness) {
+            return Ok(lost()?);
+        }
         for Write { record, .. } in writes {
             let stored = self.records.get(&record.id).map_or(0, |stored| stored.version);
             if stored != record.version - 1
@@ -48,6 +53,8 @@ impl Tables {
             }
         }
         writes.iter().for_each(|write| self.apply(write));
+        let commits = self.lineage.commits.entry(witness.id).or_default();
+        *commits = witness.numbered.max(*commits);
         Ok(())
     }
 
@@ -183,6 +190,19 @@ impl Process {
         self.world.is_stormy() && self.world.chance(self.world.ledger_faults)
     }
 
+    async fn read(
+        &self,
+        pick: impl FnOnce(&Tables) -> Vec<Record> + Send,
+    ) -> Result<Vec<Record>, Unavailable> {
+        let era = self.era().began;
+        Ok(self
+            .call(|tables, _| pick(tables))
+            .await?
+            .into_iter()
+            .map(|record| Record { era, ..record })
+            .collect())
+    }
+
     /// A call that may fail before it takes effect, or after.
     pub async fn call<T>(
         &self,
@@ -218,17 +238,46 @@ impl Store for Process {
 
     async fn commit_all(&self, writes: Vec<Write>) -> Result<(), WriteError> {
         self.running().await;
+        let witness = {
+            let mut witness = self.witness.lock();
+            witness.numbered += 1;
+            *witness
+        };
+        if writes.iter().any(|write| write.record.era != witness.era.began) {
+            self.world.count("writes from an earlier era");
+            return Err(WriteError::Conflict);
+        }
         if self.meets_fault() && self.world.chance(20) {
             // The caller gives up, and the write arrives all the same.
             self.world.count("commits that landed after their caller gave up");
             let world: Arc<World> = self.world.clone();
             tokio::spawn(async move {
                 world.pause(0..2000).await;
-                let _ = world.tables.lock().commit(&writes);
+                let _ = world.tables.lock().commit(&writes, witness);
             });
             return Ok(lost()?);
         }
-        self.call(|tables, _| tables.commit(&writes)).await?
+        self.call(|tables, _| tables.commit(&writes, witness)).await??;
+        let acknowledged = &mut self.witness.lock().acknowledged;
+        *acknowledged = witness.numbered.max(*acknowledged);
+        Ok(())
+    }
+
+    fn era(&self) -> Era {
+        self.witness.lock().era
+    }
+
+    async fn unfinished(&self, after: Option<TxId>, limit: usize) -> Result<RecordPage, Unavailable> {
+        let is_wanted =
+            |record: &&Record| Some(record.id) > after && record.transaction.phase() != Phase::Final;
+        let records = self
+            .read(|tables| Vec::from_iter(tables.records.values().filter(is_wanted).take(limit).cloned()))
+            .await?;
+        Ok(RecordPage { next: records.get(limit - 1).map(|last| last.id), records, unreadable: Vec::new() })
+    }
+
+    async fn finish_sweep(&self, era: Time) -> Result<(), Unavailable> {
+        self.call(|tables, _| tables.finish_sweep(era)).await
     }
 
     async fn note(&self, record: &Record, _: Time, events: &[Event]) -> Result<(), Unavailable> {
@@ -236,29 +285,34 @@ impl Store for Process {
     }
 
     async fn load(&self, id: TxId) -> Result<Option<Record>, Unavailable> {
-        self.call(|tables, _| tables.records.get(&id).cloned()).await
+        Ok(self.read(|tables| Vec::from_iter(tables.records.get(&id).cloned())).await?.pop())
     }
 
     async fn find(&self, _: &str, intent_id: &str) -> Result<Option<Record>, Unavailable> {
-        self.call(|tables, _| tables.record_of(intent_id).cloned()).await
+        Ok(self.read(|tables| Vec::from_iter(tables.record_of(intent_id).cloned())).await?.pop())
     }
 
     async fn find_many(&self, _: &str, intent_ids: &[&str]) -> Result<Vec<Record>, Unavailable> {
-        self.call(|tables, _| intent_ids.iter().filter_map(|id| tables.record_of(id).cloned()).collect())
-            .await
+        self.read(|tables| intent_ids.iter().filter_map(|id| tables.record_of(id).cloned()).collect()).await
     }
 
     async fn bound_to(&self, resource_id: &str) -> Result<Vec<Record>, Unavailable> {
         let is_bound = |record: &&Record| record.transaction.resource_id() == Some(resource_id);
-        self.call(|tables, _| tables.records.values().filter(is_bound).cloned().collect()).await
+        self.read(|tables| tables.records.values().filter(is_bound).cloned().collect()).await
     }
 
     async fn due(&self, now: Time, limit: usize) -> Result<Due, Unavailable> {
-        self.call(|tables, _| tables.due(now, limit)).await
+        let era = self.era().began;
+        let mut due = self.call(|tables, _| tables.due(now, limit)).await?;
+        due.records.iter_mut().for_each(|record| record.era = era);
+        Ok(due)
     }
 
     async fn dependents(&self, record: &Record, after: TxId, _: usize) -> Result<Dependents, Unavailable> {
-        self.call(|tables, _| tables.dependents(&record.head.intent.intent_id, after)).await
+        let era = self.era().began;
+        let mut page = self.call(|tables, _| tables.dependents(&record.head.intent.intent_id, after)).await?;
+        page.records.iter_mut().for_each(|record| record.era = era);
+        Ok(page)
     }
 
     async fn line(&self, _: &str, subject: &str) -> Result<Vec<String>, Unavailable> {
@@ -304,11 +358,33 @@ impl Store for Process {
     }
 
     async fn claim(&self, claim: Claim<'_>) -> Result<Claimed, Unavailable> {
-        self.call(|tables, _| tables.claim(claim)).await
+        let era = self.era().began;
+        let claim = |tables: &mut Tables, _| {
+            if tables.lineage.promoted.is_none() { tables.claim(claim) } else { Claimed::default() }
+        };
+        let mut claimed = self.call(claim).await?;
+        claimed.work.iter_mut().for_each(|(record, _)| record.era = era);
+        Ok(claimed)
     }
 
     async fn beat(&self, heartbeat: &Heartbeat) -> Result<Pulse, Unavailable> {
-        let pulse = self.call(|tables, now| tables.beat(heartbeat, now)).await?;
+        let beat = |tables: &mut Tables, now| {
+            let mut witness = self.witness.lock();
+            if !tables.check(heartbeat.replica, *witness, now) {
+                return lost();
+            }
+            if tables.misses_commit_of(*witness) {
+                self.world.require(
+                    tables.lineage.era.began > Time::EPOCH,
+                    0,
+                    "G11: a commit is lost, and work went on",
+                );
+                witness.acknowledged = 0;
+            }
+            Ok((tables.beat(heartbeat, now), tables.lineage.era))
+        };
+        let (pulse, era) = self.call(beat).await??;
+        self.witness.lock().era = era;
         Ok(Pulse { now: pulse.now + self.clock_error, ..pulse })
     }
 

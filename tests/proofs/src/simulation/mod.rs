@@ -3,8 +3,10 @@
 //! and always runs the same way.
 
 mod changes;
+mod failover;
 mod judge;
 mod ledger;
+mod lineage;
 mod provider;
 mod replica;
 mod steps;
@@ -13,8 +15,12 @@ mod traffic;
 mod world;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
 
 use pubtx_machine::State;
+
+use self::world::World;
 
 /// The intents in one world.
 pub const INTENTS: usize = 500;
@@ -35,11 +41,27 @@ impl Summary {
 
 /// Fails with what was broken, and by which transaction.
 pub fn run(seed: u64) -> Result<Summary, String> {
+    in_world(seed, async |world| {
+        traffic::play(world).await;
+        judge::judge(world)
+    })
+}
+
+/// The same for worlds whose ledger fails over.
+pub fn run_failovers(seeds: Range<u64>) -> Result<Summary, String> {
+    let mut total = Summary::default();
+    for seed in seeds {
+        total.add(&in_world(seed, failover::play)?);
+    }
+    Ok(total)
+}
+
+fn in_world(
+    seed: u64,
+    play: impl AsyncFnOnce(&Arc<World>) -> Result<Summary, String>,
+) -> Result<Summary, String> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
-    let outcome = runtime.map_err(|error| error.to_string())?.block_on(async {
-        let world = world::World::new(seed);
-        traffic::play(&world).await;
-        judge::judge(&world)
-    });
+    let outcome =
+        runtime.map_err(|error| error.to_string())?.block_on(async { play(&World::new(seed)).await });
     outcome.map_err(|broken| format!("seed {seed}: {broken}"))
 }

@@ -1,6 +1,7 @@
 //! A provider that keeps its contract and no more, and the adapter that reaches it.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use async_trait::async_trait;
@@ -51,6 +52,20 @@ pub(super) struct Holding {
     pub resources: Vec<Resource>,
     pub was_read: bool,
     pub revisions: Revisions,
+}
+
+impl Holding {
+    pub fn new(account: usize, destiny: Destiny) -> Self {
+        Self {
+            account,
+            destiny,
+            received: 0,
+            key: None,
+            resources: Vec::new(),
+            was_read: false,
+            revisions: Revisions::default(),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -136,7 +151,11 @@ impl SimulatedRequest {
         let tables = world.tables.lock();
         let record = tables.record_of(&self.intent.to_string());
         let is_recorded = record.is_some_and(|record| record.transaction.sends_used() as usize >= received);
-        world.require(is_recorded, self.intent, "G5: a request arrived before its attempt was durable");
+        world.require(
+            is_recorded || world.has_failed_over.load(Ordering::Relaxed),
+            self.intent,
+            "G5: a request arrived before its attempt was durable",
+        );
         world.require(is_same_key, self.intent, "G6: the key changed");
         let is_own = record.is_none_or(|record| record.head.account_id == self.account_id);
         world.require(is_own, self.intent, "G6: it was sent as another account");

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use pubtx_contract::{Backoff, Exchange, Span, Time};
 use pubtx_engine::{
     Account, Approval, BreakerPolicy, Engine, Known, LaneId, Limits, Observer, Policy, Rate, Record,
@@ -13,6 +14,7 @@ use pubtx_engine::{
 use pubtx_machine::{Budget, Event};
 
 use super::changes::NEEDS_APPROVAL;
+use super::lineage::Witness;
 use super::provider::SimulatedAdapter;
 use super::tokens::SimulatedVault;
 use super::world::{ACCOUNTS, Drift, LEASE, SKEW, World};
@@ -25,6 +27,7 @@ pub(super) struct Process {
     /// Any two replicas are within `SKEW` of each other.
     pub clock_error: Span,
     stopped_until: AtomicI64,
+    pub witness: Mutex<Witness>,
 }
 
 impl Process {
@@ -127,12 +130,19 @@ impl Replica {
         loop {
             // The rest of the skew is left to the time that a heartbeat takes.
             let clock_error = (SKEW / 2 - Span::millis(20)) * world.draw(-1..=1);
-            let process =
-                Arc::new(Process { world: world.clone(), clock_error, stopped_until: AtomicI64::new(0) });
+            let witness =
+                Witness { id: world.processes.fetch_add(1, Ordering::Relaxed), ..Witness::default() }.into();
+            let process = Arc::new(Process {
+                world: world.clone(),
+                clock_error,
+                stopped_until: AtomicI64::new(0),
+                witness,
+            });
             let settings = Settings {
                 setup: process.setup(),
                 lease: LEASE,
                 skew: SKEW,
+                ledger_age: Default::default(),
                 seed: world.draw(..).cast_unsigned(),
             };
             if let Ok(engine) = Engine::join(settings, process.clone(), process.clone()).await {

@@ -17,7 +17,7 @@ use super::replica::Process;
 const SECRET: &str = "0";
 const LIFE: Span = Span::seconds(4);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Tokens {
     version: i64,
     grant: Grant,

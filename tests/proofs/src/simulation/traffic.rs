@@ -22,21 +22,17 @@ use super::world::{ACCOUNTS, LEASE, STORM, World};
 use crate::Kind;
 
 const REPLICAS: usize = 3;
-const CALL_TIMEOUT: Duration = Duration::from_secs(3);
+pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
-struct Cluster {
-    world: Arc<World>,
-    replicas: Arc<Mutex<Vec<Replica>>>,
+pub(super) struct Cluster {
+    pub world: Arc<World>,
+    pub replicas: Arc<Mutex<Vec<Replica>>>,
 }
 
 /// Runs until nothing is active, or every deadline has long passed.
 pub(super) async fn play(world: &Arc<World>) {
-    let cluster = Cluster { world: world.clone(), replicas: Arc::default() };
-    for _ in 0..REPLICAS {
-        let replica = Replica::start(world).await;
-        cluster.replicas.lock().push(replica);
-    }
+    let cluster = Cluster::start(world, REPLICAS).await;
     let mut people = JoinSet::new();
     for intent in 0..INTENTS {
         let account = intent % ACCOUNTS.len();
@@ -51,15 +47,7 @@ pub(super) async fn play(world: &Arc<World>) {
             _ => Destiny::Sound,
         };
 
-        world.holdings.lock().push(Holding {
-            account,
-            destiny,
-            received: 0,
-            key: None,
-            resources: Vec::new(),
-            was_read: false,
-            revisions: Default::default(),
-        });
+        world.holdings.lock().push(Holding::new(account, destiny));
     }
     for steps in
         (0..INTENTS).filter_map(|intent| Some(publication_of(intent)).filter(|steps| steps.start == intent))
@@ -94,8 +82,17 @@ pub(super) async fn play(world: &Arc<World>) {
 }
 
 impl Cluster {
-    fn any(&self) -> Replica {
-        self.replicas.lock()[self.world.draw(0..REPLICAS as i64) as usize].clone()
+    pub async fn start(world: &Arc<World>, size: usize) -> Self {
+        let mut replicas = Vec::new();
+        for _ in 0..size {
+            replicas.push(Replica::start(world).await);
+        }
+        Self { world: world.clone(), replicas: Arc::new(replicas.into()) }
+    }
+
+    pub fn any(&self) -> Replica {
+        let replicas = self.replicas.lock();
+        replicas[self.world.draw(0..replicas.len() as i64) as usize].clone()
     }
 
     async fn publish(self, steps: Range<usize>) {
@@ -198,7 +195,7 @@ impl Cluster {
     }
 
     /// Tries until a replica answers.
-    async fn submit(&self, first: usize, heads: &[Head]) -> Vec<TxId> {
+    pub async fn submit(&self, first: usize, heads: &[Head]) -> Vec<TxId> {
         loop {
             let engine = self.any().engine;
             let check = |head: &Head, subject| {

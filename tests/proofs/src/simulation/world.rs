@@ -2,6 +2,7 @@
 
 use std::ops::RangeBounds;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use parking_lot::Mutex;
 use pubtx_contract::{Span, Time};
@@ -72,6 +73,10 @@ pub(super) struct World {
     pub holdings: Mutex<Vec<Holding>>,
     pub summary: Mutex<Summary>,
     pub broken: Mutex<Option<String>>,
+    /// How many have started.
+    pub processes: AtomicUsize,
+    /// The ledger no longer has every attempt.
+    pub has_failed_over: AtomicBool,
 }
 
 impl World {
@@ -87,6 +92,8 @@ impl World {
             holdings: Mutex::default(),
             summary: Mutex::default(),
             broken: Mutex::default(),
+            processes: AtomicUsize::default(),
+            has_failed_over: AtomicBool::default(),
         })
     }
 

@@ -18,7 +18,7 @@ mod table;
 pub use steps::json_schema;
 
 use std::collections::{BTreeSet, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
@@ -29,7 +29,8 @@ use pubtx_proto as pb;
 use self::plan::{Need, Plan};
 use self::report::Report;
 
-use crate::connection::{Destination, Mode, SUBMIT_PATIENCE};
+use crate::connection::SUBMIT_PATIENCE;
+use crate::destination::{Destination, Mode, Session};
 
 use crate::output::Exit;
 use crate::{changes, files, show};
@@ -59,6 +60,9 @@ pub struct Apply {
     /// Write each outcome to this CSV file [default for rows: beside the file, as NAME.results.csv]
     #[arg(long, value_name = "FILE")]
     results: Option<PathBuf>,
+    /// With --config: no other ledger has published these intents, so do not look for them first
+    #[arg(long, requires = "config")]
+    new_ledger: bool,
     #[command(flatten)]
     defaults: rows::Defaults,
     #[command(flatten)]
@@ -68,17 +72,17 @@ pub struct Apply {
 impl Apply {
     pub async fn run(self) -> anyhow::Result<Exit> {
         let need = if self.cancel || self.withdraw { Need::Names } else { Need::Content };
-        let mut plan = read::plan(&self.file, &self.defaults, need)?;
+        let plan = read::plan(&self.file, &self.defaults, need)?;
+        let publishing = Mode::Publish { is_new_ledger: self.new_ledger };
         if self.cancel {
-            let cancel =
-                async |client: &Client| cancel::all(client, &plan, self.destination.connection.json).await;
-            return self.destination.with_client(Mode::Idle, cancel).await;
+            let cancel = async |client: &Session| cancel::all(client, &plan, self.destination.json()).await;
+            return self.destination.with_session(Mode::Own, cancel).await;
         }
         if self.withdraw {
-            let mode = if self.dry_run { Mode::Idle } else { Mode::Publish };
+            let mode = if self.dry_run { Mode::Own } else { publishing };
             return self
                 .destination
-                .with_client(mode, async |client: &Client| self.withdraw(client, &plan).await)
+                .with_session(mode, async |client: &Session| self.withdraw(client, &plan).await)
                 .await;
         }
         let results =
@@ -92,47 +96,60 @@ impl Apply {
             !results.as_ref().is_some_and(is_the_file),
             "--results names the file that is applied"
         );
-        let mut report = Report::new(&plan, self.destination.connection.json);
         let mode = match (self.dry_run, self.amend || plan.has_outside_subject()) {
-            (false, _) => Mode::Publish,
-            (true, true) => Mode::Idle,
+            (false, _) => publishing,
+            (true, true) => Mode::Own,
             (true, false) => Mode::Preview,
         };
-        self.destination
-            .with_client(mode, async |client: &Client| {
-                recorded::refuse_respelled(client, &plan).await?;
-                let edits::Reconciled { settled, outdated, has_edits } =
-                    edits::reconcile(client, &mut plan, self.amend).await?;
-                // Every batch is checked before a file is uploaded, an edit cancelled or the first batch recorded.
-                if self.dry_run || plan.batches().len() > 1 || !plan.paths.is_empty() || !outdated.is_empty()
-                {
-                    let knows_ledger = mode != Mode::Preview || self.destination.previews_know_the_ledger();
-                    check(client, &plan, knows_ledger, self.dry_run.then_some(&report)).await?;
-                }
-                if self.dry_run {
-                    return Ok(Exit::Done);
-                }
-                upload(client, &plan).await?;
-                edits::cancel_outdated(client, &outdated).await?;
-                let (mut transactions, blockers) = self.publish(client, &plan, &mut report).await?;
-                for (place, transaction) in settled {
-                    transactions.insert(place, transaction);
-                }
-                report.finish(&transactions, results.as_deref())?;
-                if !self.destination.connection.json {
-                    show::troubles(&blockers)?;
-                }
-                let codes = Exit::of_each(&transactions).map(|code| code.unless_under_way(!self.no_wait));
-                Ok(match Exit::combined(codes.chain(blockers.iter().map(Exit::of))) {
-                    // An edit that has failed leaves its step published.
-                    Exit::Failed if has_edits => Exit::Incomplete,
-                    exit => exit,
-                })
-            })
-            .await
+        let knows_ledger = mode != Mode::Preview || !self.destination.has_own_server();
+        // The plan is changed on the way, and may be large.
+        let mut plan = Some(plan);
+        let apply = async |client: &Session| {
+            let plan = plan.take().map_or_else(|| read::plan(&self.file, &self.defaults, need), Ok)?;
+            self.apply(client, plan, knows_ledger, results.as_deref()).await
+        };
+        self.destination.with_session(mode, apply).await
     }
 
-    async fn withdraw(&self, client: &Client, plan: &Plan) -> anyhow::Result<Exit> {
+    async fn apply(
+        &self,
+        client: &Session<'_>,
+        mut plan: Plan,
+        knows_ledger: bool,
+        results: Option<&Path>,
+    ) -> anyhow::Result<Exit> {
+        let mut report = Report::new(&plan, self.destination.json());
+        recorded::refuse_respelled(client, &plan).await?;
+        let edits::Reconciled { settled, outdated, has_edits } =
+            edits::reconcile(client, &mut plan, self.amend).await?;
+        // Every batch is checked before a file is uploaded, an edit cancelled or the first batch recorded.
+        if self.dry_run || plan.batches().len() > 1 || !plan.paths.is_empty() || !outdated.is_empty() {
+            check(client, &plan, knows_ledger, self.dry_run.then_some(&report)).await?;
+        }
+        if self.dry_run {
+            return Ok(Exit::Done);
+        }
+        upload(client, &plan).await?;
+        edits::cancel_outdated(client, &outdated).await?;
+        // Only now, since an earlier run may have left work that needs those files, or is outdated.
+        client.work().await?;
+        let (mut transactions, blockers) = self.publish(client, &plan, &mut report).await?;
+        for (place, transaction) in settled {
+            transactions.insert(place, transaction);
+        }
+        report.finish(&transactions, results)?;
+        if !self.destination.json() {
+            show::troubles(&blockers)?;
+        }
+        let codes = Exit::of_each(&transactions).map(|code| code.unless_under_way(!self.no_wait));
+        Ok(match Exit::combined(codes.chain(blockers.iter().map(Exit::of))) {
+            // An edit that has failed leaves its step published.
+            Exit::Failed if has_edits => Exit::Incomplete,
+            exit => exit,
+        })
+    }
+
+    async fn withdraw(&self, client: &Session<'_>, plan: &Plan) -> anyhow::Result<Exit> {
         let steps = edits::steps_and_edits(client, plan).await?;
         anyhow::ensure!(
             !steps.is_empty(),
@@ -141,7 +158,7 @@ impl Apply {
         let patience = (!self.dry_run).then(|| self.patience());
         let mut like = pb::PublishRequest { labels: steps[0].labels.clone(), ..Default::default() };
         like.labels.remove(steps::STEP_LABEL);
-        changes::withdraw_all(client, steps, &like, patience, self.destination.connection.json).await
+        changes::withdraw_all(client, steps, &like, patience, self.destination.json()).await
     }
 
     fn patience(&self) -> Duration {
@@ -166,9 +183,9 @@ impl Apply {
             }
             let places = Vec::from_iter(range.clone());
             let recorded = recorded.map_err(|error| plan.blame(&places, error))?;
-            batches.push((&plan.requests[range], crate::renew::spent(client, recorded).await));
+            batches.push(crate::renew::spent(client, recorded).await);
         }
-        Ok(changes::follow(client, batches, self.patience(), |outcomes| report.show(outcomes)).await)
+        Ok(changes::follow(client, batches, self.patience(), |outcomes| report.show(outcomes)).await?)
     }
 }
 

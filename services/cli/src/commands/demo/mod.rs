@@ -65,7 +65,7 @@ impl Demo {
             () = stop => Ok(()),
         };
         drop(client);
-        server.shut_down().await;
+        server.shut_down().await?;
         outcome.map(|()| Exit::Done)
     }
 }

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -76,19 +76,37 @@ class Client:
         """Waits until the server says that it is at rest. The request's `wait` and `patience` are not used."""
         sent = _without_wait(request)
 
-        def call(left: float) -> pb.PublishResponse:
-            return self._stub.Publish(sent, _set_wait(sent, left), self._metadata)
+        def submit(left: float) -> pb.WaitTransactionsResponse:
+            answer = self._stub.Publish(sent, _set_wait(sent, left), self._metadata)
+            return pb.WaitTransactionsResponse(transactions=[answer.transaction], at_rest=answer.at_rest)
 
-        return repeat(call, patience, lambda answer: answer.at_rest).transaction
+        return self._until_at_rest(submit, patience)[0]
 
     def publish_batch(self, requests: Iterable[pb.PublishRequest], patience: float = 60) -> list[Transaction]:
         """Records all or none, and waits as `publish` does. The transactions are in the requests' order."""
         sent = pb.BatchPublishRequest(requests=map(_without_wait, requests))
 
-        def call(left: float) -> pb.BatchPublishResponse:
-            return self._stub.BatchPublish(sent, _set_wait(sent, left), self._metadata)
+        def submit(left: float) -> pb.WaitTransactionsResponse:
+            answer = self._stub.BatchPublish(sent, _set_wait(sent, left), self._metadata)
+            transactions = [each.transaction for each in answer.responses]
+            return pb.WaitTransactionsResponse(transactions=transactions, at_rest=answer.at_rest)
 
-        return [each.transaction for each in repeat(call, patience, lambda answer: answer.at_rest).responses]
+        return self._until_at_rest(submit, patience)
+
+    def _until_at_rest(
+        self, submit: Callable[[float], pb.WaitTransactionsResponse], patience: float
+    ) -> list[Transaction]:
+        """What is recorded is followed by id: a ledger that has lost it would take a repeat for new."""
+        recorded = pb.WaitTransactionsRequest()
+
+        def call(left: float) -> pb.WaitTransactionsResponse:
+            if recorded.publish_transaction_ids:
+                return self._stub.WaitTransactions(recorded, _set_wait(recorded, left), self._metadata)
+            answer = submit(left)
+            recorded.publish_transaction_ids.extend(one.publish_transaction_id for one in answer.transactions)
+            return answer
+
+        return list(repeat(call, patience, lambda answer: answer.at_rest).transactions)
 
     def upload(
         self,
@@ -186,7 +204,9 @@ def _without_wait(request: pb.PublishRequest) -> pb.PublishRequest:
     return copy
 
 
-def _set_wait(request: pb.PublishRequest | pb.BatchPublishRequest, left: float) -> float:
+def _set_wait(
+    request: pb.PublishRequest | pb.BatchPublishRequest | pb.WaitTransactionsRequest, left: float
+) -> float:
     """Returns the call's timeout."""
     wait = min(left, LONGEST_WAIT)
     request.wait.FromMilliseconds(int(wait * 1000))

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import grpc
 
-from pubtx.errors import FileStoreFull, NoAnswer, PubtxError, QuotaExceeded, from_rpc_error
+from pubtx.errors import FileStoreFull, NoAnswer, PubtxError, QuotaExceeded, TransactionForgotten, from_rpc_error
 
 T = TypeVar("T")
 
@@ -24,8 +24,8 @@ def repeat(call: Callable[[float], T], patience: float, is_done: Callable[[T], b
         except grpc.RpcError as cause:
             error = from_rpc_error(cause)
             if not is_transient(error) or time.monotonic() >= give_up:
-                # An intent that is known to be recorded goes on, whatever becomes of its repeat.
-                if latest is not None:
+                # An intent that is known to be recorded goes on, whatever becomes of the wait for it.
+                if latest is not None and not isinstance(error, TransactionForgotten):
                     return latest
                 raise error from None
         time.sleep(max(min(pause * random.uniform(0.75, 1), give_up - time.monotonic()), 0))

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use pubtx_config::{Secret, as_pasted};
 
-use pubtx_engine::{InterventionError, LaneId};
-use pubtx_ledger::{AccountRow, Filter, Order, RecordPage};
+use pubtx_engine::{InterventionError, LaneId, RecordPage};
+use pubtx_ledger::{AccountRow, Filter, Order, Seal};
 use pubtx_machine::{Action, Actor, Authority, Observation, Phase, State};
 use pubtx_proto as pb;
 use tonic::Status;

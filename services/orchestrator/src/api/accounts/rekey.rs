@@ -1,7 +1,7 @@
 //! Seals every stored secret anew under the first key: a page of accounts for each call, and then of grants.
 
 use pubtx_engine::LaneId;
-use pubtx_ledger::{Resealed, SealedIn};
+use pubtx_ledger::{Resealed, Seal, SealedIn};
 use pubtx_proto as pb;
 use tonic::Status;
 

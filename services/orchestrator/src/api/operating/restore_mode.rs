@@ -11,7 +11,7 @@ use pubtx_machine::doubt_about;
 use pubtx_proto as pb;
 use tonic::Status;
 
-use crate::api::errors::unavailable;
+use crate::api::errors::{ErrorReason, unavailable};
 use crate::api::{Api, check, require_actor_everywhere};
 use crate::callers::Caller;
 
@@ -49,8 +49,18 @@ impl Api {
     ) -> Result<pb::EndRestoreModeResponse, Status> {
         require_actor_everywhere(caller)?;
         check::note(&request.note)?;
-        let was_on = self.ledger.end_restore(&caller.name, &request.note).await.map_err(unavailable)?;
+        // This replica may not have heard yet that it is on.
         self.engine.refresh().await.map_err(unavailable)?;
+        if !request.despite_unknown_resources {
+            let listed = self.unknown_resources(caller, pb::ListUnknownResourcesRequest {}).await?;
+            if listed.places.iter().any(|place| place.unknown_count > 0) {
+                let message = "the providers hold marked resources that the ledger does not know, and each would be \
+                    created again if its caller repeated it afterwards; ListUnknownResources names them";
+                return Err(ErrorReason::UnknownResources.status(message, []));
+            }
+        }
+        let was_on = self.ledger.end_restore(&caller.name, &request.note).await.map_err(unavailable)?;
+        self.engine.sweep().await.map_err(unavailable)?;
         Ok(pb::EndRestoreModeResponse { was_on })
     }
 

@@ -67,12 +67,15 @@ impl Api {
         };
         let accounts =
             self.flows(pauses.keys().copied().collect()).await?.into_iter().map(complete).collect();
-        let reloaded = self.reloaded.lock().clone();
+        let (reloaded, restore) = (self.reloaded.lock().clone(), self.engine.restore_mode());
+        let loss = if restore.is_some() { self.ledger.loss().await.map_err(unavailable)? } else { None };
         Ok(pb::GetStatusResponse {
             counts: counts.view(),
             accounts,
             replicas: self.ledger.members(now).await.map_err(unavailable)?.len() as i32,
-            restore_mode: self.engine.restore_mode().is_some(),
+            restore_mode: restore.is_some(),
+            loss: loss.map_or(0, |loss| loss as i32),
+            loss_start_time: restore.map(|restore| wire::timestamp(restore.since)),
             time: Some(wire::timestamp(now)),
             config_load_time: Some(wire::timestamp(reloaded.loaded_at)),
             reload_problem: reloaded.problem,

@@ -1,5 +1,6 @@
 //! Recording intents and their files.
 
+mod follow;
 pub(super) mod publish;
 pub(super) mod quota;
 mod rest;

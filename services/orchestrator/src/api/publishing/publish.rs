@@ -4,22 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use pubtx_contract::{Invalid, Preview, Span};
-use pubtx_engine::{Account, BatchError, Checked, Engine, LaneId, Store, Submitted, TraceLink};
-use pubtx_machine::Viewer;
+use pubtx_contract::{Invalid, Preview};
+use pubtx_engine::{Account, BatchError, Checked, Engine, LaneId, TraceLink};
 use pubtx_proto as pb;
 use tokio::time::Instant;
 use tonic::Status;
 
 use crate::api::errors::{invalid, not_submitted, of_member, shutting_down, unavailable};
 
+use super::follow::Waits;
 use super::subjects::{self, Subjects};
 use super::submission::{is_digest, submission};
-use crate::api::{Api, check};
+use crate::api::Api;
 use crate::callers::Caller;
 use crate::config::is_name;
 
-const DEFAULT_WAIT: Span = Span::seconds(10);
 const LOADS_AT_ONCE: usize = 8;
 
 /// What comes with a call that records intents.
@@ -103,15 +102,7 @@ impl Api {
         options: Options,
     ) -> Result<pb::BatchPublishResponse, Status> {
         let Arrival { caller, trace, answer_by, allowance } = arrival;
-        let wait = options.wait.map_or(Ok(DEFAULT_WAIT), |wait| check::span("wait", wait))?;
-        let wait_until = answer_by.into_iter().fold(Instant::now() + wait.to_std(), Instant::min);
-        let patience =
-            options.patience.map_or(Ok(Span::ZERO), |patience| check::span("patience", patience))?;
-        let withdrawn: BTreeSet<_> = requests
-            .iter()
-            .filter(|request| request.is_withdrawal())
-            .filter_map(|request| request.subject().map(str::to_owned))
-            .collect();
+        let waits = Waits::of(options.wait, options.patience, answer_by)?;
         let mut subjects = self.subjects_of(&caller, &requests).await?;
         for place in 0..requests.len() {
             if let (before, [request, ..]) = requests.split_at_mut(place) {
@@ -120,7 +111,7 @@ impl Api {
             }
         }
         let accounts = self.accounts_named(&caller, &requests).await?;
-        let first_account = requests.first().and_then(|first| accounts.get(&lane_of(first))).cloned();
+
         let counted = caller
             .quota
             .unfinished
@@ -161,7 +152,7 @@ impl Api {
             return Ok(pb::BatchPublishResponse { responses, ..Default::default() });
         }
         let allowance = (allowance, self.reserve_transactions(&caller, &counted).await?);
-        let mut submitted = match <[Checked; 1]>::try_from(checked) {
+        let submitted = match <[Checked; 1]>::try_from(checked) {
             // A lone intent can share its commit with its first attempt.
             Ok([one]) => vec![
                 self.engine
@@ -172,39 +163,17 @@ impl Api {
             Err(several) => Box::pin(self.engine.submit_all(several, allowance)).await.map_err(refused)?,
         };
 
-        let share = self.config().waiting_share();
-        let seat = first_account
-            .filter(|_| wait > Span::ZERO)
-            .and_then(|account| self.waiting.seat(account.id.clone(), account.stored.is_some(), share));
-        let horizon =
-            self.engine.now() + patience.max(wait_until.saturating_duration_since(Instant::now()).into());
-        let rest = self
-            .await_rest(&mut submitted, horizon, if seat.is_some() { wait_until } else { Instant::now() })
-            .await;
-
-        let mut responses = Vec::with_capacity(submitted.len());
-        for Submitted { mut watch, repeated } in submitted {
-            let mut record = watch.latest();
-            // A watch does not hear that a later member has withdrawn this one.
-            if withdrawn.contains(&record.head.intent.intent_id) {
-                record = Box::pin(self.ledger.load(record.id))
-                    .await
-                    .map_err(unavailable)?
-                    .map_or(record, Arc::new);
-            }
-            let transaction = if options.is_batch {
-                self.view_in_brief(&caller, &record)
-            } else {
-                self.view(&record, Viewer::SeesContent)
-            };
-            responses.push(pb::PublishResponse {
-                transaction: Some(transaction),
-                repeated,
-                ..Default::default()
-            });
-        }
-        let blockers = rest.blockers.iter().map(|held| self.view_in_brief(&caller, held)).collect();
-        Ok(pb::BatchPublishResponse { responses, at_rest: rest.is_reached, blockers })
+        let (watches, repeats): (Vec<_>, Vec<_>) =
+            submitted.into_iter().map(|one| (one.watch, one.repeated)).unzip();
+        let pb::WaitTransactionsResponse { transactions, at_rest, blockers } =
+            self.follow(&caller, watches, waits, options.is_batch).await?;
+        let respond = |(transaction, repeated)| pb::PublishResponse {
+            transaction: Some(transaction),
+            repeated,
+            ..Default::default()
+        };
+        let responses = transactions.into_iter().zip(repeats).map(respond).collect();
+        Ok(pb::BatchPublishResponse { responses, at_rest, blockers })
     }
 
     /// Those that exist, of the accounts that the requests name and that may be the caller's to use.

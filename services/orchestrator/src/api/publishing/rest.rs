@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use pubtx_contract::{Backoff, Span, Time};
-use pubtx_engine::{Record, Store, Submitted, Unavailable};
+use pubtx_engine::{Record, Store, Unavailable, Watch};
 use pubtx_machine::{Motion, Phase, motion};
 use tokio::time::{Instant, timeout_at};
 
@@ -33,9 +33,9 @@ impl Rest {
 impl Api {
     /// Gives up at `until`. What is scheduled for after `horizon` is at rest. A prerequisite in the batch comes before
     /// its step.
-    pub(super) async fn await_rest(&self, members: &mut [Submitted], horizon: Time, until: Instant) -> Rest {
+    pub(super) async fn await_rest(&self, members: &mut [Watch], horizon: Time, until: Instant) -> Rest {
         let (mut rest, is_alone) = (Rest::default(), members.len() == 1);
-        for Submitted { watch, .. } in members {
+        for watch in members {
             for looks in 1.. {
                 let record = watch.latest();
                 // The intents are recorded, so a ledger that fails now must not fail the call.

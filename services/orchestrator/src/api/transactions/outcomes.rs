@@ -1,7 +1,10 @@
 //! The resumable stream of outcomes.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use pubtx_contract::Time;
+use pubtx_engine::Store;
 use pubtx_machine::Viewer;
 use pubtx_proto as pb;
 use tonic::Status;
@@ -10,6 +13,7 @@ use crate::api::errors::{ErrorReason, invalid, unavailable};
 use crate::api::{Api, Sink, Stream, page_token, wire};
 use crate::callers::Caller;
 
+const RESTORE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const DROPPED: &str = "retention has dropped outcomes after this cursor";
 
 type Response = pb::WatchOutcomesResponse;
@@ -40,7 +44,29 @@ impl Api {
             return Err(expired(DROPPED));
         }
         let caller = caller.clone();
-        self.stream(|api, sink| async move { api.send_outcomes(&list, &caller, position, &sink).await })
+        self.stream(|api, sink| async move {
+            tokio::select! {
+            sent = api.send_outcomes(&list, &caller, position, &sink) => sent,
+            () = api.restore_after(restored) => Err(expired("the ledger has lost commits")),
+            }
+        })
+    }
+
+    /// Ends once restore mode has begun anew.
+    async fn restore_after(&self, known: Option<Time>) {
+        let mut checked = known.unwrap_or_default();
+        loop {
+            let era = self.ledger.era().began;
+            if era != checked
+                && let Ok(latest) = self.ledger.last_restore().await
+            {
+                if latest != known {
+                    return;
+                }
+                checked = era;
+            }
+            tokio::time::sleep(RESTORE_CHECK_INTERVAL).await;
+        }
     }
 
     async fn send_outcomes(

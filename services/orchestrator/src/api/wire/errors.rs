@@ -52,6 +52,10 @@ reasons! {
     SecretsNotConfigured = "SECRETS_NOT_CONFIGURED", FailedPrecondition;
     QuotaExceeded = "QUOTA_EXCEEDED", ResourceExhausted;
     ShuttingDown = "SHUTTING_DOWN", Unavailable;
+    TransactionForgotten = "TRANSACTION_FORGOTTEN", NotFound;
+    UnknownResources = "UNKNOWN_RESOURCES", FailedPrecondition;
+    LedgerTooYoung = "LEDGER_TOO_YOUNG", FailedPrecondition;
+    LedgerFull = "LEDGER_FULL", FailedPrecondition;
 }
 
 impl ErrorReason {
@@ -121,6 +125,14 @@ pub(crate) fn not_found() -> Status {
     ErrorReason::TransactionNotFound.status("there is no such transaction, or it is another caller's", [])
 }
 
+pub(crate) fn forgotten(id: &str) -> Status {
+    let message = format!(
+        "the ledger has no {id:?} of this caller's. If it had, it has lost commits or was replaced, and the intent may be \
+         published all the same; repeat it only while restore mode is on"
+    );
+    ErrorReason::TransactionForgotten.status(message, [("publish_transaction_id", id.to_owned())])
+}
+
 /// The cause goes to the log alone, since it can name hosts and files.
 pub(crate) fn unavailable(error: Unavailable) -> Status {
     tracing::debug!(%error, "refusing a call");
@@ -142,6 +154,13 @@ pub(crate) fn not_submitted(error: SubmitError) -> Status {
         SubmitError::Invalid(invalid) => refused(invalid),
         SubmitError::Unavailable(error) => unavailable(error),
         SubmitError::Draining => shutting_down(),
+SubmitError::Unrecognisable => ErrorReason::LedgerTooYoung.status(
+"CI is set and the ledger is a new local file, so a rerun on an empty disk could publish this again. Nothing \
+             was sent. Keep the ledger in the repository instead:\n\n  [ledger]\n  url = \"git:origin\"\n\n  \
+             [secrets]\n  keys = [{ env = \"PUBTX_KEY\" }]  # from `openssl rand -base64 32`\n\nOr pass --new-ledger, if \
+             this disk is kept and no other ledger has published these intents", []),
+SubmitError::Full => ErrorReason::LedgerFull.status(
+"a ledger in git or in a bucket takes no new intent past 32 MiB; set ledger.retention, or move to PostgreSQL", []),
         SubmitError::Differs { ref first, ref fields } => duplicate_blocked(&error, first, fields),
     }
 }

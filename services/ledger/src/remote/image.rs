@@ -1,0 +1,80 @@
+//! The ledger as a remote keeps it: a line that says what it is, and then, sealed, a header and the deflated SQLite file.
+
+use std::io::{Read, Write};
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use flate2::Compression;
+use flate2::read::DeflateDecoder;
+use flate2::write::DeflateEncoder;
+use minicbor::{Decode, Decoder, Encode};
+use pubtx_contract::{Span, Time};
+
+use super::RemoteError;
+use super::shelf::MAX_STORED_BYTES;
+
+/// It is also the context of the seal, so no other sealed value passes for a ledger.
+const FIRST_LINE: &[u8] = b"pubtx sealed ledger 1\n";
+
+pub trait Seal: Send + Sync {
+    fn seal(&self, context: &[u8], plain: &[u8]) -> Option<Vec<u8>>;
+
+    fn open(&self, context: &[u8], sealed: &[u8]) -> Option<Vec<u8>>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub(super) struct Header {
+    /// The run that wrote it, and which of its writes this is.
+    #[n(0)]
+    pub writer: u64,
+    #[n(1)]
+    pub number: u64,
+    #[n(2)]
+    pub written_at: Time,
+    /// Zero if its writer holds none.
+    #[n(3)]
+    pub lease: Span,
+    #[n(4)]
+    pub is_server: bool,
+}
+
+impl Header {
+    pub fn lease_left(&self, skew: Span) -> Duration {
+        (self.written_at + self.lease + skew - Time::from(SystemTime::now())).to_std()
+    }
+}
+
+pub(super) struct Image {
+    pub header: Header,
+    packed: Vec<u8>,
+}
+
+impl Image {
+    pub fn seal(header: Header, ledger: &[u8], seal: &dyn Seal) -> Result<Bytes, RemoteError> {
+        let failed = |cause: &str| RemoteError::Unwritable(cause.to_owned());
+        let mut packer =
+            DeflateEncoder::new(minicbor::to_vec(header).unwrap_or_default(), Compression::fast());
+        let plain = packer
+            .write_all(ledger)
+            .and_then(|()| packer.finish())
+            .map_err(|error| failed(&error.to_string()))?;
+        let sealed = seal.seal(FIRST_LINE, &plain).ok_or_else(|| failed("the system has no randomness"))?;
+        let image = [FIRST_LINE, &sealed].concat();
+        if image.len() as u64 > MAX_STORED_BYTES { Err(RemoteError::TooLarge) } else { Ok(image.into()) }
+    }
+
+    pub fn open(image: &[u8], seal: &dyn Seal) -> Result<Self, RemoteError> {
+        let sealed = image.strip_prefix(FIRST_LINE).ok_or(RemoteError::NotALedger)?;
+        let mut plain = seal.open(FIRST_LINE, sealed).ok_or(RemoteError::OtherKey)?;
+        let mut decoder = Decoder::new(&plain);
+        let header = decoder.decode().or(Err(RemoteError::NotALedger))?;
+        plain.drain(..decoder.position());
+        Ok(Self { header, packed: plain })
+    }
+
+    pub fn unpack(self) -> Result<Vec<u8>, RemoteError> {
+        let mut ledger = Vec::new();
+        DeflateDecoder::new(&self.packed[..]).read_to_end(&mut ledger).or(Err(RemoteError::NotALedger))?;
+        Ok(ledger)
+    }
+}

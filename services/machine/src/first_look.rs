@@ -1,0 +1,125 @@
+//! A young ledger proves little: an earlier run, on another disk, may have published the same intent. So the first
+//! send waits for a look, and what that finds is verified in its place.
+
+use minicbor::{Decode, Encode};
+use pubtx_contract::{Contract, Scan, Search, Span, Time};
+
+use crate::draft::Draft;
+use crate::list_doubt::moved;
+use crate::next::{Choice, Planner};
+use crate::resource::Resource;
+use crate::{Activity, Cause, Command, Transaction};
+
+const YOUNG_FOR: Span = Span::days(1);
+const LOOKS_BACK: Span = Span::days(30);
+/// How often the provider may refuse the look before it is held. An outage is waited out within the budget.
+const MAX_REFUSALS: u32 = 3;
+
+/// What it means that a ledger lacks an intent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum LedgerAge {
+    /// That the intent is new.
+    #[default]
+    Old,
+    /// Nothing, so pubtx looks first.
+    Young,
+    /// The same on a disk that is thrown away after each run, where a look alone is not enough.
+    Throwaway,
+    /// It is young, and its user has said that no other ledger has published these intents.
+    DeclaredNew,
+}
+
+impl LedgerAge {
+    /// Of a local file in a run with no server. `first_use` is when its oldest transaction was accepted.
+    pub fn of_file(first_use: Option<Time>, now: Time, is_in_ci: bool) -> Self {
+        match (first_use.is_none_or(|time| now - time < YOUNG_FOR), is_in_ci) {
+            (true, true) => Self::Throwaway,
+            (false, false) => Self::Old,
+            _ => Self::Young,
+        }
+    }
+
+    /// Whether a new create may be recorded. A marker changes with its text, so only a name shows the next run what
+    /// this one has published.
+    pub fn admits(self, contract: &Contract) -> bool {
+        self != Self::Throwaway || contract.is_named_by_caller || contract.has_harmless_orphans
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+#[cbor(flat)]
+pub(crate) enum FirstLook {
+    /// It stays owed when the ledger has grown old, since a look that has failed is no licence to send.
+    #[n(0)]
+    Owed,
+    /// It found nothing at this time.
+    #[n(1)]
+    Made(#[n(0)] Time),
+}
+
+impl Transaction {
+    fn is_untried_create(&self) -> bool {
+        self.change.is_none()
+            && self.attempts.is_empty()
+            && self.resource == Resource::Unseen
+            && self.doubt.is_none()
+    }
+
+    pub(crate) fn owes_first_look(&self) -> bool {
+        self.past.first_look == Some(FirstLook::Owed) && self.is_untried_create() && !self.awaits_approval()
+    }
+
+    /// When a first look found nothing. Another run may have made a copy that it could not yet see.
+    pub(crate) fn first_looked_at(&self) -> Option<Time> {
+        if let Some(FirstLook::Made(time)) = self.past.first_look { Some(time) } else { None }
+    }
+}
+
+impl Draft<'_> {
+    pub fn require_first_look(&mut self) {
+        let has_lookup = self.at.contract.map(|contract| contract.lookup.is_some());
+        let is_young = matches!(self.at.ledger_age, LedgerAge::Young | LedgerAge::Throwaway);
+        let is_waived = self.at.ledger_age == LedgerAge::DeclaredNew || has_lookup == Some(false);
+        match self.tx.past.first_look {
+            None if is_young && has_lookup == Some(true) && self.tx.is_untried_create() => {
+                self.tx.past.first_look = Some(FirstLook::Owed);
+            }
+            Some(FirstLook::Owed) if is_waived => self.tx.past.first_look = None,
+            _ => {}
+        }
+    }
+
+    /// Takes in a scan that has found neither our resource nor another's of our name.
+    pub fn looked_first(&mut self, scan: &Scan) {
+        match &scan.incomplete {
+            Some(miss) if miss.is_unauthorized => self.tx.hold(Cause::CredentialsRefused),
+            Some(_) if !scan.is_capped => {}
+            None if moved(&scan.list).is_some() => {}
+            _ => self.finish_first_look(scan.began),
+        }
+    }
+
+    pub fn finish_first_look(&mut self, time: Time) {
+        if self.tx.owes_first_look() {
+            self.tx.past.first_look = Some(FirstLook::Made(time));
+            self.tx.last_read.clear();
+        }
+    }
+}
+
+impl Planner<'_> {
+    pub fn first_look(&self) -> Choice {
+        let reads = self.work.reads;
+        if reads.answered.is_some() && reads.tries >= MAX_REFUSALS {
+            return Err(Cause::FirstLookFailed);
+        }
+        let search = Search {
+            since: (self.draft.at.now - LOOKS_BACK).max(Time::EPOCH),
+            not_before: self.work.scans.useful_from,
+            decisive_from: Some(Time::EPOCH),
+            counts_copies: false,
+        };
+        self.read(reads.next, 0, Activity::LookingFirst, Command::LookUp(search))
+            .or(Err(Cause::FirstLookFailed))
+    }
+}

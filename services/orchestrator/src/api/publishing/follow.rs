@@ -1,0 +1,130 @@
+//! Following recorded transactions until they are at rest: WaitTransactions, and the second half of a Publish.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use pubtx_contract::{ChangeKind, Span};
+use pubtx_engine::{Interest, LaneId, Store, TxId, Watch};
+use pubtx_ledger::REMOTE_WRITE_INTERVAL;
+use pubtx_proto as pb;
+use tokio::time::Instant;
+use tonic::Status;
+
+use crate::api::errors::{forgotten, invalid, unavailable};
+use crate::api::{Api, Arrival, check};
+use crate::callers::Caller;
+
+const DEFAULT_WAIT: Span = Span::seconds(10);
+
+#[derive(Clone, Copy)]
+pub(super) struct Waits {
+    wait: Span,
+    patience: Span,
+    began: Instant,
+    answer_by: Option<Instant>,
+}
+
+impl Waits {
+    pub fn of(
+        wait: Option<prost_types::Duration>,
+        patience: Option<prost_types::Duration>,
+        answer_by: Option<Instant>,
+    ) -> Result<Self, Status> {
+        Ok(Self {
+            wait: wait.map_or(Ok(DEFAULT_WAIT), |wait| check::span("wait", wait))?,
+            patience: patience.map_or(Ok(Span::ZERO), |patience| check::span("patience", patience))?,
+            began: Instant::now(),
+            answer_by,
+        })
+    }
+}
+
+impl Api {
+    pub async fn wait(
+        &self,
+        arrival: Arrival,
+        request: pb::WaitTransactionsRequest,
+    ) -> Result<pb::WaitTransactionsResponse, Status> {
+        let Arrival { caller, answer_by, allowance, .. } = arrival;
+        let (names, waits) =
+            (request.publish_transaction_ids, Waits::of(request.wait, request.patience, answer_by)?);
+        if !(1..=pb::MAX_BATCH_REQUESTS).contains(&names.len()) {
+            return Err(invalid(
+                "publish_transaction_ids",
+                format!("must have 1 to {} entries", pb::MAX_BATCH_REQUESTS),
+            ));
+        }
+        let ids: Vec<TxId> = names
+            .iter()
+            .map(|name| name.parse())
+            .collect::<Result<_, _>>()
+            .map_err(|()| invalid("publish_transaction_ids", "has one that is no transaction's id"))?;
+        let is_batch = ids.len() > 1;
+        let found =
+            if is_batch { self.ledger.load_many(&ids).await.map_err(unavailable)? } else { Vec::new() };
+        let (mut found, mut watches) = (found.into_iter().peekable(), Vec::with_capacity(ids.len()));
+        for id in ids {
+            let record = match found.next_if(|record| record.id == id) {
+                // Alone it comes with its snapshot's body, or fails if it is damaged.
+                None => self.ledger.load(id).await.map_err(unavailable)?,
+                some => some,
+            };
+            let record = record.filter(|record| caller.may_see(&record.head.intent));
+            let record = record.ok_or_else(|| forgotten(&id.to_string()))?;
+            watches.push(self.engine.watch(Arc::new(record), Interest::Outcome));
+        }
+        drop(allowance);
+        self.follow(&caller, watches, waits, is_batch).await
+    }
+
+    pub(super) async fn follow(
+        &self,
+        caller: &Caller,
+        mut watches: Vec<Watch>,
+        waits: Waits,
+        is_batch: bool,
+    ) -> Result<pb::WaitTransactionsResponse, Status> {
+        let Waits { mut wait, patience, began, answer_by } = waits;
+        if self.ledger.is_remote() && wait > Span::ZERO {
+            // Each answer costs a write, which mere progress is not worth.
+            wait = wait.max(patience.min(REMOTE_WRITE_INTERVAL.into()));
+        }
+        let until = answer_by.into_iter().fold(began + wait.to_std(), Instant::min);
+        let seat = watches.first_mut().filter(|_| wait > Span::ZERO).and_then(|first| {
+            let head = &first.latest().head;
+            self.waiting.seat(
+                LaneId::of(&head.intent),
+                head.stored_as.is_some(),
+                self.config().waiting_share(),
+            )
+        });
+        let horizon =
+            self.engine.now() + patience.max(until.saturating_duration_since(Instant::now()).into());
+        let rest =
+            self.await_rest(&mut watches, horizon, if seat.is_some() { until } else { Instant::now() }).await;
+
+        let records = Vec::from_iter(watches.iter_mut().map(Watch::latest));
+        let changes = records.iter().filter_map(|record| record.head.intent.change.as_ref());
+        let withdrawn: BTreeSet<_> = changes
+            .filter(|change| change.kind == ChangeKind::Withdraw)
+            .map(|change| change.subject.clone())
+            .collect();
+        let mut transactions = Vec::with_capacity(records.len());
+        for mut record in records {
+            // A watch does not hear that a later member has withdrawn this one.
+            if withdrawn.contains(&record.head.intent.intent_id) {
+                record = Box::pin(self.ledger.load(record.id))
+                    .await
+                    .map_err(unavailable)?
+                    .map_or(record, Arc::new);
+            }
+            transactions.push(if is_batch {
+                self.view_in_brief(caller, &record)
+            } else {
+                self.view_for(caller, &record)
+            });
+        }
+        let blockers = rest.blockers.iter().map(|held| self.view_in_brief(caller, held)).collect();
+        Ok(pb::WaitTransactionsResponse { transactions, at_rest: rest.is_reached, blockers })
+    }
+}
