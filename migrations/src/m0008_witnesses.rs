@@ -13,6 +13,8 @@ impl MigrationName for Migration {
 #[async_trait::async_trait]
 impl MigrationTrait for Migration {
     async fn up(&self, manager: &SchemaManager) -> Result<(), DbErr> {
-        manager.get_connection().execute_unprepared(include_str!("m0008_witnesses.sql")).await.map(drop)
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros();
+        let schema = include_str!("m0008_witnesses.sql").replace("{now}", &now.to_string());
+        manager.get_connection().execute_unprepared(&schema).await.map(drop)
     }
 }

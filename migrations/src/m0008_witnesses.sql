@@ -22,5 +22,8 @@ ALTER TABLE replicas ADD COLUMN vouches_for TEXT;
 -- What showed the loss. `ready_at` is now cleared when restore mode ends, until every transaction has heeded that.
 ALTER TABLE restores ADD COLUMN loss BIGINT NOT NULL DEFAULT 1;
 
+-- It is in each cursor, so that one from a ledger that had this one's place is refused. An older ledger's stay valid.
+INSERT INTO marks SELECT 'begun_at', {now} WHERE NOT EXISTS (SELECT 1 FROM transactions);
+
 -- A replica of format 7 would go on sending after a loss.
 UPDATE marks SET value = 8 WHERE name = 'oldest_format_served';

@@ -1,4 +1,4 @@
-//! Three replicas and a faulty provider, while replicas are killed and frozen and PostgreSQL crashes.
+//! Replicas and a faulty provider, while replicas are killed and frozen, and PostgreSQL crashes or fails over.
 //! `PUBTX_CRASH_INTENTS` and `PUBTX_CRASH_SEED` set the size and the seed. It restarts the cluster, so
 //! it has to run alone.
 
@@ -12,8 +12,10 @@ use pubtx_mock::Conditions;
 use pubtx_proto::{self as pb, Effect, State};
 use tokio::time::sleep;
 
+use super::failover::site_on;
 use super::recovery::impatient_site;
-use crate::support::{PATIENCE, Server, Site, post_on, reply_to, run};
+use crate::support::cluster::Cluster;
+use crate::support::{PATIENCE, Server, Site, post_on, reply_to, run, until};
 
 const CALLERS: usize = 96;
 /// As the site's config declares it.
@@ -56,7 +58,8 @@ async fn call(
     for number in numbers {
         let requests = requests(number, start);
         let began = Instant::now();
-        for replica in (0..3).cycle().skip(number % 3) {
+        let replicas = clients.borrow().len();
+        for replica in (0..replicas).cycle().skip(number % replicas) {
             let client = clients.borrow()[replica].clone();
             let answer = client.publish_batch(&requests, Duration::from_millis(300));
             if let Ok(Ok(outcomes)) = tokio::time::timeout(Duration::from_secs(1), answer).await {
@@ -184,4 +187,125 @@ async fn no_guarantee_breaks() {
     );
     assert_eq!(ledger.len(), (0..intents).flat_map(|number| requests(number, start)).count());
     assert!(wrongs.iter().all(|(_, count)| *count == 0), "{wrongs:?}");
+}
+
+fn numbered_post(number: usize) -> pb::PublishRequest {
+    post_on(["keyed", "listed", "blind"][number % 3], &format!("board-{}", number % 50), &number.to_string())
+}
+
+/// Half are scheduled to go out soon, and half of those are cancelled, so a forgotten cancel would show.
+async fn publish_and_cancel(
+    clients: &[Client],
+    numbers: impl Iterator<Item = usize>,
+    cancelled: &RefCell<Vec<String>>,
+) {
+    for number in numbers {
+        let (client, name) = (&clients[number % clients.len()], number.to_string());
+        let mut request = numbered_post(number);
+        request.send_after_time =
+            number.is_multiple_of(2).then(|| (SystemTime::now() + Duration::from_secs(3)).into());
+        let outcome = client.submit(request, PATIENCE).await.unwrap();
+        sleep(Duration::from_millis(400)).await;
+        if number.is_multiple_of(4) && cancel(client, &outcome.transaction().publish_transaction_id).await {
+            cancelled.borrow_mut().push(name);
+        }
+    }
+}
+
+async fn cancel(client: &Client, id: &str) -> bool {
+    let request = pb::CancelTransactionRequest { publish_transaction_id: id.into(), expected_version: 0 };
+    let answer = client.publish_service().cancel_transaction(request).await;
+    answer
+        .is_ok_and(|answer| answer.get_ref().outcome() == pb::cancel_transaction_response::Outcome::Cancelled)
+}
+
+/// Each promotion is of a standby that lacks the last second or two.
+async fn through_promotions(replicas: usize) {
+    let (intents, seed) = (setting("PUBTX_CRASH_INTENTS", 1500) / 2, setting("PUBTX_CRASH_SEED", 1) as u64);
+    let mut cluster = Cluster::start(false).await;
+    let site = site_on(&cluster).await;
+    site.provider.set_conditions(Conditions { fault_rate: 0.1, seed, latency_ms: 10, ..Default::default() });
+    let servers = join_all((0..replicas).map(|_| site.start())).await;
+    let clients = join_all(servers.iter().map(|server| server.client("newsroom"))).await;
+    let (cancelled, is_over, mut promotions) = (RefCell::default(), Cell::new(false), 0);
+    let calls = async {
+        const AT_ONCE: usize = 24;
+        join_all(
+            (0..AT_ONCE)
+                .map(|first| publish_and_cancel(&clients, (first..intents).step_by(AT_ONCE), &cancelled)),
+        )
+        .await;
+        is_over.set(true);
+    };
+    let promote = async {
+        let mut random = fastrand::Rng::with_seed(seed);
+        while !is_over.get() {
+            sleep(Duration::from_millis(random.u64(2000..5000))).await;
+            cluster.fall_behind().await;
+            servers[0].submit(post_on("keyed", "lost", &format!("lost {promotions}"))).await;
+            sleep(Duration::from_millis(random.u64(500..2000))).await;
+            cluster.fail_over().await;
+            cluster.add_standby().await;
+            promotions += 1;
+        }
+    };
+    tokio::join!(calls, promote);
+
+    // As the manual says: callers repeat their intents and cancels, and an operator ends restore mode.
+    let (judge, cancelled) = (&servers[0], cancelled.take());
+    for number in 0..promotions {
+        judge
+            .newsroom()
+            .await
+            .submit(post_on("keyed", "lost", &format!("lost {number}")), PATIENCE)
+            .await
+            .unwrap();
+    }
+    let wanted = (0..intents).filter(|number| !cancelled.contains(&number.to_string()));
+    for batch in Vec::from_iter(wanted.map(numbered_post)).chunks(pb::MAX_BATCH_REQUESTS) {
+        clients[0].submit_batch(batch, PATIENCE).await.unwrap();
+    }
+    for one in
+        judge.list(Default::default()).await.iter().filter(|one| cancelled.contains(&one.publish_intent_id))
+    {
+        judge.cancel(&one.publish_transaction_id).await;
+    }
+    assert!(judge.status().await.restore_mode);
+    judge.pubtx(&["restore", "end", "--note", "test", "--yes"]).await.ends(0);
+    let is_stopped = |one: &pb::Transaction| one.explanation.contains("a cancel of this may be among them");
+    until("nothing waits for the end", async || !judge.list(Default::default()).await.iter().any(is_stopped))
+        .await;
+    judge.await_rest().await;
+
+    let (ledger, copies) = (judge.list(Default::default()).await, site.copies());
+    let count =
+        |is_wrong: &dyn Fn(&pb::Transaction) -> bool| ledger.iter().filter(|one| is_wrong(one)).count();
+    let wrongs = [
+        ("duplicated", copies.values().filter(|copies| **copies > 1).count()),
+        ("sent after its cancel", cancelled.iter().filter(|name| copies.contains_key(*name)).count()),
+        (
+            "wrongly VERIFIED",
+            count(&|one| one.state() == State::Verified && !copies.contains_key(&one.publish_intent_id)),
+        ),
+        (
+            "wrongly without effect",
+            count(&|one| one.effect() == Effect::None && copies.contains_key(&one.publish_intent_id)),
+        ),
+        (
+            "held although a key or a list could settle it",
+            count(&|one| one.provider != "blind" && !one.cancel_requested && one.state() != State::Verified),
+        ),
+    ];
+    println!(
+        "{replicas} replicas, {intents} intents, {} cancelled, {promotions} promotions: {wrongs:?}",
+        cancelled.len()
+    );
+    assert!(wrongs.iter().all(|(_, count)| *count == 0), "{wrongs:?}");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn no_guarantee_breaks_through_promotions() {
+    through_promotions(1).await;
+    through_promotions(3).await;
 }

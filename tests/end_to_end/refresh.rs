@@ -81,6 +81,24 @@ async fn simultaneous_sends_share_one_refresh_on_every_replica() {
 }
 
 #[tokio::test]
+async fn after_a_kill_in_a_refresh_the_next_process_on_sqlite_waits_for_no_lease() {
+    let (mut site, endpoint) = site().await;
+    let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let token_url = site.config["providers"]["keyed"]["oauth_client"]["token_url"].clone();
+    site.set(
+        "ledger = { url = 'sqlite://own.db', lease = '1h' }\nproviders.keyed.overrides.post.timeout = '3s'",
+    );
+    site.set(&format!("providers.keyed.oauth_client.token_url = 'http://{}'", silent.local_addr().unwrap()));
+    let server = site.start().await;
+    server.submit(post("keyed", "a")).await;
+    let _refreshing = silent.accept().await.unwrap();
+    drop(server);
+    site.set(&format!("providers.keyed.oauth_client.token_url = {token_url}"));
+    assert_eq!(site.start().await.publish(post("keyed", "a")).await.state(), State::Verified);
+    assert_eq!(endpoint.lock().presented, [token("alice", 0)]);
+}
+
+#[tokio::test]
 async fn a_spent_token_does_not_come_back_after_a_restart_a_reload_a_rename_or_a_put() {
     let (mut site, endpoint) = site().await;
     for turn in 0..3 {

@@ -50,7 +50,6 @@ async fn a_restored_ledger_duplicates_nothing_that_it_has_forgotten() {
     site.assert_holds_one_of_each(9);
 
     restore(&mut site).await;
-    assert_has(&site.pubtx(&["restore", "begin"]).await.ends(0), "3 unfinished");
     let server = site.start().await;
     assert!(server.status().await.restore_mode);
     for provider in providers {
@@ -61,6 +60,8 @@ async fn a_restored_ledger_duplicates_nothing_that_it_has_forgotten() {
     {
         let is_beyond_evidence =
             transaction.provider == "blind" && transaction.publish_intent_id != "blind-finished";
+        // With no list to find it in, it waits for the end of restore mode.
+        let is_beyond_evidence = is_beyond_evidence || transaction.publish_intent_id == "keyed-queued";
         let state = if is_beyond_evidence { State::Ambiguous } else { State::Verified };
         assert_eq!(transaction.state(), state, "{}", transaction.publish_intent_id);
     }
@@ -68,6 +69,7 @@ async fn a_restored_ledger_duplicates_nothing_that_it_has_forgotten() {
 
     server.pubtx(&["restore", "end", "--note", "every caller has repeated"]).await.ends(0);
     assert_eq!(server.publish(post("blind", "afterwards")).await.state(), State::Verified);
+    assert_eq!(server.publish(post("keyed", "keyed-queued")).await.state(), State::Verified);
     site.assert_holds_one_of_each(12);
 }
 
@@ -85,7 +87,7 @@ async fn a_paused_restore_lets_a_cancel_be_repeated_and_ends_old_cursors() {
 
     restore(&mut site).await;
 
-    site.pubtx(&["restore", "begin", "--pause"]).await.ends(0);
+    assert_has(&site.pubtx(&["restore", "begin", "--pause"]).await.ends(0), "1 unfinished");
     let server = site.start().await;
     assert_eq!(reason(server.api().await.watch_outcomes(watch(cursor)).await), "CURSOR_EXPIRED");
     server.cancel(&id).await;
@@ -177,8 +179,13 @@ async fn restore_end_first_lists_the_marked_resources_that_the_ledger_does_not_k
         &format!("listed/alice post board=news:\n  unknown: {},", forgotten.provider_resource_id),
     );
     assert_has(&printed, "does not know: 1.");
+    let end = pb::EndRestoreModeRequest { note: "too early".into(), despite_unknown_resources: false };
+    assert_eq!(reason(server.operator().await.end_restore_mode(end).await), "UNKNOWN_RESOURCES");
     assert!(server.status().await.restore_mode);
     server.publish(post_on("listed", "news", "forgotten")).await;
+    site.provider
+        .script("news", pubtx_mock::Script { lookups: [Fault::status(503)].into(), ..Default::default() });
+    assert_has(&server.pubtx(&["restore", "end", "--note", "unchecked"]).await.ends(1), "not fully checked");
     assert_has(&server.pubtx(&["restore", "end", "--note", "done"]).await.ends(0), "does not know: 0.");
     site.assert_holds_one_of_each(2);
 }

@@ -116,8 +116,8 @@ async fn pauses_throttles_and_restore_mode_reach_every_replica() {
     assert!(ledger.end_restore("oncall", "").await.unwrap());
     let pulse = bench.beat(2).await;
     assert!(pulse.pauses.unwrap().spans[0].pause.until.is_some() && !ledger.era().restore.unwrap().is_on);
-ledger.finish_sweep(ledger.era().began).await.unwrap();
-assert_eq!(ledger.era().restore, None);
+    ledger.finish_sweep(ledger.era().began).await.unwrap();
+    assert_eq!(ledger.era().restore, None);
 }
 
 #[tokio::test]

@@ -20,6 +20,7 @@ CHECKS = {
     "tables": ["cargo", "test", "-p", "pubtx-machine", "--test", "decisions"],
     "search": [*PROOFS, "no_interleaving"],
     "simulation": [*PROOFS, "no_simulated_world_breaks"],
+    "failovers": [*PROOFS, "no_simulated_failover"],
     "old news": [*PROOFS, "old_news"],
     "grants": [*PROOFS, "no_simulated_world_presents"],
     "contract": [*SYSTEM, "contract::"],

@@ -68,6 +68,9 @@ fn the_machines_numbers_are_those_of_the_wire() {
         )*};
     }
     assert_twins!(State, Phase, Effect, Reason, Outcome);
+    for loss in pubtx_machine::Loss::ALL {
+        assert_eq!(pb::Loss::try_from(*loss as i32).unwrap().as_str_name(), format!("LOSS_{}", loss.name()));
+    }
     for kind in HoldKind::ALL {
         assert_eq!(
             pb::hold::Kind::try_from(*kind as i32).unwrap().as_str_name(),

@@ -5,7 +5,7 @@ use pubtx_mock::{Fault, KEYED_PROFILE, MEDIA_PROFILE, Script};
 use pubtx_proto::account::Health;
 use pubtx_proto::resolve_transaction_request::Action;
 use pubtx_proto::{self as pb, Reason, State};
-use wiremock::{Mock, MockServer, ResponseTemplate};
+use wiremock::MockServer;
 
 use crate::end_to_end::changes::{amendment, withdrawal};
 use crate::end_to_end::uploads::{files_in, image};
@@ -31,15 +31,6 @@ pub(super) fn add_providers(site: &mut Site) {
     let with_output = "[operations.post]\noutputs = { missing = '/missing' }";
     site.add_mock("sparse", &KEYED_PROFILE.replace("[operations.post]", with_output));
     site.add_mock("slow", &MEDIA_PROFILE.replace("settle = \"1s\"", "settle = \"90years\""));
-}
-
-/// Gives its receiver, which answers everything with `status`.
-pub(super) async fn add_webhook(site: &mut Site, status: u16) -> MockServer {
-    let receiver = MockServer::start().await;
-    Mock::given(wiremock::matchers::any()).respond_with(ResponseTemplate::new(status)).mount(&receiver).await;
-    site.write("webhook.secret", "whsec_c2VjcmV0");
-    site.set(&format!("webhooks.desk = {{ url = '{}', secret.file = 'webhook.secret' }}", receiver.uri()));
-    receiver
 }
 
 /// The intents FAILED and PENDING have to be recorded already.

@@ -135,6 +135,7 @@ fn the_migrations_are_as_released() {
         "m0005_changes",
         "m0006_packed_snapshots",
         "m0007_holds",
+        "m0008_witnesses",
     ]
     .into_iter()
     .zip(1..)
@@ -198,6 +199,19 @@ async fn format_7_opens_whole_and_knows_its_callers_tokens() {
     assert_has(&site.pubtx(&["serve"]).await.ends(1), r#"intent_scope = "newsroom""#);
 }
 
+/// A fixture is a dump, so loading it is a restore.
+#[tokio::test]
+async fn format_8_opens_whole_and_knows_that_it_was_copied() {
+    let site = holding(8).await;
+    let server = site.start().await;
+    let loss = if site.database.is_postgres() { pb::Loss::Copied } else { pb::Loss::WitnessMissing };
+    assert_eq!(server.status().await.loss(), loss);
+
+    let site = holding(8).await;
+    site.database.execute("DELETE FROM ledger_lineage; DELETE FROM ledger_witnesses").await;
+    opens_with_every_feature(site).await;
+}
+
 #[tokio::test]
 async fn the_copies_that_format_6_named_in_a_sentence_are_kept() {
     let site = holding(6).await;
@@ -213,7 +227,7 @@ async fn the_copies_that_format_6_named_in_a_sentence_are_kept() {
 }
 
 async fn opens_with_every_feature(mut site: Site) -> Site {
-    let receiver = ledger_features::add_webhook(&mut site, 200).await;
+    let receiver = site.add_webhook(200).await;
     let ledger =
         Ledger::open(&site.database.location, &pubtx_ledger::Options::with_lease(Span::millis(30_000)))
             .await
@@ -313,7 +327,7 @@ async fn write_fixture() {
     let granted = wiremock::ResponseTemplate::new(200).set_body_json(granted);
     wiremock::Mock::given(wiremock::matchers::any()).respond_with(granted).mount(&tokens).await;
     site.set(&format!("providers.refreshing.oauth_client.token_url = '{}'", tokens.uri()));
-    let _receiver = ledger_features::add_webhook(&mut site, 503).await;
+    let _receiver = site.add_webhook(503).await;
     assert!(!project(&fixture(&site, FORMAT)).exists(), "a released fixture never changes");
     let server = site.start().await;
     server.pubtx(&["pause", "paused", "--note", "for the fixture"]).await.ends(0);

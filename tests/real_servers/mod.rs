@@ -3,6 +3,7 @@
 mod bluesky;
 mod names;
 mod proxy;
+mod remote_ledger;
 mod server;
 mod uploads;
 

@@ -13,8 +13,12 @@ use pubtx_mock::hang_up;
 /// What befalls each create's first try, in turn. One read in ten is lost too.
 const FATES: [&str; 5] = ["request lost", "response lost", "landed late", "response lost", "passed"];
 
+/// Is asked for each request's fate.
+type Oracle = Box<dyn Fn(&Method, &Uri) -> &'static str + Send + Sync>;
+
 pub struct LossyProxy {
     upstream: String,
+    oracle: Option<Oracle>,
     client: reqwest::Client,
     seen: Mutex<HashSet<(Uri, String)>>,
     pub fates: Mutex<BTreeMap<&'static str, usize>>,
@@ -23,7 +27,16 @@ pub struct LossyProxy {
 impl LossyProxy {
     /// Returns its URL too.
     pub async fn start(upstream: &str, client: reqwest::Client) -> (Arc<Self>, String) {
+        Self::start_with(upstream, client, None).await
+    }
+
+    pub async fn start_with(
+        upstream: &str,
+        client: reqwest::Client,
+        oracle: Option<Oracle>,
+    ) -> (Arc<Self>, String) {
         let proxy = Arc::new(Self {
+            oracle,
             upstream: upstream.into(),
             client,
             seen: Mutex::default(),
@@ -41,6 +54,7 @@ impl LossyProxy {
         let (mut seen, mut fates) = (self.seen.lock(), self.fates.lock());
         let reads: usize = ["read", "read lost"].iter().filter_map(|fate| fates.get(fate)).sum();
         let fate = match *method {
+            _ if let Some(oracle) = &self.oracle => oracle(method, uri),
             Method::GET | Method::HEAD if reads.is_multiple_of(10) => "read lost",
             Method::GET | Method::HEAD => "read",
             _ if seen.insert((uri.clone(), body)) => FATES[seen.len() % FATES.len()],

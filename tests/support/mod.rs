@@ -1,6 +1,8 @@
+pub mod cluster;
 pub mod collector;
 mod database;
 mod process;
+pub mod runner;
 mod site;
 pub mod tls;
 

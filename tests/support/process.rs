@@ -170,6 +170,12 @@ impl Server {
         self.log()
     }
 
+    /// Waits until it ends by itself, and gives its exit code and its log.
+    pub async fn end(mut self) -> (Option<i32>, String) {
+        until("the server exits", async || self.process.child.try_wait().unwrap().is_some()).await;
+        (self.process.child.wait().unwrap().code(), self.log())
+    }
+
     pub async fn client(&self, caller: &str) -> Client {
         Client::builder(&self.address).token(format!("long-token-of-the-{caller}")).connect().await.unwrap()
     }

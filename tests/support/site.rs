@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use pubtx_mock::{Fault, KEYED_PROFILE, Kind, LISTED_PROFILE, MEDIA_PROFILE, MockProvider, Script};
 use tempfile::TempDir;
+use wiremock::{Mock, MockServer, ResponseTemplate};
 
 use super::{Database, Output, Server, command, run, until};
 
@@ -119,6 +120,21 @@ impl Site {
     /// Runs `pubtx` in the folder.
     pub async fn pubtx(&self, arguments: &[&str]) -> Output {
         run(command(self.folder.path(), arguments)).await
+    }
+
+    /// A receiver of every outcome, which answers with this status.
+    pub async fn add_webhook(&mut self, status: u16) -> MockServer {
+        let receiver = MockServer::start().await;
+        Mock::given(wiremock::matchers::any())
+            .respond_with(ResponseTemplate::new(status))
+            .mount(&receiver)
+            .await;
+        self.write("webhook.secret", "whsec_c2VjcmV0");
+        self.set(&format!(
+            "webhooks.desk = {{ url = '{}', secret.file = 'webhook.secret' }}",
+            receiver.uri()
+        ));
+        receiver
     }
 
     pub fn script(&self, board: &str, faults: impl IntoIterator<Item = Fault>) {

@@ -39,7 +39,10 @@ pub trait Adapter: Send + Sync {
 
     /// Every marker of our account in one list, whichever intent it is of. Called after a restore.
     async fn list_marked(&self, _place: &ListPlace, _since: Time, call: &dyn Call) -> (Vec<Marked>, Scan) {
-        (Vec::new(), Scan::failed(call.now(), Miss::new("this adapter cannot list")))
+        (
+            Vec::new(),
+            Scan { is_capped: true, ..Scan::failed(call.now(), Miss::new("this adapter cannot list")) },
+        )
     }
 }
 

@@ -146,7 +146,7 @@ pub struct Scan {
     pub may_be_withdrawn: bool,
     /// Why it did not reach the end of the list.
     pub incomplete: Option<Miss>,
-    /// It has read as many pages as it may, and nothing else was wrong.
+    /// It has read all that its profile lets it, and nothing else was wrong.
     pub is_capped: bool,
     pub list: Arc<ListFacts>,
 }

@@ -140,7 +140,7 @@ impl Requester {
             let miss = Miss::new(
                 "its lookup asks for one intent at a time or goes by name, so it cannot list the others",
             );
-            return (Vec::new(), Scan::failed(call.now(), miss));
+            return (Vec::new(), Scan { is_capped: true, ..Scan::failed(call.now(), miss) });
         };
         let scanner = Scanner { requester: self, lookup, list, call };
         let mut listing = scanner.scan(since).await;

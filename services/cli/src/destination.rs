@@ -13,7 +13,7 @@ use pubtx_orchestrator::{Config, Run, Server};
 use pubtx_proto as pb;
 
 use crate::connection::Connection;
-use crate::output::{Exit, safe, shell_word};
+use crate::output::{Exit, config_flag, safe};
 use crate::terminal::stop_signal;
 
 /// How long a run with no server stays for the work that an operator's action has set going.
@@ -23,6 +23,7 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 const CALM_LOOKS: u32 = 3;
 
 #[derive(Args)]
+#[command(next_help_heading = "Connection and output")]
 pub struct Destination {
     /// Work on this config's ledger, with no server
     #[arg(long, value_name = "FILE")]
@@ -52,6 +53,8 @@ pub enum Mode {
 pub struct Session<'a> {
     client: Client,
     own: Option<&'a Server>,
+    /// The caller that `--as` names.
+    pub acts_as: Option<&'a str>,
     missing_secret: Option<FileError>,
     is_working: Cell<bool>,
 }
@@ -69,6 +72,10 @@ fn count(status: &pb::GetStatusResponse, test: impl Fn(&pb::TransactionCount) ->
 }
 
 impl Session<'_> {
+    pub fn may_lack_earlier_runs(&self) -> bool {
+        self.own.is_some_and(Server::may_lack_earlier_runs)
+    }
+
     /// A server of the command's own sends nothing until this is called.
     pub async fn work(&self) -> anyhow::Result<()> {
         let Some(server) = self.own.filter(|_| !self.is_working.replace(true)) else { return Ok(()) };
@@ -106,6 +113,10 @@ impl Session<'_> {
                 0
             };
         }
+        let status = server.status().await.unwrap_or_default();
+        if status.counts.iter().any(|count| count.phase() == pb::Phase::Held) {
+            eprintln!("Some transactions are held: pubtx list --phase held{}", config_flag());
+        }
         Ok(true)
     }
 }
@@ -135,9 +146,16 @@ impl Destination {
     ) -> anyhow::Result<Exit> {
         let Some(config) = &self.config else {
             let client = self.connection.open().await?;
-            return work(&Session { client, own: None, missing_secret: None, is_working: false.into() })
-                .await;
+            return work(&Session {
+                client,
+                own: None,
+                acts_as: None,
+                missing_secret: None,
+                is_working: false.into(),
+            })
+            .await;
         };
+        crate::output::suggest_config(config);
         let mut tenure = if matches!(mode, Mode::Publish { .. }) { Tenure::Run } else { Tenure::Glance };
         loop {
             match self.run_alone(config, mode, tenure, &mut work).await {
@@ -151,12 +169,11 @@ impl Destination {
         }
     }
 
-    /// The same for a command that needs no more than a client.
     pub async fn operate(
         &self,
-        mut work: impl AsyncFnMut(&Client) -> anyhow::Result<Exit>,
+        work: impl AsyncFnMut(&Session) -> anyhow::Result<Exit>,
     ) -> anyhow::Result<Exit> {
-        self.with_session(Mode::Operate, async |session: &Session| work(session).await).await
+        self.with_session(Mode::Operate, work).await
     }
 
     fn load(&self, path: &Path, mode: Mode) -> anyhow::Result<Config> {
@@ -187,7 +204,7 @@ impl Destination {
             publishes: matches!(mode, Mode::Publish { .. }),
             is_in_ci: is_in_ci(),
             is_new_ledger: mode == Mode::Publish { is_new_ledger: true },
-            on_wait: |cause| eprintln!("Waiting: {cause}."),
+            tell: |news| eprintln!("{news}"),
         };
         let builder =
             if self.is_without_token() { Client::builder("") } else { self.connection.builder()? };
@@ -198,7 +215,14 @@ impl Destination {
         };
         let working = async {
             let client = builder.connect_through(pipe).await?;
-            work(&Session { client, own: Some(&server), missing_secret, is_working: false.into() }).await
+            work(&Session {
+                client,
+                own: Some(&server),
+                acts_as: self.acts_as.as_deref(),
+                missing_secret,
+                is_working: false.into(),
+            })
+            .await
         };
         let outcome = tokio::select! {
             outcome = working => outcome,
@@ -219,20 +243,22 @@ impl Destination {
             (Err(halt), Ok(_)) => eprintln!("warning: {}", safe(&halt.to_string())),
             (Ok(()), _) => {}
         }
-        if matches!(mode, Mode::Publish { .. }) {
-            advise(&shell_word(&path.to_string_lossy()), &status, matches!(outcome, Ok(Exit::Held)));
+        if matches!(mode, Mode::Publish { .. })
+            && let Ok(exit) = &outcome
+        {
+            advise(&status, *exit == Exit::Held);
         }
         outcome
     }
 }
 
 /// A run with no server has no log and no console to say these in.
-fn advise(config: &str, status: &pb::GetStatusResponse, is_held: bool) {
+fn advise(status: &pb::GetStatusResponse, is_held: bool) {
     if let Some(notice) = pubtx_words::restore_notice(status) {
         eprintln!("{notice}");
     }
     if is_held {
-        eprintln!("For what to do about a hold: pubtx explain INTENT --config {config}");
+        eprintln!("For what to do about a hold: pubtx explain INTENT{}", config_flag());
     }
     if count(status, |_| true) > 0 {
         eprintln!(

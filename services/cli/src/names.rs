@@ -1,12 +1,17 @@
 //! A command takes an intent id wherever it takes a transaction's.
 
-use pubtx_client::Client;
 use pubtx_engine::TxId;
 use pubtx_proto as pb;
 
+use crate::destination::Session;
+
 /// A name that nothing has is given back, for the server to refuse.
-pub async fn transaction_id(client: &Client, name: &str) -> anyhow::Result<String> {
-    let filter = pb::TransactionFilter { publish_intent_id: name.to_owned(), ..Default::default() };
+pub async fn transaction_id(client: &Session<'_>, name: &str) -> anyhow::Result<String> {
+    let filter = pb::TransactionFilter {
+        publish_intent_id: name.to_owned(),
+        caller: client.acts_as.unwrap_or_default().to_owned(),
+        ..Default::default()
+    };
     let request = pb::ListTransactionsRequest { filter: Some(filter), ..Default::default() };
     // Otherwise a caller could have an operator act on its intent, by giving that another's transaction id as its name.
     if name.is_empty() || name.parse::<TxId>().is_ok() {

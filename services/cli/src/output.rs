@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 use std::io::IsTerminal;
+use std::path::Path;
 use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use anyhow::Context;
 use clap::builder::styling::{AnsiColor, Style};
@@ -157,4 +159,15 @@ pub fn shell_word(text: &str) -> String {
     let is_plain = !text.is_empty()
         && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_./=:@".contains(letter));
     if is_plain { text.to_owned() } else { format!("'{}'", safe(text).replace('\'', r"'\''")) }
+}
+
+static CONFIG_FLAG: OnceLock<String> = OnceLock::new();
+
+/// The commands that a run with no server suggests need its config too.
+pub fn suggest_config(path: &Path) {
+    CONFIG_FLAG.get_or_init(|| format!(" --config {}", shell_word(&path.to_string_lossy())));
+}
+
+pub fn config_flag() -> &'static str {
+    CONFIG_FLAG.get().map_or("", String::as_str)
 }

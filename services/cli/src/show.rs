@@ -5,7 +5,7 @@ use pubtx_proto as pb;
 use pubtx_proto::resolve_transaction_request::Action;
 use pubtx_words as words;
 
-use crate::output::{Exit, print_json, print_table, safe, say};
+use crate::output::{Exit, config_flag, print_json, print_table, safe, say};
 
 /// The id, the state in its colour, and the reason.
 pub fn headline(transaction: &pb::Transaction) -> String {
@@ -33,7 +33,11 @@ pub fn remedies(transaction: &pb::Transaction) -> anyhow::Result<()> {
         };
         let from = words::timestamp(remedy.allowed_time, " (from %F %T UTC)");
         vec![
-            format!("pubtx {command} {}{extra} --note \"…\"", transaction.publish_transaction_id),
+            format!(
+                "pubtx {command} {}{extra} --note \"…\"{}",
+                transaction.publish_transaction_id,
+                config_flag()
+            ),
             format!("# {} {}{from}", remedy.action, remedy.advice),
         ]
     };

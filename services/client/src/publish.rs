@@ -15,6 +15,8 @@ use crate::{Batch, Client, Error, Outcome, error_reason};
 
 /// The longest wait of one call, so that a dead replica is noticed.
 const LONGEST_WAIT: Duration = Duration::from_secs(20);
+/// Of the call that records them. Until it has answered, a ledger that comes back empty would be given them again.
+const FIRST_WAIT: Duration = Duration::from_millis(250);
 /// What a call gets on top of its wait.
 const CALL_SLACK: Duration = Duration::from_secs(10);
 const PAUSES: Backoff = Backoff { first: Span::millis(100), longest: Span::seconds(2) };
@@ -184,6 +186,7 @@ impl Client {
         let (began, mut hasty_calls) = (Instant::now(), 0);
         let left = || patience.saturating_sub(began.elapsed());
         loop {
+            let longest_wait = if latest.is_none() { longest_wait.min(FIRST_WAIT) } else { longest_wait };
             let (wait, asked) = (left().min(longest_wait), Instant::now());
             let options = Options { wait, patience: left(), validate_only: false };
             let silence = match self.submit_or_wait(requests, latest.as_ref(), options).await {

@@ -175,6 +175,7 @@ impl Engine {
             pauses: &self.pauses_of(&lane),
             restore: self.store.era().restore,
             ledger_age: self.ledger_age,
+            recording_time: self.store.flush_time(),
             seed: id.0.unsigned_abs(),
         })
     }

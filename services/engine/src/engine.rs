@@ -30,6 +30,8 @@ pub struct Settings {
     /// Of the replica's id and its sender tokens, so it must differ for every run.
     pub seed: u64,
     pub ledger_age: LedgerAge,
+    /// It is one command's, which need not have the accounts' secrets, so work that lacks one is left for a later run.
+    pub is_passing: bool,
 }
 
 pub struct Engine {
@@ -52,6 +54,7 @@ pub struct Engine {
     pub(crate) lanes: Lanes,
     pub(crate) watchers: Watchers,
     pub(crate) ledger_age: LedgerAge,
+    pub(crate) is_passing: bool,
     /// The transactions that have a driver here.
     pub(crate) driven: Mutex<BTreeSet<TxId>>,
     /// Asks for a heartbeat ahead of time.
@@ -91,6 +94,7 @@ impl Engine {
             lanes: Lanes::default(),
             watchers: Watchers::default(),
             ledger_age: settings.ledger_age,
+            is_passing: settings.is_passing,
             driven: Mutex::default(),
             beat_now: Arc::default(),
             is_running: AtomicBool::new(false),
@@ -142,6 +146,10 @@ impl Engine {
 
     pub fn is_serving(&self) -> bool {
         !self.draining.is_cancelled() && self.health.is_good(self.now(), self.beat_interval())
+    }
+
+    pub fn ledger_age(&self) -> LedgerAge {
+        self.ledger_age
     }
 
     pub fn restore_mode(&self) -> Option<Restore> {

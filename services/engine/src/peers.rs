@@ -74,7 +74,7 @@ impl Engine {
             && own.has_operation_and_caller(intent)
         {
             let owner = preparation.request.as_ref().map(|request| &request.contract().secret_owner);
-            return matches!(owner, Some(SecretOwner::Missing(_))) && has_peer(false);
+            return matches!(owner, Some(SecretOwner::Missing(_))) && (self.is_passing || has_peer(false));
         }
         // Whoever accepted it had told the ledger what it knows, but this replica may not have heard yet.
         Time::from_millis(self.peers_heard_at.load(SeqCst)) <= id.created_at() + self.skew

@@ -89,6 +89,7 @@ impl Performer<'_> {
         if deadline - self.now() < self.prepared.contract().timeout / 2 {
             return (Answer::silent(Class::NotSent, "the ledger took too long to record the attempt"), None);
         }
+        let deadline = deadline.min(self.now() + self.prepared.contract().timeout);
         // It does not wait, since the permit has paid for it.
         self.meter.next_request(self.now());
         let mut answer = self.prepared.create(self.engine.clock.instant(deadline).into_std(), self).await;

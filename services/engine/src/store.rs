@@ -20,9 +20,14 @@ pub trait Store: Send + Sync {
     /// Records new transactions in one commit, or none of them.
     async fn commit_all(&self, writes: Vec<Write>) -> Result<(), WriteError>;
 
-    /// Waits until all that is committed would outlive this machine. Only a ledger that is kept elsewhere has to wait.
+    /// Fails unless all that is committed is where the next process will look. Only a remote ledger has to wait for that.
     async fn flush(&self) -> Result<(), Unavailable> {
         Ok(())
+    }
+
+    /// How long that may take.
+    fn flush_time(&self) -> Span {
+        Span::ZERO
     }
 
     /// As of the latest heartbeat.

@@ -149,7 +149,9 @@ impl Engine {
     pub(crate) fn admits(&self, admission: &Admission) -> bool {
         let request =
             admission.preparation.request.as_ref().filter(|_| admission.head.intent.change.is_none());
-        request.is_none_or(|request| self.ledger_age.admits(request.contract()))
+        request.is_none_or(|request| {
+            self.ledger_age.admits(request.contract(), admission.head.schedule, self.now())
+        })
     }
 
     pub(crate) fn require_serving(&self) -> Result<(), SubmitError> {

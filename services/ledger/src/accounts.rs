@@ -4,6 +4,7 @@ use pubtx_contract::Time;
 use pubtx_engine::{LaneId, Unavailable};
 use sea_orm::StatementBuilder;
 
+use crate::keeper::Keeper;
 use crate::queries::accounts;
 use crate::{AccountRow, GrantRow, Ledger};
 
@@ -96,6 +97,10 @@ impl Ledger {
 
     /// False unless it was still at `version`, which is 0 for one that is not there.
     pub async fn put_grant(&self, grant: GrantRow, version: i64) -> Result<bool, Unavailable> {
+        if let Keeper::Remote(mirror) = &self.keeper {
+            // The next run takes any claim of a refresh for a dead one's.
+            mirror.keep_lease();
+        }
         match version {
             0 => self.changes_a_row(&accounts::add_grant(grant)).await,
             _ => self.changes_a_row(&accounts::replace_grant(grant, version)).await,

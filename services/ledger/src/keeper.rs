@@ -18,7 +18,7 @@ impl Ledger {
     /// Fails unless the ledger is as this process left it, or restore mode has begun for what it has lost.
     pub(crate) async fn check(&self) -> Result<(), Unavailable> {
         match &self.keeper {
-            Keeper::File(witness) => witness.check(),
+            Keeper::File(witness) => witness.check(&self.control).await,
             Keeper::Server(witness) => witness.check(&self.control).await,
             Keeper::Remote(mirror) => mirror.check(),
         }?;
@@ -51,6 +51,18 @@ impl Ledger {
         }
     }
 
+    /// The same for a statement that returns the rows that it changes. With none, a remote is not written.
+    pub(crate) async fn witnessed_rows<T>(
+        &self,
+        write: impl Future<Output = Result<Vec<T>, Unavailable>>,
+    ) -> Result<Vec<T>, Unavailable> {
+        if !self.is_remote() {
+            return self.witnessed(write).await;
+        }
+        let rows = write.await?;
+        if rows.is_empty() { Ok(rows) } else { self.witnessed(async { Ok(rows) }).await }
+    }
+
     /// For a write that can be lost without harm, and yet is worth a write to a remote.
     pub(crate) async fn kept<T>(
         &self,
@@ -61,11 +73,6 @@ impl Ledger {
 
     pub fn is_remote(&self) -> bool {
         matches!(self.keeper, Keeper::Remote(_))
-    }
-
-    /// Whether it is a remote one that was not there until this run.
-    pub fn is_new_remote(&self) -> bool {
-        matches!(&self.keeper, Keeper::Remote(mirror) if mirror.is_new)
     }
 
     /// Why this process cannot go on with the ledger, if it cannot.

@@ -73,7 +73,8 @@ use crate::writer::{Committer, Writer};
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
-    #[error("the ledger {} is in use by another pubtx; SQLite serves one process, so use PostgreSQL for replicas", .0.display())]
+    #[error("the ledger {} is in use by another pubtx, and SQLite serves one process. Wait for that to end; or if it is a server, \
+         call it without --config. Replicas need PostgreSQL", .0.display())]
     InUse(PathBuf),
     #[error("cannot open the ledger {}: {}", .0.display(), .1)]
     File(PathBuf, std::io::Error),
@@ -142,8 +143,8 @@ pub struct Options {
     pub tenure: Tenure,
     /// Whether uploaded files outlive this process.
     pub keeps_files: bool,
-    /// Is told what an opening waits for.
-    pub on_wait: fn(&str),
+    /// Is given a sentence on what an opening waits for, or has found.
+    pub tell: fn(&str),
 }
 
 /// How a process uses a remote ledger.
@@ -166,7 +167,7 @@ impl Options {
             seal: None,
             tenure: Tenure::Server,
             keeps_files: true,
-            on_wait: |cause| tracing::info!("{cause}"),
+            tell: |news| tracing::info!("{news}"),
         }
     }
 }

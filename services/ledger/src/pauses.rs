@@ -56,7 +56,7 @@ impl Ledger {
     }
 
     async fn changed_accounts(&self, change: &impl StatementBuilder) -> Result<Vec<String>, Unavailable> {
-        let mut changed: Vec<String> = self.witnessed(self.control.tuples(change)).await?;
+        let mut changed: Vec<String> = self.witnessed_rows(self.control.tuples(change)).await?;
         changed.sort_unstable();
         Ok(changed)
     }

@@ -203,7 +203,7 @@ fn locate(url: &str) -> (Result<Location, LocationError>, Vec<String>) {
 fn server_url(url: &str) -> Option<String> {
     match locate(url).0.ok()?.0 {
         Backend::Postgres(url) => Some(url),
-        Backend::Sqlite(_) => None,
+        Backend::Sqlite(_) | Backend::Remote(_) => None,
     }
 }
 

@@ -22,7 +22,7 @@ pub(crate) async fn record_loss(
     skew: Span,
 ) -> Result<(), Unavailable> {
     let last_seen = last_sign_of_life(database).await?;
-    let since = since.map_or(last_seen, |since| since.min(last_seen)) - skew;
+    let since = (since.map_or(last_seen, |since| since.min(last_seen)) - skew).max(Time::EPOCH);
     database.run(&controls::begin_restore(database.dialect, since, loss)).await?;
     tracing::error!(loss = loss.name(), "the ledger has lost commits, so restore mode begins");
     Ok(())
@@ -42,9 +42,14 @@ impl Ledger {
     /// Whether restore mode was on until now.
     pub async fn end_restore(&self, by: &str, note: &str) -> Result<bool, Unavailable> {
         let end = controls::end_restores(self.dialect(), Signature { by, note });
-        let ended = self.witnessed(self.control.raw_rows(&end)).await?;
+        let ended = self.witnessed_rows(self.control.raw_rows(&end)).await?;
         self.read_era().await?;
         Ok(!ended.is_empty())
+    }
+
+    /// Tells a ledger from one that was begun anew in its place. Zero for one that an earlier release has begun.
+    pub async fn begun_at(&self) -> Result<i64, Unavailable> {
+        self.mark("begun_at").await
     }
 
     /// When restore mode last began, if ever.

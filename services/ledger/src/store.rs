@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use pubtx_contract::Time;
+use pubtx_contract::{Span, Time};
 use pubtx_engine::{
     Claim, Claimed, Dependents, Due, Era, Heartbeat, Pulse, Record, RecordPage, ReplicaId, Store, TxId,
     Unavailable, Write, WriteError,
 };
 use pubtx_machine::Event;
 
+use crate::database::unavailable;
 use crate::encoding::encode_events;
 use crate::entities::history;
 use crate::keeper::Keeper;
@@ -40,7 +41,16 @@ impl Store for Ledger {
     }
 
     async fn flush(&self) -> Result<(), Unavailable> {
-        if let Keeper::Remote(mirror) = &self.keeper { mirror.flush().await } else { Ok(()) }
+        match (&self.keeper, self.halt()) {
+            // A commit to a file that has been deleted can still be read back.
+            (_, Some(halt)) => Err(unavailable(halt)),
+            (Keeper::Remote(mirror), None) => mirror.flush().await,
+            _ => Ok(()),
+        }
+    }
+
+    fn flush_time(&self) -> Span {
+        if let Keeper::Remote(mirror) = &self.keeper { mirror.flush_time() } else { Span::ZERO }
     }
 
     fn era(&self) -> Era {

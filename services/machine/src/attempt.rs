@@ -103,7 +103,7 @@ impl Draft<'_> {
     /// The only place that adds an attempt.
     pub fn record_attempt(&mut self, token: u64, contract: &Contract) -> Command {
         let (tx, now) = (&mut self.tx, self.at.now);
-        let deadline = now + contract.timeout;
+        let deadline = now + self.at.recording_time + contract.timeout;
         // With no window, the provider has not promised to remember the key at all.
         let is_keyed = contract.key.is_some_and(|key| key.window.is_some());
         tx.past.has_unkeyed_send |= !is_keyed || !contract.is_current(now) || tx.past.was_doubt_cleared;

@@ -48,6 +48,8 @@ pub struct Situation<'a> {
     /// From a loss of commits until every unfinished transaction has heeded its end.
     pub restore: Option<Restore>,
     pub ledger_age: LedgerAge,
+    /// How long a remote ledger may take to store an attempt, whose deadline is that much later.
+    pub recording_time: Span,
     /// The transaction's id, for jitter.
     pub seed: u64,
 }
@@ -82,6 +84,7 @@ impl<'a> Situation<'a> {
             pauses: &[],
             restore: None,
             ledger_age: LedgerAge::Old,
+            recording_time: Span::ZERO,
             seed: 0,
         }
     }

@@ -8,7 +8,7 @@ use crate::draft::Draft;
 use crate::list_doubt::moved;
 use crate::next::{Choice, Planner};
 use crate::resource::Resource;
-use crate::{Activity, Cause, Command, Transaction};
+use crate::{Activity, Cause, Command, Schedule, Transaction};
 
 const YOUNG_FOR: Span = Span::days(1);
 const LOOKS_BACK: Span = Span::days(30);
@@ -30,19 +30,24 @@ pub enum LedgerAge {
 }
 
 impl LedgerAge {
-    /// Of a local file in a run with no server. `first_use` is when its oldest transaction was accepted.
-    pub fn of_file(first_use: Option<Time>, now: Time, is_in_ci: bool) -> Self {
-        match (first_use.is_none_or(|time| now - time < YOUNG_FOR), is_in_ci) {
+    /// In a run with no server. `first_use` is when the oldest transaction was accepted.
+    pub fn of(first_use: Option<Time>, now: Time, is_on_ci_disk: bool) -> Self {
+        match (first_use.is_none_or(|time| now - time < YOUNG_FOR), is_on_ci_disk) {
             (true, true) => Self::Throwaway,
             (false, false) => Self::Old,
             _ => Self::Young,
         }
     }
 
+    pub fn looks_first(self) -> bool {
+        matches!(self, Self::Young | Self::Throwaway)
+    }
+
     /// Whether a new create may be recorded. A marker changes with its text, so only a name shows the next run what
     /// this one has published.
-    pub fn admits(self, contract: &Contract) -> bool {
-        self != Self::Throwaway || contract.is_named_by_caller || contract.has_harmless_orphans
+    pub fn admits(self, contract: &Contract, schedule: Schedule, now: Time) -> bool {
+        let only_looks = schedule.send_before.is_some_and(|end| end <= now);
+        self != Self::Throwaway || only_looks || contract.is_named_by_caller || contract.has_harmless_orphans
     }
 }
 
@@ -78,7 +83,7 @@ impl Transaction {
 impl Draft<'_> {
     pub fn require_first_look(&mut self) {
         let has_lookup = self.at.contract.map(|contract| contract.lookup.is_some());
-        let is_young = matches!(self.at.ledger_age, LedgerAge::Young | LedgerAge::Throwaway);
+        let is_young = self.at.ledger_age.looks_first();
         let is_waived = self.at.ledger_age == LedgerAge::DeclaredNew || has_lookup == Some(false);
         match self.tx.past.first_look {
             None if is_young && has_lookup == Some(true) && self.tx.is_untried_create() => {

@@ -106,7 +106,8 @@ impl Planner<'_> {
         } else {
             earliest.max(doubt.until + contract.settle.ok_or(Cause::MayStillRun)? + skew + Span::TICK)
         };
-        let latest_arrival = time + contract.timeout + contract.settle.unwrap_or_default() + skew;
+        let deadline = time + self.draft.at.recording_time + contract.timeout;
+        let latest_arrival = deadline + contract.settle.unwrap_or_default() + skew;
         if latest_arrival < doubt.since + window { Ok(time) } else { Err(Cause::WindowExpired) }
     }
 }

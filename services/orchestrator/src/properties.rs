@@ -1,9 +1,9 @@
 //! Seeded property tests of the config and of sealed values.
 
 use proptest::prelude::*;
-use pubtx_ledger::Seal;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
+use pubtx_ledger::Seal;
 
 use crate::callers::AccountPattern;
 use crate::config::Config;

@@ -45,14 +45,15 @@ pub fn flow(account: &AccountStatus, [_, held, _]: [i64; 3]) -> String {
 /// Why restore mode is on, and what it means.
 pub fn restore_notice(status: &GetStatusResponse) -> Option<String> {
     let cause = match status.loss() {
-        Loss::Declared | Loss::Unspecified => "it was restored from a backup",
+        Loss::Declared | Loss::Unspecified => "it was restored or moved",
         Loss::CommitMissing => "the database has lost a commit that it had acknowledged",
         Loss::NobodyLeft => "a standby was promoted, and a replica that could have vouched for it is gone",
         Loss::Copied => "it was loaded from a dump, or copied to another database",
         Loss::BehindWitness => "its file is not the one that was last written",
         Loss::WitnessMissing => "its file has come without the witness file beside it",
     };
-    let since = crate::timestamp(status.loss_start_time, "%F %T UTC");
+    let since = status.loss_start_time.filter(|time| time.seconds > 0);
+    let since = if since.is_some() { crate::timestamp(since, "%F %T UTC") } else { "its start".into() };
     status.restore_mode.then(|| format!(
 "Restore mode is on. The ledger may have forgotten what happened since {since}, as {cause}. What was \
              unfinished is not sent, and each new intent counts as perhaps sent before. Have callers repeat their \

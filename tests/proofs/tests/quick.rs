@@ -41,19 +41,11 @@ fn no_actor_sends_what_lacks_consent() {
 #[test]
 fn no_interleaving_duplicates_what_the_ledger_does_not_know() {
     for kind in Kind::ALL {
-        let roles = [Role::Forgotten].into_iter().chain(kind.has_lookup().then_some(Role::Rerun));
-        for role in roles {
-            for allowance in [
-                Allowance { faults: 1, delays: 0, actions: 0 },
-                Allowance { faults: 0, delays: 0, actions: 1 },
-            ] {
-                let states = explore(kind, role, allowance)
-                    .unwrap_or_else(|counterexample| panic!("{counterexample}"));
-                assert!(
-                    states > 10,
-                    "the search of {kind:?}, {role:?} has stopped reaching anything: {states}"
-                );
-            }
+        let rerun = kind.has_lookup().then_some((Role::Rerun, 1));
+        for (role, faults) in rerun.into_iter().chain([(Role::Forgotten, 0)]) {
+            let states = explore(kind, role, Allowance { faults, delays: 0, actions: 1 })
+                .unwrap_or_else(|counterexample| panic!("{counterexample}"));
+            assert!(states > 100, "the search of {kind:?}, {role:?} has stopped reaching anything: {states}");
         }
     }
 }

@@ -78,7 +78,7 @@ impl Accounts {
             Action::Put(put) => put.run().await,
             Action::List(list) => {
                 list.destination
-                    .operate(async |client: &Client| list.show(client).await.map(|()| Exit::Done))
+                    .operate(async |client: &Session| list.show(client).await.map(|()| Exit::Done))
                     .await
             }
             Action::Delete { target: Target { provider, account }, destination } => {
@@ -99,7 +99,7 @@ impl Accounts {
             }
             Action::Rekey(destination) => {
                 destination
-                    .operate(async |client: &Client| {
+                    .operate(async |client: &Session| {
                         rekey(client, destination.json()).await.map(|()| Exit::Done)
                     })
                     .await

@@ -2,11 +2,11 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use clap::Args;
-use pubtx_client::Client;
+
 use pubtx_proto as pb;
 
 use super::evidence;
-use crate::destination::{Destination, Mode, Session};
+use crate::destination::{Destination, Session};
 use crate::filter::Filter;
 use crate::output::{Exit, print_json, say};
 use crate::{names, show, terminal};
@@ -51,9 +51,7 @@ impl Approve {
             self.dry_run || !self.destination.is_without_token(),
             "an approval is a second person's, so it needs that person's token even with --config; set PUBTX_TOKEN"
         );
-        self.destination
-            .with_session(Mode::Operate, async |session: &Session| self.approve(session).await)
-            .await
+        self.destination.operate(async |session: &Session| self.approve(session).await).await
     }
 
     async fn approve(&self, client: &Session<'_>) -> anyhow::Result<Exit> {
@@ -94,7 +92,7 @@ impl Approve {
         Ok(Exit::Done)
     }
 
-    async fn named(&self, client: &Client) -> anyhow::Result<Vec<String>> {
+    async fn named(&self, client: &Session<'_>) -> anyhow::Result<Vec<String>> {
         let mut ids = Vec::new();
         for name in &self.ids {
             ids.push(names::transaction_id(client, name).await?);

@@ -5,7 +5,7 @@ use pubtx_client::Client;
 use pubtx_proto as pb;
 use pubtx_proto::audit_result::Verdict;
 
-use crate::destination::Destination;
+use crate::destination::{Destination, Session};
 use crate::filter::Filter;
 use crate::output::{Exit, print_json, safe, say};
 use crate::show;
@@ -28,7 +28,7 @@ struct Report {
 
 impl Audit {
     pub async fn run(self) -> anyhow::Result<Exit> {
-        self.destination.operate(async |client: &Client| self.audit(client).await).await
+        self.destination.operate(async |client: &Session| self.audit(client).await).await
     }
 
     async fn audit(&self, client: &Client) -> anyhow::Result<Exit> {

@@ -3,7 +3,7 @@ use pubtx_client::Client;
 use pubtx_proto as pb;
 use pubtx_proto::cancel_transaction_response::Outcome;
 
-use crate::destination::Destination;
+use crate::destination::{Destination, Session};
 use crate::output::{Exit, print_json, say};
 use crate::{names, show};
 
@@ -20,10 +20,10 @@ pub struct Cancel {
 
 impl Cancel {
     pub async fn run(self) -> anyhow::Result<Exit> {
-        self.destination.operate(async |client: &Client| self.cancel(client).await).await
+        self.destination.operate(async |client: &Session| self.cancel(client).await).await
     }
 
-    async fn cancel(&self, client: &Client) -> anyhow::Result<Exit> {
+    async fn cancel(&self, client: &Session<'_>) -> anyhow::Result<Exit> {
         let publish_transaction_id = names::transaction_id(client, &self.id).await?;
         if self.publication {
             return self.cancel_publication(client, publish_transaction_id).await;

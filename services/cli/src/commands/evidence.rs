@@ -7,7 +7,7 @@ use pubtx_config::ByteCount;
 use pubtx_proto as pb;
 use tokio::io::AsyncWriteExt;
 
-use crate::destination::Destination;
+use crate::destination::{Destination, Session};
 use crate::output::{Exit, print_json, print_table, safe, say};
 use crate::{names, show};
 
@@ -24,10 +24,10 @@ pub struct Evidence {
 
 impl Evidence {
     pub async fn run(self) -> anyhow::Result<Exit> {
-        self.destination.operate(async |client: &Client| self.show(client).await).await
+        self.destination.operate(async |client: &Session| self.show(client).await).await
     }
 
-    async fn show(&self, client: &Client) -> anyhow::Result<Exit> {
+    async fn show(&self, client: &Session<'_>) -> anyhow::Result<Exit> {
         let evidence = fetch(client, &names::transaction_id(client, &self.id).await?).await?;
         if self.destination.json() {
             print_json("GetEvidenceResponse", &evidence)?;

@@ -1,11 +1,10 @@
 use clap::Args;
-use pubtx_client::Client;
 use pubtx_proto as pb;
 use pubtx_proto::resolve_transaction_request::Action;
 use pubtx_words as words;
 
-use crate::destination::Destination;
-use crate::output::{Exit, print_json, safe, say};
+use crate::destination::{Destination, Session};
+use crate::output::{Exit, config_flag, print_json, safe, say};
 use crate::{names, show};
 
 #[derive(Args)]
@@ -18,10 +17,10 @@ pub struct Explain {
 
 impl Explain {
     pub async fn run(self) -> anyhow::Result<Exit> {
-        self.destination.operate(async |client: &Client| self.show(client).await).await
+        self.destination.operate(async |client: &Session| self.show(client).await).await
     }
 
-    async fn show(&self, client: &Client) -> anyhow::Result<Exit> {
+    async fn show(&self, client: &Session<'_>) -> anyhow::Result<Exit> {
         let id = names::transaction_id(client, &self.id).await?;
         let history = show::history(client, &id).await?;
         if self.destination.json() {
@@ -51,8 +50,9 @@ impl Explain {
             || transaction.attempts.iter().any(is_answer_hidden)
         {
             say!(
-                "\nThe values and the provider's words are shown by: pubtx evidence {}",
-                safe(&transaction.publish_transaction_id)
+                "\nThe values and the provider's words are shown by: pubtx evidence {}{}",
+                safe(&transaction.publish_transaction_id),
+                config_flag()
             );
         }
         if !history.trace_url.is_empty() {

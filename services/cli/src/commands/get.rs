@@ -1,9 +1,8 @@
 use clap::{ArgGroup, Args};
-use pubtx_client::Client;
 use pubtx_proto as pb;
 use pubtx_proto::get_transaction_request::Key;
 
-use crate::destination::Destination;
+use crate::destination::{Destination, Session};
 use crate::output::Exit;
 use crate::{names, show};
 
@@ -21,10 +20,10 @@ pub struct Get {
 
 impl Get {
     pub async fn run(self) -> anyhow::Result<Exit> {
-        self.destination.operate(async |client: &Client| self.show(client).await).await
+        self.destination.operate(async |client: &Session| self.show(client).await).await
     }
 
-    async fn show(&self, client: &Client) -> anyhow::Result<Exit> {
+    async fn show(&self, client: &Session<'_>) -> anyhow::Result<Exit> {
         let key = match &self.id {
             Some(name) => Some(Key::PublishTransactionId(names::transaction_id(client, name).await?)),
             None => self.intent.clone().map(Key::PublishIntentId),

@@ -3,7 +3,7 @@ use pubtx_client::Client;
 use pubtx_proto as pb;
 use pubtx_words as words;
 
-use crate::destination::Destination;
+use crate::destination::{Destination, Session};
 use crate::filter::{Filter, warn_of_unknown_provider};
 use crate::output::{Exit, now, print_json, safe, say, table};
 use crate::show;
@@ -27,7 +27,7 @@ pub struct List {
 
 impl List {
     pub async fn run(self) -> anyhow::Result<Exit> {
-        self.destination.operate(async |client: &Client| self.show(client).await).await
+        self.destination.operate(async |client: &Session| self.show(client).await).await
     }
 
     async fn show(&self, client: &Client) -> anyhow::Result<Exit> {

@@ -5,7 +5,7 @@ use pubtx_proto as pb;
 use pubtx_proto::resolve_transaction_request::Action as WireAction;
 use pubtx_words as words;
 
-use crate::destination::{Destination, Mode, Session};
+use crate::destination::{Destination, Session};
 use crate::filter::{Filter, warn_of_unknown_provider};
 use crate::output::{Exit, print_json, safe, say};
 use crate::{names, show, terminal};
@@ -72,7 +72,7 @@ impl Resolve {
             }?;
             Ok(Exit::Done)
         };
-        self.destination.with_session(Mode::Operate, resolve).await
+        self.destination.operate(resolve).await
     }
 
     fn action(&self) -> WireAction {

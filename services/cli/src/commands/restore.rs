@@ -2,13 +2,12 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use pubtx_client::Client;
 use pubtx_contract::Time;
 use pubtx_engine::Swept;
 use pubtx_orchestrator::{Config, RestoreOptions, Restored, begin_restore};
 use pubtx_proto as pb;
 
-use crate::destination::Destination;
+use crate::destination::{Destination, Session};
 use crate::filter::parse_time;
 use crate::output::{Exit, print_json, safe, say};
 use crate::terminal;
@@ -59,11 +58,16 @@ impl Restore {
     pub async fn run(self) -> anyhow::Result<Exit> {
         match self.stage {
             Stage::Begin { config, backup_time, pause, newer } => {
-                let options = RestoreOptions { backup_at: backup_time.map(Time::from_millis), pause, newer };
-                report_begun(&begin_restore(&Config::load(&config)?, options).await?)?;
+                let options = RestoreOptions {
+                    backup_at: backup_time.map(Time::from_millis),
+                    pause,
+                    newer,
+                    tell: |news| eprintln!("{news}"),
+                };
+                report_begun(&begin_restore(&Config::load_for_one_command(&config)?, options).await?)?;
             }
             Stage::End(end) => {
-                return end.destination.operate(async |client: &Client| end.run(client).await).await;
+                return end.destination.operate(async |client: &Session| end.run(client).await).await;
             }
         }
         Ok(Exit::Done)
@@ -71,7 +75,7 @@ impl Restore {
 }
 
 impl End {
-    async fn run(&self, client: &Client) -> anyhow::Result<Exit> {
+    async fn run(&self, client: &Session<'_>) -> anyhow::Result<Exit> {
         let (mut service, as_json) = (client.operator_service(), self.destination.json());
         let listed = service.list_unknown_resources(pb::ListUnknownResourcesRequest {}).await?.into_inner();
         match (as_json, self.dry_run) {
@@ -86,7 +90,7 @@ impl End {
         if self.dry_run {
             return Ok(Exit::Done);
         }
-        let has_unknown = listed.places.iter().any(|place| place.unknown_count > 0);
+        let has_unknown = listed.places.iter().any(|place| place.unknown_count > 0 || place.read_failed);
         if has_unknown && !self.yes {
             terminal::confirm("End restore mode all the same?", "yes")?;
         }
@@ -100,6 +104,9 @@ impl End {
             true => say!("Restore mode is off."),
             false => say!("Restore mode was not on."),
         }
+        if response.was_on {
+            client.see_through().await?;
+        }
         Ok(Exit::Done)
     }
 }
@@ -107,7 +114,7 @@ impl End {
 fn report_begun(
     Restored { is_empty, swept: Swept { unfinished, damaged }, taken_in }: &Restored,
 ) -> anyhow::Result<()> {
-    if *is_empty {
+    if *is_empty && taken_in.is_none() {
         eprintln!(
             "warning: the ledger was empty; if a backup belongs in its place, put it there and run this again"
         );
@@ -125,7 +132,7 @@ fn report_begun(
     say!(
         "Restore mode is on. {unfinished} unfinished transactions are looked for, and none is sent until it ends."
     );
-    say!("Start pubtx, have callers repeat their intents and cancels, then run `pubtx restore end`.");
+    say!("Have callers repeat any intents and cancels that it has forgotten, then run `pubtx restore end`.");
     Ok(())
 }
 

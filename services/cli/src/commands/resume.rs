@@ -3,7 +3,7 @@ use pubtx_client::Client;
 use pubtx_proto as pb;
 
 use crate::arguments::Target;
-use crate::destination::Destination;
+use crate::destination::{Destination, Session};
 use crate::output::{Exit, print_json, safe, say};
 
 #[derive(Args)]
@@ -20,7 +20,7 @@ pub struct Resume {
 
 impl Resume {
     pub async fn run(self) -> anyhow::Result<Exit> {
-        self.destination.operate(async |client: &Client| self.resume(client).await).await
+        self.destination.operate(async |client: &Session| self.resume(client).await).await
     }
 
     async fn resume(&self, client: &Client) -> anyhow::Result<Exit> {

@@ -6,8 +6,8 @@ use pubtx_client::Client;
 use pubtx_proto as pb;
 use pubtx_words as words;
 
-use crate::destination::Destination;
-use crate::output::{Exit, print_json, print_table, safe, say, shell_word};
+use crate::destination::{Destination, Session};
+use crate::output::{Exit, config_flag, print_json, print_table, safe, say, shell_word};
 use crate::show;
 
 #[derive(Args)]
@@ -54,7 +54,7 @@ impl Status {
     }
 
     pub async fn run(self) -> anyhow::Result<Exit> {
-        self.destination.operate(async |client: &Client| self.show(client).await).await
+        self.destination.operate(async |client: &Session| self.show(client).await).await
     }
 
     async fn show(&self, client: &Client) -> anyhow::Result<Exit> {
@@ -87,9 +87,9 @@ impl Status {
         }
         say!("\nHeld:");
         show::counts(held.iter().copied())?;
-        say!("\nNext, once the provider is healthy:\n  pubtx list --phase held");
+        say!("\nNext, once the provider is healthy:\n  pubtx list --phase held{}", config_flag());
         if held.iter().any(|count| count.reason() == pb::Reason::NeedsApproval) {
-            say!("  pubtx approve --all --note \"…\"");
+            say!("  pubtx approve --all --note \"…\"{}", config_flag());
         }
         let is_retryable = |count: &&&pb::TransactionCount| {
             matches!(count.reason(), pb::Reason::BudgetExhausted | pb::Reason::ReadBackUnavailable)
@@ -97,8 +97,9 @@ impl Status {
         for provider in held.iter().filter(is_retryable).map(|count| &count.provider).collect::<BTreeSet<_>>()
         {
             say!(
-                "  pubtx resolve retry --provider {} --reason budget_exhausted,read_back_unavailable --note \"…\"",
-                shell_word(provider)
+                "  pubtx resolve retry --provider {} --reason budget_exhausted,read_back_unavailable --note \"…\"{}",
+                shell_word(provider),
+                config_flag()
             );
         }
         Ok(Exit::Done)

@@ -3,7 +3,7 @@ use pubtx_client::Client;
 use pubtx_proto as pb;
 use pubtx_words as words;
 
-use crate::destination::{Destination, Mode, Session};
+use crate::destination::{Destination, Session};
 use crate::output::{Exit, print_json, safe, say};
 use crate::{names, show};
 
@@ -39,7 +39,7 @@ impl Watch {
                 None => all(session, request, self.destination.json()).await,
             }
         };
-        self.destination.with_session(Mode::Operate, watch).await
+        self.destination.operate(watch).await
     }
 }
 

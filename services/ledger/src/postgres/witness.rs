@@ -120,7 +120,7 @@ impl Witness {
             memory: memory.into(),
         };
         if !witness.is_decided(database).await? {
-            (options.on_wait)(UNDECIDED);
+            (options.tell)(&format!("Waiting: {UNDECIDED}."));
             while !witness.is_decided(database).await? {
                 tokio::time::sleep((beat_interval(options.lease) / 4).to_std()).await;
             }

@@ -9,9 +9,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use percent_encoding::percent_decode_str;
 use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
+use url::Url;
 
 use super::RemoteError;
 use super::shelf::{MAX_STORED_BYTES, Shelf, Version};
@@ -20,6 +22,7 @@ const REF: &str = "refs/pubtx/ledger";
 const FILE: &str = "ledger";
 const REMOTE: &str = "pubtx-ledger";
 const PATIENCE: Duration = Duration::from_secs(120);
+const PASSWORD_HELPER: &str = r#"!answer() { printf 'password=%s\n' "$PUBTX_GIT_PASSWORD"; }; answer"#;
 const BORROWED_SETTINGS: [&str; 6] =
     ["http.", "credential.", "url.", "protocol.", "core.sshcommand", "core.askpass"];
 /// Set where pubtx runs in a hook. They would lead git back to the user's repository.
@@ -34,6 +37,9 @@ const REPOSITORY_VARIABLES: [&str; 6] = [
 
 pub(super) struct Git {
     url: String,
+    /// Of the URL. It reaches git through a credential helper, since git would put the URL on a command line.
+    password: Option<String>,
+    object_format: String,
     folder: PathBuf,
     scratch: PathBuf,
     settings: Vec<(String, String)>,
@@ -59,16 +65,30 @@ async fn run(mut git: Command, input: &[u8]) -> Result<Vec<u8>, String> {
     if output.status.success() {
         return Ok(output.stdout);
     }
-    Err(Vec::from_iter(String::from_utf8_lossy(&output.stderr).split_whitespace().map(without_credentials))
-        .join(" "))
+    Err(Vec::from_iter(text(&output.stderr).split_whitespace().filter(|word| *word != "remote:")).join(" "))
 }
 
-/// git can quote a URL with its token, as when the token stands in the user's place.
-fn without_credentials(word: &str) -> String {
-    match word.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1))) {
-        Some((scheme, rest)) => format!("{scheme}://{rest}"),
-        None => word.to_owned(),
-    }
+/// git can quote a URL with a token in it: in the user's place, in a query, or where the URL is mistyped.
+fn without_secrets(message: String, url: &str) -> String {
+    let user = url.rsplit_once('@').and_then(|(before, _)| Some(before.split_once("//")?.1));
+    let query = url.split_once('?').map(|(_, query)| query);
+    let secrets =
+        user.into_iter().flat_map(|user| [user, user.rsplit(':').next().unwrap_or(user)]).chain(query);
+    secrets.filter(|secret| secret.len() > 3).fold(message, |message, secret| message.replace(secret, "…"))
+}
+
+/// The URL with no password, and that password.
+fn split_password(url: String) -> (String, Option<String>) {
+    let Some(mut parsed) = Url::parse(&url).ok().filter(|url| url.scheme().starts_with("http")) else {
+        return (url, None);
+    };
+    let Some(password) =
+        parsed.password().map(|text| percent_decode_str(text).decode_utf8_lossy().into_owned())
+    else {
+        return (url, None);
+    };
+    let _ = parsed.set_password(None);
+    (parsed.into(), Some(password))
 }
 
 fn text(bytes: &[u8]) -> String {
@@ -78,31 +98,61 @@ fn text(bytes: &[u8]) -> String {
 impl Git {
     /// `remote` is a URL, a path, or the name of a remote of the repository that `folder` is in.
     pub async fn find(remote: &str, folder: &Path, scratch: &Path) -> Result<Self, RemoteError> {
-        let mut list = Command::new("git");
-        list.current_dir(folder).args(["config", "--local", "--includes", "--null", "--list"]);
-        let listed = run(list, b"").await.map(|listed| text(&listed));
-        let entries = listed.iter().flat_map(|listed| listed.split('\0'));
+        let ask = async |arguments: &[&str]| {
+            let mut git = Command::new("git");
+            git.current_dir(folder).args(arguments);
+            run(git, b"").await.map(|printed| text(&printed))
+        };
+        let repository = ask(&["rev-parse", "--show-object-format", "--show-cdup"]).await;
+        let listed = ask(&["config", "--local", "--includes", "--null", "--list"]).await.unwrap_or_default();
+        let entries = listed.split('\0');
         let mut settings: Vec<(String, String)> = entries
             .map(|entry| entry.split_once('\n').unwrap_or((entry, "true")))
             .map(|(key, value)| (key.to_owned(), value.to_owned()))
             .collect();
         let of_remote =
             |key: &str| settings.iter().find(|(name, _)| *name == format!("remote.{remote}.{key}"));
-        let url = match of_remote("pushurl").or(of_remote("url")) {
-            Some((_, url)) => url.clone(),
-            None if remote.contains([':', '/']) || folder.join(remote).is_dir() => remote.to_owned(),
-            None => {
-                let cause = listed.err().unwrap_or("the config's repository has none of that name".into());
+        let (url, object_format, folder) = match (of_remote("pushurl").or(of_remote("url")), &repository) {
+            (Some((_, url)), Ok(facts)) => {
+                // A remote's relative path starts from the top of its work tree.
+                let (object_format, to_the_top) = facts.split_once('\n').unwrap_or((facts, ""));
+                (url.clone(), object_format, folder.join(to_the_top))
+            }
+            _ if remote.contains([':', '/']) || folder.join(remote).is_dir() => {
+                (remote.to_owned(), "sha1", folder.to_owned())
+            }
+            _ => {
+                let cause =
+                    repository.err().unwrap_or("the config's repository has none of that name".into());
                 return Err(RemoteError::Unreadable(format!("there is no git remote {remote:?}: {cause}")));
             }
         };
+        let (url, password) = split_password(url);
         settings.retain(|(key, _)| BORROWED_SETTINGS.iter().any(|start| key.starts_with(start)));
-        Ok(Self { url, folder: folder.to_owned(), scratch: scratch.to_owned(), settings })
+        if password.is_some() {
+            // The empty one drops the user's own helpers, which would be asked first, and would store the password.
+            settings.extend(
+                ["", PASSWORD_HELPER].map(|helper| (format!("credential.{url}.helper"), helper.to_owned())),
+            );
+        }
+        Ok(Self {
+            url,
+            password,
+            object_format: object_format.to_owned(),
+            folder,
+            scratch: scratch.to_owned(),
+            settings,
+        })
     }
 
     async fn empty_repository(&self) -> Result<TempDir, String> {
         let repository = tempfile::tempdir_in(&self.scratch).map_err(|error| error.to_string())?;
-        self.git(&repository, &["init", "--quiet", "--bare", "--template="], b"").await?;
+        self.git(
+            &repository,
+            &["init", "--quiet", "--bare", "--template=", "--object-format", &self.object_format],
+            b"",
+        )
+        .await?;
         Ok(repository)
     }
 
@@ -128,7 +178,8 @@ impl Git {
             count += 1;
         }
         git.env("GIT_CONFIG_COUNT", count.to_string());
-        run(git, input).await
+        git.envs(self.password.as_ref().map(|password| ("PUBTX_GIT_PASSWORD", password)));
+        run(git, input).await.map_err(|message| without_secrets(message, &self.url))
     }
 }
 

@@ -9,6 +9,7 @@ use flate2::read::DeflateDecoder;
 use flate2::write::DeflateEncoder;
 use minicbor::{Decode, Decoder, Encode};
 use pubtx_contract::{Span, Time};
+use pubtx_machine::Progress;
 
 use super::RemoteError;
 use super::shelf::MAX_STORED_BYTES;
@@ -36,9 +37,18 @@ pub(super) struct Header {
     pub lease: Span,
     #[n(4)]
     pub is_server: bool,
+    /// The ledger's own id and count.
+    #[n(5)]
+    pub ledger_id: i64,
+    #[n(6)]
+    pub commits: i64,
 }
 
 impl Header {
+    pub fn progress(&self) -> Progress {
+        Progress { ledger_id: self.ledger_id, commits: self.commits }
+    }
+
     pub fn lease_left(&self, skew: Span) -> Duration {
         (self.written_at + self.lease + skew - Time::from(SystemTime::now())).to_std()
     }

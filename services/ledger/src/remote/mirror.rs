@@ -2,10 +2,12 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
 use pubtx_contract::{Backoff, Span};
 use pubtx_engine::Unavailable;
+use pubtx_machine::{Progress, against_witness};
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -24,7 +26,7 @@ const MAX_BYTES: i64 = 32 << 20;
 const BYTES_PER_INTENT: usize = 1024;
 const USED_BYTES: &str = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
 /// States 1 to 4 are active.
-const COMMITS_AND_WORK: &str = "SELECT commits, EXISTS (SELECT 1 FROM transactions WHERE replica IS NOT NULL)
+const COMMITS_AND_WORK: &str = "SELECT id, commits, EXISTS (SELECT 1 FROM transactions WHERE replica IS NOT NULL)
     OR EXISTS (SELECT 1 FROM transactions WHERE due_at IS NOT NULL)
     OR EXISTS (SELECT 1 FROM transactions WHERE wake_at <= unixepoch('subsec') * 1000 AND state <= 4) FROM ledger_witnesses";
 
@@ -41,6 +43,8 @@ pub(super) struct Start {
     pub shelf: Box<dyn Shelf>,
     pub seal: Arc<dyn Seal>,
     pub version: Option<Version>,
+    /// How far the remote is known to have got.
+    pub seen: Option<Progress>,
     /// Another run's lease lasts.
     pub is_anothers: bool,
     pub halt: watch::Sender<Option<Halt>>,
@@ -53,16 +57,17 @@ struct Status {
     /// Set while writes keep failing, and once there will be no more.
     problem: Option<Unavailable>,
     has_ended: bool,
+    /// Of the latest write.
+    write_time: Duration,
 }
 
 pub(crate) struct Mirror {
-    /// The remote had no ledger when this run began.
-    pub is_new: bool,
     place: Place,
     copy: Database,
     status: watch::Sender<Status>,
     wanted: Notify,
     closing: CancellationToken,
+    keeps_lease: AtomicBool,
 }
 
 impl Mirror {
@@ -72,7 +77,7 @@ impl Mirror {
         options: &Options,
     ) -> Result<Arc<Self>, OpenError> {
         let mirror = Arc::new(Self {
-            is_new: start.version.is_none(),
+            keeps_lease: false.into(),
             place: start.place.clone(),
             copy,
             status: watch::Sender::default(),
@@ -115,6 +120,16 @@ impl Mirror {
         status.problem.clone().map_or(Ok(()), Err)
     }
 
+    /// A flush may have to wait for a write that is under way, and then for its own.
+    pub fn flush_time(&self) -> Span {
+        (self.status.borrow().write_time * 3).into()
+    }
+
+    /// Until the run ends, and not only while it has work.
+    pub fn keep_lease(&self) {
+        self.keeps_lease.store(true, Ordering::SeqCst);
+    }
+
     pub fn check(&self) -> Result<(), Unavailable> {
         self.status.borrow().problem.clone().map_or(Ok(()), Err)
     }
@@ -150,6 +165,7 @@ struct Writer {
 /// A consistent copy of the ledger, without its free pages.
 struct Snapshot {
     ledger: Vec<u8>,
+    ledger_id: i64,
     commits: i64,
     has_work: bool,
 }
@@ -160,9 +176,10 @@ impl Snapshot {
         let source = sqlite::connect(path)?;
         source.pragma_update(None, "synchronous", "OFF")?;
         source.execute("VACUUM INTO ?", [file.path().to_string_lossy()])?;
-        let (commits, has_work) = sqlite::connect(file.path())?
-            .query_row(COMMITS_AND_WORK, [], |row| Ok((row.get(0)?, row.get(1)?)))?;
-        Ok(Self { ledger: std::fs::read(file.path())?, commits, has_work })
+        let (ledger_id, commits, has_work) =
+            sqlite::connect(file.path())?
+                .query_row(COMMITS_AND_WORK, [], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
+        Ok(Self { ledger: std::fs::read(file.path())?, ledger_id, commits, has_work })
     }
 }
 
@@ -242,29 +259,38 @@ impl Writer {
         self.writes += 1;
         let (began, is_closing) = (Instant::now(), self.mirror.closing.is_cancelled());
         let (path, seal) = (self.start.place.copy(), self.start.seal.clone());
-        let mut header = Header {
-            writer: self.id,
-            number: self.writes,
-            written_at: SystemTime::now().into(),
-            lease: self.lease,
-            is_server: self.is_server,
-        };
+        let (writer, number, lease, is_server, mirror) =
+            (self.id, self.writes, self.lease, self.is_server, self.mirror.clone());
         let pack = tokio::task::spawn_blocking(move || {
-            let snapshot = Snapshot::of(&path).map_err(|error| RemoteError::Unwritable(error.to_string()))?;
+            let Snapshot { ledger, ledger_id, commits, has_work } =
+                Snapshot::of(&path).map_err(|error| RemoteError::Unwritable(error.to_string()))?;
             // With no work left the lease is given up at once, which saves most runs their last write.
-            if is_closing || !(header.is_server || snapshot.has_work) {
-                header.lease = Span::ZERO;
-            }
-            Ok((header, snapshot.commits, Image::seal(header, &snapshot.ledger, &*seal)?))
+            let is_needed =
+                !is_closing && (is_server || has_work || mirror.keeps_lease.load(Ordering::SeqCst));
+            let lease = if is_needed { lease } else { Span::ZERO };
+            let header = Header {
+                writer,
+                number,
+                written_at: SystemTime::now().into(),
+                lease,
+                is_server,
+                ledger_id,
+                commits,
+            };
+            Ok((header, Image::seal(header, &ledger, &*seal)?))
         });
-        let (header, commits, image) =
-            pack.await.map_err(|error| RemoteError::Unwritable(error.to_string()))??;
+        let (header, image) = pack.await.map_err(|error| RemoteError::Unwritable(error.to_string()))??;
         self.start.version = Some(match self.start.shelf.replace(self.start.version.as_ref(), image).await {
             Ok(version) => version,
             Err(error) => self.find_out(header, error).await?,
         });
         self.leased_at = (header.lease > Span::ZERO).then_some(began);
-        self.mirror.status.send_replace(Status { stored: commits, ..Status::default() });
+        self.start.seen = Some(header.progress());
+        self.mirror.status.send_replace(Status {
+            stored: header.commits,
+            write_time: began.elapsed(),
+            ..Status::default()
+        });
         Ok(())
     }
 
@@ -281,6 +307,13 @@ impl Writer {
             Some((version, header)) if header.writer == self.id => {
                 self.start.version = Some(version);
                 Err(error)
+            }
+            None if found.is_none() => Err(RemoteError::Lost),
+            Some((_, header))
+                if self.start.seen.is_some()
+                    && against_witness(header.progress(), self.start.seen).is_some() =>
+            {
+                Err(RemoteError::Lost)
             }
             _ if self.leased_at.is_some() => Err(RemoteError::Overtaken),
             _ => Err(RemoteError::Forestalled),

@@ -8,6 +8,7 @@ mod bucket;
 mod git;
 mod image;
 mod mirror;
+mod scratch;
 mod shelf;
 
 use std::path::{Path, PathBuf};
@@ -15,7 +16,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use pubtx_contract::{Backoff, Span};
-use tempfile::TempDir;
+
 use tokio::sync::watch;
 
 pub use self::image::Seal;
@@ -23,6 +24,7 @@ use self::image::{Header, Image};
 pub(crate) use self::mirror::Mirror;
 pub use self::mirror::REMOTE_WRITE_INTERVAL;
 use self::mirror::Start;
+use self::scratch::Scratch;
 pub use self::shelf::RemoteError;
 use self::shelf::{Shelf, Version};
 use crate::keeper::Keeper;
@@ -42,7 +44,7 @@ pub(crate) enum Address {
 #[derive(Clone)]
 pub(crate) struct Place {
     address: Address,
-    scratch: Arc<TempDir>,
+    scratch: Arc<Scratch>,
 }
 
 impl PartialEq for Place {
@@ -55,11 +57,7 @@ impl Eq for Place {}
 
 impl Place {
     pub fn new(address: Address) -> std::io::Result<Self> {
-        let mut folder = tempfile::Builder::new();
-        // The copy in it is not sealed.
-        #[cfg(unix)]
-        folder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-        Ok(Self { address, scratch: folder.prefix("pubtx-").tempdir()?.into() })
+        Ok(Self { address, scratch: Scratch::new()?.into() })
     }
 
     pub fn folder(&self) -> &Path {
@@ -107,11 +105,15 @@ pub(crate) async fn open(
     let (seal, shelf) = (seal_of(options)?, place.shelf().await?);
     let (found, is_anothers) = await_turn(&*shelf, &*seal, options).await?;
     let (version, image) = found.unzip();
+    let seen = image.as_ref().map(|image| image.header.progress());
+    if seen.is_none() {
+        (options.tell)("There is no ledger at ledger.url yet, so nothing counts as published.");
+    }
     let connections = sqlite::open_copy(&place.put_copy(image).await?).await?;
     if !options.keeps_files {
         connections.control.run(&files::forget_all()).await?;
     }
-    let start = Start { place: place.clone(), shelf, seal, version, is_anothers, halt: halt.clone() };
+    let start = Start { place: place.clone(), shelf, seal, version, seen, is_anothers, halt: halt.clone() };
     let mirror = Mirror::start(start, connections.reader.clone(), options).await?;
     Ok((connections, Keeper::Remote(mirror)))
 }
@@ -139,8 +141,8 @@ async fn await_turn(
             return Err(RemoteError::Served);
         }
         if looks == 0 {
-            (options.on_wait)(&format!(
-                "another run has the ledger; this one goes on when that ends, or within {} if it has died",
+            (options.tell)(&format!(
+                "Another run has the ledger. This one goes on when that ends, or within {} if it has died.",
                 header.lease
             ));
         }

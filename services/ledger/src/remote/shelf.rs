@@ -27,7 +27,9 @@ pub enum RemoteError {
     NoKeys,
     #[error("cannot read the remote ledger: {0}")]
     Unreadable(String),
-    #[error("cannot write the remote ledger, so nothing more is sent: {0}")]
+    #[error(
+        "cannot write the remote ledger, so nothing more is sent; check that this run may write there: {0}"
+    )]
     Unwritable(String),
     #[error("what ledger.url names is not a pubtx ledger, and was left as it is")]
     NotALedger,
@@ -46,6 +48,11 @@ pub enum RemoteError {
     /// This run held no lease, so it had nothing under way, and can start over.
     #[error("another run has written the remote ledger first")]
     Forestalled,
+    #[error(
+        "the remote ledger was deleted or put back during this run, as `git push --mirror` does, so nothing more is sent. Put the \
+         latest one back, or run `pubtx restore begin`, before you publish again"
+    )]
+    Lost,
     #[error("another run has taken over the remote ledger, so this one sends nothing more; run it again")]
     Overtaken,
 }

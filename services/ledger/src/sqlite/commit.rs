@@ -4,8 +4,10 @@
 
 use std::collections::HashSet;
 
-use rusqlite::{Connection, ErrorCode, TransactionBehavior, ffi, params};
+use pubtx_engine::Unavailable;
+use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior, ffi, params};
 
+use super::Witness;
 use super::counts::Counts;
 use crate::write_row::WriteRow;
 use crate::writer::{CommitError, Failure, Group};
@@ -29,13 +31,15 @@ const COUNT_MINUTE: &str =
 const COUNT_STATE: &str =
     "INSERT INTO tallies VALUES (?, ?, ?, ?, ?, 0, ?) ON CONFLICT DO UPDATE SET n = n + excluded.n";
 
-const COUNT_COMMIT: &str = "UPDATE ledger_witnesses SET commits = commits + 1 RETURNING commits";
+const COUNT_COMMIT: &str =
+    "UPDATE ledger_witnesses SET commits = commits + 1 WHERE commits >= ? RETURNING commits";
 
-/// Returns the ids that the fence refused, and the ledger's count of commits if this was one. An error undoes it all.
+/// Returns the ids that the fence refused. An error undoes it all.
 pub(super) fn commit(
     connection: &mut Connection,
     group: &Group,
-) -> Result<(HashSet<i64>, Option<i64>), CommitError> {
+    witness: Option<&Witness>,
+) -> Result<HashSet<i64>, CommitError> {
     let mut counts_as_commit = group.iter().any(|rows| rows.is_empty());
     let database = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let (mut refused, mut counts) = (HashSet::new(), Counts::default());
@@ -57,10 +61,21 @@ pub(super) fn commit(
     for ((minute, state), n) in counts.minutes {
         database.prepare_cached(COUNT_MINUTE)?.execute([minute, state, n])?;
     }
-    let count = || database.prepare_cached(COUNT_COMMIT)?.query_row([], |row| row.get(0));
-    let commits = counts_as_commit.then(count).transpose()?;
+    if !counts_as_commit {
+        return Ok(refused);
+    }
+    let known = witness.map_or(0, Witness::commits);
+    let Some(commits) =
+        database.prepare_cached(COUNT_COMMIT)?.query_row([known], |row| row.get(0)).optional()?
+    else {
+        witness.inspect(|witness| witness.has_gone_back());
+        return Err(CommitError::outage("its file has been replaced"));
+    };
     database.commit()?;
-    Ok((refused, commits))
+    if let Some(witness) = witness {
+        witness.committed(commits).map_err(|Unavailable(cause)| CommitError::outage(cause))?;
+    }
+    Ok(refused)
 }
 
 /// Writes the transaction's own row, if this is its next version.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use pubtx_contract::Time;
-use pubtx_engine::Unavailable;
+
 use sea_orm::sqlx::{self, AssertSqlSafe, Connection as _, SqliteConnection};
 use sea_orm::{ConnectionTrait, DatabaseConnection, DbBackend, DbErr, QueryResult, Statement, Value, Values};
 use sea_query_sqlx::SqlxValues;
@@ -80,11 +80,7 @@ impl Committer for Writing {
         let commit = tokio::task::spawn_blocking(move || {
             let writers = guard.as_mut().ok_or_else(|| CommitError::outage(closed()))?;
             writers.checkpoints.count(group.iter().map(|rows| rows.len()).sum());
-            let (refused, commits) = super::commit::commit(&mut writers.for_commits, &group)?;
-            if let Some((witness, commits)) = writers.witness.as_ref().zip(commits) {
-                witness.committed(commits).map_err(|Unavailable(cause)| CommitError::outage(cause))?;
-            }
-            Ok(refused)
+            super::commit::commit(&mut writers.for_commits, &group, writers.witness.as_deref())
         });
         let ended = timeout(self.patience.1, commit).await.map_err(|_| CommitError::outage(silence()))?;
         ended.map_err(CommitError::outage)?

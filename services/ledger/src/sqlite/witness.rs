@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use pubtx_contract::Span;
 use pubtx_engine::Unavailable;
 use pubtx_machine::{Progress, against_witness};
+use rusqlite::OpenFlags;
 use tokio::sync::watch;
 
 use crate::database::{Database, unavailable};
@@ -16,33 +17,61 @@ use crate::queries::controls;
 use crate::restores::record_loss;
 use crate::{Halt, OpenError};
 
-/// Where SQLite's header says whether the file has a log, and where it has `user_version`.
+/// Where SQLite's header says whether the file has a log.
 const WRITE_VERSION: usize = 18;
 const WITH_LOG: u8 = 2;
-const USER_VERSION: usize = 60;
+
+/// A log's header, which changes whenever SQLite has folded the log into the main file and begun it anew.
+type LogHeader = [u8; 32];
 
 #[derive(Clone, Copy)]
 pub(super) struct Testimony {
     progress: Progress,
-    /// How often the ledger has been opened, as the main file itself says whatever is in its log.
-    openings: i32,
+    /// The count that the main file has reached by itself. Its log continues from there.
+    folded: i64,
 }
 
 impl Testimony {
     /// Always of one length, so that one write replaces it.
-    fn text(self) -> String {
+    fn write_to(self, file: &mut File) -> io::Result<()> {
         let Progress { ledger_id, commits } = self.progress;
-        format!("ledger {ledger_id:019} openings {:010} commits {commits:019}\n", self.openings)
+        file.rewind()?;
+        file.write_all(
+            format!("ledger {ledger_id:019} commits {commits:019} folded {:019}\n", self.folded).as_bytes(),
+        )
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let ["ledger", id, "openings", openings, "commits", commits] =
+        let ["ledger", id, "commits", commits, "folded", folded] =
             Vec::from_iter(text.split_whitespace())[..]
         else {
             return None;
         };
         let progress = Progress { ledger_id: id.parse().ok()?, commits: commits.parse().ok()? };
-        Some(Self { progress, openings: openings.parse().ok()? })
+        Some(Self { progress, folded: folded.parse().ok()? })
+    }
+
+    /// Opens the witness, and makes it durable with this in it.
+    fn store(self, ledger: &Path) -> io::Result<File> {
+        let (path, folder) = (beside(ledger), ledger.parent().unwrap_or(ledger));
+        let is_new = !path.exists();
+        let mut file = File::options().write(true).create(true).truncate(false).open(&path)?;
+        self.write_to(&mut file)?;
+        let length = file.stream_position()?;
+        file.set_len(length)?;
+        file.sync_all()?;
+        if is_new {
+            // A command that root runs must not leave a file that the service cannot write.
+            #[cfg(unix)]
+            if let Ok(owner) = fs::metadata(ledger) {
+                use std::os::unix::fs::MetadataExt;
+                let _ = std::os::unix::fs::fchown(&file, Some(owner.uid()), Some(owner.gid()));
+                let _ = file.set_permissions(owner.permissions());
+            }
+            // Not every system can sync a folder.
+            let _ = File::open(folder).and_then(|folder| folder.sync_all());
+        }
+        Ok(file)
     }
 }
 
@@ -65,6 +94,22 @@ fn identity(path: &Path) -> io::Result<u64> {
     Ok(metadata.is_file().into())
 }
 
+fn header_of(log: &mut File) -> Option<LogHeader> {
+    let mut header = LogHeader::default();
+    log.rewind().and_then(|()| log.read_exact(&mut header)).ok().map(|()| header)
+}
+
+/// The main file's own count, with its log left aside. `None` if a checkpoint was cut short in it.
+fn folded_commits(ledger: &Path) -> Option<i64> {
+    let uri = format!("{}?immutable=1", url::Url::from_file_path(ledger).ok()?);
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+    let file = rusqlite::Connection::open_with_flags(uri, flags).ok()?;
+    if !file.table_exists(None, "ledger_witnesses").ok()? {
+        return Some(0);
+    }
+    file.query_row("SELECT coalesce(max(commits), 0) FROM ledger_witnesses", [], |row| row.get(0)).ok()
+}
+
 /// Reads the witness, before SQLite touches the ledger. A damaged one counts as missing.
 pub(super) fn hear(ledger: &Path) -> Result<Option<Testimony>, OpenError> {
     let (witness, failed) = (beside(ledger), |error| OpenError::File(ledger.to_owned(), error));
@@ -74,17 +119,18 @@ pub(super) fn hear(ledger: &Path) -> Result<Option<Testimony>, OpenError> {
         fs::remove_file(ledger).map_err(failed)?;
         return Err(OpenError::Gone { ledger: ledger.to_owned(), witness });
     }
-    let testimony = fs::read_to_string(&witness).ok().as_deref().and_then(Testimony::parse);
+    let testimony = match fs::read(&witness) {
+        Ok(bytes) => Testimony::parse(&String::from_utf8_lossy(&bytes)),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        Err(error) => return Err(OpenError::File(witness, error)),
+    };
 
     // SQLite would lay the log of a killed process over a backup that was copied in, and the mixture would look whole.
-    let openings = header
-        .get(USER_VERSION..)
-        .and_then(|rest| rest.first_chunk())
-        .map(|bytes| i32::from_be_bytes(*bytes));
-    let is_older = openings.zip(testimony).is_some_and(|(openings, testimony)| openings < testimony.openings);
     let log = with_suffix(ledger, "-wal");
-    if (is_older || header.get(WRITE_VERSION).is_some_and(|version| *version < WITH_LOG))
-        && fs::metadata(&log).is_ok_and(|log| log.len() > 0)
+    let is_older = |heard: Testimony| folded_commits(ledger).is_some_and(|commits| commits < heard.folded);
+    if fs::metadata(&log).is_ok_and(|log| log.len() > 0)
+        && (header.get(WRITE_VERSION).is_some_and(|version| *version < WITH_LOG)
+            || testimony.is_some_and(is_older))
     {
         fs::rename(&log, with_suffix(&log, ".replaced")).map_err(failed)?;
     }
@@ -95,18 +141,25 @@ pub(crate) struct Witness {
     ledger: PathBuf,
     identity: u64,
     halt: watch::Sender<Option<Halt>>,
-    state: Mutex<(File, Testimony)>,
+    state: Mutex<State>,
 }
 
-fn create(ledger: &Path, testimony: Testimony) -> io::Result<File> {
-    let folder = ledger.parent().unwrap_or(ledger);
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(testimony.text().as_bytes())?;
-    file.as_file().sync_all()?;
-    let file = file.persist(beside(ledger))?;
-    // Not every system can sync a folder.
-    let _ = File::open(folder).and_then(|folder| folder.sync_all());
-    Ok(file)
+struct State {
+    file: File,
+    testimony: Testimony,
+    log: Option<File>,
+    log_header: Option<LogHeader>,
+}
+
+impl State {
+    /// Call it before a commit is counted: a log that has begun anew shows that all before that one is in the main file.
+    fn follow_log(&mut self, ledger: &Path) {
+        self.log = self.log.take().or_else(|| File::open(with_suffix(ledger, "-wal")).ok());
+        let Some(header) = self.log.as_mut().and_then(header_of) else { return };
+        if self.log_header.replace(header).is_some_and(|before| before != header) {
+            self.testimony.folded = self.testimony.progress.commits;
+        }
+    }
 }
 
 /// The ledger's own count, which begins at zero.
@@ -133,10 +186,9 @@ impl Witness {
         if let Some(loss) = against_witness(progress, heard.map(|heard| heard.progress)) {
             record_loss(database, loss, None, skew).await?;
         }
-        let mut openings: i32 = database.row("PRAGMA user_version", vec![]).await?.unwrap_or(0);
         if heard.is_none() {
             // The witness comes before the first count, or a crash between them would read as a loss.
-            create(ledger, Testimony { progress, openings: 0 }).map_err(failed)?;
+            Testimony { progress, folded: 0 }.store(ledger).map_err(failed)?;
         }
         // Past the witness too, so that no copy from before a loss passes for whole later on.
         let highest = heard.map_or(0, |heard| heard.progress.commits).max(progress.commits);
@@ -144,56 +196,74 @@ impl Witness {
         database
             .run(&controls::raise_witness(database.dialect, progress.ledger_id, progress.commits))
             .await?;
-        openings = openings.max(heard.map_or(0, |heard| heard.openings)).saturating_add(1);
-        database.row::<i32>(&format!("PRAGMA user_version = {openings}"), vec![]).await?;
-        // A reader can keep the number out of the main file for now.
+        // A reader can keep the log out of the main file for now.
         let checkpoint: Option<(i64, i64, i64)> =
             database.row("PRAGMA wal_checkpoint(PASSIVE)", vec![]).await?;
-        let is_in_main_file = checkpoint.is_some_and(|(busy, logged, copied)| busy == 0 && logged == copied);
-        let testimony = Testimony { progress, openings: if is_in_main_file { openings } else { 0 } };
+        let is_folded = checkpoint.is_some_and(|(busy, logged, copied)| busy == 0 && logged == copied);
+        let testimony = Testimony { progress, folded: if is_folded { progress.commits } else { 0 } };
+        let state =
+            State { file: testimony.store(ledger).map_err(failed)?, testimony, log: None, log_header: None };
         Ok(Self {
             ledger: ledger.to_owned(),
             identity: identity(ledger).map_err(failed)?,
             halt: halt.clone(),
-            state: Mutex::new((create(ledger, testimony).map_err(failed)?, testimony)),
+            state: state.into(),
         })
+    }
+
+    pub(super) fn commits(&self) -> i64 {
+        self.state.lock().testimony.progress.commits
     }
 
     /// Takes note of a commit, which gave the ledger this count.
     pub(super) fn committed(&self, commits: i64) -> Result<(), Unavailable> {
-        let (file, testimony) = &mut *self.state.lock();
-        self.require_ledger(commits > testimony.progress.commits)?;
-        testimony.progress.commits = commits;
+        let state = &mut *self.state.lock();
+        self.require_ledger(state, true)?;
+        state.follow_log(&self.ledger);
+        state.testimony.progress.commits = commits;
         // If this fails the witness is behind, as it may be.
-        let _ = file.rewind().and_then(|()| file.write_all(testimony.text().as_bytes()));
+        let _ = state.testimony.write_to(&mut state.file);
         Ok(())
     }
 
-    /// Fails if the ledger is gone. A witness that was deleted alone is written again.
-    pub fn check(&self) -> Result<(), Unavailable> {
-        self.require_ledger(true)?;
-        let (file, testimony) = &mut *self.state.lock();
+    /// Fails if the ledger is gone, or has gone back. A witness that was deleted alone is written again.
+    pub async fn check(&self, database: &Database) -> Result<(), Unavailable> {
+        let known = self.commits();
+        let has_its_commits = database
+            .find(controls::witnesses())
+            .await
+            .map(|rows| rows.iter().any(|row| row.commits >= known));
+        let state = &mut *self.state.lock();
+        self.require_ledger(state, has_its_commits.clone().unwrap_or(true))?;
         if !beside(&self.ledger).exists()
-            && let Ok(again) = create(&self.ledger, *testimony)
+            && let Ok(again) = state.testimony.store(&self.ledger)
         {
-            *file = again;
+            state.file = again;
         }
-        Ok(())
+        has_its_commits.map(drop)
     }
 
-    fn require_ledger(&self, has_its_commits: bool) -> Result<(), Unavailable> {
+    /// A commit has found the ledger with a lower count than it had.
+    pub(super) fn has_gone_back(&self) {
+        let _ = self.require_ledger(&self.state.lock(), false);
+    }
+
+    fn require_ledger(&self, state: &State, has_its_commits: bool) -> Result<(), Unavailable> {
         let is_there = match identity(&self.ledger) {
             Ok(identity) => identity == self.identity,
             Err(error) if error.kind() == io::ErrorKind::NotFound => false,
             Err(error) => return Err(unavailable(error)),
         };
-        if !(is_there && has_its_commits) {
+        if !(is_there && has_its_commits) && self.halt.borrow().is_none() {
+            // No ledger has this id, so the next start takes whatever it finds for a loss.
+            let progress = Progress { ledger_id: 0, ..state.testimony.progress };
+            let _ = Testimony { progress, ..state.testimony }.store(&self.ledger);
             self.halt.send_replace(Some(Halt::Replaced(self.ledger.clone())));
         }
         self.halt.borrow().as_ref().map_or(Ok(()), |halt| Err(unavailable(halt)))
     }
 
     pub fn close(&self) {
-        let _ = self.state.lock().0.sync_all();
+        let _ = self.state.lock().file.sync_all();
     }
 }

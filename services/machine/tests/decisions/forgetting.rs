@@ -169,11 +169,15 @@ fn a_ledger_is_young_for_a_day_and_in_ci_admits_only_names() {
         (Some(Time::EPOCH), false, LedgerAge::Old),
         (Some(Time::EPOCH), true, LedgerAge::Young),
     ] {
-        assert_eq!(LedgerAge::of_file(first_use, day, is_in_ci), age);
+        assert_eq!(LedgerAge::of(first_use, day, is_in_ci), age);
     }
     let by_caller = Contract { is_named_by_caller: true, ..named() };
     assert_eq!(
-        [by_caller, named(), listed(), keyed()].map(|one| LedgerAge::Throwaway.admits(&one)),
+        [by_caller, named(), listed(), keyed()].map(|one| LedgerAge::Throwaway.admits(
+            &one,
+            Schedule::default(),
+            START
+        )),
         [true, false, false, false]
     );
 }

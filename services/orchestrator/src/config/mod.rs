@@ -65,6 +65,7 @@ pub struct Config {
     pub(crate) trace_url: Option<String>,
     pub(crate) retention: Option<Span>,
     pub(crate) is_replication_synchronous: bool,
+    pub(crate) is_for_one_command: bool,
     pub(crate) callers: Callers,
     pub(crate) sign_in: Option<SignIn>,
     pub(crate) webhooks: BTreeMap<String, Webhook>,
@@ -180,6 +181,7 @@ impl Config {
             shutdown_grace: server.shutdown_grace.unwrap_or(longest_send + Span::seconds(5)),
             trace_url: server.trace_url,
             retention: ledger.retention,
+            is_for_one_command,
             is_replication_synchronous: ledger.replication == file::Replication::Synchronous,
             callers: callers::load(&source, &callers)?,
             sign_in: sign_in

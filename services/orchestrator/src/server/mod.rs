@@ -72,7 +72,7 @@ impl Server {
     /// A server for one command, which only the pipe that it gives can reach. It leaves the ledger's work alone until
     /// [`work`](Self::work).
     pub async fn in_process(config: Config, run: Run) -> anyhow::Result<(Self, DuplexStream)> {
-        let options = Options { on_wait: run.on_wait, ..ledger_options(&config, run.tenure) };
+        let options = Options { tell: run.tell, ..ledger_options(&config, run.tenure) };
         let (ledger, telemetry) = open(&config, &options, false).await?;
         let ledger_age = run.age_of(&config, &ledger).await?;
         let (server, (near, far)) =
@@ -113,6 +113,11 @@ impl Server {
     pub async fn reload(&self) {
         reload::reload(&self.api).await;
         warn_of_standing_conditions(&self.api);
+    }
+
+    /// Whether its ledger is a local file that is too young to know of earlier runs.
+    pub fn may_lack_earlier_runs(&self) -> bool {
+        self.api.engine.ledger_age().looks_first() && !self.api.ledger.is_remote()
     }
 
     pub async fn status(&self) -> Option<pb::GetStatusResponse> {

@@ -8,7 +8,7 @@ use anyhow::{Context, bail, ensure};
 
 use pubtx_contract::Time;
 use pubtx_engine::Swept;
-use pubtx_ledger::{Filter, Ledger, Location, OpenError, Order, TakenIn, Tenure};
+use pubtx_ledger::{Filter, Ledger, Location, OpenError, Options, Order, TakenIn, Tenure};
 use pubtx_machine::LedgerAge;
 
 use crate::config::Config;
@@ -26,6 +26,7 @@ pub struct RestoreOptions {
     pub pause: bool,
     /// The ledger that was replaced, as a URL or the path of a SQLite file.
     pub newer: Option<String>,
+    pub tell: fn(&str),
 }
 
 pub struct Restored {
@@ -38,7 +39,7 @@ pub struct Restored {
 /// Marks every unfinished transaction as possibly sent. It can be repeated.
 pub async fn begin_restore(config: &Config, options: RestoreOptions) -> anyhow::Result<Restored> {
     let newer = options.newer.as_deref().map(surviving_ledger).transpose()?;
-    let opening = setup::ledger_options(config, Tenure::Run);
+    let opening = Options { tell: options.tell, ..setup::ledger_options(config, Tenure::Run) };
     let ledger = match Ledger::open(&config.ledger, &opening).await {
         Err(OpenError::InUse(_)) => bail!(STILL_RUNNING),
         opened => Arc::new(opened?),

@@ -14,7 +14,7 @@ pub struct Run {
     pub is_in_ci: bool,
     /// Its user has said that no other ledger has published its intents.
     pub is_new_ledger: bool,
-    pub on_wait: fn(&str),
+    pub tell: fn(&str),
 }
 
 impl Run {
@@ -22,14 +22,21 @@ impl Run {
         if self.is_new_ledger {
             return Ok(LedgerAge::DeclaredNew);
         }
-        if config.ledger.as_file().is_none() {
-            // Runs that threw their ledgers away may have come before the first that keeps one.
-            return Ok(if ledger.is_new_remote() { LedgerAge::Young } else { LedgerAge::Old });
+        let is_file = config.ledger.as_file().is_some();
+        // A remote one may be young too: runs that threw their ledgers away can have come before it.
+        if !(is_file || ledger.is_remote()) {
+            return Ok(LedgerAge::Old);
         }
         let oldest = ledger.list(&Filter::default(), Order::OldestFirst, None, 1).await?.pop();
-        Ok(match LedgerAge::of_file(oldest.map(|id| id.created_at()), ledger.now().await?, self.is_in_ci) {
-            LedgerAge::Throwaway if !self.publishes => LedgerAge::Young,
-            age => age,
-        })
+        Ok(
+            match LedgerAge::of(
+                oldest.map(|id| id.created_at()),
+                ledger.now().await?,
+                self.is_in_ci && is_file,
+            ) {
+                LedgerAge::Throwaway if !self.publishes => LedgerAge::Young,
+                age => age,
+            },
+        )
     }
 }

@@ -86,6 +86,7 @@ pub(crate) async fn join(
         lease: config.lease,
         skew: config.skew,
         ledger_age,
+        is_passing: config.is_for_one_command,
         seed: getrandom::u64().map_err(|error| anyhow::anyhow!("the system has no randomness: {error}"))?,
     };
     Ok(Engine::join(settings, ledger, telemetry).await?)

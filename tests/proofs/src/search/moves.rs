@@ -199,6 +199,7 @@ impl World {
             });
         let is_read = matches!(observation, Observation::LookedUp(_) | Observation::ReadBack { .. });
         self.is_found_late |= is_read
+            && !self.is_behind()
             && self.transaction.phase() == Phase::Held
             && decision.transaction.phase() == Phase::Active;
         if let Some(consent) = &mut self.consent {

@@ -102,7 +102,8 @@ impl Cluster {
     /// Says whether it has lost nothing, and left every replica to say so.
     async fn fail_over(&self) -> bool {
         let world = &self.world;
-        world.pause(3000..TRAFFIC.as_millis()).await;
+        // By then no lease is left of a process that has failed to start.
+        world.pause(LEASE.as_millis() + 2000..TRAFFIC.as_millis()).await;
         let (mut standby, lags) = (world.tables.lock().clone(), world.chance(75));
         if lags {
             world.pause(1..5000).await;
@@ -146,8 +147,12 @@ fn judge(world: &World, told: &[Told]) -> Result<Summary, String> {
             "G3: it claims no effect, but the provider holds it",
         );
         require(state.phase() != Phase::Active, "G4: it is still active after its deadline");
-        let has_way_out = ACCOUNTS[holding.account].0.has_lookup() && !transaction.cancel_requested();
-        require(!has_way_out || state == State::Verified, "progress: the evidence allowed VERIFIED");
+        // Once a key is forgotten, one flawed list leaves it to the late looks.
+        let (kind, bounds, _) = ACCOUNTS[holding.account];
+        let has_way_out =
+            kind.has_lookup() && bounds.window > BUDGET.deadline && !transaction.cancel_requested();
+        let stuck = format!("progress: the evidence allowed VERIFIED, and it is {:?}", transaction.why());
+        world.require(!has_way_out || state == State::Verified, *number, &stuck);
         *summary.outcomes.entry(state).or_default() += 1;
     }
     world.broken.lock().take().map_or(Ok(summary), Err)

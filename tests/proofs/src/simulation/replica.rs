@@ -143,6 +143,7 @@ impl Replica {
                 lease: LEASE,
                 skew: SKEW,
                 ledger_age: Default::default(),
+                is_passing: false,
                 seed: world.draw(..).cast_unsigned(),
             };
             if let Ok(engine) = Engine::join(settings, process.clone(), process.clone()).await {

@@ -21,8 +21,9 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use anyhow::Context;
 use clap::Args;
-use pubtx_client::Client;
+use pubtx_client::{Client, Outcome};
 use pubtx_contract::Span;
 use pubtx_proto as pb;
 
@@ -32,7 +33,7 @@ use self::report::Report;
 use crate::connection::SUBMIT_PATIENCE;
 use crate::destination::{Destination, Mode, Session};
 
-use crate::output::Exit;
+use crate::output::{Exit, safe};
 use crate::{changes, files, show};
 
 #[derive(Args)]
@@ -119,6 +120,13 @@ impl Apply {
         results: Option<&Path>,
     ) -> anyhow::Result<Exit> {
         let mut report = Report::new(&plan, self.destination.json());
+        anyhow::ensure!(
+            !(self.amend
+                && client.may_lack_earlier_runs()
+                && recorded::of_requests(client, &plan).await?.iter().all(Option::is_none)),
+            "this ledger is new and has none of the file's intents, so an edited text would be published as a second one. Apply the \
+             file first as it was published, which finds and adopts it; or leave out --amend if it never was"
+        );
         recorded::refuse_respelled(client, &plan).await?;
         let edits::Reconciled { settled, outdated, has_edits } =
             edits::reconcile(client, &mut plan, self.amend).await?;
@@ -133,7 +141,8 @@ impl Apply {
         edits::cancel_outdated(client, &outdated).await?;
         // Only now, since an earlier run may have left work that needs those files, or is outdated.
         client.work().await?;
-        let (mut transactions, blockers) = self.publish(client, &plan, &mut report).await?;
+        let (mut transactions, blockers) =
+            self.publish(client, &plan, self.patience(), |outcomes| report.show(outcomes)).await?;
         for (place, transaction) in settled {
             transactions.insert(place, transaction);
         }
@@ -150,7 +159,11 @@ impl Apply {
     }
 
     async fn withdraw(&self, client: &Session<'_>, plan: &Plan) -> anyhow::Result<Exit> {
-        let steps = edits::steps_and_edits(client, plan).await?;
+        let (mut steps, mut has_found_all) = (edits::steps_and_edits(client, plan).await?, true);
+        if steps.is_empty() && client.may_lack_earlier_runs() && !self.dry_run {
+            has_found_all = self.adopt(client).await?;
+            steps = edits::steps_and_edits(client, plan).await?;
+        }
         anyhow::ensure!(
             !steps.is_empty(),
             "none of the file's intents is recorded, so nothing was withdrawn"
@@ -158,7 +171,31 @@ impl Apply {
         let patience = (!self.dry_run).then(|| self.patience());
         let mut like = pb::PublishRequest { labels: steps[0].labels.clone(), ..Default::default() };
         like.labels.remove(steps::STEP_LABEL);
-        changes::withdraw_all(client, steps, &like, patience, self.destination.json()).await
+        let exit = changes::withdraw_all(client, steps, &like, patience, self.destination.json()).await?;
+        Ok(if exit == Exit::Done && !has_found_all { Exit::Incomplete } else { exit })
+    }
+
+    /// Records the steps as too late to be sent, so that a young ledger only looks for what an earlier run has published.
+    /// Says whether it has found them all.
+    async fn adopt(&self, client: &Session<'_>) -> anyhow::Result<bool> {
+        let mut plan = read::plan(&self.file, &self.defaults, Need::Content).context(
+            "this ledger has none of the file's intents, and can recognise them only with their files",
+        )?;
+        for request in &mut plan.requests {
+            request.send_after_time = None;
+            request.send_before_time = Some(pb::timestamp(1));
+        }
+        upload(client, &plan).await?;
+        client.work().await?;
+        let (steps, _) = self.publish(client, &plan, self.wait.to_std(), |_| {}).await?;
+        let missing = Vec::from_iter(steps.iter().filter(|step| step.effect() == pb::Effect::None));
+        for step in &missing {
+            eprintln!(
+                "{} was not found. If it was published with other content, it stays.",
+                safe(&step.publish_intent_id)
+            );
+        }
+        Ok(missing.is_empty())
     }
 
     fn patience(&self) -> Duration {
@@ -170,7 +207,8 @@ impl Apply {
         &self,
         client: &Client,
         plan: &Plan,
-        report: &mut Report,
+        patience: Duration,
+        report: impl FnMut(&[Outcome]),
     ) -> anyhow::Result<(Vec<pb::Transaction>, Vec<pb::Transaction>)> {
         let mut batches = Vec::new();
         for range in plan.batches() {
@@ -185,7 +223,7 @@ impl Apply {
             let recorded = recorded.map_err(|error| plan.blame(&places, error))?;
             batches.push(crate::renew::spent(client, recorded).await);
         }
-        Ok(changes::follow(client, batches, self.patience(), |outcomes| report.show(outcomes)).await?)
+        Ok(changes::follow(client, batches, patience, report).await?)
     }
 }
 

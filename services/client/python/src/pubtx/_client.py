@@ -21,6 +21,7 @@ from pubtx.v1.publish_pb2_grpc import PublishServiceStub
 from pubtx.v1.transaction_pb2 import OUTCOME_PUBLISHED, File, Transaction
 
 LONGEST_WAIT = 20  # of one call, so that a dead replica is noticed
+FIRST_WAIT = 0.25  # of the call that records, which has to be repeated until it has answered
 LONGEST_PATIENCE = 10**9  # that fits a Duration, as infinity does not
 CALL_SLACK = 10  # what a call gets on top of its wait
 BETWEEN_WATCHES = 1
@@ -77,7 +78,7 @@ class Client:
         sent = _without_wait(request)
 
         def submit(left: float) -> pb.WaitTransactionsResponse:
-            answer = self._stub.Publish(sent, _set_wait(sent, left), self._metadata)
+            answer = self._stub.Publish(sent, _set_wait(sent, left, FIRST_WAIT), self._metadata)
             return pb.WaitTransactionsResponse(transactions=[answer.transaction], at_rest=answer.at_rest)
 
         return self._until_at_rest(submit, patience)[0]
@@ -87,7 +88,7 @@ class Client:
         sent = pb.BatchPublishRequest(requests=map(_without_wait, requests))
 
         def submit(left: float) -> pb.WaitTransactionsResponse:
-            answer = self._stub.BatchPublish(sent, _set_wait(sent, left), self._metadata)
+            answer = self._stub.BatchPublish(sent, _set_wait(sent, left, FIRST_WAIT), self._metadata)
             transactions = [each.transaction for each in answer.responses]
             return pb.WaitTransactionsResponse(transactions=transactions, at_rest=answer.at_rest)
 
@@ -101,7 +102,7 @@ class Client:
 
         def call(left: float) -> pb.WaitTransactionsResponse:
             if recorded.publish_transaction_ids:
-                return self._stub.WaitTransactions(recorded, _set_wait(recorded, left), self._metadata)
+                return self._stub.WaitTransactions(recorded, _set_wait(recorded, left, LONGEST_WAIT), self._metadata)
             answer = submit(left)
             recorded.publish_transaction_ids.extend(one.publish_transaction_id for one in answer.transactions)
             return answer
@@ -205,10 +206,12 @@ def _without_wait(request: pb.PublishRequest) -> pb.PublishRequest:
 
 
 def _set_wait(
-    request: pb.PublishRequest | pb.BatchPublishRequest | pb.WaitTransactionsRequest, left: float
+    request: pb.PublishRequest | pb.BatchPublishRequest | pb.WaitTransactionsRequest,
+    left: float,
+    longest: float,
 ) -> float:
     """Returns the call's timeout."""
-    wait = min(left, LONGEST_WAIT)
+    wait = min(left, longest)
     request.wait.FromMilliseconds(int(wait * 1000))
     request.patience.FromMilliseconds(int(min(left, LONGEST_PATIENCE) * 1000))
     return wait + CALL_SLACK

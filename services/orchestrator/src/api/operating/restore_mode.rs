@@ -53,9 +53,9 @@ impl Api {
         self.engine.refresh().await.map_err(unavailable)?;
         if !request.despite_unknown_resources {
             let listed = self.unknown_resources(caller, pb::ListUnknownResourcesRequest {}).await?;
-            if listed.places.iter().any(|place| place.unknown_count > 0) {
-                let message = "the providers hold marked resources that the ledger does not know, and each would be \
-                    created again if its caller repeated it afterwards; ListUnknownResources names them";
+            if listed.places.iter().any(|place| place.unknown_count > 0 || place.read_failed) {
+                let message = "a provider's list cannot be read, or has marked resources that the ledger does not know. Each would \
+                    be created again if its caller repeated it afterwards; ListUnknownResources names them";
                 return Err(ErrorReason::UnknownResources.status(message, []));
             }
         }
@@ -144,6 +144,7 @@ impl Api {
             unknown_count: unknown.len() as i32,
             unknown_resources: unknown.into_iter().take(MAX_NAMED).collect(),
             problem: doubt_about(&scan, since, scan.began).unwrap_or_default(),
+            read_failed: scan.incomplete.is_some() && !scan.is_capped,
         })
     }
 

@@ -27,14 +27,15 @@ impl Api {
         let horizon = self.ledger.outcome_horizon().await.map_err(unavailable)?;
         // A restored ledger uses positions again, so an older cursor would skip outcomes.
         let restored = self.ledger.last_restore().await.map_err(unavailable)?;
-        let list = format!("outcomes since {}", restored.unwrap_or_default().as_millis());
+        let begun_at = self.ledger.begun_at().await.map_err(unavailable)?;
+        let list = format!("outcomes since {}", restored.map_or(begun_at, Time::as_millis));
         let dropped = self.ledger.outcomes_dropped().await.map_err(unavailable)?;
         let position = match (request.cursor.as_str(), request.from_start) {
             ("", true) => dropped,
             ("", false) => horizon.max(dropped),
             (cursor, _) => page_token::decode(cursor, &list).ok_or_else(|| match restored {
                 Some(_) => expired("the cursor is not from this ledger since it was restored"),
-                None => invalid("cursor", "is not from this stream"),
+                None => invalid("cursor", "is not from this stream, or is from another ledger"),
             })?,
         };
         if position > horizon.max(dropped) {

@@ -156,9 +156,9 @@ pub(crate) fn not_submitted(error: SubmitError) -> Status {
         SubmitError::Draining => shutting_down(),
 SubmitError::Unrecognisable => ErrorReason::LedgerTooYoung.status(
 "CI is set and the ledger is a new local file, so a rerun on an empty disk could publish this again. Nothing \
-             was sent. Keep the ledger in the repository instead:\n\n  [ledger]\n  url = \"git:origin\"\n\n  \
-             [secrets]\n  keys = [{ env = \"PUBTX_KEY\" }]  # from `openssl rand -base64 32`\n\nOr pass --new-ledger, if \
-             this disk is kept and no other ledger has published these intents", []),
+             was sent. Keep the ledger in the repository: under [ledger] set url = \"git:origin\", and under [secrets] set \
+             keys = [{ env = \"PUBTX_KEY\" }], with a key from `openssl rand -base64 32`. Or pass --new-ledger, if this \
+             disk is kept and no other ledger has published these intents", []),
 SubmitError::Full => ErrorReason::LedgerFull.status(
 "a ledger in git or in a bucket takes no new intent past 32 MiB; set ledger.retention, or move to PostgreSQL", []),
         SubmitError::Differs { ref first, ref fields } => duplicate_blocked(&error, first, fields),
@@ -169,6 +169,10 @@ SubmitError::Full => ErrorReason::LedgerFull.status(
 fn duplicate_blocked(error: &SubmitError, first: &Record, fields: &[&str]) -> Status {
     let transaction = &first.transaction;
     let fate = match transaction.outcome() {
+        Outcome::Published if fields.contains(&"files") => {
+            "is published with other files, which no amendment can replace; give it the same bytes, or withdraw it \
+             and use a new intent id"
+        }
         Outcome::Published => "is published, so a new intent id would publish a second one; amend it instead",
         Outcome::Working => "is under way, so a new intent id could publish a second one; cancel it first",
         Outcome::Held => "is held and may still publish, so a new intent id could publish a second one",

@@ -1,0 +1,112 @@
+//! Runs with no server on a local ledger that may not be the first.
+
+use pubtx_mock::{Fault, Kind, Script};
+
+use super::recovery::impatient_site;
+use crate::support::runner::{APPLY, Runner, step};
+use crate::support::{Site, assert_has};
+
+const LOCAL: &str = "sqlite://pubtx.db";
+
+#[tokio::test]
+async fn a_rerun_on_an_empty_disk_adopts_what_was_published() {
+    let site = Site::new().await;
+    let mut runner =
+        Runner::new(&site, LOCAL, &[step("one", "listed", &[]), step("two", "listed", &["one"])]);
+    for _ in 0..2 {
+        assert_has(&runner.apply().await.ends(0), "2 of 2 published");
+        assert_eq!([site.tally("one"), site.tally("two")], [(1, 1); 2]);
+    }
+    runner.steps = runner.steps.replace("text = 'one'", "text = 'edited'");
+    assert_has(&runner.run(&["apply", "steps.toml", "--amend"]).await.ends(1), "as it was published");
+    site.assert_holds_one_of_each(2);
+}
+
+#[tokio::test]
+async fn a_look_that_fails_sends_nothing_until_the_ledger_is_declared_new() {
+    let site = Site::new().await;
+    site.provider.script("one", Script { lookups: vec![Fault::status(403); 20].into(), ..Script::default() });
+    let runner = Runner::new(&site, LOCAL, &[step("one", "listed", &[])]);
+    let folder = runner.folder();
+    for _ in 0..2 {
+        assert_has(&runner.run_in(&folder, &APPLY).await.ends(3), "the look for their copy failed");
+        assert_eq!(site.tally("one"), (0, 0));
+    }
+    runner.run_in(&folder, &["apply", "steps.toml", "--new-ledger"]).await.ends(0);
+    assert_eq!(site.tally("one"), (1, 1));
+}
+
+#[tokio::test]
+async fn in_ci_a_young_file_is_refused_what_no_name_shows() {
+    let site = Site::new().await;
+    for provider in ["listed", "keyed", "blind"] {
+        let runner = Runner::new(&site, LOCAL, &[step(provider, provider, &[])]).with("CI", "true");
+        let folder = runner.folder();
+        runner.run_in(&folder, &["apply", "steps.toml", "--dry-run"]).await.ends(0);
+        assert_has(&runner.run_in(&folder, &APPLY).await.ends(1), r#"url = "git:origin", and"#);
+        assert_eq!(site.tally(provider), (0, 0));
+        runner.run_in(&folder, &["apply", "steps.toml", "--new-ledger"]).await.ends(0);
+        // What is recorded needs no such word.
+        runner.run_in(&folder, &APPLY).await.ends(0);
+        assert_eq!(site.tally(provider), (1, 1));
+    }
+    assert!(site.provider.received(Kind::Lookup).is_empty());
+}
+
+#[tokio::test]
+async fn a_hold_is_explained_and_cleared_with_no_server_token_or_transaction_id() {
+    let site = impatient_site().await;
+    site.script("one", [Fault::LoseResponse]);
+    let runner = Runner::new(&site, LOCAL, &[step("one", "blind", &[]), step("two", "blind", &["one"])]);
+    let folder = runner.folder();
+    let pubtx = async |arguments: &[&str], code| runner.run_in(&folder, arguments).await.ends(code);
+    assert_has(&pubtx(&APPLY, 3).await, "pubtx explain INTENT --config pubtx.toml");
+    assert_has(&pubtx(&["explain", "job/one"], 0).await, "Allowed now:");
+    assert_has(&pubtx(&["evidence", "job/one"], 0).await, r#"{"text":"one"}"#);
+    assert_has(&pubtx(&["status"], 0).await, "Held:");
+    pubtx(&["get", "job/one"], 3).await;
+    assert_has(&pubtx(&["get", "job/typo"], 1).await, "TRANSACTION_NOT_FOUND");
+    assert_has(&pubtx(&["approve", "job/one", "--note=mine", "--yes"], 1).await, "needs that person's token");
+
+    let found = site.provider.posts_on("one")[0].id.to_string();
+    let bound =
+        pubtx(&["resolve", "bind", "job/one", "--resource-id", &found, "--note=seen", "--yes"], 0).await;
+    assert_has(&bound, "VERIFIED");
+    pubtx(&["watch", "job/two"], 0).await;
+    assert_has(&pubtx(&["audit"], 0).await, "2 unchanged");
+    assert_has(&pubtx(&["list"], 0).await, "job/two");
+    pubtx(&["cancel", "job/two"], 6).await;
+    for arguments in [
+        &["pause", "blind", "--note=test"][..],
+        &["resume", "blind"],
+        &["accounts", "list", "blind"],
+        &["restore", "end", "--note=test"],
+    ] {
+        pubtx(arguments, 0).await;
+    }
+    site.assert_holds_one_of_each(2);
+}
+
+#[tokio::test]
+async fn among_several_callers_a_run_says_whose_intents_it_means() {
+    let site = Site::new().await;
+    let publish = [
+        "publish",
+        "keyed/alice",
+        "post",
+        "--intent=a",
+        "--param=board=a",
+        r#"--payload={"text":"a"}"#,
+        "--config=pubtx.toml",
+    ];
+    assert_has(&site.pubtx(&publish).await.ends(1), "--as");
+    for caller in ["--as=shop", "--as=newsroom", "--as=shop"] {
+        site.pubtx(&[&publish[..], &[caller]].concat()).await.ends(0);
+    }
+    assert_eq!(site.tally("a"), (2, 2));
+    assert_has(&site.pubtx(&["explain", "a", "--config=pubtx.toml"]).await.ends(1), "several callers have");
+    assert_has(
+        &site.pubtx(&["evidence", "a", "--config=pubtx.toml", "--as=shop"]).await.ends(0),
+        "a from shop",
+    );
+}
