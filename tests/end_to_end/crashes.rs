@@ -189,8 +189,9 @@ async fn no_guarantee_breaks() {
     assert!(wrongs.iter().all(|(_, count)| *count == 0), "{wrongs:?}");
 }
 
+/// No two providers share a board: after a loss, a post with no marker stops the lookups of its board from proving absence.
 fn numbered_post(number: usize) -> pb::PublishRequest {
-    post_on(["keyed", "listed", "blind"][number % 3], &format!("board-{}", number % 50), &number.to_string())
+    post_on(["keyed", "listed", "blind"][number % 3], &format!("board-{}", number % 51), &number.to_string())
 }
 
 /// Half are scheduled to go out soon, and half of those are cancelled, so a forgotten cancel would show.

@@ -11,7 +11,7 @@ use pubtx_proto::get_transaction_request::Key;
 
 use crate::connection::SUBMIT_PATIENCE;
 use crate::destination::Session;
-use crate::output::{Exit, now, print_json, safe, say};
+use crate::output::{Exit, now, print_json, remark, safe, say};
 use crate::show;
 
 const WITHDRAWAL: &str = "withdrawal";
@@ -134,7 +134,7 @@ pub async fn withdraw_all(
                 continue;
             }
         };
-        eprintln!("{} stays: {cause}.", safe(&step.publish_intent_id));
+        remark!("{} stays: {cause}.", safe(&step.publish_intent_id));
     }
     let Some(patience) = patience else { return Ok(Exit::Done) };
     let mut recorded = Vec::new();

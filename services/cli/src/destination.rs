@@ -13,7 +13,7 @@ use pubtx_orchestrator::{Config, Run, Server};
 use pubtx_proto as pb;
 
 use crate::connection::Connection;
-use crate::output::{Exit, config_flag, safe};
+use crate::output::{Exit, config_flag, remark, safe};
 use crate::terminal::stop_signal;
 
 /// How long a run with no server stays for the work that an operator's action has set going.
@@ -96,7 +96,7 @@ impl Session<'_> {
             return Ok(false);
         }
         if let Some(missing) = &self.missing_secret {
-            eprintln!(
+            remark!(
                 "It is recorded, and goes on in a run that has its secrets: {}",
                 safe(&missing.to_string())
             );
@@ -115,7 +115,7 @@ impl Session<'_> {
         }
         let status = server.status().await.unwrap_or_default();
         if status.counts.iter().any(|count| count.phase() == pb::Phase::Held) {
-            eprintln!("Some transactions are held: pubtx list --phase held{}", config_flag());
+            remark!("Some transactions are held: pubtx list --phase held{}", config_flag());
         }
         Ok(true)
     }
@@ -204,7 +204,7 @@ impl Destination {
             publishes: matches!(mode, Mode::Publish { .. }),
             is_in_ci: is_in_ci(),
             is_new_ledger: mode == Mode::Publish { is_new_ledger: true },
-            tell: |news| eprintln!("{news}"),
+            tell: |news| remark!("{news}"),
         };
         let builder =
             if self.is_without_token() { Client::builder("") } else { self.connection.builder()? };
@@ -228,7 +228,7 @@ impl Destination {
             outcome = working => outcome,
             () = server.halted() => Err(anyhow::anyhow!("the ledger is gone")),
             () = stop => {
-                eprintln!("Finishing the sends that are under way. A second Ctrl-C abandons them, and leaves their outcomes unknown.");
+                remark!("Finishing the sends that are under way. A second Ctrl-C abandons them, and leaves their outcomes unknown.");
                 Err(anyhow::anyhow!("interrupted; run the same command again to go on"))
             }
         };
@@ -240,7 +240,7 @@ impl Destination {
         match (closed, &outcome) {
             (Err(halt), Err(_)) => return Err(halt.into()),
             // All that it has reported is stored.
-            (Err(halt), Ok(_)) => eprintln!("warning: {}", safe(&halt.to_string())),
+            (Err(halt), Ok(_)) => remark!("warning: {}", safe(&halt.to_string())),
             (Ok(()), _) => {}
         }
         if matches!(mode, Mode::Publish { .. })
@@ -255,13 +255,13 @@ impl Destination {
 /// A run with no server has no log and no console to say these in.
 fn advise(status: &pb::GetStatusResponse, is_held: bool) {
     if let Some(notice) = pubtx_words::restore_notice(status) {
-        eprintln!("{notice}");
+        remark!("{notice}");
     }
     if is_held {
-        eprintln!("For what to do about a hold: pubtx explain INTENT{}", config_flag());
+        remark!("For what to do about a hold: pubtx explain INTENT{}", config_flag());
     }
     if count(status, |_| true) > 0 {
-        eprintln!(
+        remark!(
             "What is unfinished goes on only while a pubtx runs with this config. Run this command again, or `pubtx serve`."
         );
     }

@@ -6,7 +6,7 @@ use pubtx_contract::Span;
 use pubtx_proto as pb;
 
 use crate::arguments::{parse_pair, unique_pairs};
-use crate::output::now;
+use crate::output::{now, remark};
 
 #[derive(Args, Clone, Default, PartialEq)]
 #[command(next_help_heading = "Filter")]
@@ -115,6 +115,6 @@ pub async fn warn_of_unknown_provider(client: &Client, filter: Option<&pb::Trans
     let Ok(status) = client.operator_service().get_status(pb::GetStatusRequest {}).await else { return };
     let pb::GetStatusResponse { accounts, counts, .. } = status.into_inner();
     if accounts.iter().all(|one| one.provider != *name) && counts.iter().all(|one| one.provider != *name) {
-        eprintln!("warning: there is no account at a provider called {name:?}");
+        remark!("warning: there is no account at a provider called {name:?}");
     }
 }

@@ -23,7 +23,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use crate::commands::Command;
-use crate::output::{Exit, safe};
+use crate::output::{Exit, remark, safe};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -59,7 +59,7 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
         Err(error) => {
-            eprintln!("error: {}", safe(&explain(&error)));
+            remark!("error: {}", safe(&explain(&error)));
             ExitCode::FAILURE
         }
     }

@@ -22,6 +22,15 @@ macro_rules! say {
 }
 pub(crate) use say;
 
+/// Like `eprintln!`, but a closed pipe stops nothing: the work matters more than a remark on it.
+macro_rules! remark {
+    ($($argument:tt)*) => {{
+        use std::io::Write as _;
+        let _ = writeln!(std::io::stderr(), $($argument)*);
+    }};
+}
+pub(crate) use remark;
+
 /// Scripts rely on these numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]

@@ -8,7 +8,7 @@ use pubtx_proto as pb;
 use super::evidence;
 use crate::destination::{Destination, Session};
 use crate::filter::Filter;
-use crate::output::{Exit, print_json, say};
+use crate::output::{Exit, print_json, remark, say};
 use crate::{names, show, terminal};
 
 #[derive(Args)]
@@ -71,7 +71,7 @@ impl Approve {
             approvals.push(pb::Approval { publish_transaction_id: id, payload_hash: one.payload_hash });
         }
         if approvals.is_empty() {
-            eprintln!("Nothing of that is waiting for an approval.");
+            remark!("Nothing of that is waiting for an approval.");
         }
         if self.dry_run || approvals.is_empty() {
             return Ok(Exit::Done);
@@ -121,7 +121,7 @@ impl Approve {
             };
             let page = client.publish_service().list_transactions(request).await?.into_inner();
             if !page.next_page_token.is_empty() {
-                eprintln!("These are the oldest {}; run this again for the rest.", page.transactions.len());
+                remark!("These are the oldest {}; run this again for the rest.", page.transactions.len());
             }
             found = page.transactions;
         }

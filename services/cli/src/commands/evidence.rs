@@ -8,7 +8,7 @@ use pubtx_proto as pb;
 use tokio::io::AsyncWriteExt;
 
 use crate::destination::{Destination, Session};
-use crate::output::{Exit, print_json, print_table, safe, say};
+use crate::output::{Exit, print_json, print_table, remark, safe, say};
 use crate::{names, show};
 
 #[derive(Args)]
@@ -135,7 +135,7 @@ pub(super) async fn save_files(
             anyhow::Ok(saved.flush().await?)
         };
         save.await.with_context(|| format!("cannot save {}", path.display()))?;
-        eprintln!("Saved {}.", safe(&path.display().to_string()));
+        remark!("Saved {}.", safe(&path.display().to_string()));
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use pubtx_words as words;
 
 use crate::destination::{Destination, Session};
 use crate::filter::{Filter, warn_of_unknown_provider};
-use crate::output::{Exit, now, print_json, safe, say, table};
+use crate::output::{Exit, now, print_json, remark, safe, say, table};
 use crate::show;
 
 #[derive(Args)]
@@ -57,7 +57,7 @@ impl List {
                 print_page(&page.transactions, self.scheduled)?;
             }
             for id in &page.unreadable_transaction_ids {
-                eprintln!("{} is left out, as its row in the ledger is damaged.", safe(id));
+                remark!("{} is left out, as its row in the ledger is damaged.", safe(id));
             }
             left = left.saturating_sub(page.transactions.len());
             request.page_token = page.next_page_token;
@@ -65,7 +65,7 @@ impl List {
                 return Ok(Exit::Done);
             }
             if left == 0 {
-                eprintln!("There are more: raise --limit, or pass --limit 0.");
+                remark!("There are more: raise --limit, or pass --limit 0.");
                 return Ok(Exit::Done);
             }
         }

@@ -7,7 +7,7 @@ use pubtx_words as words;
 
 use crate::destination::{Destination, Session};
 use crate::filter::{Filter, warn_of_unknown_provider};
-use crate::output::{Exit, print_json, safe, say};
+use crate::output::{Exit, print_json, remark, safe, say};
 use crate::{names, show, terminal};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -105,7 +105,7 @@ impl Resolve {
             if allowed.is_empty() { "nothing".into() } else { allowed.join(", ") }
         );
         if let Some(risk) = words::risk(&seen).filter(|_| self.action == Action::Retry) {
-            eprintln!("This RETRY is at your own risk. {}", safe(risk));
+            remark!("This RETRY is at your own risk. {}", safe(risk));
         }
         if !self.ask("this transaction")? {
             return Ok(());
@@ -128,7 +128,7 @@ impl Resolve {
         show::transaction(&resolved, self.destination.json())?;
         if self.action == Action::Retry && resolved.phase() == pb::Phase::Held {
             let entries = show::history(client, &resolved.publish_transaction_id).await?.entries;
-            eprintln!("{}", words::fruitless_retry(&resolved, &entries).unwrap_or_default());
+            remark!("{}", words::fruitless_retry(&resolved, &entries).unwrap_or_default());
         }
         Ok(())
     }

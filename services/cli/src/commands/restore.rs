@@ -9,7 +9,7 @@ use pubtx_proto as pb;
 
 use crate::destination::{Destination, Session};
 use crate::filter::parse_time;
-use crate::output::{Exit, print_json, safe, say};
+use crate::output::{Exit, print_json, remark, safe, say};
 use crate::terminal;
 
 #[derive(Args)]
@@ -62,7 +62,7 @@ impl Restore {
                     backup_at: backup_time.map(Time::from_millis),
                     pause,
                     newer,
-                    tell: |news| eprintln!("{news}"),
+                    tell: |news| remark!("{news}"),
                 };
                 report_begun(&begin_restore(&Config::load_for_one_command(&config)?, options).await?)?;
             }
@@ -80,7 +80,7 @@ impl End {
         let listed = service.list_unknown_resources(pb::ListUnknownResourcesRequest {}).await?.into_inner();
         match (as_json, self.dry_run) {
             (true, true) => print_json("ListUnknownResourcesResponse", &listed)?,
-            (true, false) => unknown_lines(&listed).iter().for_each(|line| eprintln!("{line}")),
+            (true, false) => unknown_lines(&listed).iter().for_each(|line| remark!("{line}")),
             (false, _) => {
                 for line in unknown_lines(&listed) {
                     say!("{line}");
@@ -115,7 +115,7 @@ fn report_begun(
     Restored { is_empty, swept: Swept { unfinished, damaged }, taken_in }: &Restored,
 ) -> anyhow::Result<()> {
     if *is_empty && taken_in.is_none() {
-        eprintln!(
+        remark!(
             "warning: the ledger was empty; if a backup belongs in its place, put it there and run this again"
         );
     }

@@ -4,7 +4,7 @@ use pubtx_proto as pb;
 
 use crate::changes;
 use crate::destination::Session;
-use crate::output::{Exit, safe};
+use crate::output::{Exit, remark, safe};
 use crate::send_options::SendOptions;
 
 #[derive(Args)]
@@ -56,7 +56,7 @@ impl Withdraw {
                 // What was asked for is that the subject is not public.
                 Exit::Failed => match changes::subject(client, &subject.publish_intent_id).await?.outcome() {
                     pb::Outcome::NotPublished | pb::Outcome::Withdrawn => {
-                        eprintln!(
+                        remark!(
                             "{} is not published, so there was nothing to take down.",
                             safe(&subject.publish_intent_id)
                         );

@@ -115,9 +115,9 @@ impl Server {
         warn_of_standing_conditions(&self.api);
     }
 
-    /// Whether its ledger is a local file that is too young to know of earlier runs.
+    /// Whether its ledger is too young to know of earlier runs.
     pub fn may_lack_earlier_runs(&self) -> bool {
-        self.api.engine.ledger_age().looks_first() && !self.api.ledger.is_remote()
+        self.api.engine.ledger_age().looks_first()
     }
 
     pub async fn status(&self) -> Option<pb::GetStatusResponse> {

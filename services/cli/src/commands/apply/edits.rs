@@ -13,7 +13,7 @@ use super::plan::Plan;
 use super::recorded;
 use crate::changes;
 use crate::commands::evidence;
-use crate::output::{Exit, safe};
+use crate::output::{Exit, remark, safe};
 
 const AT_ONCE: usize = 32;
 const EDIT: &str = "edit";
@@ -96,9 +96,9 @@ pub async fn reconcile(client: &Client, plan: &mut Plan, may_amend: bool) -> any
             }
         }
         if !lines.is_empty() {
-            eprintln!("{name} has changed since it was published:");
+            remark!("{name} has changed since it was published:");
             for line in &lines {
-                eprintln!("  {}", safe(line));
+                remark!("  {}", safe(line));
             }
             first_edit = first_edit.or(Some(place));
         }
@@ -195,7 +195,7 @@ async fn standing(
             let build =
                 |fields: &Object| amendment(request, next_id.clone(), &Json::Object(fields.clone()), &hash);
             for name in &difference.overruled {
-                eprintln!(
+                remark!(
                     "{}: {} is left as a later step sets it.",
                     safe(&first.publish_intent_id),
                     safe(name)

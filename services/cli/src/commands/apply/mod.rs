@@ -33,7 +33,7 @@ use self::report::Report;
 use crate::connection::SUBMIT_PATIENCE;
 use crate::destination::{Destination, Mode, Session};
 
-use crate::output::{Exit, safe};
+use crate::output::{Exit, remark, safe};
 use crate::{changes, files, show};
 
 #[derive(Args)]
@@ -125,7 +125,7 @@ impl Apply {
                 && client.may_lack_earlier_runs()
                 && recorded::of_requests(client, &plan).await?.iter().all(Option::is_none)),
             "this ledger is new and has none of the file's intents, so an edited text would be published as a second one. Apply the \
-             file first as it was published, which finds and adopts it; or leave out --amend if it never was"
+             file first as it was published, which finds and adopts it; or pass --new-ledger if it never was"
         );
         recorded::refuse_respelled(client, &plan).await?;
         let edits::Reconciled { settled, outdated, has_edits } =
@@ -190,7 +190,7 @@ impl Apply {
         let (steps, _) = self.publish(client, &plan, self.wait.to_std(), |_| {}).await?;
         let missing = Vec::from_iter(steps.iter().filter(|step| step.effect() == pb::Effect::None));
         for step in &missing {
-            eprintln!(
+            remark!(
                 "{} was not found. If it was published with other content, it stays.",
                 safe(&step.publish_intent_id)
             );
@@ -214,7 +214,7 @@ impl Apply {
         for range in plan.batches() {
             let recorded = client.submit_batch(&plan.requests[range.clone()], SUBMIT_PATIENCE).await;
             if recorded.is_err() && range.start > 0 {
-                eprintln!(
+                remark!(
                     "The first {} are recorded, and go on. Mend the file and run this again.",
                     range.start
                 );

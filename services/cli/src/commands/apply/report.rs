@@ -10,7 +10,7 @@ use pubtx_proto as pb;
 use pubtx_words as words;
 
 use super::plan::Plan;
-use crate::output::{Exit, print_json, print_table, safe, say};
+use crate::output::{Exit, print_json, print_table, remark, safe, say};
 use crate::{show, terminal};
 
 pub struct Report {
@@ -72,7 +72,7 @@ impl Report {
             match (&self.bar, self.shown.insert(intent_id.clone(), now.clone())) {
                 (Some(bar), None) => bar.inc(1),
                 (None, before) if before.as_ref() != Some(&now) && !self.as_json => {
-                    eprintln!("{}: {now}", safe(intent_id))
+                    remark!("{}: {now}", safe(intent_id))
                 }
                 _ => {}
             }

@@ -9,7 +9,7 @@ use futures_util::{StreamExt, stream};
 use pubtx_client::Client;
 use pubtx_contract::{Call, Exchange, File, FileBytes, FileFault, Time, Unmetered, sha256_label};
 
-use crate::output::safe;
+use crate::output::{remark, safe};
 
 /// Each is held in memory, and sent some twenty times.
 const MAX_BYTES: u64 = 16 << 20;
@@ -54,7 +54,7 @@ impl Call for Caller {
 
     fn narrate(&self, text: &dyn Fn() -> String) {
         if self.is_verbose {
-            text().split('\n').for_each(|line| eprintln!("{}", safe(line)));
+            text().split('\n').for_each(|line| remark!("{}", safe(line)));
         }
     }
 

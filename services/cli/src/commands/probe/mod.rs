@@ -18,7 +18,7 @@ use self::caller::Caller;
 use self::session::Session;
 use self::trials::{Finding, Verdict};
 use crate::arguments::{Target, parse_pair, unique_pairs};
-use crate::output::{Exit, print_json_value, print_table, safe, say};
+use crate::output::{Exit, print_json_value, print_table, remark, safe, say};
 use crate::terminal;
 
 #[derive(Args)]
@@ -100,8 +100,8 @@ impl Probe {
         let most = trials::MOST_CREATED
             + usize::from(self.fill)
             + configured.remote.as_ref().map_or(0, |_| conformance::MOST_CREATED);
-        eprintln!("The probe creates up to {most} resources and deletes none, each with a request like:");
-        eprintln!("  {} {}\n  {}", request.method, safe(&request.url), safe(&request.body));
+        remark!("The probe creates up to {most} resources and deletes none, each with a request like:");
+        remark!("  {} {}\n  {}", request.method, safe(&request.url), safe(&request.body));
         if !self.yes {
             terminal::confirm("Is this a sandbox?", "yes")?;
         }
