@@ -165,7 +165,7 @@ poll = { when = { present = ["/job"] }, handle = "/job", path = "/jobs", body = 
     api.wire.on("POST /posts", [json(200, json!({ "job": "a b" }))]).await;
     api.wire.on("POST /jobs", [json(200, json!({ "id": 7 }))]).await;
     let prepared = api.hello();
-    assert_eq!(prepared.identify(&Unmetered).await.unwrap(), "alice");
+    assert_eq!(prepared.identify(&Unmetered).await.unwrap().unwrap(), "alice");
     let handle = send(&*prepared).await.handle.unwrap();
     assert_eq!(prepared.poll(&handle, &Unmetered).await, Polled::Done { resource_id: "7".into() });
     assert_eq!(super::body(&api.wire.received("POST").await[2]), "job=a+b");

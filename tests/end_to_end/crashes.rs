@@ -243,7 +243,10 @@ async fn through_promotions(replicas: usize) {
         while !is_over.get() {
             sleep(Duration::from_millis(random.u64(2000..5000))).await;
             cluster.fall_behind().await;
-            servers[0].submit(post_on("keyed", "lost", &format!("lost {promotions}"))).await;
+            clients[0]
+                .submit(post_on("keyed", "lost", &format!("lost {promotions}")), PATIENCE)
+                .await
+                .unwrap();
             sleep(Duration::from_millis(random.u64(500..2000))).await;
             cluster.fail_over().await;
             cluster.add_standby().await;

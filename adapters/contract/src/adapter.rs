@@ -104,6 +104,11 @@ pub trait Call: Send + Sync {
     /// The ledger's clock.
     fn now(&self) -> Time;
 
+    /// When the intent's first attempt began. It is durable before that attempt is sent, and the same for every other.
+    fn first_attempt_at(&self) -> Time {
+        self.now()
+    }
+
     /// Waits for the account's rate limit. Awaited before each read request.
     async fn await_rate_limit(&self);
 

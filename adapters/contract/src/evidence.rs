@@ -75,6 +75,8 @@ pub struct Answer {
     pub is_rate_limit: bool,
     /// A file is missing or damaged, so the request was never sent whole.
     pub lacks_file: bool,
+    /// `retry_after` ends a quota that is this operation's own, and that its profile foresees.
+    pub is_own_quota: bool,
     /// Only where there is no read-back to take them from.
     pub outputs: Outputs,
 }
@@ -136,7 +138,9 @@ pub struct Scan {
     pub name_taken_by: Option<String>,
     /// The resource that has our unique name, our account and our content, where no marker shows whose it is.
     pub namesake: Option<String>,
-    /// Items of our account with no marker, whose compared text is ours or a cut-off start of it.
+    /// Nothing that was compared of the namesake could have been written by us alone.
+    pub is_namesake_anyones: bool,
+    /// Items of our account that may be ours with the marker lost, or with the name rewritten.
     pub look_alikes: Vec<String>,
     /// Items of our account with no marker that may be as new as [`Search::since`](crate::Search::since).
     pub unmarked: Vec<String>,
@@ -188,8 +192,8 @@ impl ListFacts {
     }
 }
 
-/// The id of the account that a secret belongs to.
-pub type Identified = Result<String, Miss>;
+/// The id of the account that a secret belongs to. `None` if the provider does not tell it to this kind of secret.
+pub type Identified = Result<Option<String>, Miss>;
 
 /// A resource of our account that bears a marker.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -219,6 +223,8 @@ pub struct Reading {
     pub method: String,
     /// Where no marker shows whose the resource is: a fingerprint of where it was read.
     pub address: Option<u64>,
+    /// A fingerprint of what changes with each write of the resource, if the profile names that.
+    pub version: Option<u64>,
     pub checks: Vec<Check>,
     /// The payload's fields that no check covers.
     pub uncompared: Vec<String>,
@@ -231,6 +237,8 @@ pub struct Reading {
     pub truncated: bool,
     /// Set if the answer says that the resource is no longer there, in which case nothing was checked.
     pub gone: Option<Gone>,
+    /// Why the witness did not back that, if there is one.
+    pub witness_miss: Option<Miss>,
     /// The most that a cache can have kept the answer.
     pub age: Span,
 }

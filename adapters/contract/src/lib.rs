@@ -36,7 +36,10 @@ pub const MAX_PAYLOAD_BYTES: usize = 1 << 20;
 /// The most that an id or a name may be.
 pub const MAX_ID_BYTES: usize = 256;
 
+/// As long as a key of S3.
+pub const MAX_RESOURCE_ID_BYTES: usize = 1024;
+
 /// Whether a resource id can be stored, and put into a path.
 pub fn is_usable_id(id: &str) -> bool {
-    id.len() <= MAX_ID_BYTES && !matches!(id, "" | "." | "..") && !id.contains(char::is_control)
+    id.len() <= MAX_RESOURCE_ID_BYTES && !matches!(id, "" | "." | "..") && !id.contains(char::is_control)
 }

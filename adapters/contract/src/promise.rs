@@ -24,6 +24,10 @@ pub struct Contract {
     /// Its lookup goes by a name that the caller gave, which stays the same when the content is edited.
     pub is_named_by_caller: bool,
     pub read_back: bool,
+    /// Of a change: how far its read can trail a write. `None`: no bound.
+    pub read_lag: Option<Span>,
+    /// Of a change: once it is made, a late copy of its subject's create would no longer be refused by name.
+    pub frees_name: bool,
     /// Nobody sees a resource that nothing refers to, so an unknown attempt counts as having no effect.
     pub has_harmless_orphans: bool,
     /// Fingerprint of destination, account, key and where it travels, body, lookup and bounds.
@@ -98,8 +102,10 @@ pub struct KeyPromise {
     pub account_scoped: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct LookupPromise {
+    /// Nothing says how the list pages, or that it does not, so it may go on unseen.
+    pub may_be_partial: bool,
     /// How far the lookup can trail a write. `None`: finding nothing proves nothing.
     pub lag: Option<Span>,
     /// Every credential of the account sees the same items and names, not only those that it made.

@@ -24,6 +24,8 @@ pub enum Refreshed {
     Refused(String),
     /// No answer came, or one that says nothing.
     Unknown(String),
+    /// The same, with a request to wait this long from when it was asked.
+    Throttled(String, Span),
 }
 
 pub struct TokenNeed<'a> {
@@ -49,4 +51,6 @@ pub enum NoToken {
     Refused(String),
     /// It may be there when asked again.
     Unavailable(String),
+    /// It is not to be asked for again so soon.
+    Throttled(String, Span),
 }

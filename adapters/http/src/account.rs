@@ -7,6 +7,7 @@ use pubtx_config::Secret;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::credential::{Credential, Problem};
+use crate::facets::Handles;
 use crate::provider::Provider;
 use crate::shared_scan::SharedScans;
 use crate::token_cache::TokenCache;
@@ -20,6 +21,7 @@ pub(crate) struct Account {
     pub token: TokenCache,
     pub scans: SharedScans,
     pub owners: Owners,
+    pub handles: Handles,
     /// The latest secret and its credential. It is kept because parsing a private key takes longer than a request.
     credential: Mutex<Option<(Arc<SecretString>, Arc<Credential>)>>,
 }
@@ -42,6 +44,7 @@ impl Account {
             token: TokenCache::default(),
             scans: SharedScans::default(),
             owners: Owners::default(),
+            handles: Handles::default(),
             credential: Mutex::default(),
         })
     }

@@ -6,21 +6,21 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use pubtx_config::Secret;
 use pubtx_contract::{
-    Adapter, Call, File, Intent, Invalid, Json, Key, ListPlace, Marked, Prepared, Revisit, Scan, Subject,
-    Time, is_usable_id,
+    Adapter, Call, File, Identified, Intent, Invalid, Json, Key, ListPlace, Marked, Prepared, Revisit, Scan,
+    Subject, Time, is_usable_id,
 };
 
 use crate::account::Account;
 use crate::codec::Codec;
 use crate::contract::contract;
 
-use crate::payload;
 use crate::prepared::PreparedIntent;
 use crate::profile::{IdSource, KeyPlace, Operation, ParamKind};
 use crate::provider::Provider;
 use crate::request::{Direction, Request, Transfer};
 use crate::requester::Requester;
 use crate::template::Values;
+use crate::{names, parent, payload, revisit};
 
 /// One account at a provider.
 pub struct HttpAdapter(Arc<Account>);
@@ -28,6 +28,17 @@ pub struct HttpAdapter(Arc<Account>);
 impl HttpAdapter {
     pub fn new(provider: Arc<Provider>, account_id: &str, secret: Option<Secret>) -> Result<Self, String> {
         Account::new(provider, account_id, secret).map(|account| Self(Arc::new(account)))
+    }
+
+    /// Asks the provider whose the secret is. `None` if it cannot say.
+    pub async fn whoami(&self, call: &dyn Call) -> Identified {
+        let profile = &self.0.provider.profile;
+        let Some((name, operation)) = profile.operations.iter().next().filter(|_| profile.whoami.is_some())
+        else {
+            return Ok(None);
+        };
+        let params = operation.params.iter().map(|(name, _)| (name.clone(), "0".into())).collect();
+        self.requester(name, &params, Intent::default().key())?.identify(call).await
     }
 
     /// What the operation's requests need, apart from the payload.
@@ -74,26 +85,24 @@ impl Adapter for HttpAdapter {
         check_files(&requester.operation, &intent.files)?;
         self.0.provider.check_size(&intent.files)?;
         requester.files = intent.files.clone();
-        let sent = payload::complete(&requester.operation, payload, &requester.values())?;
-        requester.chosen_id = chosen_id(&requester, &sent)?;
-        let values = Values { payload: &sent, ..requester.values() };
-        let create = check_reads(&requester, &values)
-            .and_then(|()| create_request(&requester, &values))
-            .map_err(|invalid| blame_source_of_id(&requester, invalid))?;
-        requester.credential.check(&create).map_err(|problem| Invalid::new("target_account", problem))?;
-
-        let as_json = create
-            .body
-            .clone()
-            .filter(|_| create.endpoint.codec != Some(Codec::Form) && create.endpoint.body.is_none());
-        let sent_text = as_json.unwrap_or_else(|| sent.canonical().into());
-        requester.remember(&sent)?;
-        Ok(Box::new(PreparedIntent { contract: contract(&requester, &create), requester, create, sent_text }))
+        let Some(parent) = requester.operation.parent.clone() else { return prepare(requester, payload) };
+        parent::under(requester.clone(), parent, move |param| {
+            prepare(requester.with_param(param), payload.clone())
+        })
     }
 
     fn revisit(&self, subject: &Subject, revisit: Revisit) -> Result<Box<dyn Prepared>, Invalid> {
         let requester = self.requester(&subject.intent.operation, &subject.intent.params, subject.key)?;
-        Ok(Box::new(crate::revisit::prepare(requester, subject, revisit)?))
+        // Of a revisit's requests, only an audit's lookup uses the parent.
+        let Some(parent) =
+            requester.operation.parent.clone().filter(|_| matches!(revisit, Revisit::Audit { .. }))
+        else {
+            return Ok(Box::new(revisit::prepare(requester, subject, revisit)?));
+        };
+        let subject = subject.clone();
+        parent::under(requester.clone(), parent, move |param| {
+            Ok(Box::new(revisit::prepare(requester.with_param(param), &subject, revisit.clone())?))
+        })
     }
 
     fn address_of(&self, place: &ListPlace, resource_id: &str) -> Option<u64> {
@@ -124,6 +133,24 @@ impl Adapter for HttpAdapter {
             Err(invalid) => (Vec::new(), Scan::failed(call.now(), invalid.into())),
         }
     }
+}
+
+fn prepare(mut requester: Requester, payload: Json) -> Result<Box<dyn Prepared>, Invalid> {
+    let sent = payload::complete(&requester.operation, payload, &requester.values())?;
+    requester.chosen_id = chosen_id(&requester, &sent)?;
+    let values = Values { payload: &sent, ..requester.values() };
+    let create = check_reads(&requester, &values)
+        .and_then(|()| create_request(&requester, &values))
+        .map_err(|invalid| blame_source_of_id(&requester, invalid))?;
+    requester.credential.check(&create).map_err(|problem| Invalid::new("target_account", problem))?;
+
+    let as_json = create
+        .body
+        .clone()
+        .filter(|_| create.endpoint.codec != Some(Codec::Form) && create.endpoint.body.is_none());
+    let sent_text = as_json.unwrap_or_else(|| sent.canonical().into());
+    requester.remember(&sent)?;
+    Ok(Box::new(PreparedIntent { contract: contract(&requester, &create), requester, create, sent_text }))
 }
 
 fn check_params(operation: &Operation, given: &BTreeMap<String, String>) -> Result<(), Invalid> {
@@ -164,6 +191,9 @@ fn check_files(operation: &Operation, given: &BTreeMap<String, File>) -> Result<
             format!("is not used by this operation, which takes [{}]", needed.join(", ")),
         ));
     }
+    if let Some(signs) = &operation.create.name_signs {
+        given.iter().try_for_each(|(part, file)| names::check(part, file, signs))?;
+    }
     let missing = needed.iter().find(|name| !given.contains_key(*name));
     missing.map_or(Ok(()), |name| Err(Invalid::new(format!("files.{name}"), "is required")))
 }
@@ -179,7 +209,7 @@ fn chosen_id(requester: &Requester, sent: &Json) -> Result<String, Invalid> {
     id.ok_or_else(|| {
         Invalid::new(
             "params",
-            "and payload must name the resource, in 1 to 256 bytes with no control character",
+            "and payload must name the resource, in 1 to 1,024 bytes with no control character",
         )
     })
 }
@@ -210,7 +240,7 @@ fn check_reads(requester: &Requester, values: &Values<'_>) -> Result<(), Invalid
     read_back.require.iter().try_for_each(|(_, wanted)| wanted.fill(values).map(drop))
 }
 
-fn create_request(requester: &Requester, values: &Values<'_>) -> Result<Request, Invalid> {
+pub(crate) fn create_request(requester: &Requester, values: &Values<'_>) -> Result<Request, Invalid> {
     let operation = &requester.operation;
     let mut request = requester.request(&operation.create.endpoint, values)?;
     let patience = operation.create.timeout.to_std();

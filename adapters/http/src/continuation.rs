@@ -2,6 +2,7 @@
 
 use pubtx_contract::Json;
 
+use crate::request::Request;
 use crate::response::Response;
 
 const TOTAL_HEADERS: [&str; 5] =
@@ -19,6 +20,10 @@ const CURSOR_MEMBERS: [&str; 10] = [
     "hasmore",
     "truncated",
 ];
+const SIZE_NAMES: [&str; 10] =
+    ["limit", "perpage", "pagesize", "size", "count", "maxresults", "maxkeys", "maxitems", "first", "top"];
+/// What servers take as a page's size when they are not asked, or are asked for too much.
+const USUAL_PAGE_SIZES: [usize; 11] = [10, 15, 20, 25, 30, 50, 100, 200, 250, 500, 1000];
 /// As in `{"meta": {"paging": {"next": …}}}`.
 const MAX_DEPTH: usize = 3;
 /// As in `{"data": {"team": {"issues": {"pageInfo": {"hasNextPage": …}}}}}`.
@@ -41,19 +46,52 @@ pub(crate) fn member(body: &Json, cursor: Option<&str>) -> Option<String> {
         let name = plain(name);
         let is_set = match value {
             Json::Null | Json::Bool(false) | Json::Array(_) => false,
-            Json::String(text) | Json::Number(text) => !matches!(text.as_str(), "" | "0" | "false"),
+            Json::String(text) | Json::Number(text) => is_set(text),
             Json::Object(members) => name == "next" && !members.is_empty(),
             Json::Bool(true) => true,
         };
-        // A `nextSyncToken` marks the last page, and leads to no other.
-        let is_named_so = (name.contains("next") && !name.contains("sync"))
-            || CURSOR_MEMBERS.contains(&&*name)
+        let is_named_so = names_next_page(&name)
             || declared.as_ref().is_some_and(|declared| strsim::osa_distance(declared, &name) <= 1);
         is_set && is_named_so
     };
     find(body, MAX_DEPTH, &leads_on).or_else(|| {
         find(body, MAX_GRAPHQL_DEPTH, &|name, value| name == "hasNextPage" && *value == Json::Bool(true))
     })
+}
+
+/// The name of a header that is set, and named like a way to the next page.
+pub(crate) fn header(response: &Response) -> Option<&str> {
+    let leads_on = |name: &str| {
+        // Next.js and Nextcloud have headers of their own.
+        let has_word =
+            name.split('-').any(|word| matches!(word, "next" | "nextpage" | "cursor" | "continuation"));
+        (has_word && !name.contains("sync"))
+            || CURSOR_MEMBERS.contains(&&*plain(name.trim_start_matches("x-")))
+    };
+    let names = response.headers.keys().map(http::HeaderName::as_str);
+    names.into_iter().find(|name| leads_on(name) && response.header(name).is_none_or(is_set))
+}
+
+/// Whether a page has as many items as were asked for, or as servers usually allow.
+pub(crate) fn is_full_page(request: &Request, count: usize) -> bool {
+    let is_size = |name: &str| SIZE_NAMES.contains(&&*plain(name));
+    let in_query =
+        request.url.query_pairs().find(|(name, _)| is_size(name)).map(|(_, value)| value.into_owned());
+    let in_body = || {
+        let body = request.tree.as_ref()?;
+        Some(body.at(&find(body, MAX_DEPTH, &|name, _| is_size(name))?)?.scalar()?.to_owned())
+    };
+    let asked = in_query.or_else(in_body).and_then(|size| size.parse().ok());
+    count > 0 && (asked == Some(count) || USUAL_PAGE_SIZES.contains(&count))
+}
+
+fn is_set(text: &str) -> bool {
+    !matches!(text, "" | "0" | "false" | "null")
+}
+
+/// A `nextSyncToken` marks the last page, and leads to no other.
+fn names_next_page(name: &str) -> bool {
+    (name.contains("next") && !name.contains("sync")) || CURSOR_MEMBERS.contains(&name)
 }
 
 /// So that `nextPage`, `next_page` and `next-page` are one name.

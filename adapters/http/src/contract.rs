@@ -45,6 +45,8 @@ pub(crate) fn contract(requester: &Requester, create: &Request) -> Contract {
         unique_name: operation.has_unique_name(),
         is_named_by_caller: operation.is_named_by_caller(),
         read_back: operation.read_back.is_some(),
+        read_lag: None,
+        frees_name: false,
         has_harmless_orphans: operation.create.has_harmless_orphans,
         request: fingerprint(fixed.into_iter().chain(headers.into_iter().flatten())),
         credential: requester.credential_fingerprint(),

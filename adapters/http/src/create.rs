@@ -6,14 +6,36 @@ use pubtx_contract::{Answer, Call, Class, Format, Miss, NoToken, Polled};
 
 use crate::credential::Credential;
 use crate::outputs::outputs;
+use crate::profile::IdSource;
 use crate::request::Request;
 use crate::requester::Requester;
 use crate::response::Response;
 use crate::template::Values;
-use crate::transport::FailureKind;
+use crate::transport::{Failure, FailureKind};
+
+/// Makes the reads that a create needs, in at most half of its time. If they fail, it is not sent.
+pub(crate) async fn before_send<T>(
+    deadline: Instant,
+    reads: impl Future<Output = Result<T, Miss>>,
+) -> Result<T, Answer> {
+    let late = || Err(Miss::new("a read that it needs gave no answer in time"));
+    let time = deadline.saturating_duration_since(Instant::now()) / 2;
+    tokio::time::timeout(time, reads).await.unwrap_or_else(|_| late()).map_err(|miss| Answer {
+        retry_after: miss.retry_after,
+        is_rate_limit: miss.is_rate_limit,
+        ..Answer::silent(if miss.is_unauthorized { Class::Unauthorized } else { Class::NotSent }, miss.detail)
+    })
+}
 
 impl Requester {
-    pub async fn create(&self, request: &Request, deadline: Instant, call: &dyn Call) -> Answer {
+    /// `is_gone`: it withdraws what a read has just shown to be gone, so an answer that agrees is a success.
+    pub async fn create(
+        &self,
+        request: &Request,
+        is_gone: bool,
+        deadline: Instant,
+        call: &dyn Call,
+    ) -> Answer {
         // Fetching a token may not use up the create's own time.
         let token_deadline = deadline.min(Instant::now() + (self.operation.create.timeout / 2).to_std());
         let credential = match self.authorize(token_deadline, call).await {
@@ -25,6 +47,9 @@ impl Requester {
                 return Answer::silent(Class::Unauthorized, detail);
             }
             Err(NoToken::Unavailable(detail)) => return Answer::silent(Class::NotSent, detail),
+            Err(NoToken::Throttled(detail, wait)) => {
+                return Answer { retry_after: Some(wait), ..Answer::silent(Class::NotSent, detail) };
+            }
         };
         let response = match self.account.provider.send(&credential, request.clone(), deadline, call).await {
             Ok(response) => response,
@@ -43,9 +68,21 @@ impl Requester {
             Err(failure) if failure.kind == FailureKind::Declined => {
                 return Answer { status: 503, ..Answer::silent(Class::NotSent, failure.detail) };
             }
+            Err(Failure { head: Some(head), detail, .. }) if !self.is_plain_without_body(request, &head) => {
+                return Answer {
+                    status: head.status,
+                    retry_after: head.retry_after(&self.account.provider.profile.retry_after, call.now()),
+                    is_rate_limit: head.status == 429,
+                    ..Answer::silent(Class::Unknown, detail)
+                };
+            }
+            Err(Failure { head: Some(head), .. }) => *head,
             Err(failure) => return Answer::silent(Class::Unknown, failure.detail),
         };
         let mut answer = self.classify(request, &response, &credential, call);
+        if is_gone && self.says_gone(&response) {
+            answer.class = Class::Accepted;
+        }
         if !request.is_anonymous
             && self.heed_refusal(&response, &credential, call).await
             && answer.class == Class::Unauthorized
@@ -53,6 +90,30 @@ impl Requester {
             answer.class = Class::Throttled;
         }
         answer
+    }
+
+    /// Whether a response means the same whatever its lost body said. A success must also have named its resource.
+    fn is_plain_without_body(&self, request: &Request, head: &Response) -> bool {
+        let create = &self.operation.create;
+        let for_status = create
+            .rules
+            .iter()
+            .filter(|rule| rule.when.status.is_empty() || rule.when.status.contains(&head.status));
+        let undecided = for_status
+            .take_while(|rule| !head.matches(&rule.when))
+            .filter(|rule| rule.when.pointers().next().is_some());
+        let class =
+            self.meaning_of(head).unwrap_or(if head.is_success() { Class::Accepted } else { Class::Unknown });
+        let has_id = matches!(&create.id, Some(id @ IdSource::Header(_)) if head.id(id, &request.url, &self.values()).is_some());
+        class != Class::Unknown
+            && undecided.into_iter().all(|rule| rule.means == class)
+            && (class != Class::Accepted || has_id)
+    }
+
+    fn says_gone(&self, response: &Response) -> bool {
+        let mut gone = self.operation.removal.iter().flat_map(|removal| &removal.gone);
+        gone.any(|gone| response.is_providers_own(gone))
+            || (matches!(response.status, 404 | 410) && response.format() == Format::Providers)
     }
 
     /// With no rule that matches, 2xx is accepted and all else is unknown. So is a success with GraphQL errors,
@@ -89,6 +150,10 @@ impl Requester {
             _ if class != Class::Accepted => {
                 answer.retry_after = wait();
                 answer.is_rate_limit = self.is_rate_limit(response);
+                // A little more, since the two clocks differ.
+                let quota = create.quota_period.zip(answer.retry_after);
+                answer.is_own_quota =
+                    class == Class::Throttled && quota.is_some_and(|(period, wait)| wait <= period * 11 / 10);
             }
             Some(poll) if response.matches(&poll.when) => {
                 answer.handle = id(&poll.handle);

@@ -1,9 +1,9 @@
 //! Holds what a resource shows of its files against what was sent.
 
-use pubtx_contract::{Call, Check, CheckKind, Json, Miss};
+use pubtx_contract::{Call, Check, CheckKind, File, Json, Miss};
 
 use crate::profile::ReadBack;
-use crate::request::{Direction, Transfer};
+
 use crate::requester::Requester;
 use crate::response::cut;
 use crate::scrubber::Scrubber;
@@ -12,18 +12,25 @@ use crate::variable::digest_in_base64;
 
 const MAX_SHOWN_BYTES: usize = 80;
 
+/// In hex, with or without `sha256:`, or in base64.
+pub(crate) fn is_digest_of(digest: &str, file: &File) -> bool {
+    digest.trim_start_matches("sha256:").eq_ignore_ascii_case(file.hex_digest())
+        || digest == digest_in_base64(file)
+}
+
 impl Requester {
     /// `values.read` is the resource.
     pub async fn check_files(
         &self,
         read_back: &ReadBack,
+        sent: &Json,
         values: &Values<'_>,
         scrubber: &Scrubber,
         call: &dyn Call,
     ) -> Result<Vec<Check>, Miss> {
         let mut checks = Vec::new();
         for (name, shown) in &read_back.files {
-            let Some(file) = self.files.get(name) else { continue };
+            let Some(file) = self.files.get(name).filter(|_| shown.is_shown(sent)) else { continue };
             let mut check = |fact: &str, expected: &str, observed: Option<&str>| {
                 let passed = observed.is_some_and(|observed| observed.eq_ignore_ascii_case(expected));
                 let observed =
@@ -38,32 +45,15 @@ impl Requester {
             };
             let at = |pointer| values.read.at(pointer).and_then(Json::scalar);
             if let Some(pointer) = &shown.sha256 {
-                let in_hex = |digest| {
-                    if digest == digest_in_base64(file) {
-                        file.hex_digest()
-                    } else {
-                        str::trim_start_matches(digest, "sha256:")
-                    }
-                };
+                let in_hex = |digest| if is_digest_of(digest, file) { file.hex_digest() } else { digest };
                 check("sha256", file.hex_digest(), at(pointer).map(in_hex));
             }
             if let Some(pointer) = &shown.size {
                 check("size", &file.size.to_string(), at(pointer));
             }
             if let Some(endpoint) = &shown.download {
-                let mut request = self.request(endpoint, values)?;
-                request.transfer = Some(Transfer {
-                    direction: Direction::Down { size: file.size },
-                    patience: self.operation.create.timeout.to_std(),
-                });
-                let reply = self.read(request, call).await?;
-                // A 202 or a 206 is not the file yet.
-                let digest = reply.response.digest.as_deref().filter(|_| reply.response.status == 200);
-                check(
-                    "download",
-                    &file.digest,
-                    Some(digest.ok_or_else(|| reply.not_yet("it is not the file"))?),
-                );
+                let digest = self.digest_of_download(self.request(endpoint, values)?, file, call).await?;
+                check("download", &file.digest, Some(&digest));
             }
         }
         Ok(checks)

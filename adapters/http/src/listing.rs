@@ -21,7 +21,23 @@ pub(crate) struct Listing {
     pub sightings: HashMap<String, Sightings>,
     /// By id.
     pub markerless: HashMap<String, Markerless>,
+    /// Our account's items, where they are known by name.
+    pub named: Vec<Named>,
     kept_bytes: usize,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Named {
+    pub id: String,
+    pub skeleton: String,
+    /// What it shows of each of the read-back's files.
+    pub files: Vec<ListedFile>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ListedFile {
+    pub size: Option<u64>,
+    pub digest: Option<String>,
 }
 
 /// The items that bear one marker.

@@ -28,11 +28,12 @@ impl From<toml::Value> for Literal {
 
 impl Literal {
     /// In a condition, an array means any one of its items.
-    pub fn choices(&self) -> &[Json] {
-        match &self.0 {
-            Json::Array(items) => items,
-            one => std::slice::from_ref(one),
-        }
+    pub fn allows(&self, value: &Json) -> bool {
+        let choices = if let Json::Array(items) = &self.0 { items } else { std::slice::from_ref(&self.0) };
+        choices.iter().any(|choice| match (choice, value) {
+            (Json::Number(choice), Json::Number(value)) => crate::number::are_equal(choice, value),
+            _ => choice == value,
+        })
     }
 }
 

@@ -3,13 +3,15 @@
 use pubtx_contract::Json;
 
 use crate::normalize::{Normalizer, Spelling};
+use crate::number;
 use crate::requester::Requester;
 
 /// The most texts of one payload that are compared. More would cost time, and not change the answer.
 const MAX_TEXTS: usize = 64;
 /// Applied whatever the profile says. A wrong match only holds a transaction, while a missed one could duplicate
 /// it.
-const ALWAYS: [Normalizer; 3] = [Normalizer::Newlines, Normalizer::HtmlEntities, Normalizer::Trim];
+const ALWAYS: [Normalizer; 4] =
+    [Normalizer::Unicode, Normalizer::Newlines, Normalizer::HtmlEntities, Normalizer::Trim];
 /// What a provider leaves where it has cut a text.
 const CUT_MARKS: [&str; 6] = ["[…]", "[...]", "(…)", "…", "...", "\u{fffd}"];
 
@@ -57,7 +59,9 @@ impl<'a> Texts<'a> {
             let shown = compared.get(text.entry)?.as_ref()?.at(&text.pointer)?.scalar()?;
             let shown = Some(text.spelling.normal(shown)).filter(|shown| !shown.is_empty())?;
             // Our bare key counts too, since a sanitiser may have mangled the rest of the marker.
-            let is_alike = shown == text.sent || shown.contains(self.key);
+            let is_alike = shown == text.sent
+                || (!text.can_be_cut && number::are_equal(&shown, &text.sent))
+                || shown.contains(self.key);
             let start = Some(before_cut(&shown)).filter(|start| text.can_be_cut && !start.is_empty());
             Some(is_alike || start.is_some_and(|start| text.sent.starts_with(start)))
         };

@@ -7,7 +7,7 @@ use secrecy::ExposeSecret;
 
 use crate::listing::Listing;
 use crate::look_alike::Texts;
-use crate::profile::{self, Condition, Lookup};
+use crate::profile::{self, Condition, Lookup, Owner};
 use crate::requester::Requester;
 use crate::scan::Scanner;
 use crate::template::Variable;
@@ -21,7 +21,7 @@ impl Requester {
         };
         let list = match &lookup.search {
             profile::Search::List(list) => list,
-            profile::Search::Name { absent, is_the_key } => {
+            profile::Search::Name { absent, is_the_key, .. } => {
                 return self
                     .read_name(lookup, (absent, *is_the_key), sent, call)
                     .await
@@ -35,6 +35,9 @@ impl Requester {
             let texts = Texts::of(self, &sent());
             scan.look_alikes = listing.markerless_ids(|item| texts.resemble(&item.compared));
             scan.unmarked = listing.markerless_ids(|item| !item.has_marker_elsewhere);
+        }
+        if scan.ours.is_empty() {
+            scan.look_alikes.extend(self.renamed_in(&listing));
         }
         scan
     }
@@ -120,14 +123,30 @@ impl Requester {
         sent: impl FnOnce() -> Json,
         call: &dyn Call,
     ) -> Result<Scan, Miss> {
-        let reading = self.read_back(&id, sent, call).await?;
+        let sent = sent();
+        let is_namesake_anyones = self.is_known_by_name_alone(&sent);
+        let reading = self.read_back(&id, || sent, call).await?;
         match reading.checks.iter().filter(|check| !check.passed).map(|check| check.kind).min() {
-            None => Ok(Scan { namesake: Some(id), ..scan }),
+            None => Ok(Scan { namesake: Some(id), is_namesake_anyones, ..scan }),
             Some(CheckKind::Id) => {
                 Err(Miss::new("the read by name and the read by id show different resources"))
             }
             Some(_) => Ok(Scan { name_taken_by: Some(id), ..scan }),
         }
+    }
+
+    /// It shows no owner, and the read-back compares nothing of it but its name.
+    fn is_known_by_name_alone(&self, sent: &Json) -> bool {
+        let (operation, Some(read_back)) = (&self.operation, &self.operation.read_back) else { return true };
+        let is_declared = matches!(
+            operation.lookup,
+            Some(Lookup { search: profile::Search::Name { is_anyones: true, .. }, .. })
+        );
+        let mut compared = read_back.compare.iter().filter(|compare| compare.sent_in(sent).is_some());
+        is_declared
+            || (matches!(read_back.account, Owner::Credential)
+                && read_back.files.is_empty()
+                && compared.all(|compare| operation.name_fields().any(|field| field == &*compare.sent)))
     }
 
     pub async fn list_marked(&self, since: Time, call: &dyn Call) -> (Vec<Marked>, Scan) {
@@ -146,6 +165,10 @@ impl Requester {
         let mut listing = scanner.scan(since).await;
         if listing.lacks_second_scan() {
             listing = scanner.scan_again(listing).await;
+        }
+        if lookup.promise.may_be_partial && listing.incomplete.is_none() {
+            listing.is_capped = true;
+            listing.incomplete = Some(Miss::new("the profile gives neither `next` nor `single_page`"));
         }
         (listing.marked(), listing.scan_for(""))
     }

@@ -4,7 +4,7 @@ use pubtx_contract::{Json, Miss};
 use url::Url;
 
 use crate::continuation;
-use crate::profile::{List, Next, NextBy};
+use crate::profile::{List, Next, NextBy, Shown};
 use crate::request::Request;
 use crate::response::Response;
 use crate::urls::same_origin;
@@ -85,14 +85,32 @@ impl Page<'_> {
             return Ok(Some("a Link header with rel=\"next\"".into()));
         }
         let by = self.list.next.as_ref().map(|next| &next.by);
-        let cursor = if let Some(NextBy::Cursor { at, .. }) = by { Some(&**at) } else { None };
+        let place = if let Some(NextBy::Cursor { at, .. } | NextBy::Url(at)) = by { Some(at) } else { None };
         let is_ended_as_declared = self.list.more.is_some()
-            || matches!(by, Some(NextBy::Page { .. } | NextBy::LastId { .. }))
-            || cursor.is_some_and(|cursor| self.response.at(cursor).is_some());
-        let body = self.response.json.as_ref().filter(|_| !is_ended_as_declared);
-        Ok(body
-            .and_then(|body| continuation::member(body, cursor))
-            .map(|pointer| format!("its member {pointer:?}")))
+            || matches!(by, Some(NextBy::Page { .. } | NextBy::Offset { .. } | NextBy::LastId { .. }))
+            || place.is_some_and(|place| self.value_at(place).is_some());
+        if is_ended_as_declared {
+            return Ok(None);
+        }
+        let cursor = if let Some(Shown::Body(pointer)) = place { Some(&**pointer) } else { None };
+        let member = self.response.json.as_ref().and_then(|body| continuation::member(body, cursor));
+        let count = self.items.len();
+        let is_full =
+            by.is_none() && self.total() != Some(count) && continuation::is_full_page(self.first, count);
+        Ok(member
+            .map(|pointer| format!("its member {pointer:?}"))
+            .or_else(|| continuation::header(self.response).map(|name| format!("its header {name}")))
+            .or_else(|| is_full.then(|| format!("a full page of {count} items"))))
+    }
+
+    fn value_at(&self, place: &Shown) -> Option<Json> {
+        match place {
+            Shown::Body(pointer) => self.response.at(pointer).cloned(),
+            Shown::Header { header } => {
+                let value = self.response.headers.get(header)?;
+                Some(Json::String(String::from_utf8_lossy(value.as_bytes()).trim().to_owned()))
+            }
+        }
     }
 
     fn follow(&self, next: &Next) -> Result<Option<AfterPage>, Miss> {
@@ -100,9 +118,14 @@ impl Page<'_> {
         let (pages, items) = (self.so_far.len(), self.so_far.iter().map(Vec::len).sum::<usize>());
         // With a cursor, an empty page is not the end; with an id or a number, only an empty page is.
         let (slot, value, is_numbered) = match (&next.by, self.items.last()) {
-            (NextBy::Link, _) => return self.follow_link(),
+            (NextBy::Link, _) => return self.follow_url(self.link()?),
+            (NextBy::Url(at), _) => {
+                let value = self.value_at(at).filter(|value| *value != Json::Null);
+                let url = value.as_ref().map(|value| value.scalar().ok_or_else(unusable)).transpose()?;
+                return self.follow_url(url.filter(|url| !url.is_empty()));
+            }
             (NextBy::Cursor { at, slot }, _) => {
-                let Some(value) = self.response.at(at).filter(|value| **value != Json::Null) else {
+                let Some(value) = self.value_at(at).filter(|value| *value != Json::Null) else {
                     return Ok(None);
                 };
                 let cursor = value.scalar().ok_or_else(unusable)?;
@@ -118,6 +141,9 @@ impl Page<'_> {
             (NextBy::LastId { at, slot }, Some(last)) => {
                 (slot, last.at(at).filter(|id| id.scalar().is_some()).ok_or_else(unusable)?.clone(), false)
             }
+            (NextBy::Offset { first, slot }, Some(_)) => {
+                (slot, Json::Number((*first as usize + items).to_string()), true)
+            }
             (NextBy::Page { first, slot }, Some(_)) => {
                 (slot, Json::Number((*first as usize + pages).to_string()), true)
             }
@@ -126,11 +152,11 @@ impl Page<'_> {
         Ok(Some(AfterPage::Next { request, is_numbered: is_numbered || next.is_numbered }))
     }
 
-    fn follow_link(&self) -> Result<Option<AfterPage>, Miss> {
-        let Some(link) = self.link()? else { return Ok(None) };
+    fn follow_url(&self, link: Option<&str>) -> Result<Option<AfterPage>, Miss> {
+        let Some(link) = link else { return Ok(None) };
         let url =
             same_origin(self.url, link).ok_or_else(|| Miss::new("the next page is at another origin"))?;
-        // A Link may hold a page number, so it is treated as one: items could slip between its pages.
+        // A URL may hold a page number, so it is treated as one: items could slip between its pages.
         let mut request = Box::new(self.first.clone());
         request.url = url;
         Ok(Some(AfterPage::Next { request, is_numbered: true }))

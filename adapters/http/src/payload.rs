@@ -63,9 +63,11 @@ pub(crate) fn add_fields(
 /// Before the marker is added, which is none of the caller's content.
 fn check_compared(operation: &Operation, payload: &Json) -> Result<(), Invalid> {
     let compares = operation.compares();
-    if let Some(missing) =
-        compares.iter().find(|compare| !compare.optional && payload.at(&compare.sent).is_none())
-    {
+    if let Some(missing) = compares.iter().find(|compare| {
+        !compare.optional
+            && payload.at(&compare.sent).is_none()
+            && !operation.create.defaults.contains_key(&compare.sent)
+    }) {
         return Err(invalid(format!("lacks {}, which the read-back compares", &*missing.sent)));
     }
     if operation.read_back.is_some()

@@ -1,7 +1,7 @@
 //! A provider's connections.
 
 use std::error::Error;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use pubtx_config::Secret;
@@ -52,6 +52,9 @@ pub struct OAuthClient {
 #[derive(Clone)]
 pub(crate) struct Transport {
     pub client: reqwest::Client,
+    /// It leaves a `Content-Encoding` alone. Few providers need it, so it is built on first use.
+    undecoded: Arc<OnceLock<reqwest::Client>>,
+    identity: Option<reqwest::Identity>,
     recipe: Arc<Recipe>,
     /// A proxy variable that is set and not used, which is the likely cause of a failure to connect.
     pub unused_proxy: Option<&'static str>,
@@ -103,8 +106,31 @@ impl Transport {
         self.recipe.connection.relay.as_deref()
     }
 
+    pub fn undecoded_client(&self) -> Result<&reqwest::Client, SetupError> {
+        if let Some(client) = self.undecoded.get() {
+            return Ok(client);
+        }
+        let client = self.recipe.client(self.identity.clone(), false)?;
+        Ok(self.undecoded.get_or_init(|| client))
+    }
+
     fn build(recipe: Arc<Recipe>, identity: Option<reqwest::Identity>) -> Result<Self, SetupError> {
-        let Recipe { ref connection, connect_timeout, uses_tls, ref public_only } = *recipe;
+        let is_set = |name: &&str| {
+            recipe.connection.proxy.is_none() && std::env::var_os(name).is_some_and(|url| !url.is_empty())
+        };
+        let unused_proxy = PROXY_VARIABLES.into_iter().find(is_set);
+        let client = recipe.client(identity.clone(), true)?;
+        Ok(Self { client, undecoded: Arc::default(), identity, unused_proxy, recipe })
+    }
+}
+
+impl Recipe {
+    fn client(
+        &self,
+        identity: Option<reqwest::Identity>,
+        decodes: bool,
+    ) -> Result<reqwest::Client, SetupError> {
+        let Self { ref connection, connect_timeout, uses_tls, ref public_only } = *self;
         install_tls_provider();
         // Without `never`, reqwest repeats a request after a GOAWAY or a refused stream.
         let mut builder = reqwest::Client::builder()
@@ -113,6 +139,8 @@ impl Transport {
             .http2_keep_alive_interval(PING_INTERVAL)
             .http2_keep_alive_timeout(PING_TIMEOUT)
             .no_proxy()
+            .gzip(decodes)
+            .deflate(decodes)
             .connect_timeout(connect_timeout)
             .pool_idle_timeout(IDLE_CONNECTION_LIFE)
             .user_agent(concat!("pubtx/", env!("CARGO_PKG_VERSION")));
@@ -136,15 +164,7 @@ impl Transport {
         if let Some(proxy) = &connection.proxy {
             builder = builder.proxy(reqwest::Proxy::all(proxy).or(Err(SetupError::Proxy))?);
         }
-        let is_set = |name: &&str| {
-            connection.proxy.is_none() && std::env::var_os(name).is_some_and(|url| !url.is_empty())
-        };
-        let unused_proxy = PROXY_VARIABLES.into_iter().find(is_set);
-        Ok(Self {
-            client: builder.build().map_err(|error| SetupError::Client(root_cause(&error)))?,
-            unused_proxy,
-            recipe,
-        })
+        builder.build().map_err(|error| SetupError::Client(root_cause(&error)))
     }
 }
 

@@ -8,8 +8,11 @@ use pubtx_contract::{
     Answer, Call, Contract, Identified, Json, Polled, Prepared, Preview, ReadBack, Scan, Search,
 };
 
+use crate::adapter::create_request;
+use crate::create::before_send;
 use crate::request::Request;
 use crate::requester::Requester;
+use crate::template::Values;
 
 pub(crate) struct PreparedIntent {
     pub requester: Requester,
@@ -39,7 +42,19 @@ impl Prepared for PreparedIntent {
     }
 
     async fn create(&self, deadline: Instant, call: &dyn Call) -> Answer {
-        self.requester.create(&self.create, deadline, call).await
+        let requester = &self.requester;
+        if requester.operation.create.defaults.is_empty() {
+            return requester.create(&self.create, false, deadline, call).await;
+        }
+        let completed = async {
+            let mut payload = self.sent();
+            requester.add_defaults(&mut payload, call).await?;
+            Ok(create_request(requester, &Values { payload: &payload, ..requester.values() })?)
+        };
+        match before_send(deadline, Box::pin(completed)).await {
+            Ok(request) => Box::pin(requester.create(&request, false, deadline, call)).await,
+            Err(answer) => answer,
+        }
     }
 
     async fn read_back(&self, resource_id: &str, call: &dyn Call) -> ReadBack {

@@ -101,7 +101,10 @@ impl Provider {
             (false, _) => None,
         };
         // Few operations go to another origin, so a machine without certificates still serves the rest.
-        let has_tls_origin = origins.values().any(|origin| origin.url.starts_with("https:"));
+        let mut shown =
+            profile.operations.values().flat_map(|one| &one.read_back).flat_map(|read| read.files.values());
+        let has_tls_origin = origins.values().any(|origin| origin.url.starts_with("https:"))
+            || shown.any(|file| file.download.is_some());
         let transport = transport(uses_tls || has_tls_origin, None).or_else(|_| transport(uses_tls, None))?;
         let (profile, client) = (Arc::new(profile), connection.oauth_client.clone());
         Ok(Arc::new(Self {
@@ -124,17 +127,7 @@ impl Provider {
             .ok_or("must be like \"https://git.example.com\", with no user, password or query")?;
         let trust = self.account_urls.iter().filter_map(|allowed| allowed.trust_in(&url)).max();
         let is_chosen = trust.ok_or("is not among the provider's account_urls")? == Trust::Chosen;
-        // The resolver that refuses private addresses never sees a literal one, so that is checked here.
-        let literal: Option<IpAddr> = match url.host() {
-            Some(Host::Ipv4(address)) => Some(address.into()),
-            Some(Host::Ipv6(address)) => Some(address.into()),
-            _ => None,
-        };
-        if is_chosen
-            && literal
-                .zip(self.public_only.as_ref())
-                .is_some_and(|(address, (network, _))| !network.is_public(address))
-        {
+        if is_chosen && self.is_private_literal(&url) {
             return Err("is not a public address");
         }
         let has_own_token_url =
@@ -149,6 +142,21 @@ impl Provider {
         // The account's secret is for its own server, and must not go to the provider's other origins.
         own.origins.retain(|_, origin| !origin.secret);
         Ok(Arc::new(own))
+    }
+
+    /// The resolver that refuses private addresses never sees a literal one.
+    fn is_private_literal(&self, url: &Url) -> bool {
+        let address: IpAddr = match url.host() {
+            Some(Host::Ipv4(address)) => address.into(),
+            Some(Host::Ipv6(address)) => address.into(),
+            _ => return false,
+        };
+        self.public_only.as_ref().is_some_and(|(network, _)| !network.is_public(address))
+    }
+
+    /// A server that a tenant chose can redirect to public addresses only.
+    pub(crate) fn may_be_led_to(&self, url: &Url) -> bool {
+        self.chosen.is_none() || !self.is_private_literal(url)
     }
 
     pub fn profile(&self) -> &Profile {
@@ -186,7 +194,10 @@ impl Provider {
         deadline: Instant,
         call: &dyn Call,
     ) -> Result<Response, Failure> {
-        let is_chosen = self.chosen.as_ref().is_some_and(|origin| *origin == request.url.origin());
+        let is_chosen = self
+            .chosen
+            .as_ref()
+            .is_some_and(|origin| request.is_redirected || *origin == request.url.origin());
         let transport = self
             .public_only
             .as_ref()
@@ -194,9 +205,8 @@ impl Provider {
             .map_or(&self.transport, |(_, transport)| transport);
         let own =
             credential.certificate(&request).map(|certificate| certificate.transport(transport)).transpose();
-        let own = own.map_err(|error| Failure {
-            kind: FailureKind::Connect,
-            detail: format!("the client certificate cannot be used: {error}"),
+        let own = own.map_err(|error| {
+            Failure::new(FailureKind::Connect, format!("the client certificate cannot be used: {error}"))
         })?;
         own.as_ref().unwrap_or(transport).send(credential, request, deadline, call).await
     }

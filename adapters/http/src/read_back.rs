@@ -3,7 +3,9 @@
 use pubtx_contract::{Call, Check, CheckKind, Json, Miss, Purpose, Reading, fingerprint, sha256_label};
 use url::Url;
 
-use crate::normalize::{Normalizer, Spelling};
+use crate::defaults;
+use crate::names::as_name;
+use crate::normalize::{Normalizer, Spelling, is_unset};
 use crate::outputs::outputs;
 use crate::profile::{Compare, Owner, ReadBack};
 use crate::requester::{Reply, Requester};
@@ -25,15 +27,13 @@ impl Requester {
         sent: impl FnOnce() -> Json,
         call: &dyn Call,
     ) -> Result<Reading, Miss> {
-        let reading = self.compare(id, self.fetch(id, call).await?, sent, call).await?;
-        let read_back = self.read_back_table()?;
-        let mut uncompared = reading.uncompared;
-        uncompared.extend(
-            self.files
-                .keys()
-                .filter(|name| !read_back.files.contains_key(*name))
-                .map(|name| format!("file {name}")),
-        );
+        let reply = self.fetch(id, call).await?;
+        let (read_back, sent) = (self.read_back_table()?, sent());
+        let is_unshown =
+            |name: &&String| !read_back.files.get(*name).is_some_and(|shown| shown.is_shown(&sent));
+        let files = self.files.keys().filter(is_unshown).map(|name| format!("file {name}"));
+        let reading = self.compare(id, reply, &sent, call).await?;
+        let uncompared = reading.uncompared.into_iter().chain(files).collect();
         let address = (!self.operation.marks_with_key()).then(|| self.address(id)).transpose()?;
         Ok(Reading { address, uncompared, ..reading })
     }
@@ -67,13 +67,18 @@ impl Requester {
         &self,
         id: &str,
         mut reply: Reply<'_>,
-        sent: impl FnOnce() -> Json,
+        sent: &Json,
         call: &dyn Call,
     ) -> Result<Reading, Miss> {
         let (operation, read_back, values) =
             (&self.operation, self.read_back_table()?, Values { id, ..self.values() });
         let age = reply.response.age();
-        if read_back.pending.as_ref().is_some_and(|pending| reply.response.matches(pending)) {
+        let may_be_pending = read_back
+            .pending_if_sent
+            .as_ref()
+            .is_none_or(|field| sent.at(field).is_some_and(|value| !is_unset(value)));
+        if may_be_pending && read_back.pending.as_ref().is_some_and(|pending| reply.response.matches(pending))
+        {
             return Err(reply.not_yet("the resource is not ready yet"));
         }
         if !reply.response.is_whole()
@@ -104,15 +109,21 @@ impl Requester {
         if truncated {
             body = cut(&body, MAX_SNAPSHOT_BYTES).to_owned();
         }
-        let (resource, sent) = (whole.at(&read_back.root).unwrap_or(&Json::Null), sent());
-        let mut checks = self.checks(read_back, resource, &Values { payload: &sent, ..values }, scrubber)?;
+        let resource = whole.at(&read_back.root).unwrap_or(&Json::Null);
+        let mut checks = self.checks(read_back, resource, &Values { payload: sent, ..values }, scrubber)?;
         // Another resource's file is not worth a download.
         if !read_back.files.is_empty()
             && checks.iter().all(|check| check.passed || check.kind == CheckKind::Content)
         {
             checks.extend(
-                Box::pin(self.check_files(read_back, &Values { read: resource, ..values }, scrubber, call))
-                    .await?,
+                Box::pin(self.check_files(
+                    read_back,
+                    sent,
+                    &Values { read: resource, ..values },
+                    scrubber,
+                    call,
+                ))
+                .await?,
             );
         }
         for Check { subject, expected, observed, passed, .. } in &checks {
@@ -126,12 +137,19 @@ impl Requester {
         Ok(Reading {
             method: self.read_back_method(),
             address: None,
+            version: read_back
+                .version
+                .as_ref()
+                .and_then(|version| resource.at(version))
+                .map(|version| fingerprint([version.canonical().as_bytes()])),
             gone: None,
+            witness_miss: None,
             age,
             checks,
-            uncompared: uncompared(operation, read_back, &sent),
+            uncompared: uncompared(operation, read_back, sent),
             // An amendment may be of nothing but what the profile requires.
-            has_no_content: (!self.files.is_empty() && read_back.files.is_empty())
+            has_no_content: (!self.files.is_empty()
+                && !read_back.files.values().any(|shown| shown.is_shown(sent)))
                 || (operation.create.endpoint.purpose == Purpose::Amend && read_back.compare.is_empty()),
             outputs: outputs(operation, &Values { read: resource, ..values }, scrubber),
             body,
@@ -179,12 +197,20 @@ impl Requester {
         }
         if let Some(marker) = &self.operation.marker {
             let keys = marker.keys_in(resource, values.key.len());
+            let keys = Vec::from_iter(keys.into_iter().map(as_name));
             let shown = keys.iter().find(|key| **key == self.mark).or(keys.first());
-            checks.add_equal(CheckKind::Marker, "marker", &self.mark, shown.copied());
+            checks.add_equal(CheckKind::Marker, "marker", &self.mark, shown.map(String::as_str));
         }
         for compare in &read_back.compare {
-            let Some(sent) = compare.sent_in(values.payload) else { continue };
             let read = compare.read_in(resource);
+            if compare.is_removed {
+                let passed = read.is_none_or(|read| is_unset(read) || *read == Json::Bool(false));
+                checks.add_values(CheckKind::Content, &compare.read, &Json::Null, read, passed);
+                continue;
+            }
+            let Some(sent) = compare.sent_in(values.payload) else { continue };
+            let read = read.map(|read| defaults::without(&self.operation, (&compare.sent, sent), read));
+            let read = read.as_deref();
             let spelling =
                 Spelling { normalizers: compare.normalize.clone(), hosts: self.own_hosts(compare, resource) };
             let passed = spelling.matches(sent, read);
@@ -198,7 +224,7 @@ impl Requester {
                 pointer,
                 &wanted.0,
                 read,
-                read.is_some_and(|read| wanted.choices().contains(read)),
+                read.is_some_and(|read| wanted.allows(read)),
             );
         }
         for pointer in &read_back.absent {

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 use pubtx_config::Secret;
-use pubtx_contract::{Refreshed, Refresher, Unmetered};
+use pubtx_contract::{Call, Refreshed, Refresher, Unmetered};
 use secrecy::ExposeSecret;
 
 use crate::credential::Credential;
@@ -45,9 +45,23 @@ impl Refresher for HttpRefresher {
         let Some(request) = self.provider.token_request("refresh_token", &fields) else {
             return Refreshed::Refused("the profile has no token_url".into());
         };
-        match self.provider.send(&credential, request, deadline, &Unmetered).await {
-            Ok(response) => token_answer::refreshed(&response, &client.revoked_errors, &credential.scrubber),
-            Err(failure) => Refreshed::Unknown(format!("no OAuth2 token: {}", failure.detail)),
+        let asked_at = Unmetered.now();
+        let (refreshed, head) = match self.provider.send(&credential, request, deadline, &Unmetered).await {
+            Ok(response) => (
+                token_answer::refreshed(&response, &client.revoked_errors, &credential.scrubber),
+                Some(response),
+            ),
+            Err(failure) => (
+                Refreshed::Unknown(format!("no OAuth2 token: {}", failure.detail)),
+                failure.head.map(|head| *head),
+            ),
+        };
+        let now = Unmetered.now();
+        match (refreshed, head.and_then(|head| head.retry_after(&self.provider.profile.retry_after, now))) {
+            (Refreshed::Unknown(detail) | Refreshed::Refused(detail), Some(wait)) => {
+                Refreshed::Throttled(detail, now + wait - asked_at)
+            }
+            (refreshed, _) => refreshed,
         }
     }
 }

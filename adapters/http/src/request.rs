@@ -54,11 +54,15 @@ pub(crate) struct Request {
     pub headers: HeaderMap,
     pub body: Option<Bytes>,
     /// Of a lookup: the body before it was encoded, for a cursor to be put into.
-    tree: Option<Json>,
+    pub tree: Option<Json>,
     /// Set if it moves a file, in which case `body` is not what is sent.
     pub transfer: Option<Transfer>,
     /// It goes to an origin that is not to see the credential.
     pub is_anonymous: bool,
+    /// The provider has named its URL, which may itself grant access.
+    pub is_redirected: bool,
+    /// Part of the payload has been added to its URL.
+    pub shows_content: bool,
 }
 
 #[derive(Clone)]
@@ -74,6 +78,8 @@ pub(crate) enum Direction {
     /// The response's body is hashed instead of kept, and given up past this size.
     Down {
         size: u64,
+        /// Its `Content-Encoding` is undone first.
+        decodes: bool,
     },
 }
 
@@ -211,6 +217,8 @@ impl Endpoint {
             body: body.map(Bytes::from).or(self.purpose.writes().then(Bytes::new)),
             transfer: None,
             is_anonymous: false,
+            is_redirected: false,
+            shows_content: false,
         };
         for (name, value) in &self.headers {
             request.set_header(name, value.header(values)?)?;
@@ -256,6 +264,11 @@ impl Request {
         Ok(self)
     }
 
+    /// Of a URL that the provider named, only the server.
+    pub fn shown_url(&self) -> Url {
+        self.url.join("/").ok().filter(|_| self.is_redirected).unwrap_or_else(|| self.url.clone())
+    }
+
     /// The body for a person to read.
     pub fn shown_body(&self) -> String {
         match &self.transfer {
@@ -266,6 +279,9 @@ impl Request {
 
     /// Its URL holds part of the payload or may grant access, so it stays out of spans and logs.
     pub fn is_url_private(&self) -> bool {
-        self.endpoint.path.variables().any(Variable::is_content) || self.endpoint.path.address().is_some()
+        self.is_redirected
+            || self.shows_content
+            || self.endpoint.path.variables().any(Variable::is_content)
+            || self.endpoint.path.address().is_some()
     }
 }

@@ -18,8 +18,9 @@ use crate::request::{Direction, Endpoint, Request, Transfer};
 use crate::response::Response;
 use crate::template::Values;
 use crate::token_cache::TokenSource;
-use crate::transport::FailureKind;
+use crate::transport::{Failure, FailureKind};
 
+#[derive(Clone)]
 pub(crate) struct Requester {
     pub account: Arc<Account>,
     pub operation: Arc<Operation>,
@@ -49,7 +50,8 @@ pub(crate) struct Reply<'a> {
     requester: &'a Requester,
     endpoint: Arc<Endpoint>,
     is_url_private: bool,
-    is_token_stale: bool,
+    /// It carried the credential, and no token that may merely be stale.
+    may_blame_secret: bool,
 }
 
 impl Requester {
@@ -65,11 +67,17 @@ impl Requester {
         }
     }
 
+    pub fn with_param(&self, (name, value): (String, String)) -> Self {
+        let mut requester = self.clone();
+        requester.params.insert(name, value);
+        requester
+    }
+
     /// Keeps what its reads need of the create's payload.
     pub fn remember(&mut self, sent: &Json) -> Result<(), Invalid> {
         self.named_fields = crate::payload::pick(sent, &self.operation.named_fields);
         if let Some(Marker { form: MarkerForm::Name(name), .. }) = &self.operation.marker {
-            self.mark = name.text(&Values { payload: sent, ..self.values() })?;
+            self.mark = crate::names::as_name(&name.text(&Values { payload: sent, ..self.values() })?);
         }
         Ok(())
     }
@@ -122,13 +130,22 @@ impl Requester {
             .ok_or_else(|| Miss::new("the profile has no whoami"))?;
         let ask = async {
             let reply = self.read(self.request(&whoami.endpoint, &self.values())?, call).await?;
+
             let owner = reply
                 .response
                 .at(&whoami.account)
                 .and_then(Json::scalar)
                 .filter(|_| reply.response.is_whole());
-            let unnamed = || reply.miss(&format!("it names no account at {:?}", &*whoami.account));
-            reply.credential.usable_id(owner.map(str::to_owned)).ok_or_else(unnamed)
+            let owner = reply.credential.usable_id(owner.map(str::to_owned));
+            if owner.is_some() {
+                return Ok(owner);
+            }
+            let miss = reply.miss(&format!("it names no account at {:?}", &*whoami.account));
+            // A 403 is of this one right, and says nothing against the secret.
+            let is_declined = !miss.outage
+                && !miss.is_rate_limit
+                && (reply.response.status == 403 || !self.is_unauthorized(&reply.response));
+            if whoami.is_optional && is_declined { Ok(None) } else { Err(miss) }
         };
         self.account.owners.identify(&self.secret, ask).await
     }
@@ -179,7 +196,7 @@ impl Requester {
     /// Signs and sends a read, whatever its status turns out to be.
     pub async fn read(&self, request: Request, call: &dyn Call) -> Result<Reply<'_>, Miss> {
         call.await_rate_limit().await;
-        let size = if let Some(Transfer { direction: Direction::Down { size }, .. }) = request.transfer {
+        let size = if let Some(Transfer { direction: Direction::Down { size, .. }, .. }) = request.transfer {
             size
         } else {
             0
@@ -190,16 +207,33 @@ impl Requester {
                 Miss { is_unauthorized: true, ..Miss::new(detail) }
             }
             NoToken::Unavailable(detail) => Miss { outage: true, ..Miss::new(detail) },
+            NoToken::Throttled(detail, wait) => {
+                Miss { outage: true, retry_after: Some(wait), ..Miss::new(detail) }
+            }
         })?;
         let (url, is_url_private, is_signed) =
-            (request.url.clone(), request.is_url_private(), !request.is_anonymous);
+            (request.shown_url(), request.is_url_private(), !request.is_anonymous);
+        let is_redirected = request.is_redirected;
         let endpoint = request.endpoint.clone();
         let response = self.account.provider.send(&credential, request, deadline, call).await;
-        let response = response.map_err(|failure| Miss {
-            outage: failure.kind != FailureKind::ResponseTooLarge,
-            ..Miss::new(failure.detail)
-        })?;
-        let is_token_stale = is_signed && self.heed_refusal(&response, &credential, call).await;
+        let mut response = match response {
+            Ok(response) => response,
+            // These say enough without their bodies.
+            Err(Failure { head: Some(head), .. }) if matches!(head.status, 401 | 429 | 500..) => *head,
+            Err(failure) => {
+                let hints = &self.account.provider.profile.retry_after;
+                return Err(Miss {
+                    outage: failure.kind != FailureKind::ResponseTooLarge,
+                    retry_after: failure.head.and_then(|head| head.retry_after(hints, call.now())),
+                    ..Miss::new(failure.detail)
+                });
+            }
+        };
+        // A bucket's error quotes the signature.
+        if is_redirected {
+            (response.text, response.json) = (String::new(), None);
+        }
+        let may_blame_secret = is_signed && !self.heed_refusal(&response, &credential, call).await;
         Ok(Reply {
             response,
             credential,
@@ -208,7 +242,7 @@ impl Requester {
             requester: self,
             endpoint,
             is_url_private,
-            is_token_stale,
+            may_blame_secret,
         })
     }
 }
@@ -245,7 +279,7 @@ impl Reply<'_> {
             retry_after: response.retry_after(&requester.account.provider.profile.retry_after, self.at),
             outage: response.status >= 500,
             is_rate_limit: requester.is_rate_limit(response),
-            is_unauthorized: requester.is_unauthorized(response) && !self.is_token_stale,
+            is_unauthorized: requester.is_unauthorized(response) && self.may_blame_secret,
             unfinished: false,
         }
     }

@@ -123,10 +123,12 @@ impl Response {
 
     /// Its first words, after where it redirects to and, unless it is JSON, its media type.
     pub fn quote(&self, scrubber: &Scrubber) -> String {
-        let target = self.header("location").filter(|_| (300..400).contains(&self.status));
-        let media_type = self.header("content-type").filter(|_| self.json.is_none() && !self.text.is_empty());
+        let target = self.header("location").filter(|_| (300..400).contains(&self.status)).map(without_query);
+        // A redirect's own page repeats its target.
+        let text = if target.is_some() && self.json.is_none() { "" } else { &self.text };
+        let media_type = self.header("content-type").filter(|_| self.json.is_none() && !text.is_empty());
         let lead = [target.map(|target| format!("redirects to {target}")), media_type.map(str::to_owned)];
-        let body = scrubber.clean_body(&self.text, self.json.as_ref());
+        let body = scrubber.clean_body(text, self.json.as_ref());
         let words = cut(body.trim(), 4 * MAX_QUOTE_BYTES);
         let words = match self.json {
             Some(_) => words.to_owned(),
@@ -156,9 +158,10 @@ impl Response {
         };
         (rule.status.is_empty() || rule.status.contains(&self.status))
             && rule.header.iter().all(|(name, wanted)| header_is(name, wanted))
-            && rule.body.iter().all(|(pointer, wanted)| {
-                self.at(pointer).is_some_and(|value| wanted.choices().contains(value))
-            })
+            && rule
+                .body
+                .iter()
+                .all(|(pointer, wanted)| self.at(pointer).is_some_and(|value| wanted.allows(value)))
             && rule.null.iter().all(|pointer| self.at(pointer) == Some(&Json::Null))
             && rule.present.iter().all(|pointer| self.at(pointer).is_some_and(|value| *value != Json::Null))
             && rule.contains.iter().all(|(pointer, part)| {
@@ -221,6 +224,11 @@ impl Response {
         }
         named.or(fixed)
     }
+}
+
+/// A signed URL has its signature there.
+pub(crate) fn without_query(url: &str) -> &str {
+    url.split(['?', '#']).next().unwrap_or_default()
 }
 
 fn http_date(text: &str) -> Option<Time> {

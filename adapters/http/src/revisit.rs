@@ -9,7 +9,7 @@ use crate::contract::contract;
 use crate::payload;
 use crate::profile::{Operation, ReadBack, Revision};
 use crate::requester::Requester;
-use crate::revisited::{Revisited, Write};
+use crate::revisited::{Revisited, Write, stand_ins};
 use crate::template::{Template, Values, Variable};
 
 fn table_of<'a>(
@@ -95,10 +95,25 @@ fn require_whole(amend: &Revision, subject: &Subject, payload: &Json) -> Result<
     })
 }
 
-/// Keeps the checks that `payload` has something to say about.
-fn narrow(read_back: &mut ReadBack, payload: &Json) {
+/// Whether an amendment takes away what is at `pointer`: by a null there or above it, or by a list that lacks it.
+fn removes(amendment: &Json, pointer: &str) -> bool {
+    let ends = pointer.match_indices('/').map(|(end, _)| end).skip(1).chain([pointer.len()]);
+    let given = Vec::from_iter(ends.map_while(|end| amendment.at(&pointer[..end])));
+    match amendment.at(pointer) {
+        Some(value) => *value == Json::Null && !pointer.is_empty(),
+        None => given.iter().any(|value| matches!(value, Json::Null | Json::Array(_))),
+    }
+}
+
+/// Keeps the checks that `payload` has something to say about, and those of what the `amendments` took out of it.
+fn narrow(read_back: &mut ReadBack, payload: &Json, amendments: &[Json]) {
     let has = |pointer: &str| payload.at(pointer).is_some_and(|value| *value != Json::Null);
-    read_back.compare.retain(|compare| has(&compare.sent));
+    read_back.compare.retain_mut(|compare| {
+        let is_given = has(&compare.sent);
+        compare.is_removed =
+            !is_given && amendments.iter().any(|amendment| removes(amendment, &compare.sent));
+        is_given || compare.is_removed
+    });
     read_back
         .require
         .retain(|(_, wanted)| wanted.templates().into_iter().flat_map(Template::payload_pointers).all(has));
@@ -114,7 +129,8 @@ fn audit(mut requester: Requester, wanted: Json, amendments: &[Json]) -> Revisit
                 read_back.compare.push(compare.clone());
             }
         }
-        narrow(read_back, &wanted);
+        // Where retention has dropped the payload, what the amendments left is not known.
+        narrow(read_back, &wanted, if wanted == Json::Null { &[] } else { amendments });
     }
     // A name that is unique has no second copy.
     operation.lookup = operation.lookup.take().filter(|lookup| lookup.list().is_some());
@@ -125,7 +141,7 @@ fn audit(mut requester: Requester, wanted: Json, amendments: &[Json]) -> Revisit
         secret_owner: requester.secret_owner(),
         ..Contract::default()
     };
-    Revisited { requester, contract, first: wanted.clone(), wanted, write: None, latest: Json::Null.into() }
+    Revisited { requester, contract, first: wanted.clone(), wanted, write: None, latest: None.into() }
 }
 
 /// `amended` is `None` in a withdrawal. `first` is the subject's payload.
@@ -137,6 +153,12 @@ fn change(
     first: Json,
 ) -> Result<Revisited, Invalid> {
     let mut operation = Operation::clone(&requester.operation);
+    let read_lag = operation.read_lag();
+    let frees_name = amended.as_ref().map_or(!table.leaves_name, |amended| {
+        operation
+            .name_fields()
+            .any(|field| amended.at(field).is_some_and(|name| Some(name) != first.at(field)))
+    });
     let (timeout, settle) =
         (table.timeout.unwrap_or(operation.create.timeout), table.settle.or(operation.create.settle));
     operation.create = table.write.clone();
@@ -156,36 +178,36 @@ fn change(
             amendment(&mut operation, table, payload, &requester.values()).map(|sent| (sent.clone(), sent))?
         }
         None => {
-            operation.read_back.iter_mut().for_each(|read_back| narrow(read_back, &Json::Null));
+            operation.read_back.iter_mut().for_each(|read_back| narrow(read_back, &Json::Null, &[]));
             (Json::Null, first.clone())
         }
     };
     let (key, endpoint) = (operation.spell(key), operation.create.endpoint.clone());
     requester.operation = operation.into();
-    let mut stand_ins = Json::Null;
-    for variable in endpoint.variables() {
-        if let Variable::Read(pointer) = variable
-            && let Some(slot) = stand_ins.slot(pointer)
-        {
-            *slot = Json::String("0".into());
-        }
-    }
+
     let shown = requester.request(
         &endpoint,
-        &Values { key: &key, payload: &payload, read: &stand_ins, ..requester.values() },
+        &Values { key: &key, payload: &payload, read: &stand_ins(&endpoint), ..requester.values() },
     )?;
     requester.credential.check(&shown).map_err(|problem| Invalid::new("target_account", problem))?;
     let of_create = contract(&requester, &shown);
     let terms = Terms { method: Method::HarmlessRepeat, key: key.clone(), ..Terms::clone(&of_create.terms) };
     // The subject's files are not sent again.
-    let contract = Contract { terms: terms.into(), timeout, transfer: Default::default(), ..of_create };
+    let contract = Contract {
+        terms: terms.into(),
+        timeout,
+        transfer: Default::default(),
+        read_lag,
+        frees_name,
+        ..of_create
+    };
     Ok(Revisited {
         requester,
         contract,
         wanted,
         first,
         write: Some(Write { key, payload, shown }),
-        latest: Json::Null.into(),
+        latest: None.into(),
     })
 }
 
@@ -198,7 +220,7 @@ fn amendment(
 ) -> Result<Json, Invalid> {
     payload::check(operation, &payload)?;
     if let Some(mut read_back) = operation.read_back.clone() {
-        narrow(&mut read_back, &payload);
+        narrow(&mut read_back, &payload, std::slice::from_ref(&payload));
         if read_back.compare.is_empty() && read_back.required_fields().next().is_none() {
             return Err(payload::nothing_to_compare(operation));
         }
@@ -212,6 +234,9 @@ fn amendment(
         payload::add_key(operation, &mut payload, values.key)?;
     }
     // After the marker is added: a text that the amendment clears still holds the marker, and so is compared.
-    operation.read_back.iter_mut().for_each(|read_back| narrow(read_back, &payload));
+    operation
+        .read_back
+        .iter_mut()
+        .for_each(|read_back| narrow(read_back, &payload, std::slice::from_ref(&payload)));
     Ok(payload)
 }

@@ -9,9 +9,9 @@ use pubtx_contract::{
     ReadBack, Reading, Scan, Search, sha256_label,
 };
 
-use crate::request::Request;
+use crate::request::{Endpoint, Request};
 use crate::requester::{Reply, Requester};
-use crate::template::Values;
+use crate::template::{Values, Variable};
 
 pub(crate) struct Revisited {
     pub requester: Requester,
@@ -22,8 +22,8 @@ pub(crate) struct Revisited {
     pub first: Json,
     /// `None` in an audit.
     pub write: Option<Write>,
-    /// The resource as it was last read, for a change that has to name its revision.
-    pub latest: Mutex<Json>,
+    /// The resource as it was last read, for a change that has to name its revision. Null if it was shown to be gone.
+    pub latest: Mutex<Option<Json>>,
 }
 
 pub(crate) struct Write {
@@ -34,11 +34,25 @@ pub(crate) struct Write {
     pub shown: Request,
 }
 
+/// A resource with a value for each `{read.…}` of the request.
+pub(crate) fn stand_ins(endpoint: &Endpoint) -> Json {
+    let mut resource = Json::Null;
+    for variable in endpoint.variables() {
+        if let Variable::Read(pointer) = variable
+            && let Some(slot) = resource.slot(pointer)
+        {
+            *slot = Json::String("0".into());
+        }
+    }
+    resource
+}
+
 impl Revisited {
     async fn read(&self, id: &str, call: &dyn Call) -> Result<Reading, Miss> {
         let requester = &self.requester;
         let reply = requester.fetch(id, call).await?;
-        if let Some(gone) = self.gone(&reply, call).await? {
+        if let Some((gone, witness_miss)) = self.gone(&reply, call).await? {
+            *self.latest.lock() = (gone != Gone::Unwitnessed).then_some(Json::Null);
             let body = reply.response.quote(&reply.credential.scrubber);
             let observed = format!("answered {}", reply.response.status);
             let check = Check {
@@ -54,15 +68,18 @@ impl Revisited {
                 body_hash: sha256_label(body.as_bytes()),
                 body,
                 gone: Some(gone),
+                witness_miss,
                 age: reply.response.age(),
                 ..Reading::default()
             });
         }
-        *self.latest.lock() = reply.response.at(requester.operation.root()).cloned().unwrap_or(Json::Null);
-        requester.compare(id, reply, || self.wanted.clone(), call).await
+        *self.latest.lock() =
+            reply.response.at(requester.operation.root()).filter(|read| **read != Json::Null).cloned();
+        requester.compare(id, reply, &self.wanted, call).await
     }
 
-    async fn gone(&self, reply: &Reply<'_>, call: &dyn Call) -> Result<Option<Gone>, Miss> {
+    /// How the reply shows that it is gone, and why the witness does not back that.
+    async fn gone(&self, reply: &Reply<'_>, call: &dyn Call) -> Result<Option<(Gone, Option<Miss>)>, Miss> {
         let (requester, response) = (&self.requester, &reply.response);
         let says_so = |removal: &&crate::profile::Removal| {
             removal.gone.iter().any(|gone| response.is_providers_own(gone))
@@ -72,21 +89,32 @@ impl Revisited {
         let is_error = !response.is_whole()
             || requester.meaning_of(response).is_some_and(|class| class != Class::Accepted);
         let Some(witness) = removal.witness.as_ref().filter(|_| is_error) else {
-            return Ok(Some(if is_error { Gone::Unwitnessed } else { Gone::Tombstone }));
+            return Ok(Some((if is_error { Gone::Unwitnessed } else { Gone::Tombstone }, None)));
         };
         let seen = requester
             .read(requester.request(witness, &Values { payload: &self.first, ..requester.values() })?, call)
             .await?;
         let is_refused = requester.meaning_of(&seen.response).is_some_and(|class| class != Class::Accepted);
         let shows_access = removal.witness_shows.as_ref().is_none_or(|shows| seen.response.matches(shows));
-        if seen.response.is_whole() && seen.response.json.is_some() && !is_refused && shows_access {
-            return Ok(Some(Gone::Witnessed));
+        let went_with_its_place =
+            removal.witness_gone.iter().any(|gone| seen.response.is_providers_own(gone));
+        if went_with_its_place
+            || (seen.response.is_whole() && seen.response.json.is_some() && !is_refused && shows_access)
+        {
+            return Ok(Some((Gone::Witnessed, None)));
         }
         let miss = seen.miss(if shows_access { "it is an error" } else { "it does not match witness_shows" });
-        Err(Miss {
-            detail: format!("it reads as gone, but the credential may have lost its access: {}", miss.detail),
-            ..miss
-        })
+        let detail = format!(
+            "it reads as gone, but its place may be deleted or out of the credential's reach: {}",
+            miss.detail
+        );
+        let miss = Miss { detail, ..miss };
+        // A place that is not found leaves the withdrawal as if it had no witness.
+        if seen.response.status == 404 && self.write.is_some() {
+            Ok(Some((Gone::Unwitnessed, Some(miss))))
+        } else {
+            Err(miss)
+        }
     }
 }
 
@@ -104,7 +132,12 @@ impl Prepared for Revisited {
         let Some(Write { key, payload, shown }) = &self.write else {
             return Answer::silent(Class::NotSent, "an audit only reads");
         };
-        let read = self.latest.lock().clone();
+        let latest = self.latest.lock().clone();
+        let is_gone = latest == Some(Json::Null);
+        // What is gone has no revision. A stand-in fails the provider's condition if it is there after all.
+        let read = latest
+            .filter(|_| !is_gone)
+            .unwrap_or_else(|| if is_gone { stand_ins(&shown.endpoint) } else { Json::Null });
         let request = match self
             .requester
             .request(&shown.endpoint, &Values { key, payload, read: &read, ..self.requester.values() })
@@ -112,7 +145,7 @@ impl Prepared for Revisited {
             Ok(request) => request,
             Err(invalid) => return Answer::silent(Class::NotSent, invalid.to_string()),
         };
-        let mut answer = self.requester.create(&request, deadline, call).await;
+        let mut answer = self.requester.create(&request, is_gone, deadline, call).await;
         if answer.class == Class::Accepted && answer.format == Format::Providers {
             answer.detail.clear();
         }

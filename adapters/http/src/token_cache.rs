@@ -3,19 +3,21 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use pubtx_contract::{Call, NoToken, TokenNeed};
+use pubtx_contract::{Call, NoToken, Time, TokenNeed};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::Mutex;
 
 use crate::credential::Credential;
 use crate::provider::Provider;
 use crate::refresh::HttpRefresher;
+use crate::response::Response;
 use crate::token_answer::{self, unavailable};
 
 #[derive(Default)]
 pub(crate) struct TokenCache {
     latest: parking_lot::Mutex<Option<Token>>,
-    fetching: Mutex<()>,
+    /// Until when the endpoint has asked to be left alone, and in what words.
+    fetching: Mutex<Option<(Time, String)>>,
 }
 
 #[derive(Clone)]
@@ -43,7 +45,7 @@ impl TokenCache {
         call: &dyn Call,
     ) -> Result<Credential, NoToken> {
         let bearer = async {
-            let _fetching = self.fetching.lock().await;
+            let mut throttled = self.fetching.lock().await;
             let cached = self
                 .latest
                 .lock()
@@ -53,8 +55,18 @@ impl TokenCache {
                 Some(token) if !token.was_refused && Instant::now() < token.refresh_at => {
                     return Ok(token.credential.cached());
                 }
-                stale => grant.fetch(stale.filter(|token| token.was_refused), deadline, call).await?,
+                _ if let Some((until, detail)) =
+                    throttled.clone().filter(|(until, _)| call.now() < *until) =>
+                {
+                    return Err(NoToken::Throttled(detail, until - call.now()));
+                }
+                stale => grant.fetch(stale.filter(|token| token.was_refused), deadline, call).await,
             };
+            // The engine keeps a refresh's wait, for all replicas.
+            if let (Err(NoToken::Throttled(detail, wait)), None) = (&token, &grant.provider.client) {
+                *throttled = Some((call.now() + *wait, detail.clone()));
+            }
+            let token = token?;
             Ok(self.latest.lock().insert(token).credential.clone())
         };
         tokio::time::timeout_at(deadline.into(), bearer)
@@ -105,9 +117,20 @@ impl TokenSource<'_> {
                     .ok_or_else(|| unavailable("there is no token_url"))?,
             };
         let response = self.provider.send(&credential, request, deadline, call).await;
-        let response = response.map_err(|failure| unavailable(&failure.detail))?;
-        let is_throttled = response.retry_after(&self.provider.profile.retry_after, call.now()).is_some();
-        let (token, life) = token_answer::issued(&response, login, is_throttled)?;
+        let wait_in =
+            |response: &Response| response.retry_after(&self.provider.profile.retry_after, call.now());
+        let (issued, wait) = match response {
+            Ok(response) => {
+                (token_answer::issued(&response, login, wait_in(&response).is_some()), wait_in(&response))
+            }
+            Err(failure) => (Err(unavailable(&failure.detail)), failure.head.as_deref().and_then(wait_in)),
+        };
+        let (token, life) = issued.map_err(|no_token| match (no_token, wait) {
+            (NoToken::Unavailable(detail) | NoToken::Refused(detail), Some(wait)) => {
+                NoToken::Throttled(detail, wait)
+            }
+            (no_token, _) => no_token,
+        })?;
         self.token(&token, life / 10 * 9)
     }
 

@@ -4,7 +4,7 @@ use pubtx_contract::{Json, Preview, Purpose};
 
 use crate::credential::Credential;
 use crate::request::Request;
-use crate::response::{Response, cut};
+use crate::response::{Response, cut, without_query};
 use crate::scrubber::MASK;
 
 const MAX_BODY_BYTES: usize = 4096;
@@ -24,6 +24,7 @@ pub(crate) fn of_request(credential: &Credential, request: &Request) -> String {
     let (Preview { method, url, headers, body }, purpose) =
         (credential.show(request), request.endpoint.purpose);
     let clean = |text: &str| credential.scrubber.clean(text);
+    let url = if request.is_redirected { request.shown_url().into() } else { url };
     let first = format!("{}: {method} {}", purpose.name(), clean(&url));
     if purpose != Purpose::Token {
         return lines(
@@ -73,11 +74,15 @@ pub(crate) fn of_response(credential: &Credential, purpose: Purpose, response: &
         return lines("<", status, cookies, &scrubber.clean(&body));
     }
     let headers = response.headers.iter().map(|(name, value)| {
-        let is_cookie = name == http::header::SET_COOKIE;
-        (
-            name.to_string(),
-            if is_cookie { MASK.into() } else { scrubber.clean(&String::from_utf8_lossy(value.as_bytes())) },
-        )
+        let value = String::from_utf8_lossy(value.as_bytes());
+        let shown = match *name {
+            http::header::SET_COOKIE => MASK,
+            http::header::LOCATION => without_query(&value),
+            _ => &value,
+        };
+        (name.to_string(), scrubber.clean(shown))
     });
-    lines("<", status, headers, &scrubber.clean_body(&response.text, response.json.as_ref()))
+    let is_redirect_page = (300..400).contains(&response.status) && response.json.is_none();
+    let text = if is_redirect_page { "" } else { &response.text };
+    lines("<", status, headers, &scrubber.clean_body(text, response.json.as_ref()))
 }

@@ -1,11 +1,14 @@
-//! Remembers whose a secret is, so that the provider is asked once for each.
+//! Remembers whose a secret is, so that the provider is seldom asked.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use pubtx_contract::{Identified, SecretOwner};
 use secrecy::{ExposeSecret, SecretString};
+
+/// Some providers serve an expired secret as a stranger's, and only this question shows that.
+const KEPT_FOR: Duration = Duration::from_secs(300);
 
 /// What the provider last said of an account's secret.
 #[derive(Default)]
@@ -27,14 +30,16 @@ impl Owners {
         self.latest
             .lock()
             .as_ref()
-            .filter(|asked| asked.secret.expose_secret() == secret.expose_secret())
+            .filter(|asked| {
+                asked.secret.expose_secret() == secret.expose_secret() && asked.at.elapsed() < KEPT_FOR
+            })
             .cloned()
     }
 
     pub fn of(&self, secret: &SecretString) -> SecretOwner {
         self.asked(secret)
             .and_then(|asked| asked.answer.ok())
-            .map_or(SecretOwner::Unchecked, SecretOwner::Account)
+            .map_or(SecretOwner::Unchecked, |owner| owner.map_or(SecretOwner::Assumed, SecretOwner::Account))
     }
 
     /// Awaits `ask`, unless the owner is known or someone else has asked meanwhile.

@@ -77,7 +77,8 @@ impl Engine {
             .chain([record])
             .filter(|one| one.transaction.reason() == Reason::DifferenceAccepted);
         excuse(&mut read, accepted.flat_map(|one| &one.snapshot).flat_map(|snapshot| &snapshot.checks));
-        let audited = audit(resource_id, is_withdrawn, &read, scan.as_ref());
+        let audited =
+            audit(resource_id, is_withdrawn, &read, scan.as_ref()).allowing_for(&record.transaction, &read);
         let checks = if let ReadBack::Read(reading) = read { reading.checks } else { Vec::new() };
         Ok(Ok(AuditReport {
             audited,
@@ -127,7 +128,9 @@ impl Engine {
             Preparation { account: Some(account), request: Some(request), ..Preparation::default() };
         if owner == SecretOwner::Unchecked {
             match self.visit(record, &preparation, Command::Identify).await {
-                Some(Observation::Identified(Ok(id))) => owner = SecretOwner::Account(id),
+                Some(Observation::Identified(Ok(id))) => {
+                    owner = id.map_or(SecretOwner::Assumed, SecretOwner::Account)
+                }
                 Some(Observation::Identified(Err(miss))) => return Ok(Err(miss)),
                 _ if self.is_paused(&LaneId::of(&head.intent)) => {}
                 _ => return Ok(Err(Miss::new("nobody could be asked whose the account's secret is"))),

@@ -102,8 +102,8 @@ impl Performer<'_> {
         }
         let feedback = Feedback {
             is_outage: (answer.status == 0 && !answer.lacks_file) || answer.status >= 500,
-            retry_after: answer.retry_after.filter(|_| !is_accepted),
-            speed: speed(answer.is_rate_limit, is_accepted),
+            retry_after: answer.retry_after.filter(|_| !is_accepted && !answer.is_own_quota),
+            speed: speed(answer.is_rate_limit && !answer.is_own_quota, is_accepted),
         };
         (answer, Some(feedback))
     }
@@ -192,6 +192,10 @@ fn feedback_of(miss: Option<&Miss>) -> Feedback {
 
 #[async_trait]
 impl Call for Performer<'_> {
+    fn first_attempt_at(&self) -> Time {
+        self.record.transaction.attempts().first().map_or_else(|| self.now(), |attempt| attempt.start)
+    }
+
     fn now(&self) -> Time {
         self.engine.now()
     }

@@ -66,6 +66,12 @@ impl TokenRequest {
                     return Ok(AccessToken { token: token.to_owned(), fresh_until, is_new: false });
                 }
                 GrantStep::GiveUp(detail) => return Err(NoToken::Revoked(detail.to_owned())),
+                GrantStep::Rest { until } if until - (self.now)() > self.timeout / 2 => {
+                    return Err(NoToken::Throttled(
+                        "no access token: its endpoint is not to be asked again yet".into(),
+                        until - (self.now)(),
+                    ));
+                }
                 _ if has_failed_since => return Err(unavailable("another refresh has just failed")),
                 GrantStep::Rest { until } => (until - (self.now)()).min(BETWEEN_LOOKS.longest),
                 GrantStep::Await(claim)
@@ -119,6 +125,9 @@ impl TokenRequest {
             }
             (Refreshed::Refused(detail), _) => NoToken::Refused(detail),
             (Refreshed::Unknown(detail), _) => NoToken::Unavailable(detail),
+            (Refreshed::Throttled(detail, wait), _) => {
+                NoToken::Throttled(detail, (sent_at + wait - (self.now)()).bounded())
+            }
         };
         tracing::warn!(provider, account, ?no_token, "a refresh gave no access token");
         Some(Err(no_token))

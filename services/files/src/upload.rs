@@ -44,11 +44,18 @@ impl FileStore {
 }
 
 impl Upload {
-    pub async fn write(&mut self, bytes: Bytes) -> Result<(), StoreError> {
+    /// All parts but the last have the same size, since some stores refuse anything else.
+    pub async fn write(&mut self, mut bytes: Bytes) -> Result<(), StoreError> {
         self.seen.add(&bytes);
-        self.waiting.push(bytes);
         let part_bytes = if self.store.folder.is_some() { FOLDER_PART_BYTES } else { S3_PART_BYTES };
-        if self.waiting.content_length() >= part_bytes { self.write_part().await } else { Ok(()) }
+        while !bytes.is_empty() {
+            let room = part_bytes - self.waiting.content_length();
+            self.waiting.push(bytes.split_to(room.min(bytes.len())));
+            if self.waiting.content_length() == part_bytes {
+                self.write_part().await?;
+            }
+        }
+        Ok(())
     }
 
     async fn write_part(&mut self) -> Result<(), StoreError> {

@@ -18,6 +18,9 @@ impl Draft<'_> {
             return Err(suspect.hold);
         }
         let (settle, lag) = contract.settle.zip(lookup.lag).ok_or(Cause::NoProof)?;
+        if lookup.may_be_partial {
+            return Err(Cause::NoPaging);
+        }
         if doubt.basis.request != contract.request {
             return Err(Cause::ContractChanged);
         }

@@ -30,8 +30,9 @@ impl<'a> Draft<'a> {
     /// Records whose the secret is. It spends no read, since one question serves all of the account's transactions.
     pub fn identified(&mut self, identified: &Identified) {
         let detail = match identified {
-            Ok(owner) if owner == self.at.bound_account => "it is this account's".into(),
-            Ok(owner) => format!(
+            Ok(None) => "the provider does not say for this secret".into(),
+            Ok(Some(owner)) if owner == self.at.bound_account => "it is this account's".into(),
+            Ok(Some(owner)) => format!(
                 "the secret is that of {owner:?}, and the account's id is {:?}",
                 self.at.bound_account
             ),

@@ -180,6 +180,11 @@ impl Draft<'_> {
             Class::InFlight | Class::Unknown if is_harmless => {}
             Class::Accepted => self.accepted(index, answer),
             Class::NotSent if answer.lacks_file => self.stop_sends(Cause::FileUnavailable),
+            // Like the wait behind the account's own limits, this one puts the deadline off.
+            Class::Throttled if answer.is_own_quota => {
+                let allowance = &mut self.tx.allowance;
+                allowance.time_in_line = allowance.time_in_line + answer.retry_after.unwrap_or_default();
+            }
             Class::NotSent | Class::Throttled => {}
             Class::Rejected => self.stop_sends(Cause::Rejected),
             Class::Unauthorized => self.stop_sends(Cause::CredentialsRefused),

@@ -1,10 +1,12 @@
 //! What a later read says of a verified resource. It changes no state.
 
 use minicbor::{Decode, Encode};
-use pubtx_contract::{Check, CheckKind, Gone, ReadBack, Scan};
+use pubtx_contract::{Check, CheckKind, Gone, Method, ReadBack, Scan};
 
+use crate::draft::is_passing;
 use crate::state::numbered;
 use crate::verify::failed_subjects;
+use crate::{Reason, Transaction};
 
 numbered! {
     /// What an audit found.
@@ -15,13 +17,14 @@ numbered! {
         Unreadable = 4 "UNREADABLE",
         Duplicated = 5 "DUPLICATED",
         Present = 6 "PRESENT",
+        NotAuditable = 8 "NOT_AUDITABLE",
     }
 }
 
 impl Verdict {
     /// Whether a person should look.
     pub fn is_finding(self) -> bool {
-        !matches!(self, Self::Unchanged | Self::Present)
+        !matches!(self, Self::Unchanged | Self::Present | Self::NotAuditable)
     }
 }
 
@@ -63,6 +66,29 @@ pub fn audit(resource_id: &str, is_withdrawn: bool, read: &ReadBack, scan: Optio
         verdict => verdict,
     };
     Audited { verdict, detail, copies }
+}
+
+impl Audited {
+    /// Makes no finding of what was never meant to stay readable: a resource with no read-back, or an upload, which a
+    /// provider hides once something has taken it and deletes otherwise.
+    pub fn allowing_for(self, create: &Transaction, read: &ReadBack) -> Self {
+        let is_hidden = match read {
+            ReadBack::Read(reading) => reading.gone.is_some(),
+            ReadBack::Unavailable(miss) => !is_passing(miss) && !miss.is_unauthorized,
+        };
+        let detail = match self.verdict {
+            Verdict::Unreadable if create.reason() == Reason::NotVerifiable => {
+                "it was published with no read-back"
+            }
+            Verdict::Unreadable | Verdict::Gone
+                if is_hidden && create.terms.method == Method::HarmlessRepeat =>
+            {
+                "it is an upload, which cannot be read once it is used or has expired"
+            }
+            _ => return self,
+        };
+        Self { verdict: Verdict::NotAuditable, detail: detail.into(), ..self }
+    }
 }
 
 fn judge(is_withdrawn: bool, read: &ReadBack) -> (Verdict, String) {

@@ -18,12 +18,28 @@ pub(crate) struct Changing {
     /// The subject's, once this has had its turn.
     #[n(1)]
     pub resource_id: Option<String>,
+    #[n(2)]
+    pub earlier: Option<EarlierWrites>,
 }
 
-/// What a read means for a change: it told nothing, it showed an obstacle, the change is still to be made, or it is
-/// made.
+/// What our earlier writes have left, as a change learns it with its turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub(crate) struct EarlierWrites {
+    /// None of them took effect later than this.
+    #[n(0)]
+    pub landed_by: Time,
+    /// The resource's version after the last one that was verified.
+    #[n(1)]
+    pub version: Option<u64>,
+}
+
+/// What a read means for a change.
 enum Sight {
     Nothing(Miss),
+    /// It may be from before our last write, and counts only from this time on.
+    TooSoon(Time),
+    /// The change is still to be made, and would undo what someone else has written.
+    Overwritten,
     InTheWay(Cause),
     AsBefore,
     Done(Proof),
@@ -62,6 +78,7 @@ impl Draft<'_> {
         };
         let detail = match (&sight, reading) {
             (Sight::Nothing(miss), _) => miss.detail.clone(),
+            (Sight::TooSoon(_), _) => "the read may not show our last write yet".into(),
             (_, Some(Reading { gone: Some(_), .. })) => "it is gone".into(),
             (_, reading) => {
                 reading.map(failed_subjects).filter(|text| !text.is_empty()).unwrap_or("it is there".into())
@@ -73,9 +90,19 @@ impl Draft<'_> {
         if !is_current || self.tx.open_attempt().is_some() {
             return;
         }
-        let (Sight::InTheWay(_) | Sight::AsBefore | Sight::Done(_), Some(reading)) = (&sight, reading) else {
+        if let (Sight::TooSoon(time), Some(work)) = (&sight, self.tx.work_mut()) {
+            work.scans.useful_from = *time;
+        }
+        let Some(reading) = reading.filter(|_| !matches!(sight, Sight::Nothing(_) | Sight::TooSoon(_)))
+        else {
             return self.spend_read(if let Sight::Nothing(miss) = &sight { Some(miss) } else { None });
         };
+        if matches!(sight, Sight::Overwritten) {
+            // An operator's RETRY then lets this version go, and no later one.
+            let earlier = self.tx.change.iter_mut().flat_map(|change| &mut change.earlier);
+            earlier.for_each(|earlier| earlier.version = reading.version);
+            self.stop_sends(Cause::OthersWrite);
+        }
         self.spend_read(None);
         self.keep_reading(reading);
         self.tx.last_read = vec![
@@ -95,7 +122,38 @@ impl Draft<'_> {
         }
     }
 
+    /// A replica that lags can show anything that the resource once was, and that it is not there. Once the provider has
+    /// accepted the change, its word backs the read.
     fn sight_of(&self, reading: &Reading, began: Time) -> Sight {
+        let (tx, sight) = (&self.tx, self.face_value_of(reading, began));
+        let earlier = tx.change.as_ref().and_then(|change| change.earlier);
+        let Some(earlier) = earlier.filter(|_| !tx.resource.is_reported()) else { return sight };
+        let is_other_version = earlier.version.zip(reading.version).is_some_and(|(ours, read)| ours != read);
+        // With the wanted content, the other version may be this change's own.
+        let is_unwanted = tx.change_kind() == Some(ChangeKind::Withdraw) || Proof::of(reading).is_err();
+        let sight = match sight {
+            Sight::AsBefore if is_other_version && (is_unwanted || tx.effect() == Effect::None) => {
+                Sight::Overwritten
+            }
+            Sight::AsBefore | Sight::Nothing(_) => return sight,
+            sight => sight,
+        };
+        // An earlier withdrawal has shown it gone, or an operator says that the change is made.
+        let is_backed = tx.allowance.stops.has(Cause::AlreadyWithdrawn) || tx.recheck().is_some();
+        match self.at.contract.and_then(|contract| contract.read_lag) {
+            Some(Span::ZERO) => sight,
+            Some(lag) => {
+                let time = earlier.landed_by + lag + self.at.skew;
+                if began < time { Sight::TooSoon(time) } else { sight }
+            }
+            None if matches!(sight, Sight::Done(_)) && tx.effect() == Effect::None && !is_backed => {
+                Sight::AsBefore
+            }
+            None => sight,
+        }
+    }
+
+    fn face_value_of(&self, reading: &Reading, began: Time) -> Sight {
         let is_accepted = self.tx.resource.is_reported();
         let is_withdrawal = self.tx.change_kind() == Some(ChangeKind::Withdraw);
         let useful_from = self.tx.work().map_or(Time::EPOCH, |work| work.scans.useful_from);
@@ -105,9 +163,11 @@ impl Draft<'_> {
             _ if reading.age > Span::ZERO && began - reading.age < useful_from => {
                 Sight::Nothing(Miss::new("a cache gave an answer that is too old to count"))
             }
-            Some(Gone::Unwitnessed) if !(is_withdrawal && is_accepted) => Sight::Nothing(Miss::new(
-                "it reads as gone, as it also would if the credential had lost its access",
-            )),
+            Some(Gone::Unwitnessed) if !(is_withdrawal && is_accepted) => {
+                Sight::Nothing(reading.witness_miss.clone().unwrap_or_else(|| {
+                    Miss::new("it reads as gone, as it also would if the credential had lost its access")
+                }))
+            }
             Some(_) if is_withdrawal => Proof::of_absence(reading).map_or(Sight::AsBefore, Sight::Done),
             Some(_) => Sight::InTheWay(Cause::SubjectGone),
             None if !has_passed(CheckKind::Id) => {

@@ -246,11 +246,12 @@ pub fn accept(start: Start, situation: &Situation<'_>) -> Decision {
         past: Past::default(),
         last_read: Vec::new(),
         read_address: None,
+        resource_version: None,
         late_look: None,
         is_withdrawn: false,
         inputs: Vec::new(),
         outputs: Default::default(),
-        change: change.map(|kind| Changing { kind, resource_id: None }),
+        change: change.map(|kind| Changing { kind, resource_id: None, earlier: None }),
     };
     let mut draft = Draft::new(transaction, situation);
     draft.events.push(Event::Accepted);

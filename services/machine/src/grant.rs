@@ -117,12 +117,13 @@ impl Grant {
                 next.revoked = Some(detail.clone());
             }
             Refreshed::Refused(_) | Refreshed::Unknown(_) => {}
+            Refreshed::Throttled(_, wait) => next.retry_at = next.retry_at.max(sent_at + *wait),
         }
         if matches!(answer, Refreshed::Granted { access: Some(_), .. }) {
             next.failures = 0;
         } else if was_ours {
             next.failures = next.failures.saturating_add(1);
-            next.retry_at = sent_at + AFTER_FAILURES.after(next.failures);
+            next.retry_at = next.retry_at.max(sent_at + AFTER_FAILURES.after(next.failures));
         }
         next
     }

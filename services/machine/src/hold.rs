@@ -40,14 +40,15 @@ impl Cause {
             NeedsApproval | ResendNeedsApproval | Attested | ReadsOnly | Rejected | MayBeCancelled => {
                 HoldKind::Consent
             }
-            EarlierMayLand | ForgottenChange | AlreadyWithdrawn | MaybeWithdrawn => HoldKind::Judgement,
-            NoRoute | NoProof | NoId | ForeignAnswer | LookAlike | UnmarkedItem | NoWindow | MayStillRun
-            | CredentialChanged | StoredError | WorkFailed | CancelRequested | KeyConflict | NameTaken
-            | WindowExpired | WindowPassed | ContractExpired | ContractChanged | CredentialScoped
-            | NoReadBack | BoundIdNotFound | AccountMismatch | PayloadMismatch | StateMismatch
-            | MultipleMatches | AlreadyBound | SubjectGone | OthersMarker | ChangeNotShown => {
-                HoldKind::Evidence
+            EarlierMayLand | ForgottenChange | AlreadyWithdrawn | MaybeWithdrawn | OthersWrite => {
+                HoldKind::Judgement
             }
+            NoRoute | NoProof | NoPaging | Namesake | NoId | ForeignAnswer | LookAlike | UnmarkedItem
+            | NoWindow | MayStillRun | CredentialChanged | StoredError | WorkFailed | CancelRequested
+            | KeyConflict | NameTaken | WindowExpired | WindowPassed | ContractExpired | ContractChanged
+            | CredentialScoped | NoReadBack | BoundIdNotFound | AccountMismatch | PayloadMismatch
+            | StateMismatch | MultipleMatches | AlreadyBound | SubjectGone | OthersMarker
+            | ChangeNotShown => HoldKind::Evidence,
         }
     }
 
@@ -70,6 +71,7 @@ impl Cause {
             }
             PayloadMismatch | StateMismatch => vec![Accept, Recheck, Close],
             MultipleMatches => vec![bind, Recheck],
+            Namesake => vec![bind, Retry, Close],
             AccountMismatch if !is_change => vec![bind, Close],
             KeyConflict | NameTaken => vec![Retry, Close],
             ContractExpired | ContractChanged | CredentialScoped => vec![Retry, bind, ConfirmAbsent, Close],

@@ -1,8 +1,9 @@
 //! The changes of one resource take effect one at a time (G9). They stand in a line, and each waits until nothing
 //! before it can still land.
 
-use pubtx_contract::{ChangeKind, Class, Intent, Span, Time};
+use pubtx_contract::{ChangeKind, Class, Intent, Method, Span, Time};
 
+use crate::change::EarlierWrites;
 use crate::draft::Draft;
 use crate::stage::{Stage, Wait};
 use crate::{Cause, Ending, Observation, Phase, Readiness, Schedule, Transaction};
@@ -17,6 +18,9 @@ pub struct Turn {
     /// The end of the subject's last attempt that may still land and had no `settle`. The change's own `settle` is
     /// counted from it.
     unbounded_end: Option<Time>,
+    /// What the provider does with that attempt, if it comes late.
+    subjects_method: Method,
+    earlier: EarlierWrites,
     is_withdrawn: bool,
 }
 
@@ -63,6 +67,7 @@ pub fn turn<'a>(
     let bounded = subject.open_ends().filter_map(|(end, settle)| Some(end + settle?));
     let unbounded_end = subject.open_ends().filter(|(_, settle)| settle.is_none()).map(|(end, _)| end).max();
     let (mut settled_at, mut is_withdrawn, mut blocker) = (bounded.fold(Time::EPOCH, Time::max), false, None);
+    let mut writes = EarlierWrites { landed_by: subject.writes_land_by(), version: subject.resource_version };
     for (intent_id, change) in earlier {
         let Some(change) = change.filter(|change| change.phase() == Phase::Final) else {
             blocker = Some(intent_id);
@@ -71,6 +76,10 @@ pub fn turn<'a>(
         settled_at =
             change.open_ends().map(|(end, settle)| lands_by(end, settle)).fold(settled_at, Time::max);
         is_withdrawn |= change.is_verified_withdrawal();
+        writes.landed_by = writes.landed_by.max(change.writes_land_by());
+        if change.is_published() {
+            writes.version = change.resource_version;
+        }
     }
     match (blocker, subject.resource_id()) {
         (Some(intent_id), _) => Readiness::Blocked(intent_id.to_owned()),
@@ -79,6 +88,12 @@ pub fn turn<'a>(
             resource_id: id.to_owned(),
             settled_at,
             unbounded_end,
+            subjects_method: if subject.terms.method == Method::ProviderKey && subject.past.has_unkeyed_send {
+                Method::None
+            } else {
+                subject.terms.method
+            },
+            earlier: writes,
             is_withdrawn,
         }),
         (None, None) => Readiness::Unusable("its subject has no resource id".into()),
@@ -111,6 +126,14 @@ impl Transaction {
         }
     }
 
+    /// The latest that it can have written. What was published with no attempt on record was written at an unknown time.
+    fn writes_land_by(&self) -> Time {
+        let ends = self.attempts.iter().map(|attempt| lands_by(attempt.end(), attempt.basis.settle));
+        let is_unrecorded = self.doubt.as_ref().is_some_and(|doubt| doubt.covers_forgotten)
+            || (self.change.is_none() && self.attempts.is_empty());
+        ends.fold(if is_unrecorded { Time::NEVER } else { Time::EPOCH }, Time::max)
+    }
+
     /// For each request of a final transaction that may still take effect: its end, and its `settle`.
     fn open_ends(&self) -> impl Iterator<Item = (Time, Option<Span>)> {
         let may_act = |class| {
@@ -123,7 +146,13 @@ impl Transaction {
             None => self.is_published(),
             Some(_) => matches!(self.stage, Stage::Verified(_)) && acting == 1,
         };
-        let is_open = move |class| may_act(class) && !(class == Class::Accepted && has_landed);
+        // Only the one request that was sent can have made the resource that a lookup has found.
+        let is_only_maker = self.change.is_none()
+            && acting == 1
+            && matches!(self.stage, Stage::Verified(_))
+            && self.bound_by().is_none();
+        let is_open =
+            move |class| may_act(class) && !(class == Class::Accepted && has_landed) && !is_only_maker;
 
         let open = self.attempts.iter().filter(move |attempt| attempt.class().is_none_or(is_open));
         let forgotten =
@@ -147,12 +176,22 @@ impl Draft<'_> {
         }
         self.tx.inputs.clone_from(&turn.inputs);
         let settle = self.at.contract.and_then(|contract| contract.settle);
-        let settled_at =
-            turn.unbounded_end.map_or(Time::EPOCH, |end| lands_by(end, settle)).max(turn.settled_at);
+        // A late create is a replay under its key, and is refused for as long as its name is taken.
+        let is_harmless = match turn.subjects_method {
+            Method::ProviderKey => true,
+            Method::UniqueName => self.at.contract.is_some_and(|contract| !contract.frees_name),
+            _ => false,
+        };
+        let late_create = turn.unbounded_end.filter(|_| settle.is_some() || !is_harmless);
+        let settled_at = late_create.map_or(Time::EPOCH, |end| lands_by(end, settle)).max(turn.settled_at);
         let start = match settled_at {
             Time::NEVER | Time::EPOCH => Time::EPOCH,
             time => time + self.at.skew,
         };
+        if let Some(change) = &mut self.tx.change {
+            let landed_by = turn.earlier.landed_by.min(self.at.now.max(start));
+            change.earlier = Some(EarlierWrites { landed_by, ..turn.earlier });
+        }
         self.tx.stage = Stage::Waiting(Wait::Settling(start));
         // After a withdrawal, a resource with this id is a newer one that may be someone else's.
         if turn.is_withdrawn {

@@ -24,7 +24,7 @@ fn old_answer(scan: &Scan, listed_by: Time) -> Option<String> {
 
 fn more_to_read(list: &ListFacts) -> Option<String> {
     if let Some(sign) = &list.further_page {
-        return Some(format!("the list goes on, by {sign}, which the profile's `next` does not follow"));
+        return Some(format!("the list goes on, by {sign}, which the profile does not follow"));
     }
     let total = list.total?;
     let shown = list.pages.iter().flatten().collect::<HashSet<_>>().len();

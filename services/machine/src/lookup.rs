@@ -13,15 +13,19 @@ const MAX_NAMED: usize = 5;
 
 impl Draft<'_> {
     /// With no marker, what has our name and content is ours only if an attempt of ours, or of an earlier
-    /// run, may have made it.
+    /// run, may have made it. If anyone could have made the same, it also takes the provider's word.
     fn with_namesake_judged(&self, scan: &Scan) -> Option<Scan> {
         let (id, tx) = (scan.namesake.clone()?, &self.tx);
-        let may_have_made_it = tx.doubt.is_some() || tx.resource.is_reported() || tx.resource_id().is_some();
-        Some(if may_have_made_it || tx.owes_first_look() {
+        let has_made_it = tx.resource.is_reported() || tx.resource_id().is_some();
+        Some(if has_made_it || (self.may_have_made_it() && !scan.is_namesake_anyones) {
             Scan { ours: vec![id], ..scan.clone() }
         } else {
             Scan { name_taken_by: Some(id), ..scan.clone() }
         })
+    }
+
+    fn may_have_made_it(&self) -> bool {
+        self.tx.doubt.is_some() || self.tx.owes_first_look()
     }
 
     pub fn looked_up(&mut self, scan: &Scan) {
@@ -53,7 +57,8 @@ impl Draft<'_> {
             LookupVerdict::Found | LookupVerdict::Several => self.found(scan, is_fresh),
             LookupVerdict::Absent => self.tx.clear_effect(),
             LookupVerdict::NameTaken if !is_sending && self.tx.resource_id().is_none() => {
-                self.tx.hold(Cause::NameTaken)
+                let is_unclear = scan.namesake.is_some() && self.may_have_made_it();
+                self.tx.hold(if is_unclear { Cause::Namesake } else { Cause::NameTaken })
             }
             LookupVerdict::Inconclusive if self.tx.owes_first_look() => self.looked_first(scan),
             // A name that existed and is free again may be tried again.
@@ -164,12 +169,12 @@ impl Draft<'_> {
     /// Whether a copy that this scan lacks is really gone, and not just late or hidden. That needs an operator's
     /// grant since the last attempt, `settle` and `lag` to have passed, and a list that is beyond doubt.
     fn would_list_every_copy(&self, scan: &Scan) -> bool {
-        let is_shared =
-            self.at.contract.and_then(|contract| contract.lookup).is_some_and(|lookup| lookup.account_scoped);
+        let lookup = self.at.contract.and_then(|contract| contract.lookup).unwrap_or_default();
         self.tx.attempts.iter().all(|attempt| {
             attempt.start < self.tx.allowance.granted_at
-                && (is_shared || attempt.basis.credential == scan.credential)
-        }) && scan.began >= self.listed_by()
+                && (lookup.account_scoped || attempt.basis.credential == scan.credential)
+        }) && !lookup.may_be_partial
+            && scan.began >= self.listed_by()
             && doubt_about(scan, self.earliest_effect(), self.listed_by()).is_none()
     }
 }

@@ -80,8 +80,9 @@ impl Draft<'_> {
         } else {
             // A RECHECK that learned nothing goes back to its earlier hold. Not to `NameTaken`: if the name were
             // still taken, its lookup would have held it before this point.
-            let unchanged =
-                recheck.filter(|earlier| earlier.effect == effect && earlier.hold != Cause::NameTaken);
+            let unchanged = recheck.filter(|earlier| {
+                earlier.effect == effect && !matches!(earlier.hold, Cause::NameTaken | Cause::Namesake)
+            });
             self.tx.hold(unchanged.map_or(hold, |earlier| earlier.hold));
         }
     }

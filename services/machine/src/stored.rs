@@ -53,6 +53,8 @@ struct Stored {
     read_address: Option<u64>,
     #[n(13)]
     late_look: Option<LateLook>,
+    #[n(14)]
+    resource_version: Option<u64>,
 }
 
 impl Transaction {
@@ -74,6 +76,7 @@ impl Transaction {
             last_read: Some(own.last_read).filter(|evidence| !evidence.is_empty()),
             read_address: own.read_address,
             late_look: own.late_look,
+            resource_version: own.resource_version,
         };
         let mut bytes = Vec::with_capacity(192);
         // Writing to a `Vec` cannot fail.
@@ -104,6 +107,7 @@ impl Transaction {
             change: stored.change,
             read_address: stored.read_address,
             late_look: stored.late_look,
+            resource_version: stored.resource_version,
             is_withdrawn: false,
         })
     }

@@ -35,6 +35,8 @@ pub struct Transaction {
     pub(crate) change: Option<Changing>,
     /// Where a resource that differs in content was read, if no marker shows whose it is.
     pub(crate) read_address: Option<u64>,
+    /// The resource's, as its latest read showed it.
+    pub(crate) resource_version: Option<u64>,
     /// Only while it is held.
     pub(crate) late_look: Option<LateLook>,
     /// It is not stored, since the withdrawal's own record says it.

@@ -45,6 +45,7 @@ impl Draft<'_> {
     /// Outputs are kept for one whose content differs too, which an operator may accept.
     pub fn keep_reading(&mut self, reading: &Reading) {
         let fault = Proof::of(reading).err();
+        self.tx.resource_version = reading.version;
         self.tx.past.differs_in_content_only =
             fault == Some(CheckKind::Content) && reading.checks.iter().any(|check| !check.passed);
         self.tx.read_address =

@@ -96,7 +96,10 @@ conditions! {
         ChangeNotShown = 48, PayloadMismatch, "The provider accepted the change, and no read within the budget showed it.";
         MayBeCancelled = 49, NoSafeRetry, "The ledger has lost commits, and a cancel of this may be among them.";
         FirstLookFailed = 50, NoSafeRetry, "The ledger is too young to know of earlier runs, and the look for their copy failed.";
-    }
+            NoPaging = 51, NoSafeRetry, "No lookup found it, but the profile gives neither `next` nor `single_page`, so the list may go on.";
+        Namesake = 52, NoSafeRetry, "A resource has this name, and nothing on it shows whether we made it.";
+        OthersWrite = 53, PayloadMismatch, "Someone else has written to the resource since we last did, and this would undo that.";
+}
 }
 
 conditions! {

@@ -29,6 +29,8 @@ pub fn advice(transaction: &Transaction, cause: Cause, action: &Action) -> &'sta
             "by its id, if this is still the latest amendment of its resource"
         }
         (Action::Retry, Cause::AlreadyWithdrawn) => "by its id, if the resource is ours and should go",
+        (Action::Retry, Cause::OthersWrite) => "by its id, if what they wrote may go",
+        (Action::Retry, Cause::Namesake) => "once the name is free, if it is not ours",
         (Action::Retry, Cause::SendsSpent | Cause::ReadsSpent | Cause::DeadlinePassed) => {
             "once the provider is healthy"
         }
@@ -85,6 +87,7 @@ fn first_step(transaction: &Transaction, cause: Cause) -> Option<&'static str> {
         SubjectGone | OthersMarker => "look at the resource, and restore it with its marker",
         _ if is_change => "look at the resource",
         KeyConflict | NameTaken => "see what holds the key or name, and free it",
+        Namesake => "find out who made the resource that the explanation names",
         LookAlike | UnmarkedItem => "look at the items that the explanation names",
         BoundIdNotFound => "check the id",
         AccountMismatch => {

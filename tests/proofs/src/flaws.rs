@@ -2,6 +2,8 @@
 
 use pubtx_contract::{ListFacts, Search, Span, Time};
 
+use crate::Kind;
+
 /// How far before [`Search::since`] a filter by time is set.
 const ALLOWANCE: Span = Span::millis(3);
 
@@ -26,7 +28,14 @@ impl Flaw {
         [Self::Cached, Self::Shifted, Self::Tied, Self::Repeated, Self::Unfollowed, Self::ClockBehind];
 
     /// What an adapter sees of a scan at `now` that misses the item.
-    pub fn traces(self, search: &Search, now: Time, stored_at: Time, last_unlisted: Time) -> ListFacts {
+    pub fn traces(
+        self,
+        kind: Kind,
+        search: &Search,
+        now: Time,
+        stored_at: Time,
+        last_unlisted: Time,
+    ) -> ListFacts {
         let plain = ListFacts::default();
         let is_decisive = search.decisive_from.is_some_and(|time| time <= now);
         let numbered = |pages, second: Vec<u64>| ListFacts {
@@ -41,6 +50,7 @@ impl Flaw {
             Self::Shifted => numbered(vec![vec![1, 2], vec![3]], vec![2, 3]),
             Self::Tied => numbered(vec![vec![1, 2], vec![2]], vec![1, 2, 2]),
             Self::Repeated => ListFacts { pages: vec![vec![1, 2], vec![2]], total: Some(3), ..plain },
+            Self::Unfollowed if kind == Kind::UnpagedList => plain,
             Self::Unfollowed => ListFacts { further_page: Some("a Link".into()), ..plain },
             Self::ClockBehind => {
                 ListFacts { floor: Some(floor), clock_behind: stored_at - floor + Span::TICK, ..plain }

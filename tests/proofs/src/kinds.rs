@@ -16,6 +16,10 @@ pub enum Kind {
     UniqueName,
     /// A unique name that the caller chose, with no marker. Someone else may have taken it first.
     CallersName,
+    /// The same, where anyone could have made what is compared.
+    BareName,
+    /// Its list has a second page of which neither the profile nor the answers tell.
+    UnpagedList,
     Nothing,
 }
 
@@ -29,18 +33,24 @@ pub(crate) struct Bounds {
 }
 
 impl Kind {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 9] = [
         Self::Key,
         Self::RacyKey,
         Self::Lookup,
         Self::KeyAndLookup,
         Self::UniqueName,
         Self::CallersName,
+        Self::BareName,
+        Self::UnpagedList,
         Self::Nothing,
     ];
 
     pub(crate) fn has_name(self) -> bool {
-        matches!(self, Self::UniqueName | Self::CallersName)
+        self == Self::UniqueName || self.has_callers_name()
+    }
+
+    pub(crate) fn has_callers_name(self) -> bool {
+        matches!(self, Self::CallersName | Self::BareName)
     }
 
     /// A change has no key and no lookup, since it does no harm twice.
@@ -48,6 +58,7 @@ impl Kind {
         let contract = Self::Nothing.contract(bounds, key, 0, None);
         Contract {
             terms: Terms { method: Method::HarmlessRepeat, ..Terms::clone(&contract.terms) }.into(),
+            read_lag: Some(bounds.lag),
             ..contract
         }
     }
@@ -59,7 +70,7 @@ impl Kind {
     /// Its keys, names and lists belong to the credential, which the caller sets.
     /// `revision` stands for an edit to the profile that changes the request and its key.
     pub fn has_lookup(self) -> bool {
-        matches!(self, Self::Lookup | Self::KeyAndLookup) || self.has_name()
+        matches!(self, Self::Lookup | Self::KeyAndLookup | Self::UnpagedList) || self.has_name()
     }
 
     pub(crate) fn contract(
@@ -74,14 +85,19 @@ impl Kind {
             concurrent_safe: self != Self::RacyKey,
             account_scoped: false,
         };
-        let lookup = match self {
-            Self::Lookup | Self::KeyAndLookup => {
-                Some(LookupPromise { lag: Some(bounds.lag), account_scoped: false })
-            }
-            Self::UniqueName | Self::CallersName => Some(LookupPromise { lag: None, account_scoped: false }),
-            _ => None,
+        let lookup = self.has_lookup().then_some(LookupPromise {
+            lag: Some(bounds.lag).filter(|_| !self.has_name()),
+            may_be_partial: self == Self::UnpagedList,
+            account_scoped: false,
+        });
+        let method = match self {
+            _ if self.has_key() => Method::ProviderKey,
+            _ if self.has_name() => Method::UniqueName,
+            _ if self.has_lookup() => Method::ReadBeforeRetry,
+            _ => Method::None,
         };
         let terms = Terms {
+            method,
             key: format!("{key}.{revision}"),
             source: Some("proof".into()),
             expires_at,

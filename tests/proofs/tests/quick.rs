@@ -111,6 +111,8 @@ fn no_simulated_world_breaks_a_guarantee() {
         "amendments landed",
         "withdrawals landed",
         "late changes",
+        "reads from before the create",
+        "reads from before a change",
         "approvals",
         "late looks",
         "waits in line",

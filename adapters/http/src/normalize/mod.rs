@@ -2,19 +2,28 @@
 
 mod emoji;
 mod entities;
+mod markdown;
 mod mentions;
 
 use pubtx_contract::Json;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::number;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Normalizer {
     Trim,
+    /// A run of whitespace is one space.
+    Spaces,
+    /// Markdown is what it shows, and where its links lead.
+    Markdown,
     /// CRLF and CR are LF.
     Newlines,
     Lowercase,
+    /// A letter is the same whether it is composed or decomposed.
+    Unicode,
     /// Numeric references, and the entities that escaping makes, are their characters. Others, such as
     /// `&copy;`, are text.
     HtmlEntities,
@@ -49,6 +58,13 @@ impl Spelling {
         match (sent, read) {
             _ if Some(sent) == read => true,
             _ if self.has(Normalizer::EmptyIsUnset) && is_unset(sent) && read.is_none_or(is_unset) => true,
+            (Json::Number(sent), Some(Json::Number(read))) => number::are_equal(sent, read),
+            (Json::Number(sent), Some(Json::String(read)))
+            | (Json::String(sent), Some(Json::Number(read)))
+                if self.has(Normalizer::Stringify) && number::are_equal(sent, read) =>
+            {
+                true
+            }
             (Json::Array(sent), Some(Json::Array(read))) => {
                 sent.len() == read.len()
                     && sent.iter().zip(read).all(|(sent, read)| self.matches(sent, Some(read)))
@@ -81,8 +97,11 @@ impl Spelling {
         let normalizers = self.normalizers.iter().filter(|normalizer| Some(**normalizer) != except);
         normalizers.fold(text.to_owned(), |text, normalizer| match normalizer {
             Normalizer::Trim => text.trim().to_owned(),
+            Normalizer::Spaces => Vec::from_iter(text.split_whitespace()).join(" "),
+            Normalizer::Markdown => markdown::shown(&text),
             Normalizer::Newlines => text.replace("\r\n", "\n").replace('\r', "\n"),
             Normalizer::Lowercase => text.to_lowercase(),
+            Normalizer::Unicode => crate::names::composed(&text),
             Normalizer::HtmlEntities => entities::decode(&text),
             Normalizer::UnwrapLinks => unwrap_links(&text),
             Normalizer::EmojiNames => emoji::decode(&text),
@@ -92,7 +111,7 @@ impl Spelling {
     }
 }
 
-fn is_unset(value: &Json) -> bool {
+pub(crate) fn is_unset(value: &Json) -> bool {
     match value {
         Json::Null => true,
         Json::String(text) => text.is_empty(),

@@ -31,10 +31,10 @@ pub use self::operation::{Bounds, Example};
 pub(crate) use self::operation::{KeyPlace, Operation, ParamKind, Removal, Revision};
 pub use self::outline::Outline;
 pub use self::provenance::Provenance;
-pub(crate) use self::reads::{Compare, Owner, ReadBack, WhoAmI};
+pub(crate) use self::reads::{Compare, Owner, Parent, ReadBack, ShownFile, WhoAmI};
 pub(crate) use self::rules::{Condition, HintSource, RetryHint, Unit};
-pub(crate) use self::search::{Floor, FloorBy, List, Lookup, Next, NextBy, Search};
-pub(crate) use self::values::{IdSource, Output};
+pub(crate) use self::search::{Floor, FloorBy, List, Lookup, Next, NextBy, Search, Shown};
+pub(crate) use self::values::{DefaultValue, IdSource, Output, Pointer};
 use crate::setup_error::SetupError;
 
 #[derive(Clone, Debug)]

@@ -9,12 +9,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::marker::{Marker, MarkerForm};
-use super::reads::{Compare, Poll, ReadBack};
+use super::reads::{Compare, Parent, Poll, ReadBack};
 use super::rules::{Condition, Rule};
 use super::search::{Lookup, Search};
-use super::values::{Constant, IdSource, Output, Pointer};
+use super::values::{Constant, DefaultValue, IdSource, Output, Pointer};
 
 use crate::request::Endpoint;
+use crate::template::{Template, Variable};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Operation {
@@ -23,6 +24,7 @@ pub(crate) struct Operation {
     /// Every param that it needs, in the order of first use, with its limit if it has one.
     pub params: Vec<(String, Option<ParamKind>)>,
     pub outputs: BTreeMap<String, Output>,
+    pub parent: Option<Parent>,
     pub create: Create,
     pub key: Option<Key>,
     pub key_format: KeyFormat,
@@ -69,6 +71,9 @@ pub(crate) struct Create {
     pub rules: Vec<Rule>,
     /// Added to every payload.
     pub fields: Vec<(Pointer, Constant)>,
+    pub defaults: BTreeMap<Pointer, DefaultValue>,
+    /// The only signs that the provider keeps in a file's name.
+    pub name_signs: Option<String>,
     /// The pointers of all that is sent of a payload, unless the whole of it is.
     pub carried: Option<Vec<String>>,
     /// Payload fields under which the profile's promises do not hold.
@@ -79,6 +84,7 @@ pub(crate) struct Create {
     pub files: Vec<String>,
     /// In bytes a second: the slowest at which a file may move.
     pub min_rate: u64,
+    pub quota_period: Option<Span>,
     pub has_harmless_orphans: bool,
 }
 
@@ -147,6 +153,21 @@ impl Operation {
 
     pub fn has_unique_name(&self) -> bool {
         self.lookup.as_ref().is_some_and(|lookup| lookup.list().is_none())
+    }
+
+    /// How far its read-back can trail a write.
+    pub fn read_lag(&self) -> Option<Span> {
+        self.read_back.as_ref()?.lag.or(self.lookup.as_ref().and_then(|lookup| lookup.promise.lag))
+    }
+
+    /// The pointers of the payload's fields that make up its unique name.
+    pub fn name_fields(&self) -> impl Iterator<Item = &str> {
+        let chosen = self.create.id.iter().filter_map(IdSource::chosen).flat_map(|id| id.templates());
+        let asked = self.lookup.iter().flat_map(|lookup| lookup.endpoint.variables());
+        asked.chain(chosen.flat_map(Template::variables)).filter_map(|variable| match variable {
+            Variable::Payload(pointer) => Some(pointer.as_str()),
+            _ => None,
+        })
     }
 
     /// What its read-back compares. Empty if it has none.
@@ -221,6 +242,7 @@ pub(crate) struct Revision {
     pub settle: Option<Span>,
     /// The provider clears what an amendment leaves out.
     pub replaces: bool,
+    pub leaves_name: bool,
     /// In place of the read-back's.
     pub compare: Option<Vec<Compare>>,
 }
@@ -232,4 +254,5 @@ pub(crate) struct Removal {
     /// It answers with a success only while the credential can see the resource's place.
     pub witness: Option<Arc<Endpoint>>,
     pub witness_shows: Option<Condition>,
+    pub witness_gone: Vec<Condition>,
 }

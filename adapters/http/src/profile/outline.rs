@@ -26,6 +26,11 @@ pub struct Outline {
     pub has_callers_name: bool,
     pub has_lookup: bool,
     pub lag: Option<Span>,
+    /// Its list has neither `next` nor `single_page`.
+    pub may_be_partial: bool,
+    /// Its lookup lists the resources of many intents.
+    pub lists_all: bool,
+    pub has_next: bool,
     pub has_read_back: bool,
     /// A create response or a poll can name the resource.
     pub has_id: bool,
@@ -43,7 +48,11 @@ impl Outline {
             timeout: self.timeout,
             settle: self.settle,
             key: self.has_key.then_some(key),
-            lookup: self.has_lookup.then_some(LookupPromise { lag: self.lag, account_scoped: false }),
+            lookup: self.has_lookup.then_some(LookupPromise {
+                lag: self.lag,
+                account_scoped: false,
+                may_be_partial: self.may_be_partial,
+            }),
             unique_name: self.has_unique_name,
             read_back: self.has_read_back,
             has_harmless_orphans: self.method == Method::HarmlessRepeat,
@@ -78,6 +87,16 @@ impl Profile {
             chooses_id: operation.create.id.as_ref().is_some_and(|id| id.chosen().is_some()),
             has_lookup: operation.lookup.is_some(),
             lag: operation.lookup.as_ref().and_then(|lookup| lookup.promise.lag),
+            may_be_partial: operation.lookup.as_ref().is_some_and(|lookup| lookup.promise.may_be_partial),
+            lists_all: operation
+                .lookup
+                .as_ref()
+                .is_some_and(|lookup| lookup.list().is_some() && lookup.is_shared()),
+            has_next: operation
+                .lookup
+                .as_ref()
+                .and_then(|lookup| lookup.list())
+                .is_some_and(|list| list.next.is_some()),
             has_read_back: operation.read_back.is_some(),
             has_id: operation.create.id.is_some() || operation.poll.is_some(),
         };

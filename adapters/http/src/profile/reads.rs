@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use pubtx_contract::Json;
+use pubtx_contract::{Json, Span};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -18,6 +18,15 @@ use crate::template::Template;
 pub(crate) struct WhoAmI {
     pub endpoint: Arc<Endpoint>,
     pub account: Pointer,
+    pub is_optional: bool,
+}
+
+/// Finds the value of one param.
+#[derive(Clone, Debug)]
+pub(crate) struct Parent {
+    pub endpoint: Arc<Endpoint>,
+    pub id: Pointer,
+    pub param: String,
 }
 
 /// After a 202.
@@ -49,6 +58,9 @@ pub(crate) struct ReadBack {
     pub absent: Vec<Pointer>,
     /// The resource is not ready: read it again later.
     pub pending: Option<Condition>,
+    pub pending_if_sent: Option<Pointer>,
+    pub lag: Option<Span>,
+    pub version: Option<Pointer>,
 }
 
 impl ReadBack {
@@ -64,6 +76,13 @@ pub(crate) struct ShownFile {
     pub sha256: Option<Pointer>,
     pub size: Option<Pointer>,
     pub download: Option<Arc<Endpoint>>,
+    pub unless_sent: Option<String>,
+}
+
+impl ShownFile {
+    pub fn is_shown(&self, sent: &Json) -> bool {
+        self.unless_sent.as_ref().is_none_or(|text| !sent.canonical().contains(text))
+    }
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -80,6 +99,9 @@ pub(crate) struct Compare {
     /// Where the resource shows addresses at the provider's own server, for `local_mentions`.
     #[serde(default)]
     pub own_urls: Vec<Pointer>,
+    /// An amendment has taken this value away, so the resource must lack it.
+    #[serde(skip)]
+    pub is_removed: bool,
 }
 
 impl Compare {

@@ -29,7 +29,7 @@ impl Condition {
         self.pointers().any(|pointer| pointer.starts_with("/errors/"))
     }
 
-    fn pointers(&self) -> impl Iterator<Item = &Pointer> {
+    pub fn pointers(&self) -> impl Iterator<Item = &Pointer> {
         self.body.keys().chain(self.contains.keys()).chain(&self.null).chain(&self.present)
     }
 }

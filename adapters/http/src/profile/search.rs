@@ -34,6 +34,8 @@ pub(crate) enum Search {
         absent: Condition,
         /// The name is derived from the key, so it shows by itself which intent a resource is of.
         is_the_key: bool,
+        /// The profile says that nothing compared could have been written by us alone.
+        is_anyones: bool,
     },
 }
 
@@ -76,8 +78,13 @@ pub(crate) struct Next {
 #[derive(Clone, Debug)]
 pub(crate) enum NextBy {
     Link,
+    Url(Shown),
+    Offset {
+        first: u32,
+        slot: Slot,
+    },
     Cursor {
-        at: Pointer,
+        at: Shown,
         slot: Slot,
     },
     /// `at` points into the page's last item.
@@ -89,6 +96,14 @@ pub(crate) enum NextBy {
         first: u32,
         slot: Slot,
     },
+}
+
+/// Where an answer has a value.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged, deny_unknown_fields, expecting = "a pointer like \"/next\", or { header = \"NAME\" }")]
+pub(crate) enum Shown {
+    Body(Pointer),
+    Header { header: String },
 }
 
 /// Keeps a scan to what is new enough to be ours.

@@ -51,6 +51,30 @@ impl Constant {
     }
 }
 
+/// What pubtx works out for a payload that lacks it.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "String")]
+pub(crate) enum DefaultValue {
+    Time,
+    /// The AT Protocol's links, hashtags and mentions in the text at this pointer.
+    Facets(Pointer),
+}
+
+impl TryFrom<String> for DefaultValue {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match text.strip_prefix("{facets.").and_then(|rest| rest.strip_suffix('}')) {
+            Some(pointer) => pointer.to_owned().try_into().map(Self::Facets),
+            None if text == "{time}" => Ok(Self::Time),
+            None => {
+                Err("a default is \"{time}\" or \"{facets./POINTER}\"; put other values in `fields`".into())
+            }
+        }
+    }
+}
+
 /// Where a response names a resource.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "toml::Value")]

@@ -97,7 +97,7 @@ proptest! {
         });
         match token_answer::issued(&response, login.as_ref(), false) {
             Ok(issued) => prop_assert!(status < 400 && issued == (token, Duration::from_secs(seconds))),
-            Err(NoToken::Revoked(detail) | NoToken::Refused(detail) | NoToken::Unavailable(detail)) => {
+            Err(NoToken::Revoked(detail) | NoToken::Refused(detail) | NoToken::Unavailable(detail) | NoToken::Throttled(detail, _)) => {
                 prop_assert!(status >= 400 && !detail.contains(&token));
             }
         }
@@ -117,7 +117,7 @@ proptest! {
         match token_answer::refreshed(&answer(status, &body), &[], &Scrubber::default()) {
             Refreshed::Granted { successor, .. } => prop_assert!(is_granted && successor.as_deref() == Some(given)),
             Refreshed::Revoked(_) => prop_assert!(!is_granted && error == "invalid_grant" && status != 429 && status < 500),
-            Refreshed::Refused(detail) | Refreshed::Unknown(detail) => prop_assert!(!is_granted && !detail.contains(&token)),
+            Refreshed::Refused(detail) | Refreshed::Unknown(detail) | Refreshed::Throttled(detail, _) => prop_assert!(!is_granted && !detail.contains(&token)),
         }
     }
 }

@@ -1,13 +1,24 @@
 //! The ways in which a request gets no response.
 
+use std::error::Error;
+
 use pubtx_contract::FileFault;
 
 use crate::pool::root_cause;
+use crate::response::Response;
 use crate::upload::Progress;
 
 pub(crate) struct Failure {
     pub kind: FailureKind,
     pub detail: String,
+    /// The status and headers, if they came and the body did not.
+    pub head: Option<Box<Response>>,
+}
+
+impl Failure {
+    pub fn new(kind: FailureKind, detail: impl Into<String>) -> Self {
+        Self { kind, detail: detail.into(), head: None }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,21 +53,33 @@ pub(super) fn file_failure(progress: &Progress) -> Option<Failure> {
     } else {
         FailureKind::FileLost
     };
-    Some(Failure { kind, detail: format!("the file {name:?} {fault}") })
+    Some(Failure::new(kind, format!("the file {name:?} {fault}")))
 }
 
 pub(super) fn timed_out(detail: &str) -> Failure {
-    Failure { kind: FailureKind::Timeout, detail: detail.into() }
+    Failure::new(FailureKind::Timeout, detail)
 }
 
 impl From<reqwest::Error> for Failure {
     fn from(error: reqwest::Error) -> Self {
-        let is_connect = error.is_connect();
+        let (is_connect, is_refused) = (error.is_connect(), is_refused_stream(&error));
         let cause = root_cause(&error.without_url());
         if is_connect {
-            Self { kind: FailureKind::Connect, detail: format!("could not connect: {cause}") }
+            Self::new(FailureKind::Connect, format!("could not connect: {cause}"))
+        } else if is_refused {
+            Self::new(FailureKind::Connect, "the server refused the stream before it did anything with it")
         } else {
-            Self { kind: FailureKind::ConnectionLost, detail: cause }
+            Self::new(FailureKind::ConnectionLost, cause)
         }
     }
+}
+
+/// RFC 9113, section 8.7: a server may say this only of a request that it has not begun to process.
+fn is_refused_stream(error: &reqwest::Error) -> bool {
+    let causes = std::iter::successors(error.source(), |error| (*error).source());
+    // An error of the body comes after an answer.
+    error.is_request()
+        && causes.filter_map(|cause| cause.downcast_ref::<h2::Error>()).any(|error| {
+            error.is_reset() && error.is_remote() && error.reason() == Some(h2::Reason::REFUSED_STREAM)
+        })
 }

@@ -22,6 +22,9 @@ use crate::transcript;
 use crate::upload::Progress;
 
 const MAX_RESPONSE_BYTES: usize = 8 << 20;
+
+type Head = (u16, http::HeaderMap);
+
 impl Transport {
     pub async fn send(
         &self,
@@ -31,16 +34,16 @@ impl Transport {
         call: &dyn Call,
     ) -> Result<Response, Failure> {
         let (scrubber, started) = (&credential.scrubber, SystemTime::now());
-        let Signed { url, headers } = credential.sign(&request).map_err(|problem| Failure {
-            kind: FailureKind::Connect,
-            detail: format!("the account {problem}"),
-        })?;
+        let Signed { url, headers } = credential
+            .sign(&request)
+            .map_err(|problem| Failure::new(FailureKind::Connect, format!("the account {problem}")))?;
         call.narrate(&|| transcript::of_request(credential, &request));
         let mut outgoing = reqwest::Request::new(request.endpoint.method.clone(), url);
         *outgoing.headers_mut() = headers;
         // From here on the URL is the unsigned one, which has no secret in it.
         let (is_url_private, Request { endpoint, url, body, transfer, .. }) =
             (request.is_url_private(), request);
+        let mut head = None;
         let exchange = tokio::time::timeout_at(deadline.into(), async {
             if let Some(relay) = self.relay() {
                 let request = str::from_utf8(body.as_deref().unwrap_or_default())
@@ -58,8 +61,10 @@ impl Transport {
             *outgoing.body_mut() =
                 body.map(|bytes| reqwest::Body::wrap(Perishable { bytes: Some(bytes), deadline }));
             match transfer {
-                Some(transfer) => Box::pin(self.transfer(outgoing, transfer, deadline, call)).await,
-                None => read_whole(self.client.execute(outgoing).await?).await,
+                Some(transfer) => {
+                    Box::pin(self.transfer(outgoing, transfer, deadline, &mut head, call)).await
+                }
+                None => read_whole(self.client.execute(outgoing).await?, &mut head).await,
             }
         });
         let result = exchange.await.unwrap_or_else(|_| Err(timed_out("no answer within the timeout")));
@@ -83,7 +88,11 @@ impl Transport {
             if let Some(name) = self.unused_proxy.filter(|_| failure.kind == FailureKind::Connect) {
                 detail += &format!(" ({name} is set, but pubtx uses only the provider's `proxy` setting)");
             }
-            Failure { detail, ..failure }
+            Failure {
+                detail,
+                head: head.map(|(status, headers)| Response::new(status, headers, Vec::new()).into()),
+                ..failure
+            }
         })
     }
 
@@ -93,28 +102,34 @@ impl Transport {
         mut request: reqwest::Request,
         transfer: Transfer,
         deadline: Instant,
+        head: &mut Option<Head>,
         call: &dyn Call,
     ) -> Result<Response, Failure> {
         let progress = Progress::start();
         let exchange = async {
+            let mut client = &self.client;
             let size = match transfer.direction {
-                Direction::Down { size } => Some(size),
+                Direction::Down { size, decodes: true } => Some(size),
+                Direction::Down { size, decodes: false } => {
+                    client = self
+                        .undecoded_client()
+                        .map_err(|error| Failure::new(FailureKind::Connect, error.to_string()))?;
+                    Some(size)
+                }
                 Direction::Up(upload) => {
                     let open_by = Instant::now()
                         + transfer.patience.min(deadline.saturating_duration_since(Instant::now())) / 2;
                     let attached =
                         upload.attach(&self.client, request, (open_by, deadline), &progress, call).await;
-                    request = attached.map_err(|error| Failure {
-                        kind: FailureKind::Connect,
-                        detail: root_cause(&error),
-                    })?;
+                    request =
+                        attached.map_err(|error| Failure::new(FailureKind::Connect, root_cause(&error)))?;
                     None
                 }
             };
-            let response = self.client.execute(request).await?;
+            let response = client.execute(request).await?;
             match size.filter(|_| response.status().is_success()) {
                 Some(size) => read_digest(response, size, &progress).await,
-                None => read_whole(response).await,
+                None => read_whole(response, head).await,
             }
         };
         let standstill = async {
@@ -144,31 +159,30 @@ async fn relayed(
         let progress = Progress::start();
         let files = upload.read(message.deadline, &progress, call).await;
         message.files = files.map_err(|error| {
-            file_failure(&progress)
-                .unwrap_or(Failure { kind: FailureKind::Connect, detail: error.to_string() })
+            file_failure(&progress).unwrap_or(Failure::new(FailureKind::Connect, error.to_string()))
         })?;
     }
     match relay.call(message).await {
         Ok((status, body)) => Ok(Response::new(status, Default::default(), body.into())),
-        Err(Undelivered::NotSent(detail)) => Err(Failure { kind: FailureKind::Connect, detail }),
-        Err(Undelivered::Declined(detail)) => Err(Failure { kind: FailureKind::Declined, detail }),
-        Err(Undelivered::Lost(detail)) => Err(Failure { kind: FailureKind::ConnectionLost, detail }),
+        Err(Undelivered::NotSent(detail)) => Err(Failure::new(FailureKind::Connect, detail)),
+        Err(Undelivered::Declined(detail)) => Err(Failure::new(FailureKind::Declined, detail)),
+        Err(Undelivered::Lost(detail)) => Err(Failure::new(FailureKind::ConnectionLost, detail)),
     }
 }
 
-/// A compressed body is decoded as it comes, so the cap is on what it decodes to.
-async fn read_whole(mut response: reqwest::Response) -> Result<Response, Failure> {
+/// A compressed body is decoded as it comes, so the cap is on what it decodes to. `head` keeps what has come
+/// if the body does not.
+async fn read_whole(mut response: reqwest::Response, head: &mut Option<Head>) -> Result<Response, Failure> {
+    *head = Some((response.status().as_u16(), std::mem::take(response.headers_mut())));
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         if body.len() + chunk.len() > MAX_RESPONSE_BYTES {
-            return Err(Failure {
-                kind: FailureKind::ResponseTooLarge,
-                detail: "the response is larger than 8 MiB".into(),
-            });
+            return Err(Failure::new(FailureKind::ResponseTooLarge, "the response is larger than 8 MiB"));
         }
         body.extend_from_slice(&chunk);
     }
-    Ok(Response::new(response.status().as_u16(), std::mem::take(response.headers_mut()), body))
+    let (status, headers) = head.take().unwrap_or_default();
+    Ok(Response::new(status, headers, body))
 }
 
 /// Once it is longer than `size`, the rest cannot make it the same file.

@@ -85,7 +85,9 @@ impl Report {
         if self.as_json {
             return print_json("AuditResult", result);
         }
-        if matches!(result.verdict(), Verdict::Unchanged | Verdict::Present) && !result.lookup_unfinished {
+        if matches!(result.verdict(), Verdict::Unchanged | Verdict::Present | Verdict::NotAuditable)
+            && !result.lookup_unfinished
+        {
             return Ok(());
         }
         let one = result.transaction.clone().unwrap_or_default();

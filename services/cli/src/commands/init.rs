@@ -5,23 +5,29 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use clap::Args;
-use pubtx_http::{Outline, SetupError};
+use pubtx_config::{Secret, TomlFile};
+use pubtx_contract::Unmetered;
+use pubtx_http::{Connection, HttpAdapter, Outline, Profile, Provider, SetupError};
 
 use super::profiles;
 use crate::arguments::Listen;
-use crate::output::{Exit, say, shell_word};
+use crate::output::{Exit, remark, safe, say, shell_word};
 
 #[derive(Args)]
 pub struct Init {
-    /// A built-in profile; `pubtx profiles` lists them
+    /// A built-in profile, which `pubtx profiles` lists, or a profile's file
     profile: String,
+    /// The provider's name in the config [default: the profile's]
+    #[arg(long)]
+    name: Option<String>,
     /// The provider's address [default: the profile's usual one]
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
-    /// The account's id at the provider, such as a login
+    /// The account's id at the provider, such as a login [default: asked for, if its secret is set]
+
     #[arg(long, value_name = "ID")]
     account_id: Option<String>,
-    /// The folder to write pubtx.toml and pubtx.token into
+    /// The folder of pubtx.toml. If there is one already, the provider is added to it
     #[arg(long, default_value = ".")]
     dir: PathBuf,
     #[command(flatten)]
@@ -29,63 +35,80 @@ pub struct Init {
 }
 
 impl Init {
-    pub fn run(self) -> anyhow::Result<Exit> {
-        let (name, (_, profile)) = (&self.profile, profiles::load(&self.profile)?);
+    pub async fn run(self) -> anyhow::Result<Exit> {
+        let (profile, reference) = self.load_profile()?;
+        let stem = Path::new(&self.profile).file_stem().unwrap_or_default().to_string_lossy();
+        let name = self.name.as_deref().unwrap_or(&stem);
+        ensure!(
+            !name.is_empty()
+                && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)),
+            "{name:?} cannot name a provider; pass --name, with letters, digits, - and _"
+        );
         ensure!(self.base_url.as_deref().is_none_or(pubtx_http::is_base_url), SetupError::BaseUrl);
         let place = |file: &str| if self.dir == Path::new(".") { file.into() } else { self.dir.join(file) };
         let (config_file, token_file) = (place("pubtx.toml"), place("pubtx.token"));
-        for file in [&config_file, &token_file] {
-            ensure!(
-                fs::symlink_metadata(file).is_err(),
-                "{} exists already, and init overwrites nothing",
-                file.display()
-            );
-        }
-        // A JSON string is a TOML string too.
-        let quoted = |text: Option<&String>| {
-            serde_json::Value::from(text.map_or("CHANGE-ME", String::as_str)).to_string()
-        };
-        let variable = format!("{}_SECRET", name.to_uppercase());
-        let parts =
-            profile.secret_names().into_iter().map(|part| (part, format!("{name}_{part}").to_uppercase()));
-        let (entries, variables): (Vec<_>, Vec<_>) = parts
-            .map(|(part, variable)| (format!("secrets.{part} = {{ env = \"{variable}\" }}"), variable))
-            .unzip();
-        let (secret, variable) = if entries.is_empty() {
-            (format!("secret = {{ env = \"{variable}\" }}"), variable)
-        } else {
-            (entries.join("\n"), variables.join("=… "))
-        };
+        let earlier = fs::symlink_metadata(&config_file)
+            .is_ok()
+            .then(|| with_room_for(name, &config_file))
+            .transpose()?;
+        ensure!(
+            earlier.is_some() || fs::symlink_metadata(&token_file).is_err(),
+            "{} exists already, and init overwrites nothing",
+            token_file.display()
+        );
         let listen = self.addresses.listen.map(|address| address.0);
-        let config = format!(
-            include_str!("init_config.txt"),
+        ensure!(
+            earlier.is_none() || (listen.is_none() && self.addresses.http_listen.is_none()),
+            "{} exists already; change its addresses there",
+            config_file.display()
+        );
+
+        let (secret, variables) = secret_entries(name, &profile);
+        let base_url = self.base_url.as_ref().or(profile.base_url.as_ref());
+        let account_id = match (&self.account_id, base_url, &variables[..]) {
+            (None, Some(base_url), [variable]) => ask_for_id(&profile, base_url, variable).await,
+            _ => self.account_id.clone(),
+        };
+        let hint =
+            profile.account_id.as_deref().unwrap_or("its id at the provider").replace(char::is_control, " ");
+        let provider = format!(
+            include_str!("init_provider.txt"),
             name = name,
-            listen = listen.map_or("127.0.0.1:50051".into(), |address| address.to_string()),
-            http_listen =
-                self.addresses.http_listen.map_or("127.0.0.1:9464".into(), |address| address.0.to_string()),
-            base_url = quoted(self.base_url.as_ref().or(profile.base_url.as_ref())),
-            account_id = quoted(self.account_id.as_ref()),
-            account_hint = profile.account_id.as_deref().unwrap_or_default(),
+            profile = reference,
+            base_url = quoted(base_url.map_or(UNKNOWN, String::as_str)),
+            account_id = quoted(account_id.as_deref().unwrap_or(UNKNOWN)),
+            account_hint = hint,
             secret = secret,
         );
-        fs::create_dir_all(&self.dir).with_context(|| format!("cannot create {}", self.dir.display()))?;
-        create_private(&token_file, &format!("{}\n", pubtx_orchestrator::random_token()?))?;
-        create_private(&config_file, &config)?;
-
-        let [config_file, token_file] =
-            [config_file, token_file].map(|file| shell_word(&file.to_string_lossy()));
-        say!("Wrote {config_file}, and a fresh caller token to {token_file}.");
-        if self.account_id.is_none() {
-            say!(
-                "In {config_file}, check base_url and set the account's id: {}.",
-                profile.account_id.as_deref().unwrap_or_default()
+        let [shown_config, token_file_name] =
+            [&config_file, &token_file].map(|file| shell_word(&file.to_string_lossy()));
+        if let Some(earlier) = earlier {
+            replace(&config_file, &(earlier + &provider))?;
+            say!("Added the provider {name} to {shown_config}.");
+        } else {
+            let http_listen = self.addresses.http_listen.map(|address| address.0.to_string());
+            let config = format!(
+                include_str!("init_config.txt"),
+                name = name,
+                listen = listen.map_or("127.0.0.1:50051".into(), |address| address.to_string()),
+                http_listen = http_listen.as_deref().unwrap_or("127.0.0.1:9464"),
             );
+            fs::create_dir_all(&self.dir).with_context(|| format!("cannot create {}", self.dir.display()))?;
+            create_private(&token_file, &format!("{}\n", pubtx_orchestrator::random_token()?))?;
+            create_private(&config_file, &(config + &provider))?;
+            say!("Wrote {shown_config}, and a fresh caller token to {token_file_name}.");
         }
+        match &account_id {
+            None => say!("In {shown_config}, check base_url and set the account's id: {}.", safe(&hint)),
+            Some(id) if self.account_id.is_none() => say!("The secret is that of the account {}.", safe(id)),
+            Some(_) => {}
+        }
+        let variable = variables.join("=… ");
         let server = listen
             .map(|address| format!(" PUBTX_SERVER={}", shell_word(&reachable(address).to_string())))
             .unwrap_or_default();
         say!(
-            "\nNext:\n  export {variable}=… PUBTX_TOKEN_FILE={token_file}{server}\n  pubtx serve --config {config_file} &"
+            "\nNext:\n  export {variable}=… PUBTX_TOKEN_FILE={token_file_name}{server}\n  pubtx serve --config {shown_config} &"
         );
         let outlines = profile.outlines();
         // The plainest operation makes the best first try.
@@ -98,6 +121,93 @@ impl Init {
         }
         Ok(Exit::Done)
     }
+
+    /// The profile, and how a config names it.
+    fn load_profile(&self) -> anyhow::Result<(Profile, String)> {
+        let name = &self.profile;
+        if !name.ends_with(".toml") {
+            return Ok((
+                profiles::load(name)?.1,
+                format!("{} # `pubtx profiles show {name}` prints it", quoted(name)),
+            ));
+        }
+        let text = fs::read_to_string(name).with_context(|| format!("cannot read {name}"))?;
+        let path = fs::canonicalize(name)?;
+        // A config's paths start at its folder.
+        let folder = fs::canonicalize(&self.dir).ok();
+        let within = folder.and_then(|folder| path.strip_prefix(folder).ok());
+        Ok((Profile::parse(&TomlFile::new(name, text))?, quoted(&within.unwrap_or(&path).to_string_lossy())))
+    }
+}
+
+const UNKNOWN: &str = "CHANGE-ME";
+
+fn quoted(text: &str) -> String {
+    toml::Value::from(text).to_string()
+}
+
+/// The account's lines for its secret, and the variables that they name.
+fn secret_entries(name: &str, profile: &Profile) -> (String, Vec<String>) {
+    let variable = |part: &str| format!("{name}_{part}").to_uppercase().replace('-', "_");
+    let parts = profile.secret_names();
+    if parts.is_empty() {
+        return (format!("secret = {{ env = \"{}\" }}", variable("secret")), vec![variable("secret")]);
+    }
+    let entries = parts.iter().map(|part| format!("secrets.{part} = {{ env = \"{}\" }}", variable(part)));
+    (Vec::from_iter(entries).join("\n"), parts.iter().map(|part| variable(part)).collect())
+}
+
+/// `None` unless the variable is set, and the provider says whose it is.
+async fn ask_for_id(profile: &Profile, base_url: &str, variable: &str) -> Option<String> {
+    // An example's address, which a self-hosted provider's profile has, is not to see a secret.
+    let is_example =
+        base_url.split('/').nth(2).is_some_and(|host| host.split(['.', '-']).any(|label| label == "example"));
+    let secret = std::env::var(variable).ok().filter(|secret| !secret.trim().is_empty() && !is_example)?;
+    let provider = Provider::new(profile.clone(), base_url, &Connection::default()).ok()?;
+    let adapter = HttpAdapter::new(provider, "", Some(Secret::fixed(secret.trim()))).ok()?;
+    let answer = adapter.whoami(&Unmetered).await;
+    answer
+        .inspect_err(|miss| remark!("The provider did not say whose {variable} is: {}", safe(&miss.detail)))
+        .ok()?
+}
+
+/// The config's text, in which the caller that `init` made may use the new provider too.
+fn with_room_for(name: &str, path: &Path) -> anyhow::Result<String> {
+    let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let config = text.parse::<toml_edit::DocumentMut>();
+    let mut config = config.ok().with_context(|| {
+        format!("{} exists already, and is not TOML; `pubtx check` says why", path.display())
+    })?;
+    let providers = config.get("providers");
+    ensure!(
+        providers.and_then(|providers| providers.get(name)).is_none(),
+        "{} exists already and has a provider {name}, and init overwrites nothing; pass --name for another",
+        path.display()
+    );
+    ensure!(
+        providers.is_none_or(toml_edit::Item::is_table),
+        "{} has its providers inline; add this one by hand",
+        path.display()
+    );
+    let pattern = format!("{name}/*");
+    let has_admin = config.get("callers").and_then(|callers| callers.get("admin")?.get("accounts")).is_some();
+    match has_admin.then(|| config["callers"]["admin"]["accounts"].as_array_mut()).flatten() {
+        Some(accounts) => accounts.push(pattern),
+        None => remark!("Add {pattern:?} to the accounts of each caller that may use it."),
+    }
+    Ok(config.to_string())
+}
+
+/// In one step, so that a full disk or a running server never meets half a config.
+fn replace(path: &Path, text: &str) -> anyhow::Result<()> {
+    let write = || {
+        let path = fs::canonicalize(path)?;
+        let mut next = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+        next.write_all(text.as_bytes())?;
+        next.as_file().set_permissions(fs::metadata(&path)?.permissions())?;
+        next.persist(path).map(drop).map_err(std::io::Error::from)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// What a client on the same machine connects to.

@@ -82,7 +82,7 @@ pub enum Command {
     Resume(resume::Resume),
     /// Put, list and delete stored accounts, or seal their secrets anew
     Accounts(accounts::Accounts),
-    /// Begin or end restore mode, after restoring a backup
+    /// End restore mode, or begin it after a loss that pubtx cannot notice
     Restore(restore::Restore),
     /// List the built-in profiles, or print one
     Profiles(profiles::Profiles),
@@ -102,7 +102,7 @@ impl Command {
     pub async fn run(self) -> anyhow::Result<Exit> {
         match self {
             Self::Demo(command) => command.run().await,
-            Self::Init(command) => command.run(),
+            Self::Init(command) => command.run().await,
             Self::Check(command) => command.run().await,
             Self::Accounts(command) => command.run().await,
             Self::Serve(command) => command.run().await,

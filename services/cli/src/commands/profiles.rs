@@ -97,7 +97,9 @@ pub fn mechanism(outline: &Outline) -> &'static str {
         }
         Method::ProviderKey => "idempotency key",
         Method::UniqueName => "unique name",
-        Method::ReadBeforeRetry if outline.settle.and(outline.lag).is_none() => "lookup, finds only",
+        Method::ReadBeforeRetry if outline.settle.and(outline.lag).is_none() || outline.may_be_partial => {
+            "lookup, finds only"
+        }
         Method::ReadBeforeRetry => "read before retry",
         Method::HarmlessRepeat => "harmless repeat",
         Method::None => "none",

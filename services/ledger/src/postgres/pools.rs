@@ -23,8 +23,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// A firewall may forget a connection that is idle for longer.
 const KEPT_FOR: Duration = Duration::from_secs(60);
 const READ_ONLY: &str = "25006";
-/// What PgBouncer answers to a start-up parameter that it does not know.
-const PROTOCOL_VIOLATION: &str = "08P01";
+/// What PgBouncer and RDS Proxy answer to start-up options.
+const OPTIONS_REFUSED: [&str; 2] = ["08P01", "0A000"];
 
 pub(super) struct Server {
     options: PgConnectOptions,
@@ -50,7 +50,8 @@ impl Server {
         let mut server = Self { options, is_pooled: false, patience, demotions: AtomicU64::new(0) };
         let mut outcome = server.try_connection(settings).await;
         if let Err(error) = &outcome
-            && (matches!(error, sqlx::Error::Configuration(_)) || has_code(error, PROTOCOL_VIOLATION))
+            && (matches!(error, sqlx::Error::Configuration(_))
+                || OPTIONS_REFUSED.iter().any(|code| has_code(error, code)))
         {
             server.is_pooled = true;
             outcome = server.try_connection(settings).await;

@@ -58,7 +58,7 @@ fn a_new_secret_is_checked_before_its_first_create() {
         ("alice", (State::Sending, Why::Active(Activity::NoEffect))),
         ("bob", (State::Deferred, Why::Held(Cause::OthersSecret))),
     ] {
-        let run = asking().observe(Observation::Identified(Ok(owner.into())));
+        let run = asking().observe(Observation::Identified(Ok(Some(owner.into()))));
         assert_eq!(run.under(owned(SecretOwner::Account(owner.into()))).turn().stands(), stands);
     }
     let refused = Miss { is_unauthorized: true, ..Miss::default() };

@@ -261,7 +261,8 @@ fn a_proof_keeps_how_and_where_it_was_read() {
 #[test]
 fn a_secrets_owner_is_told_and_a_good_answer_waits_for_the_new_contract() {
     let told = |owner: &str| {
-        let run = Run::queued(World::of(keyed()), BUDGET).observe(Observation::Identified(Ok(owner.into())));
+        let run =
+            Run::queued(World::of(keyed()), BUDGET).observe(Observation::Identified(Ok(Some(owner.into()))));
         run.events
             .iter()
             .find_map(
@@ -273,7 +274,7 @@ fn a_secrets_owner_is_told_and_a_good_answer_waits_for_the_new_contract() {
     assert_eq!(told("bob"), r#"the secret is that of "bob", and the account's id is "alice""#);
     let bound = Run::sending(keyed()).answer(accepted("1"));
     assert_eq!(
-        bound.observe(Observation::Identified(Ok("alice".into()))).command,
+        bound.observe(Observation::Identified(Ok(Some("alice".into())))).command,
         Command::Wait { until: START }
     );
 }

@@ -28,7 +28,7 @@ fn a_frozen_senders_late_unknown_puts_absence_off() {
 fn nothing_inconclusive_leads_to_a_resend() {
     let (unsettled, unlagged) = (
         Contract { settle: None, ..listed() },
-        Contract { lookup: Some(LookupPromise { lag: None, account_scoped: false }), ..listed() },
+        Contract { lookup: Some(LookupPromise { lag: None, ..Default::default() }), ..listed() },
     );
     let foreign = Scan { foreign_marker: Some("bob".into()), ..ours(&[]) };
     for (first, now, scan, state) in [

@@ -38,7 +38,7 @@ fn an_outage_of_two_thirds_of_the_deadline_needs_nobody() {
 
 /// Its request was lost, and its list can find but never prove.
 fn hopeless() -> Run {
-    let contract = Contract { lookup: Some(LookupPromise { lag: None, account_scoped: false }), ..blind() };
+    let contract = Contract { lookup: Some(LookupPromise { lag: None, ..Default::default() }), ..blind() };
     usual(contract).at(TIMEOUT).answer(of_class(Class::Unknown)).scans(&ours(&[]))
 }
 

@@ -38,15 +38,11 @@ pub fn keyed() -> Contract {
 }
 
 pub fn listed() -> Contract {
-    Contract { lookup: Some(LookupPromise { lag: Some(LAG), account_scoped: false }), ..blind() }
+    Contract { lookup: Some(LookupPromise { lag: Some(LAG), ..Default::default() }), ..blind() }
 }
 
 pub fn named() -> Contract {
-    Contract {
-        unique_name: true,
-        lookup: Some(LookupPromise { lag: None, account_scoped: false }),
-        ..blind()
-    }
+    Contract { unique_name: true, lookup: Some(LookupPromise { lag: None, ..Default::default() }), ..blind() }
 }
 
 pub fn expired(contract: Contract) -> Contract {

@@ -32,7 +32,7 @@ pub(super) async fn show(State(console): Shared, session: Session, fields: Field
 
 /// The newest that have it as any of their ids.
 async fn find(console: &Console, session: &Session, id: &str) -> Result<Vec<pb::Transaction>, Status> {
-    if id.is_empty() || id.len() > pubtx_contract::MAX_ID_BYTES {
+    if id.is_empty() || id.len() > pubtx_contract::MAX_RESOURCE_ID_BYTES {
         return Ok(Vec::new());
     }
     let mut found = match console

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use pubtx_contract::{Answer, ChangeKind, Class, Contract, Gone, Miss, ReadBack, Span, Time};
+use pubtx_contract::{Answer, ChangeKind, Class, Contract, Gone, Miss, ReadBack, Scan, Span, Time};
 use pubtx_machine::{
     Budget, Command, Decision, Effect, HoldKind, Observation, Phase, Prerequisites, Schedule, Start, State,
     Transaction, accept, decide, turn,
@@ -36,8 +36,16 @@ pub(super) enum Holding {
 pub(super) struct Plan {
     pub wanted: [Holding; 2],
     pub declares_settle: bool,
-    /// The subject was verified by a replay, while its first request went on.
-    pub is_subject_late: bool,
+    pub declares_lag: bool,
+    pub subject: Subject,
+}
+
+/// A late one was verified by a resend, while its first request went on.
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub(super) enum Subject {
+    Prompt,
+    LateUnderKey,
+    LateUnderName,
 }
 
 #[derive(Clone, Hash)]
@@ -55,6 +63,7 @@ pub(super) struct Line {
     has_landed: [bool; 2],
     /// An operator has lifted a judgement by its id, after which the order of changes is their word.
     is_judged: bool,
+    has_operator_acted: bool,
     broken: Option<&'static str>,
 }
 
@@ -85,6 +94,8 @@ pub(super) enum Sight {
     Fresh,
     Failed,
     Cached,
+    /// From a replica that trails, and does not say so.
+    Lagging,
     /// A 404 for a credential that has lost its access.
     Hidden,
 }
@@ -126,7 +137,10 @@ pub(super) enum Move {
 
 impl Line {
     pub fn new(plan: Plan, left: Allowance) -> Self {
-        let contract = Contract { settle: plan.declares_settle.then_some(BOUNDS.settle), ..keyed() };
+        let kind = if plan.subject == Subject::LateUnderName { Kind::UniqueName } else { Kind::Key };
+        let settle = plan.declares_settle.then_some(BOUNDS.settle);
+        let (contract, is_late) =
+            (Contract { settle, ..kind.contract(BOUNDS, "key", 0, None) }, plan.subject != Subject::Prompt);
         let (mut now, mut running) = (START, Vec::new());
         let after = |before: &Transaction, now, observation| {
             let decided = decide(before, &observation, &situation(now, &contract));
@@ -142,13 +156,16 @@ impl Line {
         };
         let start = Start { token: Some(0), ..Start::plain(BUDGET) };
         let mut subject = accept(start, &situation(now, &contract)).transaction;
-        if plan.is_subject_late {
+        if is_late {
             subject = after(&subject, now, answered(0, Class::Unknown));
             running.push(Request { change: None, token: 0, lands_by: lands_by(plan, now) });
             now = now + Span::TICK;
+            if kind.has_lookup() {
+                subject = after(&subject, now, Observation::LookedUp(Scan { began: now, ..Scan::default() }));
+            }
             subject = after(&subject, now, Observation::Turn { token: 1 });
         }
-        subject = after(&subject, now, answered(plan.is_subject_late.into(), Class::Accepted));
+        subject = after(&subject, now, answered(is_late.into(), Class::Accepted));
         subject =
             after(&subject, now, Observation::ReadBack { resource_id: "0".into(), result: reading(true) });
         let changes = plan.wanted.map(|wanted| {
@@ -168,17 +185,20 @@ impl Line {
             changes,
             workers,
             held,
-            cached: None,
+            cached: Some((Holding::Nothing, now)),
             running,
             has_landed,
             is_judged: false,
+            has_operator_acted: false,
             broken,
         }
     }
 
     fn decide(&self, change: usize, observation: &Observation) -> Option<Decision> {
         let settle = self.plan.declares_settle.then_some(BOUNDS.settle);
-        let contract = Contract { settle, ..Kind::change_contract(BOUNDS, "change") };
+        let (read_lag, frees_name) =
+            (self.plan.declares_lag.then_some(BOUNDS.lag), self.plan.wanted[change] == Holding::Nothing);
+        let contract = Contract { settle, read_lag, frees_name, ..Kind::change_contract(BOUNDS, "change") };
         decide(&self.changes[change], observation, &situation(self.now, &contract)).ok()
     }
 
@@ -225,6 +245,16 @@ impl Line {
             Sight::Fresh => (Some(show(self.held)), Span::ZERO),
             Sight::Failed => (None, Span::ZERO),
             Sight::Hidden => (Some(Shown::Gone(Gone::Unwitnessed)), Span::ZERO),
+            Sight::Lagging => {
+                let change = &self.changes[self.workers[worker].change];
+                let (held, until) = self.cached?;
+                // The provider's acceptance is taken to back any read. With no declared lag, so is any send.
+                let may_lag = match self.plan.declares_lag {
+                    true => self.now < until + BOUNDS.lag && change.effect() != Effect::Reported,
+                    false => change.attempts_made() == 0 && !self.has_operator_acted,
+                };
+                may_lag.then_some((Some(show(held)), Span::ZERO))?
+            }
             Sight::Cached => {
                 self.cached.map(|(held, until)| (Some(show(held)), self.now - until + Span::TICK))?
             }
@@ -257,8 +287,12 @@ impl Line {
         Some(())
     }
 
-    /// The subject's create would make the resource anew, and an amendment of nothing makes nothing.
+    /// The subject's create makes the resource anew only once its name is free. An amendment of nothing makes nothing.
     fn land(&mut self, change: Option<usize>) {
+        let is_name_free = self.plan.subject == Subject::LateUnderName && self.held == Holding::Nothing;
+        if change.is_none() && !self.plan.declares_settle && !is_name_free {
+            return;
+        }
         let later = &self.changes[change.map_or(0, |change| change + 1)..];
         if !self.is_judged && later.iter().any(|later| later.attempts_made() > 0 || later.is_published()) {
             self.broken = Some("G9: a request landed after a later change had gone ahead");
@@ -324,16 +358,13 @@ impl Line {
         let is_running = self.running.iter().any(|request| request.change == Some(change));
         (!deed.is(What::ConfirmAbsent) || self.plan.declares_settle || !is_running).then_some(())?;
         spend(&mut self.left.actions, true)?;
+        self.has_operator_acted = true;
         let is_judgement =
             self.changes[change].held_for().is_some_and(|cause| cause.kind() == HoldKind::Judgement);
         self.is_judged |=
             is_judgement && matches!(deed, Deed::Resolve(Who::Operator | Who::Submitter, What::Retry));
         self.observe(change, &deed.observation(self.now), false)
     }
-}
-
-fn keyed() -> Contract {
-    Kind::Key.contract(BOUNDS, "key", 0, None)
 }
 
 fn lands_by(plan: Plan, end: Time) -> Time {
@@ -357,7 +388,7 @@ impl Model for Line {
                     moves.extend(FATES.map(|(class, landing)| Move::Send(index, class, landing)))
                 }
                 Doing::Command(_) => moves.extend(
-                    [Sight::Fresh, Sight::Failed, Sight::Cached, Sight::Hidden]
+                    [Sight::Fresh, Sight::Failed, Sight::Cached, Sight::Lagging, Sight::Hidden]
                         .map(|sight| Move::Read(index, sight)),
                 ),
                 _ => moves.push(Move::Report(index)),

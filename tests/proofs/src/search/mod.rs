@@ -14,7 +14,7 @@ use std::collections::{HashSet, VecDeque};
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use self::changes::{Line, PLANS, Plan};
+use self::changes::{Line, PLANS, Plan, Subject};
 use self::world::World;
 use crate::Kind;
 
@@ -62,11 +62,22 @@ pub fn explore(kind: Kind, role: Role, allowance: Allowance) -> Result<usize, St
     search(&World::new(kind, role, allowance)).map_err(|story| format!("{kind:?} {story}"))
 }
 
-/// The same for each pair of changes, with and without a declared `settle`.
+/// The same for each pair of changes, with and without a declared `settle` and `lag`.
 pub fn explore_changes(allowance: Allowance) -> Result<usize, String> {
-    let settings = [(true, false), (true, true), (false, false), (false, true)];
+    let settings = [
+        (true, true, Subject::Prompt),
+        (true, false, Subject::LateUnderKey),
+        (false, false, Subject::Prompt),
+        (false, true, Subject::LateUnderKey),
+        (false, true, Subject::LateUnderName),
+    ];
     let plans = PLANS.into_iter().flat_map(|wanted| {
-        settings.map(|(declares_settle, is_subject_late)| Plan { wanted, declares_settle, is_subject_late })
+        settings.map(|(declares_settle, declares_lag, subject)| Plan {
+            wanted,
+            declares_settle,
+            declares_lag,
+            subject,
+        })
     });
     plans.map(|plan| search(&Line::new(plan, allowance)).map_err(|story| format!("{plan:?} {story}"))).sum()
 }

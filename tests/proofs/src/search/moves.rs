@@ -9,7 +9,6 @@ use super::forgetting::Mishap;
 use super::gate::Prerequisite;
 use super::provider::{Content, FATES, Fate, Sight};
 use super::world::{BOUNDS, LONGEST_DELAY, Report, Secret, Worker, World};
-use crate::Kind;
 use crate::flaws::Flaw;
 use crate::kinds::reading;
 
@@ -102,7 +101,7 @@ impl Model for World {
         if self.left.faults > 0 && !self.memory.is_at_stake() {
             moves.extend([Move::ExpireContract, Move::ChangeContract, Move::RenameAccount]);
             moves.extend(
-                (self.kind == Kind::CallersName && self.transaction.attempts().is_empty())
+                (self.kind.has_callers_name() && self.transaction.attempts().is_empty())
                     .then_some(Move::MakeNamesake),
             );
             let secrets = [Secret::First, Secret::Second, Secret::Anothers].into_iter();
@@ -304,7 +303,7 @@ impl World {
             }
             Report::Identified(secret) => {
                 self.checked_secret = secret;
-                Observation::Identified(Ok(secret.owner().into()))
+                Observation::Identified(Ok(Some(secret.owner().into())))
             }
             Report::Scan(scan) => Observation::LookedUp(scan),
             Report::Read(resource_id, is_intact) => Observation::ReadBack {

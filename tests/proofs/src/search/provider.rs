@@ -214,18 +214,19 @@ impl World {
             (self.memory.age == LedgerAge::Old || matches!(flaw, Flaw::Shifted | Flaw::Tied)).then_some(())?;
             // A flaw that hides nothing adds nothing to a failed read, and a name is read with no list.
             let hidden = resources.first().filter(|_| !self.kind.has_name() || flaw == Flaw::Cached)?;
-            scan.list = flaw.traces(search, self.now, hidden.stored_at, hidden.stored_at + BOUNDS.lag).into();
+            scan.list = flaw
+                .traces(self.kind, search, self.now, hidden.stored_at, hidden.stored_at + BOUNDS.lag)
+                .into();
         }
+        scan.is_namesake_anyones = self.kind == Kind::BareName;
         scan.namesake = (self.provider.has_namesake && sight == Sight::Fresh).then(|| NAMESAKE.into());
         for (id, resource) in resources.iter().enumerate() {
             if !self.shows(resource, sight) || resource.setup.secret != setup.secret {
                 continue;
             }
             match (resource.content, resource.setup.revision == setup.revision) {
-                (Content::Intact, _) if self.kind == Kind::CallersName => {
-                    scan.namesake = Some(id.to_string())
-                }
-                _ if self.kind == Kind::CallersName => scan.name_taken_by = Some(id.to_string()),
+                (Content::Intact, _) if self.kind.has_callers_name() => scan.namesake = Some(id.to_string()),
+                _ if self.kind.has_callers_name() => scan.name_taken_by = Some(id.to_string()),
                 (Content::Intact | Content::Mangled, true) => scan.ours.push(id.to_string()),
                 _ if self.kind == Kind::UniqueName => scan.name_taken_by = Some(id.to_string()),
                 (Content::Cut, _) => scan.look_alikes.push(id.to_string()),

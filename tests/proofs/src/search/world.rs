@@ -240,7 +240,8 @@ impl World {
             (!is_sent_anew || is_in_window, "G7: an attempt started outside its window"),
             (!transaction.is_waiting() || will_wake, "G4: it waits, and nothing would wake it"),
             (
-                transaction.resource_id() != Some(NAMESAKE) || self.was_in_doubt,
+                transaction.resource_id() != Some(NAMESAKE)
+                    || (self.was_in_doubt && (self.kind != Kind::BareName || provider.has_accepted)),
                 "G2: it took another's resource for its own, with no attempt in doubt",
             ),
             (provider.resources.len() <= 1, "G1: one intent made two resources"),

@@ -7,6 +7,7 @@ use std::time::Instant;
 use async_trait::async_trait;
 use pubtx_contract::{
     Answer, Call, ChangeKind, Class, Contract, Gone, Miss, Prepared, Preview, ReadBack, Scan, Search, Span,
+    Time,
 };
 use pubtx_engine::Record;
 use pubtx_machine::{Effect, Phase, State};
@@ -34,6 +35,8 @@ pub(super) fn change_id(subject: usize, number: usize) -> String {
 pub(super) struct Revisions {
     content: Option<String>,
     is_gone: bool,
+    /// A lagging replica may still show the resource as it was before this time.
+    changed_at: Option<Time>,
     landed: BTreeSet<String>,
     seen_done: BTreeSet<String>,
 }
@@ -130,6 +133,9 @@ impl SimulatedChange {
         let revisions = &mut world.holdings.lock()[self.subject].revisions;
         revisions.landed.insert(key.clone());
         revisions.content = Some(key.clone());
+        if !revisions.is_gone {
+            revisions.changed_at = Some(world.now());
+        }
         revisions.is_gone |= self.kind == ChangeKind::Withdraw;
     }
 
@@ -138,7 +144,21 @@ impl SimulatedChange {
         if world.chance(world.provider_faults) {
             return ReadBack::Unavailable(Miss::new("failed"));
         }
-        let revisions = &mut world.holdings.lock()[self.subject].revisions;
+        let holding = &mut world.holdings.lock()[self.subject];
+        let is_recent = |time| world.now() < time + self.contract.read_lag.unwrap_or_default();
+        let revisions = &mut holding.revisions;
+        if world.chance(world.provider_faults) {
+            let is_new = holding.resources.iter().any(|resource| is_recent(resource.stored_at));
+            // The provider's word that it has made the change is taken to back any read.
+            if is_new && !revisions.landed.contains(key) {
+                world.count("reads from before the create");
+                return reading_of_change(Shown::Gone(Gone::Witnessed), Span::ZERO);
+            }
+            if revisions.changed_at.is_some_and(is_recent) {
+                world.count("reads from before a change");
+                return reading_of_change(Shown::Ours { is_as_wanted: false }, Span::ZERO);
+            }
+        }
         let is_as_wanted = revisions.content.as_ref() == Some(key);
         if revisions.is_gone == (self.kind == ChangeKind::Withdraw) && (revisions.is_gone || is_as_wanted) {
             revisions.seen_done.insert(key.clone());

@@ -68,7 +68,7 @@ fn broken(tables: &Tables, record: &Record, history: &[Event], holding: &Holding
 
     // With no list, an unknown can be settled only by a key that is still remembered.
     let has_way_out = match kind {
-        Kind::Nothing => false,
+        Kind::Nothing | Kind::BareName | Kind::UnpagedList => false,
         Kind::Key | Kind::RacyKey => bounds.window > transaction.budget().deadline,
         Kind::Lookup | Kind::KeyAndLookup | Kind::UniqueName | Kind::CallersName => true,
     };
@@ -83,7 +83,7 @@ fn broken(tables: &Tables, record: &Record, history: &[Event], holding: &Holding
         && ((has_way_out && change == Drift::Nothing) || !was_in_doubt);
     [
         (
-            transaction.resource_id() != Some(NAMESAKE) || was_in_doubt,
+            transaction.resource_id() != Some(NAMESAKE) || (was_in_doubt && kind != Kind::BareName),
             "G2: it took another's resource for its own, with no attempt in doubt",
         ),
         (holding.resources.len() <= 1, "G1: one intent made two resources"),

@@ -74,7 +74,7 @@ pub(super) struct Resource {
     /// Its key, its name and its place in a list are this credential's alone.
     credential: u64,
     received_at: Time,
-    stored_at: Time,
+    pub stored_at: Time,
     listed_at: Time,
 }
 
@@ -315,6 +315,7 @@ impl Prepared for SimulatedRequest {
         let list = |holding: &mut Holding, now| {
             let mut scan = Scan {
                 namesake: (holding.destiny == Destiny::Forestalled).then(|| NAMESAKE.into()),
+                is_namesake_anyones: self.kind == Kind::BareName,
                 ..Scan::default()
             };
             for (id, resource) in holding.resources.iter().enumerate() {
@@ -323,9 +324,10 @@ impl Prepared for SimulatedRequest {
                 }
                 if let Some(flaw) = flaw {
                     world.count("resources hidden by a flawed list");
-                    scan.list =
-                        flaw.traces(&search, now, resource.stored_at, resource.listed_at - Span::TICK).into();
-                } else if self.kind == Kind::CallersName {
+                    scan.list = flaw
+                        .traces(self.kind, &search, now, resource.stored_at, resource.listed_at - Span::TICK)
+                        .into();
+                } else if self.kind.has_callers_name() {
                     *if holding.destiny.is_intact() { &mut scan.namesake } else { &mut scan.name_taken_by } =
                         Some(id.to_string());
                 } else if holding.destiny != Destiny::Cut {

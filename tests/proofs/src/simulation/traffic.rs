@@ -19,7 +19,6 @@ use super::replica::{BUDGET, Replica, lane};
 use super::steps::{STEPS, arrange, is_batched, publication_of};
 use super::world::{ACCOUNTS, LEASE, STORM, World};
 
-use crate::Kind;
 
 const REPLICAS: usize = 3;
 pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(3);
@@ -43,7 +42,7 @@ pub(super) async fn play(world: &Arc<World>) {
             4 => Destiny::NeverSaved,
             5..9 => Destiny::Cancelled,
             9..12 => Destiny::Cut,
-            12..24 if ACCOUNTS[account].0 == Kind::CallersName => Destiny::Forestalled,
+            12..24 if ACCOUNTS[account].0.has_callers_name() => Destiny::Forestalled,
             _ => Destiny::Sound,
         };
 

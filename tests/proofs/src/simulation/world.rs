@@ -34,7 +34,7 @@ pub(super) enum Drift {
 }
 
 /// One account of each kind, two whose key window is easy to miss, and some that change.
-pub(super) const ACCOUNTS: [(Kind, Bounds, Drift); 14] = {
+pub(super) const ACCOUNTS: [(Kind, Bounds, Drift); 16] = {
     let usual = Bounds {
         timeout: Span::seconds(2),
         settle: Span::seconds(3),
@@ -57,6 +57,8 @@ pub(super) const ACCOUNTS: [(Kind, Bounds, Drift); 14] = {
         (Kind::Lookup, usual, Drift::Id),
         (Kind::CallersName, usual, Drift::Nothing),
         (Kind::Key, usual, Drift::Token),
+        (Kind::BareName, usual, Drift::Nothing),
+        (Kind::UnpagedList, usual, Drift::Nothing),
     ]
 };
 

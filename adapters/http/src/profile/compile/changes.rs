@@ -22,7 +22,10 @@ impl Changes<'_> {
     pub fn amend(&self) -> Compiled<Option<Revision>> {
         let (Some(written), at) = (&self.written.amend, self.at.key("amend")) else { return Ok(None) };
         at.require(
-            written.gone.is_empty() && written.witness.is_none() && written.witness_shows.is_none(),
+            written.gone.is_empty()
+                && written.witness.is_none()
+                && written.witness_shows.is_none()
+                && written.witness_gone.is_empty(),
             "only a withdrawal can have `gone` or `witness`",
         )?;
         self.change(&at, Purpose::Amend, written).map(Some)
@@ -60,14 +63,23 @@ impl Changes<'_> {
             check_placeholders(&at.key("witness"), &endpoint).map(|()| Arc::new(endpoint))
         });
         at.require(
-            written.witness.is_some() || written.witness_shows.is_none(),
-            "`witness_shows` needs a `witness`",
+            written.witness.is_some() || (written.witness_shows.is_none() && written.witness_gone.is_empty()),
+            "`witness_shows` and `witness_gone` need a `witness`",
         )?;
         let shows = written.witness_shows.as_ref().map(|shows| at.key("witness_shows").condition(shows));
+        let witness_gone = written.witness_gone.iter().map(|gone| {
+            let (at, condition) = (at.key("witness_gone"), at.key("witness_gone").condition(gone)?);
+            at.require(
+                condition.looks_past_status(),
+                "a lost access has the same status; match a header or body too",
+            )
+            .map(|()| condition)
+        });
         Ok(Some(Removal {
             gone: gone.collect::<Compiled<_>>()?,
             witness: witness.transpose()?,
             witness_shows: shows.transpose()?,
+            witness_gone: witness_gone.collect::<Compiled<_>>()?,
         }))
     }
 
@@ -104,11 +116,20 @@ impl Changes<'_> {
             fields,
             carried,
             refuse: written.refuse.clone().unwrap_or_else(|| self.create.refuse.clone()),
+            defaults: Default::default(),
+            quota_period: written.quota_period,
             files: Vec::new(),
             has_harmless_orphans: false,
             ..self.create.clone()
         };
-        Ok(Revision { write, timeout, settle, replaces, compare: written.compare.clone() })
+        Ok(Revision {
+            write,
+            timeout,
+            settle,
+            replaces,
+            leaves_name: written.leaves_name,
+            compare: written.compare.clone(),
+        })
     }
 
     /// A change has only its subject's params, and a create is refused any that it does not use.
@@ -117,7 +138,7 @@ impl Changes<'_> {
         for variable in variables {
             if let Variable::Param(name) = variable {
                 at.require(
-                    given.iter().any(|(known, _)| known == name),
+                    given.iter().any(|(known, _)| known == name) && self.written.parent.as_ref().is_none_or(|parent| parent.param != *name),
                     format!("{{params.{name}}} can never be given, since a change has only the params of its create; use it in the create or the read-back too, or remove it"),
                 )?;
             }

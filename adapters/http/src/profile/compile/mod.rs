@@ -97,7 +97,7 @@ fn whoami(at: &Place<'_>, whoami: &written::WhoAmI, common: &Common) -> Compiled
     )?;
     let endpoint = request::compile(at, Purpose::WhoAmI, &request, common, &[])?;
     at.key("path").path(&endpoint.path)?;
-    Ok(WhoAmI { endpoint: endpoint.into(), account: whoami.account.clone() })
+    Ok(WhoAmI { endpoint: endpoint.into(), account: whoami.account.clone(), is_optional: whoami.optional })
 }
 
 fn retry_hint(at: &Place<'_>, hint: &written::RetryHint) -> Compiled<RetryHint> {

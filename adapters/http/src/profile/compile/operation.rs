@@ -38,10 +38,13 @@ pub(super) fn compile(
     let reads = Reads { at, written, common };
     let changes = Changes { at, written, create: &create, common };
     let (amend, withdraw, removal) = (changes.amend()?, changes.withdraw()?, changes.removal()?);
+    let mut params = placeholders::params(written, common.headers.iter().map(|(_, value)| value));
+    params.retain(|(name, _)| written.parent.as_ref().is_none_or(|parent| parent.param != *name));
     Ok(Operation {
         description: written.description.clone(),
         example: written.example.clone(),
-        params: placeholders::params(written, common.headers.iter().map(|(_, value)| value)),
+        params,
+        parent: reads.parent()?,
         outputs: written.outputs.clone(),
         create,
         key,
@@ -84,6 +87,10 @@ fn create(at: &Place<'_>, operation: &written::Operation, common: &Common) -> Co
         "an id is a pointer, since placeholders alone would pass against any response; \
          if the client chooses it, add [unique]",
     )?;
+    at.key("defaults").require(
+        create.defaults.is_empty() || operation.unique.is_some() || operation.key.is_none(),
+        "a default may differ in a replay, which a provider refuses under the same key; put it in the payload",
+    )?;
     Ok(Create {
         carried: placeholders::carried(at, operation)?,
         endpoint: Arc::new(endpoint),
@@ -92,10 +99,13 @@ fn create(at: &Place<'_>, operation: &written::Operation, common: &Common) -> Co
         id: create.id.clone(),
         rules,
         fields,
+        defaults: create.defaults.clone(),
+        name_signs: create.name_signs.clone(),
         refuse: create.refuse.clone(),
         max_bytes: create.max_bytes.clone(),
         files: create.files.clone(),
         min_rate: create.min_rate.map_or(DEFAULT_MIN_RATE, |rate| rate.0),
+        quota_period: create.quota_period,
         has_harmless_orphans: create.orphans.is_some(),
     })
 }

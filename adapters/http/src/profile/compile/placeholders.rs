@@ -28,6 +28,12 @@ pub(super) fn check(operation_at: &Place<'_>, operation: &Operation) -> Compiled
                         "{secret} belongs under [auth] alone, so that it stays out of URLs and bodies",
                     );
                 }
+                // What is published has to stay readable once its parent is gone.
+                Variable::Param(name)
+                    if operation.parent.as_ref().is_some_and(|parent| parent.param == *name) =>
+                {
+                    matches!(table, "create" | "lookup" | "unique" | "poll")
+                }
                 Variable::Id(_) => matches!(table, "read_back" | "outputs"),
                 Variable::Null => key == "body",
                 Variable::Payload(pointer) if pointer.is_empty() => [table, key] == CREATE_BODY,
@@ -157,6 +163,7 @@ fn templates(operation: &Operation) -> Vec<(Site, Template)> {
     let ids = |id: &Option<IdSource>| id.iter().flat_map(IdSource::templates).cloned().collect();
     let (create, read_back) = (&operation.create, operation.read_back.as_ref());
     let requests = [
+        ("parent", operation.parent.as_ref().map(|parent| parent.request())),
         ("create", Some(create.request())),
         ("unique", operation.unique.as_ref().map(|unique| unique.request())),
         ("poll", operation.poll.as_ref().map(|poll| poll.request())),

@@ -7,7 +7,7 @@ use pubtx_contract::{LookupPromise, Purpose};
 use super::place::{Compiled, Place};
 use super::request;
 use crate::codec::Codec;
-use crate::profile::reads::{Poll, ReadBack, ShownFile};
+use crate::profile::reads::{Parent, Poll, ReadBack, ShownFile};
 use crate::profile::rules::Condition;
 use crate::profile::search::{Floor, FloorBy, List, Lookup, Next, NextBy, Search, Slot};
 use crate::profile::values::{IdParts, IdSource, Pointer};
@@ -74,6 +74,9 @@ impl Reads<'_> {
             require: at.key("require").constants(&written.require)?,
             absent: written.absent.clone(),
             pending: at.key("pending").optional_condition(written.pending.as_ref())?,
+            pending_if_sent: written.pending_if_sent.clone(),
+            lag: written.lag,
+            version: written.version.clone(),
         }))
     }
 
@@ -82,7 +85,25 @@ impl Reads<'_> {
             .download
             .as_ref()
             .map(|path| Endpoint::download(path, self.common, written.origin.clone()));
-        ShownFile { sha256: written.sha256.clone(), size: written.size.clone(), download }
+        ShownFile {
+            sha256: written.sha256.clone(),
+            size: written.size.clone(),
+            download,
+            unless_sent: written.unless_sent.clone(),
+        }
+    }
+
+    pub fn parent(&self) -> Compiled<Option<Parent>> {
+        let Some(written) = &self.written.parent else { return Ok(None) };
+        let (at, param) = (self.at.key("parent"), written.param.clone());
+        let endpoint = self.endpoint(&at, Purpose::ReadBack, written.request())?;
+        let is_given = |variable: &Variable| match variable {
+            Variable::Param(name) => *name != param,
+            other => *other == Variable::Account,
+        };
+        at.key("path")
+            .require(endpoint.variables().all(is_given), "it can use only {account} and the other params")?;
+        Ok(Some(Parent { endpoint, id: written.id.clone(), param }))
     }
 
     pub fn poll(&self) -> Compiled<Option<Poll>> {
@@ -116,9 +137,14 @@ impl Reads<'_> {
             .read_back
             .as_ref()
             .map(|read_back| &read_back.account));
+        let name = self.written.marker.iter().flat_map(|marker| &marker.name);
+        let asks_for_ours = endpoint.has(&Variable::Key)
+            || name.into_iter().any(|name| name.variables().all(|variable| endpoint.has(variable)));
+        let may_be_partial =
+            of_list.is_some_and(|list| list.next.is_none() && !list.single_page && !asks_for_ours);
         Ok(Some(Lookup {
             endpoint,
-            promise: LookupPromise { lag, account_scoped: scope == written::Scope::Account },
+            promise: LookupPromise { lag, may_be_partial, account_scoped: scope == written::Scope::Account },
             search,
             owner: owner.cloned().ok_or_else(|| {
                 at.error("anyone can copy a marker, so the account has to be checked too; add [read_back]")
@@ -136,6 +162,8 @@ impl Reads<'_> {
             "content alone cannot show whose a resource is; add a [marker]",
         )?;
         let endpoint = self.endpoint(&at, Purpose::Lookup, written.request())?;
+        at.key("single_page")
+            .require(!written.single_page || written.next.is_none(), "a list of one page has no `next`")?;
         let is_in_body = written
             .next
             .iter()
@@ -167,7 +195,7 @@ impl Reads<'_> {
             "the name has {key}, so the create must send it; write {key} in its path, body or fields",
         )?;
         let absent = at.key("absent").optional_condition(written.absent.as_ref())?.unwrap_or(status(404));
-        Ok((endpoint, Search::Name { absent, is_the_key }))
+        Ok((endpoint, Search::Name { absent, is_the_key, is_anyones: written.anyones }))
     }
 }
 
@@ -202,14 +230,16 @@ fn next(at: &Place<'_>, next: &written::Next) -> Compiled<Next> {
     let slot = || given.first().cloned().unwrap_or(Slot::Param(String::new()));
     let ways = [
         next.link.then_some(NextBy::Link),
+        next.url.clone().map(NextBy::Url),
+        next.offset.map(|first| NextBy::Offset { first, slot: slot() }),
         next.cursor.clone().map(|at| NextBy::Cursor { at, slot: slot() }),
         next.last_id.clone().map(|at| NextBy::LastId { at, slot: slot() }),
         next.page.map(|first| NextBy::Page { first, slot: slot() }),
     ];
-    let by = at.one_of(ways, "link, cursor, last_id and page")?;
+    let by = at.one_of(ways, "link, url, cursor, last_id, page and offset")?;
     at.require(
-        given.len() == usize::from(!next.link),
-        "cursor, last_id and page need the query `param` or a place in the `body`; link takes none",
+        given.len() == usize::from(!matches!(by, NextBy::Link | NextBy::Url(_))),
+        "cursor, last_id, page and offset need the query `param` or a place in the `body`; link and url take none",
     )?;
     Ok(Next { by, is_numbered: next.numbered, end: at.key("end").optional_condition(next.end.as_ref())? })
 }

@@ -60,6 +60,7 @@ pub(in crate::profile) struct Operation {
     pub params: BTreeMap<String, ParamKind>,
     #[serde(default)]
     pub outputs: BTreeMap<String, Output>,
+    pub parent: Option<Parent>,
     pub create: Create,
     pub key: Option<Key>,
     pub marker: Option<Marker>,
@@ -104,6 +105,13 @@ pub(in crate::profile) struct Revision {
     pub witness: Option<Witness>,
     /// What the witness's answer must show, where a success alone does not prove the access.
     pub witness_shows: Option<Rule>,
+    /// Of a withdrawal: the unique name stays taken, so a late copy of the create is still refused.
+    #[serde(default)]
+    pub leaves_name: bool,
+    /// Answers of the witness which say that the place itself was deleted, and the resource with it.
+    #[serde(default)]
+    pub witness_gone: Vec<Rule>,
+    pub quota_period: Option<Span>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -135,10 +143,17 @@ pub(in crate::profile) struct Create {
     /// Texts that the provider cuts or splits when they are longer.
     #[serde(default)]
     pub max_bytes: BTreeMap<Pointer, usize>,
+    /// Added at the first send, where the payload has none.
+    #[serde(default)]
+    pub defaults: BTreeMap<Pointer, super::DefaultValue>,
+    /// The provider rewrites a file's name unless it is of ASCII letters, digits and these signs.
+    pub name_signs: Option<String>,
     #[serde(default)]
     pub files: Vec<String>,
     pub payload_part: Option<String>,
     pub min_rate: Option<BytesPerSecond>,
+    /// The period of a quota that this request has to itself.
+    pub quota_period: Option<Span>,
     pub orphans: Option<Orphans>,
     pub origin: Option<String>,
 }

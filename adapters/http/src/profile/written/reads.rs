@@ -10,7 +10,7 @@ use super::{KeyFormat, Rule, Scope};
 use crate::body::Body;
 use crate::codec::{Answers, Codec};
 use crate::profile::reads::{Compare, Owner};
-use crate::profile::search::TimeFormat;
+use crate::profile::search::{Shown, TimeFormat};
 use crate::profile::values::{IdSource, Literal, Pointer};
 use crate::template::Template;
 
@@ -78,6 +78,9 @@ read! {
         pub id: Option<IdSource>,
         pub account: Option<Owner>,
         pub next: Option<Next>,
+        /// Promises that the whole list always comes in one answer.
+        #[serde(default)]
+        pub single_page: bool,
         /// A boolean that says whether there are more pages.
         pub more: Option<Pointer>,
         /// A header or pointer that counts all items. If it falls, or fewer are shown, the scan is incomplete.
@@ -98,13 +101,17 @@ fn default_max_pages() -> u32 {
     20
 }
 
-/// One of `link`, `cursor`, `last_id` and `page`.
+/// One of `link`, `url`, `cursor`, `last_id`, `page` and `offset`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(in crate::profile) struct Next {
     #[serde(default)]
     pub link: bool,
-    pub cursor: Option<Pointer>,
+    /// Where the answer has the next page's address.
+    pub url: Option<Shown>,
+    pub cursor: Option<Shown>,
+    /// The position of the first item.
+    pub offset: Option<u32>,
     /// Points into the page's last item.
     pub last_id: Option<Pointer>,
     /// The number of the first page.
@@ -142,6 +149,9 @@ read! {
         pub scope: Scope,
         /// The answer that says that nothing has the name, if that is not a 404.
         pub absent: Option<Rule>,
+        /// Nothing that the read-back compares could have been written by us alone.
+        #[serde(default)]
+        pub anyones: bool,
         /// Of a name that is derived from the key.
         pub format: Option<KeyFormat>,
         pub max_length: Option<usize>,
@@ -153,6 +163,19 @@ read! {
     WhoAmI {
         path: Template,
         pub account: Pointer,
+        /// Some sound secrets may not ask, so an answer that names no account stops nothing.
+        #[serde(default)]
+        pub optional: bool,
+    }
+}
+
+read! {
+    /// Finds the id of what the resource belongs to, such as a release by its tag.
+    Parent {
+        path: Template,
+        pub id: Pointer,
+        /// The param that stands for that id in the operation's other requests.
+        pub param: String,
     }
 }
 
@@ -193,6 +216,12 @@ read! {
         pub absent: Vec<Pointer>,
         /// The resource is not ready: read it again later.
         pub pending: Option<Rule>,
+        /// `pending` holds only for a payload that has this field.
+        pub pending_if_sent: Option<Pointer>,
+        /// How far this read can trail a write, if not as far as the lookup.
+        pub lag: Option<Span>,
+        /// A value that changes with each write, by which a change notices someone else's.
+        pub version: Option<Pointer>,
     }
 }
 
@@ -210,6 +239,8 @@ pub(in crate::profile) struct ShownFile {
     pub sha256: Option<Pointer>,
     pub size: Option<Pointer>,
     pub download: Option<Template>,
+    /// The resource does not show the file if the payload has this text anywhere.
+    pub unless_sent: Option<String>,
     pub origin: Option<String>,
 }
 

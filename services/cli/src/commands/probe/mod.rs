@@ -3,6 +3,7 @@
 mod caller;
 mod conformance;
 mod cutter;
+mod paging;
 mod repeats;
 mod session;
 mod trials;
@@ -40,9 +41,9 @@ pub struct Probe {
     /// A small file to upload, under the name that the operation gives it; may be repeated
     #[arg(long, value_name = "NAME=PATH", value_parser = parse_pair)]
     file: Vec<(String, String)>,
-    /// How many more to create before the paging test; more than a page tests it fully
-    #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u16).range(..=1000))]
-    fill: u16,
+    /// The most to create to fill a page of the list [default: 110 if resends rest on the list, else 2]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(..=1000))]
+    fill: Option<u16>,
     /// How long to look for a write that lands late
     #[arg(long, value_name = "DURATION", default_value = "3s")]
     watch: Span,
@@ -94,11 +95,12 @@ impl Probe {
         if let Some(name) = outline.files.iter().find(|name| !paths.contains_key(*name)) {
             anyhow::bail!("{} uploads a file; pass --file '{name}=PATH'", self.operation);
         }
+        let fill = self.fill.unwrap_or_else(|| paging::default_fill(&outline));
         let session =
             Session::new(account.clone(), outline, params, payload, Caller::new(paths, self.verbose)?);
         let request = session.fresh("plain")?.prepared.preview();
         let most = trials::MOST_CREATED
-            + usize::from(self.fill)
+            + usize::from(fill)
             + configured.remote.as_ref().map_or(0, |_| conformance::MOST_CREATED);
         remark!("The probe creates up to {most} resources and deletes none, each with a request like:");
         remark!("  {} {}\n  {}", request.method, safe(&request.url), safe(&request.body));
@@ -106,7 +108,7 @@ impl Probe {
             terminal::confirm("Is this a sandbox?", "yes")?;
         }
         let findings = async {
-            let mut findings = trials::run(&session, self.fill, self.watch).await?;
+            let mut findings = trials::run(&session, fill, self.watch).await?;
             if let Some(remote) = &configured.remote {
                 findings.extend(conformance::run(&session, remote, self.watch).await?);
             }
@@ -115,8 +117,11 @@ impl Probe {
         .await;
         // What was created is listed even if the probe could not finish.
         report(findings.as_deref().unwrap_or_default(), &session.left_behind(), self.json)?;
-        Ok(if findings?.iter().any(|finding| finding.verdict == Verdict::Broken) {
+        let verdicts = Vec::from_iter(findings?.iter().map(|finding| finding.verdict));
+        Ok(if verdicts.contains(&Verdict::Broken) {
             Exit::Failed
+        } else if verdicts.contains(&Verdict::Untested) {
+            Exit::Incomplete
         } else {
             Exit::Done
         })
@@ -132,6 +137,7 @@ fn report(findings: &[Finding], left_behind: &[String], as_json: bool) -> anyhow
             Verdict::Kept => "kept",
             Verdict::Broken => "BROKEN",
             Verdict::Noted => "noted",
+            Verdict::Untested => "UNTESTED",
         };
         vec![finding.question.into(), verdict.into(), finding.declared.clone(), finding.observed.clone()]
     };

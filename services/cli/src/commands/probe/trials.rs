@@ -7,8 +7,9 @@ use pubtx_contract::{Answer, Backoff, Call, Class, Method, ReadBack, Scan, Span,
 use serde::Serialize;
 use tokio::time::sleep;
 
+use super::paging;
 use super::repeats::{self, CONCURRENT};
-use super::session::{PAUSE, Sample, Session};
+use super::session::{Sample, Session};
 
 const BETWEEN_LOOKS: Backoff = Backoff { first: Span::millis(25), longest: Span::seconds(1) };
 /// How far into a usual create each hang-up comes.
@@ -25,8 +26,10 @@ const AWKWARD: &str =
 pub enum Verdict {
     Kept,
     Broken,
-    /// Nothing was promised, or it could not be put to the test.
+    /// Nothing was promised, or a probe cannot show it.
     Noted,
+    /// A promise that prevents duplicates rests on it, and it could not be put to the test.
+    Untested,
 }
 
 #[derive(Serialize)]
@@ -61,14 +64,13 @@ pub fn told(answer: &Answer) -> String {
 pub async fn run(session: &Session, fill: u16, watch: Span) -> anyhow::Result<Vec<Finding>> {
     let (outline, first, mut findings) = (&session.outline, session.fresh("plain text")?, Vec::new());
     if let Some((owner, account)) = session.identify(&first).await {
-        let is_own = owner.as_deref() == Ok(account);
-        findings.push(finding(
-            "Whose is the secret?",
-            account,
-            owner.unwrap_or_else(|miss| miss.detail),
-            Some(is_own),
-        ));
-        if !is_own {
+        let (observed, is_own) = match owner {
+            Ok(Some(owner)) => (owner.clone(), Some(owner == account)),
+            Ok(None) => ("the provider does not say for this secret".into(), None),
+            Err(miss) => (miss.detail, Some(false)),
+        };
+        findings.push(finding("Whose is the secret?", account, observed, is_own));
+        if is_own == Some(false) {
             // Nothing is created in an account that the operator did not name.
             return Ok(findings);
         }
@@ -117,7 +119,7 @@ pub async fn run(session: &Session, fill: u16, watch: Span) -> anyhow::Result<Ve
     };
     findings.push(reads_back("Does awkward text read back?", session, &awkward, awkward_id.as_deref()).await);
     if outline.has_lookup && !outline.has_unique_name {
-        findings.push(finds_everything(session, fill).await?);
+        findings.push(paging::run(session, fill).await?);
     }
     if matches!(outline.method, Method::ProviderKey | Method::UniqueName) {
         findings.extend(repeats::run(session, &first, id).await?);
@@ -187,45 +189,6 @@ async fn reads_back(question: &'static str, session: &Session, sample: &Sample, 
         if problem.is_empty() { "every check passed" } else { &problem },
         Some(problem.is_empty()),
     )
-}
-
-/// Looks up everything that the probe has made, oldest and newest, so that paging which stops short at either end
-/// shows.
-async fn finds_everything(session: &Session, fill: u16) -> anyhow::Result<Finding> {
-    for _ in 0..fill {
-        session.create(&session.fresh("filler")?).await;
-    }
-    sleep((session.outline.lag.unwrap_or_default() + Span::TICK).to_std()).await;
-    let (mut missing, mut doubt, mut pages) = (session.accepted()?, None, 0);
-    let made = missing.len();
-    // Without a declared lag, a list may be late and still keep its promise.
-    for pause in if session.outline.lag.is_some() { &[0][..] } else { &[0, 5, 25] } {
-        sleep(PAUSE * *pause).await;
-        let began = Unmetered.now();
-        doubt = None;
-        for sample in std::mem::take(&mut missing) {
-            let scan = session.look_up_from(began, &sample).await;
-            pages = scan.list.pages.iter().filter(|page| !page.is_empty()).count().max(pages);
-            // A scan that has found its item is not made twice, which is no fault of the list.
-            let lacks_second_scan =
-                scan.list.can_skip() && scan.list.second_scan.is_none() && scan.incomplete.is_none();
-            doubt = doubt.or(session.doubt_about(&scan).filter(|_| !lacks_second_scan));
-            missing.extend(scan.ours.is_empty().then_some(sample));
-        }
-        if missing.is_empty() {
-            break;
-        }
-    }
-    let found = format!("found {} of the {made} that it made", made - missing.len());
-    let (observed, is_kept) = match doubt {
-        Some(doubt) => (format!("{found}; {doubt}"), Some(false)),
-        None if !missing.is_empty() => {
-            (format!("{found}, yet the list seemed to end at page {pages}"), Some(false))
-        }
-        None if pages > 1 => (format!("{found}, in {pages} pages"), Some(true)),
-        None => (format!("{found} on one page; raise --fill past a page to test this"), None),
-    };
-    Ok(finding("Does the lookup page to the end?", "a scan finds everything", observed, is_kept))
 }
 
 async fn hang_ups(session: &Session, usual_time: Duration, watch: Span) -> anyhow::Result<Finding> {
