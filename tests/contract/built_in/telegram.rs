@@ -10,7 +10,7 @@ async fn a_message_is_sent_once_and_never_verified_and_its_token_shows_nowhere()
     let error = |code: u16| {
         json(
             code,
-            json!({ "ok": false, "error_code": code, "description": "secret-of-alice", "parameters": { "retry_after": 0 } }),
+            json!({ "ok": false, "error_code": code, "description": "can't parse secret-of-alice", "parameters": { "retry_after": 0 } }),
         )
     };
     for (first, state, reason, creates) in [
