@@ -22,7 +22,7 @@ pub async fn records(trial: &Trial) -> Value {
 }
 
 pub fn post(name: &str, more: Value) -> pb::PublishRequest {
-    let mut record = json!({ "text": name, "createdAt": "2026-01-01T00:00:00Z" });
+    let mut record = json!({ "text": name });
     record.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     pb::PublishRequest { publish_intent_id: name.into(), ..request("lossy", "post", &[], record) }
 }

@@ -68,19 +68,18 @@ async fn s3_objects() {
 
 #[tokio::test]
 #[ignore = "needs Gitea"]
-async fn gitea_branches_files_and_wiki_pages() {
+async fn gitea_files_and_wiki_pages() {
     let (mut trial, api) = (Trial::new("gitea", "gitea", "alice").await, "/api/v1/repos/alice/demo");
     // Gitea fails one of two commits that race for a branch.
     trial.site.set("providers.lossy = { limits.concurrency = 1, budget.max_sends = 10, overrides.wiki_page.settle = '10s' }");
     trial.real.ask(&format!("{api}/wiki/new"), Some(json!({ "title": "Home", "content_base64": "" }))).await;
     let params = [("owner", "alice"), ("repo", "demo"), ("branch", "main"), ("path", "é/$NAME.txt")];
     let operations = [
-        ("branch", &params[..2], json!({ "new_branch_name": "fix/$NAME" })),
         ("file", &params[..], json!({ "content": "$BASE64" })),
         ("wiki_page", &params[..2], json!({ "title": "Q&A: é/$NAME?", "content_base64": "$BASE64" })),
     ];
     trial.publish(&operations).await;
-    for (list, start) in [("branches?", "fix/"), ("contents/é?", "name"), ("wiki/pages?", "Q&A")] {
+    for (list, start) in [("contents/é?", "name"), ("wiki/pages?", "Q&A")] {
         let mut names = std::collections::BTreeSet::new();
         for page in [1, 2] {
             let items = trial.real.ask(&format!("{api}/{list}limit=50&page={page}"), None).await;
@@ -96,4 +95,21 @@ async fn gitea_branches_files_and_wiki_pages() {
     for (operation, params, _) in operations {
         println!("{}", trial.probe("direct/alice", operation, params).await.ends(0));
     }
+}
+
+#[tokio::test]
+#[ignore = "needs Gitea"]
+async fn a_gitea_branch_whose_answer_was_lost_is_left_to_a_person() {
+    let (mut trial, params) =
+        (Trial::new("gitea", "gitea", "alice").await, [("owner", "alice"), ("repo", "demo")]);
+    trial.site.set("providers.lossy = { limits.concurrency = 1, budget.max_sends = 10 }");
+    let branches = (0..INTENTS).map(|number| pb::PublishRequest {
+        publish_intent_id: format!("branch {number}"),
+        ..request("lossy", "branch", &params, json!({ "new_branch_name": format!("fix/{number}") }))
+    });
+    let ended = trial.through_the_proxy(async |server| server.publish_all(branches).await).await;
+    let verified = ended.iter().filter(|branch| branch.state() == State::Verified).count();
+    assert!(0 < verified && verified < INTENTS, "{ended:#?}");
+    assert!(ended.iter().all(|branch| branch.state() != State::Failed), "{ended:#?}");
+    println!("{}", trial.probe("direct/alice", "branch", &params).await.ends(0));
 }
