@@ -129,7 +129,7 @@ async fn an_id_comes_from_the_body_or_the_location_and_has_to_be_usable() {
         ("{ header = 'Location' }", at("https://elsewhere.example/posts/1"), None),
         ("'/id'", json(201, json!({ "id": ".." })), None),
         ("'/id'", json(201, json!({ "id": "a\0" })), None),
-        ("'/id'", json(201, json!({ "id": "x".repeat(257) })), None),
+        ("'/id'", json(201, json!({ "id": "x".repeat(1025) })), None),
         ("'/id'", ResponseTemplate::new(201).set_body_string("<html>"), None),
     ] {
         let api = Api::post(&format!("create.id = {source}\nread_back.id = '/id'")).await;

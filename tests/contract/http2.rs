@@ -88,9 +88,9 @@ fn named(api: &Api, name: &str) -> Box<dyn pubtx_contract::Prepared> {
 }
 
 #[tokio::test]
-async fn a_refused_stream_and_a_goaway_are_unknown_and_sent_once() {
+async fn a_refused_stream_is_unsent_a_goaway_is_unknown_and_neither_is_repeated() {
     let (api, paths) = api(&[Fate::Answered, Fate::Refused, Fate::GoAway, Fate::Answered]).await;
-    for (name, class) in [("a", Class::Accepted), ("b", Class::Unknown), ("c", Class::Unknown)] {
+    for (name, class) in [("a", Class::Accepted), ("b", Class::NotSent), ("c", Class::Unknown)] {
         assert_eq!(send(&*named(&api, name)).await.class, class, "{name}");
     }
     assert_eq!(*paths.lock(), ["/a", "/b", "/c"]);

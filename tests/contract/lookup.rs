@@ -55,6 +55,26 @@ async fn each_kind_of_paging_reaches_the_end() {
             vec!["", "p=2,3"],
         ),
         (
+            "next.url = '/more'",
+            vec![with(&[other(2)], "more", json!("/posts?p=2")), page(&[ours(1)])],
+            vec!["", "p=2"],
+        ),
+        (
+            "next.url.header = 'X-More'",
+            vec![page(&[other(2)]).insert_header("x-more", "?p=2"), page(&[ours(1)])],
+            vec!["", "p=2"],
+        ),
+        (
+            "next = { cursor.header = 'X-After', param = 'c' }",
+            vec![page(&[other(2)]).insert_header("x-after", "k"), page(&[ours(1)])],
+            vec!["", "c=k"],
+        ),
+        (
+            "next = { offset = 0, param = 'skip' }",
+            vec![page(&[other(2), other(3)]), page(&[ours(1)]), page(&[])],
+            vec!["", "skip=2", "skip=3"],
+        ),
+        (
             "next = { cursor = '/next', param = 'c' }",
             vec![
                 with(&[], "next", json!("a&b")),
@@ -279,4 +299,38 @@ async fn an_id_with_a_part_of_the_payload_is_not_taken_from_another_intents_scan
         let prepared = api.prepare(&[], &json!({ "text": "hello", "board": board }).to_string()).unwrap();
         assert_eq!(prepared.look_up(Search::default(), &Unmetered).await.ours, [format!("{board}:1")]);
     }
+}
+
+#[tokio::test]
+async fn a_list_with_no_next_is_whole_only_by_a_promise_or_by_asking_for_ours() {
+    for (lookup, may_be_partial) in [
+        ("path = '/posts'", true),
+        ("path = '/posts', total = '/total'", true),
+        ("path = '/posts', single_page = true", false),
+        ("path = '/posts?ref={key}'", false),
+        ("path = '/posts', next.link = true", false),
+    ] {
+        let api =
+            Api::post(&format!("marker.field = '/ref'\nlookup = {{ items = '/items', {lookup} }}")).await;
+        assert_eq!(api.hello().contract().lookup.unwrap().may_be_partial, may_be_partial, "{lookup}");
+    }
+}
+
+#[tokio::test]
+async fn a_single_page_is_doubted_if_it_is_full_or_names_another() {
+    let items = |count: u32| Vec::from_iter((0..count).map(other));
+    for (answer, doubt) in [
+        (page(&items(3)), None),
+        (page(&items(3)).insert_header("x-nextjs-cache", "HIT").insert_header("x-next-page", ""), None),
+        (page(&items(20)).insert_header("x-total-count", "20"), None),
+        (page(&items(20)), Some("a full page of 20")),
+        (page(&items(3)).insert_header("x-next-cursor", "k"), Some("x-next-cursor")),
+        (page(&items(3)).insert_header("x-ms-continuation", "k"), Some("x-ms-continuation")),
+    ] {
+        let found = doubt_of("single_page = true", vec![answer]).await;
+        assert_eq!(found.is_some(), doubt.is_some(), "{found:?}");
+        assert_has(&found.unwrap_or_default(), doubt.unwrap_or_default());
+    }
+    let elsewhere = json(200, json!({ "items": [], "more": "http://127.0.0.2:1/posts" }));
+    assert_has(&doubt_of("next.url = '/more'", vec![elsewhere]).await.unwrap(), "another origin");
 }

@@ -20,7 +20,20 @@ fn failed(reading: Option<Reading>) -> Vec<String> {
 async fn normalisers_undo_a_rewrite_and_never_pass_a_truncation() {
     for (normalizer, sent, shown, passes) in [
         ("", json!("a "), json!("a"), false),
-        ("", json!(1), json!(1.0), false),
+        ("", json!(1), json!(1.0), true),
+        ("'stringify'", json!("19.90"), json!(19.9), true),
+        ("'stringify'", json!("007"), json!(7), false),
+        ("'stringify'", json!("1.10"), json!("1.1"), false),
+        ("", json!("é"), json!("e\u{301}"), false),
+        ("'unicode'", json!("é"), json!("e\u{301}"), true),
+        ("'spaces'", json!("a \n b"), json!("a b"), true),
+        (
+            "'markdown'",
+            json!("__a__ b_c https://d.example"),
+            json!("**a** b\\_c [https://d.example](<https://d.example>)"),
+            true,
+        ),
+        ("'markdown'", json!("[a](https://b.example)"), json!("[a](https://c.example)"), false),
         ("", json!(1), json!("1"), false),
         ("'trim'", json!(" a\n"), json!("a"), true),
         ("'trim'", json!("a b"), json!("a"), false),
@@ -143,5 +156,25 @@ async fn a_payload_that_a_later_read_could_not_use_is_refused() {
         let api = Api::post(settings).await;
         assert!(api.prepare(&[], r#"{"text": "a", "slug": "b"}"#).is_ok());
         assert_eq!(api.prepare(&[], r#"{"text": "a"}"#).err().unwrap().subject(), "payload at /slug");
+    }
+}
+
+#[tokio::test]
+async fn numbers_are_equal_by_value_and_lose_no_digit() {
+    for (sent, shown, passes) in [
+        ("19.90", "19.9", true),
+        ("1990e-2", "19.9", true),
+        ("-0.0", "0", true),
+        ("[100]", "[1E+2]", true),
+        ("9007199254740993", "9007199254740992", false),
+        ("0.10000000000000000001", "0.1", false),
+        ("1e999999999", "1", false),
+        ("10e9223372036854775807", "1", false),
+    ] {
+        let api = Api::post("").await;
+        let resource = format!(r#"{{"id": 1, "author": "alice", "text": {shown}}}"#);
+        api.wire.on("GET /posts/1", [ResponseTemplate::new(200).set_body_string(resource)]).await;
+        let prepared = api.prepare(&[], &format!(r#"{{"text": {sent}}}"#)).unwrap();
+        assert_eq!(super::failed_checks(&*prepared, "1").await.unwrap().is_empty(), passes, "{sent}");
     }
 }

@@ -33,10 +33,11 @@ impl Engine {
     /// different intent ids. As in [`submit`](Self::submit), the work does not depend on this future being polled.
     pub async fn submit_all(
         self: &Arc<Self>,
-        members: Vec<Checked>,
+        mut members: Vec<Checked>,
         allowance: impl Send + 'static,
     ) -> Result<Vec<Submitted>, BatchError> {
         self.require_serving()?;
+        Checked::time_uploads(&mut members);
         let engine = self.clone();
         let admitted = self.drivers.spawn(async move { (engine.admit_all(&members).await, allowance).0 });
         admitted.await.unwrap_or(Err(SubmitError::Draining.into()))

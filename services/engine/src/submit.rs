@@ -1,9 +1,10 @@
 //! Accepting an intent.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use pubtx_contract::{Intent, Invalid, Json, Span};
-use pubtx_machine::{Budget, Command, Event, Observation, Prerequisites, Start, accept};
+use pubtx_contract::{Intent, Invalid, Json, Span, Time};
+use pubtx_machine::{Budget, Command, Event, Observation, Prerequisites, Schedule, Start, accept};
 use tokio::sync::oneshot;
 
 use crate::decision::Preparation;
@@ -40,6 +41,27 @@ impl Checked {
 
     pub(crate) fn head(&self) -> &Head {
         self.0.as_ref().map_or_else(|(head, _)| &**head, |admission| &*admission.head)
+    }
+
+    /// A provider deletes an upload that nothing uses, so one waits until the first member that needs it is due.
+    pub(crate) fn time_uploads(members: &mut [Self]) {
+        // By intent id. `None`, which is the least, stands for "at once".
+        let mut needed_at: HashMap<String, Option<Time>> = HashMap::new();
+        for member in members.iter_mut().rev() {
+            let due = needed_at.get(&member.head().intent.intent_id).copied().flatten();
+            if let (Ok(Admission { head, preparation, .. }), Some(due)) = (&mut member.0, due)
+                && let Some(contract) = preparation.request.as_ref().map(|request| request.contract())
+                && contract.has_harmless_orphans
+                && head.schedule == Schedule::default()
+            {
+                Arc::make_mut(head).schedule.send_after = Some(due - contract.transfer);
+            }
+            let Head { intent, schedule, .. } = member.head();
+            for name in intent.prerequisites() {
+                let due = needed_at.entry(name.to_owned()).or_insert(schedule.send_after);
+                *due = schedule.send_after.min(*due);
+            }
+        }
     }
 
     pub(crate) fn admission(&self) -> Result<&Admission, Invalid> {

@@ -1,12 +1,11 @@
 //! Replies, comments, embeds and shared files, and refusals that go by more than their status.
 
-use pubtx_proto::{PublishRequest, Reason, State};
+use pubtx_proto::{Reason, State};
 use serde_json::{Value, json};
 use wiremock::{Request, ResponseTemplate};
 
 use super::Case;
 use crate::contract::json;
-use crate::support::reason;
 
 #[tokio::test]
 async fn slack_finds_a_reply_in_its_thread() {
@@ -48,10 +47,12 @@ async fn a_slack_file_is_verified_only_once_it_is_shared() {
         });
         case.wire.on("GET /api/files.info", reads).await;
         case.ends(state, 1).await;
-        let unshared =
-            PublishRequest { payload: json!({ "files": files }).to_string(), ..case.request.clone() };
-        assert_eq!(reason(case.server.api().await.publish(unshared).await), "INVALID_FIELD");
     }
+    let unshared = Case::new("slack file", &[], json!({ "files": files })).await;
+    unshared.on_create([json(200, json!({ "ok": true, "files": files }))]).await;
+    let file = json!({ "ok": true, "file": { "id": "F1", "title": "t", "shares": {} } });
+    unshared.wire.on("GET /api/files.info", [json(200, file)]).await;
+    unshared.ends(State::Verified, 1).await;
 }
 
 #[tokio::test]
@@ -135,13 +136,15 @@ fn linear(request: &Request, refusal: Option<&str>) -> ResponseTemplate {
 
 #[tokio::test]
 async fn linear_rewrites_a_comment_and_refuses_by_type() {
-    for (refusal, state) in [
-        (None, State::Verified),
-        (Some("invalid input"), State::Failed),
-        (Some("usage limit exceeded"), State::Failed),
-        (Some("forbidden"), State::Deferred),
+    for (text, refusal, state) in [
+        ("- a", None, State::Verified),
+        ("- a b", None, State::Unverified),
+        ("- [a](https://a.example)", None, State::Unverified),
+        ("a", Some("invalid input"), State::Failed),
+        ("a", Some("usage limit exceeded"), State::Failed),
+        ("a", Some("forbidden"), State::Deferred),
     ] {
-        let case = Case::new("linear comment", &[], json!({ "issueId": "ENG-1", "body": "- a" })).await;
+        let case = Case::new("linear comment", &[], json!({ "issueId": "ENG-1", "body": text })).await;
         case.wire.on("POST /graphql", [move |request: &Request| linear(request, refusal)]).await;
         assert_eq!(case.server.publish(case.request.clone()).await.state(), state);
     }

@@ -4,8 +4,11 @@ mod changes;
 mod chat;
 mod forges;
 mod ietf;
+mod messages;
 mod refusals;
+mod releases;
 mod spellings;
+mod stores;
 mod stripe;
 mod telegram;
 mod trackers;
@@ -17,6 +20,23 @@ use serde_json::Value;
 
 use super::Wire;
 use crate::support::{Server, Site, request};
+
+/// As each provider says that the secret is account 7's.
+async fn answer_whoami(wire: &Wire) {
+    for (path, answer) in [
+        ("/wp-json/wp/v2/users/me", serde_json::json!({ "id": 7 })),
+        ("/_matrix/client/v3/account/whoami", serde_json::json!({ "user_id": "7" })),
+        ("/rest/api/3/myself", serde_json::json!({ "accountId": "7" })),
+        ("/api/v4/user", serde_json::json!({ "id": 7 })),
+        ("/api/auth.test", serde_json::json!({ "ok": true, "bot_id": "7" })),
+        ("/api/v10/users/@me", serde_json::json!({ "id": "7" })),
+        ("/api/v1/user", serde_json::json!({ "login": "7" })),
+        ("/user", serde_json::json!({ "login": "7" })),
+        ("/api/v1/accounts/verify_credentials", serde_json::json!({ "id": "7" })),
+    ] {
+        wire.on(&format!("GET {path}"), [super::json(200, answer)]).await;
+    }
+}
 
 /// One intent, for a built-in profile at wiremock.
 struct Case {
@@ -43,14 +63,7 @@ impl Case {
             site.set(&format!("providers.{profile}.proxy = 'http://{profile}:{operation}@{checker}'"));
         }
         site.set(&format!("[providers.{profile}]\nbudget.max_reads = 6\n[providers.{profile}.overrides.{operation}]\ntimeout = '60s'\n{bounds}"));
-        wire.on("GET /wp-json/wp/v2/users/me", [super::json(200, serde_json::json!({ "id": 7 }))]).await;
-        wire.on(
-            "GET /_matrix/client/v3/account/whoami",
-            [super::json(200, serde_json::json!({ "user_id": "7" }))],
-        )
-        .await;
-        wire.on("GET /rest/api/3/myself", [super::json(200, serde_json::json!({ "accountId": "7" }))]).await;
-        wire.on("GET /api/v4/user", [super::json(200, serde_json::json!({ "id": 7 }))]).await;
+        answer_whoami(&wire).await;
         let (server, request) = (site.start().await, request(profile, operation, params, payload));
         Self { preview: server.preview(&request).await, wire, request, server, _site: site }
     }

@@ -62,7 +62,8 @@ async fn github_draft_is_gone_only_to_a_token_that_can_write() {
         let ours = case.sent_with(json!({ "id": 9, "author": { "login": "7" } }));
         let missing = json(404, json!({ "message": "Not Found" }));
         case.on_create([json(201, ours.clone())]).await;
-        case.wire.on("GET /repos/o/r/releases/9", [json(200, ours), missing]).await;
+        case.wire.on("GET /repos/o/r/releases/9", [json(200, ours), missing.clone()]).await;
+        case.wire.on("DELETE /repos/o/r/releases/9", [missing]).await;
         case.wire.on("POST /repos/o/r/releases/generate-notes", [witness]).await;
         case.ends(State::Verified, 1).await;
         assert_eq!(change(&case, Change::Withdraws("first".into()), "").await, state);

@@ -31,6 +31,7 @@ impl Stubs {
         origin
             .inspect(|name| site.set(&format!("providers.{profile}.origins.{name} = '{}'", second.0.uri())));
         site.write("notes.txt", BYTES);
+        super::answer_whoami(&api).await;
         Self { api, second, profile, server: site.start().await, _site: site }
     }
 
@@ -111,7 +112,7 @@ async fn mastodon_status_waits_until_its_media_is_processed_and_has_to_show_it()
     assert_has(&ended[1].explanation, "/media_attachments/0/id");
 
     let received = stubs.api.0.received_requests().await.unwrap();
-    let paths: Vec<_> = received[..5].iter().map(|request| request.url.path()).collect();
+    let paths: Vec<_> = received[1..6].iter().map(|request| request.url.path()).collect();
     assert_eq!(
         paths,
         ["/api/v2/media", "/api/v2/media", "/api/v1/media/22", "/api/v1/media/22", "/api/v1/statuses"]
@@ -222,4 +223,106 @@ async fn another_github_does_not_send_its_secret_to_the_usual_upload_host_or_los
         let step = pb::PublishRequest { validate_only: true, ..stubs.with_file("content", step).await };
         assert_has(stubs.server.api().await.publish(step).await.unwrap_err().message(), cause);
     }
+}
+
+#[tokio::test]
+async fn github_takes_an_asset_for_a_tag_and_refuses_a_name_that_it_would_rewrite() {
+    let stubs = Stubs::new("github", Some("uploads")).await;
+    let shown = json!({
+        "id": 9, "name": "notes.txt", "uploader": { "login": "7" }, "state": "uploaded", "size": BYTES.len(),
+        "digest": sha256_label(BYTES.as_bytes()),
+    });
+    stubs.api.on("GET /repos/o/r/releases/tags/v1", [json(200, json!({ "id": 5 }))]).await;
+    stubs.api.on("GET /repos/o/r/releases/assets/9", [json(200, shown.clone())]).await;
+    stubs.second.on("POST /repos/o/r/releases/5/assets", [json(201, shown)]).await;
+    let step = stubs.step("tag_asset", &[("owner", "o"), ("repo", "r"), ("tag", "v1")], json!({}));
+    let step = stubs.with_file("content", step).await;
+    for name in ["my notes.txt", "menü.txt", ".notes"] {
+        let mut step = step.clone();
+        step.files.values_mut().for_each(|file| file.name = name.into());
+        assert_has(stubs.server.api().await.publish(step).await.unwrap_err().message(), "would change");
+    }
+    assert_eq!(stubs.server.publish(step).await.state(), State::Verified);
+    assert_eq!(stubs.second.received("POST").await.len(), 1);
+}
+
+#[tokio::test]
+async fn discord_shows_no_attachment_for_a_file_that_an_embed_shows() {
+    for (image, state) in
+        [("attachment://notes.txt", State::Verified), ("https://a.example/a.png", State::Unverified)]
+    {
+        let stubs = Stubs::new("discord", None).await;
+        let message = json!({ "id": "9", "channel_id": "5", "author": { "id": "7" }, "attachments": [] });
+        stubs.api.on("POST /api/v10/channels/5/messages", [json(200, message.clone())]).await;
+        stubs.api.on("GET /api/v10/channels/5/messages/9", [json(200, message)]).await;
+        let step =
+            stubs.step("file", &[("channel", "5")], json!({ "embeds": [{ "image": { "url": image } }] }));
+        assert_eq!(stubs.server.publish(stubs.with_file("files[0]", step).await).await.state(), state);
+    }
+}
+
+#[tokio::test]
+async fn a_bluesky_image_waits_for_its_post_and_is_no_audit_finding() {
+    let stubs = Stubs::new("bluesky", None).await;
+    stubs
+        .api
+        .on("POST /xrpc/com.atproto.server.createSession", [json(200, json!({ "accessJwt": "session" }))])
+        .await;
+    stubs.api.on("GET /xrpc/com.atproto.server.getSession", [json(200, json!({ "did": "7" }))]).await;
+    stubs
+        .api
+        .on(
+            "POST /xrpc/com.atproto.repo.uploadBlob",
+            [json(200, json!({ "blob": { "ref": { "$link": "b" } } }))],
+        )
+        .await;
+    let image = stubs.with_file("file", stubs.step("image", &[], json!({}))).await;
+    let due = std::time::SystemTime::now() + std::time::Duration::from_secs(86_400);
+    let later = pb::PublishRequest { publish_intent_id: "later".into(), ..image.clone() };
+    let post = pb::PublishRequest {
+        send_after_time: Some(due.into()),
+        after: vec!["later".into()],
+        ..stubs.step("post", &[], json!({ "text": "a" }))
+    };
+    let recorded =
+        stubs.server.newsroom().await.submit_batch(&[later, post], crate::support::PATIENCE).await.unwrap();
+    assert_eq!(recorded[0].transaction().reason(), Reason::Scheduled);
+
+    assert_eq!(stubs.server.publish(image).await.reason(), Reason::NotVerifiable);
+    assert_has(&stubs.server.pubtx(&["audit", "--json"]).await.ends(0), "NOT_AUDITABLE");
+}
+
+#[tokio::test]
+async fn a_bluesky_post_gets_its_time_and_facets_once() {
+    let stubs = Stubs::new("bluesky", None).await;
+    stubs
+        .api
+        .on("POST /xrpc/com.atproto.server.createSession", [json(200, json!({ "accessJwt": "session" }))])
+        .await;
+    stubs.api.on("GET /xrpc/com.atproto.server.getSession", [json(200, json!({ "did": "7" }))]).await;
+    let handles =
+        [json(200, json!({ "did": "did:plc:bob" })), json(400, json!({ "error": "HandleNotFound" }))];
+    stubs.api.on("GET /xrpc/com.atproto.identity.resolveHandle", handles).await;
+    stubs
+        .api
+        .on(
+            "POST /xrpc/com.atproto.repo.putRecord",
+            [json(502, json!({})), json(400, json!({ "error": "InvalidRequest" }))],
+        )
+        .await;
+    stubs
+        .api
+        .on("GET /xrpc/com.atproto.repo.getRecord", [json(400, json!({ "error": "RecordNotFound" }))])
+        .await;
+    stubs.server.publish(stubs.step("post", &[], json!({ "text": "é @bob.test @nobody.test #tag" }))).await;
+
+    let sent = stubs.api.received("POST").await;
+    let [_, first, second] = &sent[..] else { panic!("{sent:#?}") };
+    assert_eq!(body(first), body(second));
+    let record = &first.body_json::<Value>().unwrap()["record"];
+    assert!(record["createdAt"].as_str().unwrap().parse::<jiff::Timestamp>().is_ok());
+    let facet = |start: u32, end: u32, feature: Value| json!({ "index": { "byteStart": start, "byteEnd": end }, "features": [feature] });
+    let mention = json!({ "$type": "app.bsky.richtext.facet#mention", "did": "did:plc:bob" });
+    let tag = json!({ "$type": "app.bsky.richtext.facet#tag", "tag": "tag" });
+    assert_eq!(record["facets"], json!([facet(3, 12, mention), facet(26, 30, tag)]));
 }

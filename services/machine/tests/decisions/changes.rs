@@ -12,7 +12,7 @@ use ChangeKind::{Amend, Withdraw};
 
 fn harmless(settle: Option<Span>) -> Contract {
     let terms = Terms { method: Method::HarmlessRepeat, ..Terms::clone(&blind().terms) };
-    Contract { terms: terms.into(), settle, ..blind() }
+    Contract { terms: terms.into(), settle, read_lag: Some(Span::ZERO), ..blind() }
 }
 
 fn subject() -> Run {
@@ -256,4 +256,64 @@ fn lifting_one_judgement_leaves_the_other() {
         run = run.resolve(Action::Retry);
     }
     assert_eq!(inspect(run, as_wanted()).tx.attempts_made(), 1);
+}
+
+fn lagging(kind: ChangeKind, read_lag: Option<Span>) -> Run {
+    first(kind).under(Contract { read_lag, ..harmless(Some(SETTLE)) })
+}
+
+#[test]
+fn a_read_that_may_lag_verifies_no_unsent_change() {
+    for (kind, done) in [(Amend, as_wanted()), (Withdraw, gone(Gone::Witnessed))] {
+        let early = inspect(lagging(kind, Some(LAG)), done.clone());
+        assert_eq!(early.command, Command::Wait { until: START + LAG + SKEW });
+        let late = inspect(early, done.clone());
+        assert_eq!((late.tx.state(), late.tx.sends_used()), (State::Verified, 0));
+
+        let sent = inspect(lagging(kind, None), done.clone());
+        assert!(matches!(sent.command, Command::Send { .. }));
+        assert_eq!(inspect(sent.answer(of_class(Class::Accepted)), done).tx.state(), State::Verified);
+    }
+    assert_ne!(
+        inspect(lagging(Amend, Some(LAG)), gone(Gone::Witnessed)).tx.held_for(),
+        Some(Cause::SubjectGone)
+    );
+}
+
+#[test]
+fn a_change_does_not_undo_someone_elses_write() {
+    let at = |version, read| altered(read, |reading| reading.version = Some(version));
+    let subject = Run::sending(keyed()).answer(accepted("7")).read(at(1, as_wanted()));
+    for kind in [Amend, Withdraw] {
+        let (change, other) = (behind(&subject, &[], kind, Some(SETTLE)), || differing(CheckKind::Content));
+        assert!(matches!(inspect(change.clone(), at(1, other())).command, Command::Send { .. }));
+        let held = inspect(change, at(2, other()));
+        assert_eq!((held.tx.held_for(), held.tx.sends_used()), (Some(Cause::OthersWrite), 0));
+        assert_eq!(takes_retry(&held), [false, false, false, true]);
+        let lifted = held.resolve(Action::Retry);
+        assert_eq!(inspect(lifted.clone().turn(), at(3, other())).tx.held_for(), Some(Cause::OthersWrite));
+        assert!(matches!(inspect(lifted.turn(), at(2, other())).command, Command::Send { .. }));
+    }
+}
+
+#[test]
+fn a_late_create_holds_only_the_change_that_it_could_undo() {
+    let unbounded = |method, contract: Contract| {
+        let terms = Terms { method, ..Terms::clone(&contract.terms) }.into();
+        Run::in_doubt(Contract { settle: None, terms, ..contract })
+    };
+    let replayed = unbounded(Method::ProviderKey, keyed()).turn().answer(accepted("7")).read_intact();
+    let by_name = || unbounded(Method::UniqueName, named());
+    let found = by_name().scan(ours(&["7"])).read_intact();
+    let resent = by_name().scan(ours(&[])).turn().answer(accepted("7")).read_intact();
+    for (subject, frees_name, is_held) in
+        [(&replayed, true, false), (&found, true, false), (&resent, false, false), (&resent, true, true)]
+    {
+        let start =
+            Start { prerequisites: Prerequisites::Recorded, change: Some(Withdraw), ..Start::plain(BUDGET) };
+        let world = World { now: subject.world.now, ..World::of(Contract { frees_name, ..harmless(None) }) };
+        let readiness = Some(turn(Vec::new(), &subject.tx, []));
+        let change = Run::start(world, start).observe(Observation::Woken { readiness, token: Some(0) });
+        assert_eq!(change.tx.held_for(), is_held.then_some(Cause::EarlierMayLand));
+    }
 }

@@ -104,3 +104,20 @@ fn a_restored_ledger_looks_before_it_sends() {
     assert_eq!(run(listed()).scan(ours(&["1"])).read_intact().tx.state(), State::Verified);
     assert!(run(listed()).scans(&ours(&[])).tx.attempts()[0].start >= START + Span::minutes(1) + provable());
 }
+
+#[test]
+fn a_list_that_may_go_on_finds_and_proves_no_absence() {
+    let lookup = listed().lookup.map(|lookup| LookupPromise { may_be_partial: true, ..lookup });
+    let run = || Run::in_doubt(Contract { lookup, ..listed() });
+    assert_eq!(run().scans(&ours(&[])).stands(), (State::Ambiguous, Why::Held(Cause::NoPaging)));
+    assert_eq!(run().scan(ours(&["1"])).read_intact().tx.state(), State::Verified);
+}
+
+#[test]
+fn a_name_alone_is_not_taken_for_ours_after_a_timeout() {
+    let namesake = Scan { namesake: Some("1".into()), is_namesake_anyones: true, ..Scan::default() };
+    let run = Run::in_doubt(named()).scan(namesake);
+    assert_eq!((run.stands(), run.tx.resource_id()), ((State::Ambiguous, Why::Held(Cause::Namesake)), None));
+    let bound = run.resolve(pubtx_machine::Action::Bind { resource_id: "1".into() });
+    assert_eq!(bound.read_intact().tx.state(), State::Verified);
+}

@@ -30,7 +30,7 @@ async fn github_keeps_the_marker_and_does_not_take_a_bare_404_for_gone() {
         payload: json!({ "body": "old" }),
         created: Some((201, json!(SHOWN))),
         read: ("/repos/o/r/issues/comments/9", json!({ "id": 9, "user": { "login": "7" }, "body": MARKED })),
-        beside: vec![("/repos/o/r/issues/3/comments", json!([]))],
+        beside: vec![("/repos/o/r/issues/3", json!({}))],
         amendment: json!({ "body": "new" }),
         amend: Some((
             r#"PATCH /repos/o/r/issues/comments/9 {"body":"new\n\n<!-- pubtx:KEY -->"}"#,
@@ -51,7 +51,7 @@ async fn github_keeps_the_marker_and_does_not_take_a_bare_404_for_gone() {
             "/repos/o/r/releases/9",
             json!({ "id": 9, "author": { "login": "7" }, "tag_name": "v1", "draft": false, "body": MARKED }),
         ),
-        beside: vec![("/repos/o/r", json!({ "permissions": { "push": true } }))],
+        beside: vec![("/repos/o/r/releases", json!([]))],
         refused: vec![json!({ "body": "new", "tag_name": "v2" }), json!({ "draft": true })],
         amendment: json!({ "body": "new" }),
         amend: Some((
@@ -60,10 +60,7 @@ async fn github_keeps_the_marker_and_does_not_take_a_bare_404_for_gone() {
         )),
         withdraw: Some(("DELETE /repos/o/r/releases/9", (204, Value::Null))),
         gone: (404, json!({ "message": "Not Found" })),
-        lost: vec![
-            (404, json!({ "message": "Not Found" })),
-            (200, json!({ "permissions": { "push": false } })),
-        ],
+        lost: vec![(404, json!({ "message": "Not Found" }))],
         ..Row::default()
     })
     .await;

@@ -19,7 +19,6 @@ use super::replica::{BUDGET, Replica, lane};
 use super::steps::{STEPS, arrange, is_batched, publication_of};
 use super::world::{ACCOUNTS, LEASE, STORM, World};
 
-
 const REPLICAS: usize = 3;
 pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(3);
 
