@@ -5,7 +5,9 @@ use std::net::{IpAddr, Ipv4Addr, TcpListener};
 use std::sync::Arc;
 
 use pubtx_config::Secret;
-use pubtx_contract::{Adapter, File, Intent, Json, Prepared, ReadBack, Search, Unmetered, sha256_label};
+use pubtx_contract::{
+    Adapter, File, Intent, Json, Prepared, ReadBack, Search, Time, Unmetered, sha256_label,
+};
 use pubtx_http::{Connection, HttpAdapter, Network, Provider};
 use serde_json::{Value, json};
 use wiremock::{MockServer, ResponseTemplate};
@@ -51,16 +53,21 @@ async fn miss_of(prepared: &dyn Prepared) -> String {
 
 #[tokio::test]
 async fn a_name_in_another_unicode_form_is_ours_and_another_rewrite_is_a_look_alike() {
-    for (name, size, is_ours, is_alike) in [
-        ("men\u{fc} 1.pdf", 5, true, false),
-        ("Menu_1.pdf", 5, false, true),
-        ("men..1.pdf", BYTES.len(), false, true),
-        ("other.pdf", 5, false, false),
+    let other = &BYTES.to_ascii_uppercase()[..];
+    for (name, bytes, is_ours, is_alike) in [
+        ("men\u{fc} & 1.pdf", &b"a"[..], true, false),
+        ("Menu_1.pdf", b"a", false, true),
+        ("men_ &amp; 1.pdf", b"a", false, true),
+        ("upload.pdf", BYTES, false, true),
+        ("of-the-same-size.pdf", other, false, false),
+        ("other.pdf", b"a", false, false),
     ] {
         let api = Api::new(ASSET).await;
-        api.wire.on("GET /posts", [json(200, json!([listed(name, size)]))]).await;
-        let scan =
-            asset(&api.adapter, "menu\u{308} 1.pdf", BYTES).look_up(Search::default(), &Unmetered).await;
+        api.wire.on("GET /posts", [json(200, json!([listed(name, bytes.len())]))]).await;
+        api.wire.on("GET /posts/1", [json(200, listed(name, bytes.len()))]).await;
+        api.wire.on("GET /raw", [ResponseTemplate::new(200).set_body_bytes(bytes)]).await;
+        let search = Search { decisive_from: Some(Time::from_millis(1)), ..Search::default() };
+        let scan = asset(&api.adapter, "menu\u{308} & 1.pdf", BYTES).look_up(search, &Unmetered).await;
         assert_eq!((scan.ours == ["1"], scan.look_alikes == ["1"]), (is_ours, is_alike), "{name}");
     }
 }

@@ -323,6 +323,14 @@ async fn a_single_page_is_doubted_if_it_is_full_or_names_another() {
         (page(&items(3)), None),
         (page(&items(3)).insert_header("x-nextjs-cache", "HIT").insert_header("x-next-page", ""), None),
         (page(&items(20)).insert_header("x-total-count", "20"), None),
+        (page(&items(3)).insert_header("x-total-pages", "1"), None),
+        (page(&items(3)).insert_header("x-total-pages", "2"), Some("x-total-pages")),
+        (page(&items(3)).insert_header("content-range", "items 0-2/4"), Some("3 of 4")),
+        (json(200, json!({ "items": [], "offset": 0, "isLast": true })), None),
+        (json(200, json!({ "items": [], "offset": "itrX" })), Some("/offset")),
+        (json(200, json!({ "items": [], "isLast": false })), Some("/isLast")),
+        (json(200, json!({ "items": [], "meta": { "total_pages": 2 } })), Some("total_pages")),
+        (json(200, json!({ "items": [], "links": [{ "rel": "next" }] })), Some("/links")),
         (page(&items(20)), Some("a full page of 20")),
         (page(&items(3)).insert_header("x-next-cursor", "k"), Some("x-next-cursor")),
         (page(&items(3)).insert_header("x-ms-continuation", "k"), Some("x-ms-continuation")),
@@ -333,4 +341,18 @@ async fn a_single_page_is_doubted_if_it_is_full_or_names_another() {
     }
     let elsewhere = json(200, json!({ "items": [], "more": "http://127.0.0.2:1/posts" }));
     assert_has(&doubt_of("next.url = '/more'", vec![elsewhere]).await.unwrap(), "another origin");
+}
+
+#[tokio::test]
+async fn a_listed_name_with_nothing_else_to_compare_may_be_anyones() {
+    for (account, is_anyones) in [("credential", true), ("/author", false)] {
+        let api = Api::post(&format!(
+            "marker = {{ read = '/text', name = '{{payload./text}}' }}\nread_back.account = '{account}'
+             lookup = {{ path = '/posts', items = '/items', single_page = true }}"
+        ))
+        .await;
+        api.wire.on("GET /posts", [page(&[json!({ "id": 1, "author": "alice", "text": "hello" })])]).await;
+        let scan = api.look_up(SINCE).await;
+        assert_eq!((scan.is_namesake_anyones, scan.ours.is_empty()), (is_anyones, is_anyones));
+    }
 }

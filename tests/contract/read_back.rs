@@ -1,4 +1,4 @@
-use pubtx_contract::{ReadBack, Reading, Unmetered};
+use pubtx_contract::{Adapter, ChangeKind, Intent, Json, ReadBack, Reading, Revisit, Subject, Unmetered};
 use serde_json::{Value, json};
 use wiremock::ResponseTemplate;
 
@@ -176,5 +176,37 @@ async fn numbers_are_equal_by_value_and_lose_no_digit() {
         api.wire.on("GET /posts/1", [ResponseTemplate::new(200).set_body_string(resource)]).await;
         let prepared = api.prepare(&[], &format!(r#"{{"text": {sent}}}"#)).unwrap();
         assert_eq!(super::failed_checks(&*prepared, "1").await.unwrap().is_empty(), passes, "{sent}");
+    }
+}
+
+#[tokio::test]
+async fn what_an_amendment_takes_away_must_be_gone() {
+    let settings = "amend = { method = 'PATCH', path = '/posts/{id}' }
+        read_back.compare = [
+            { sent = '/text', read = '/text' },
+            { sent = '/images/1', read = '/shown/1/id', optional = true },
+            { sent = '/meta', read = '/meta', normalize = ['subset'], optional = true },
+            { sent = '/place/name', read = '/place/name', optional = true },
+        ]";
+    for (amendment, stays) in [
+        (json!({ "images": [4] }), json!({ "shown": [{ "id": 4 }, { "id": 5 }] })),
+        (json!({ "images": null }), json!({ "shown": [{ "id": 4 }, { "id": 5 }] })),
+        (json!({ "meta": {} }), json!({ "meta": { "a": 1 } })),
+        (json!({ "meta": null }), json!({ "meta": { "a": 1 } })),
+        (json!({ "place": {} }), json!({ "place": { "name": "Rome" } })),
+        (json!({ "text": "a", "labels": [] }), json!({ "labels": ["bug"] })),
+    ] {
+        for (more, passes) in [(stays, false), (json!({}), true)] {
+            let (api, mut resource) =
+                (Api::post(settings).await, json!({ "id": 1, "author": "alice", "text": "a" }));
+            resource.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+            api.wire.on("GET /posts/1", [json(200, resource)]).await;
+            let intent = Intent { operation: "post".into(), ..Intent::default() };
+            let subject = Subject::of(&intent, Json::parse(r#"{"text": "a"}"#).ok(), &[], Some("1")).unwrap();
+            let payload = Json::parse(&amendment.to_string()).unwrap();
+            let change = Revisit::Change { kind: ChangeKind::Amend, key: intent.key(), payload };
+            let failed = super::failed_checks(&*api.adapter.revisit(&subject, change).unwrap(), "1").await;
+            assert_eq!(failed.unwrap().is_empty(), passes, "{amendment}");
+        }
     }
 }

@@ -35,12 +35,19 @@ pub(crate) fn total(response: &Response) -> Option<usize> {
         let body = response.json.as_ref()?;
         body.at(&find(body, MAX_DEPTH, &is_total)?)?.scalar()
     };
-    TOTAL_HEADERS.iter().find_map(|name| response.header(name)).or_else(in_body)?.parse().ok()
+    let in_range = || Some(response.header("content-range")?.rsplit_once('/')?.1);
+    TOTAL_HEADERS
+        .iter()
+        .find_map(|name| response.header(name))
+        .or_else(in_range)
+        .or_else(in_body)?
+        .parse()
+        .ok()
 }
 
 /// The pointer of a member beside the items that is set, and named like a way to the next page or nearly
 /// like the profile's `cursor`.
-pub(crate) fn member(body: &Json, cursor: Option<&str>) -> Option<String> {
+pub(crate) fn member(body: &Json, cursor: Option<&str>, pages_read: usize) -> Option<String> {
     let declared = cursor.and_then(|cursor| cursor.rsplit('/').next()).map(plain);
     let leads_on = |name: &str, value: &Json| {
         let name = plain(name);
@@ -52,7 +59,16 @@ pub(crate) fn member(body: &Json, cursor: Option<&str>) -> Option<String> {
         };
         let is_named_so = names_next_page(&name)
             || declared.as_ref().is_some_and(|declared| strsim::osa_distance(declared, &name) <= 1);
-        is_set && is_named_so
+        let says_more = match value {
+            Json::Bool(false) => matches!(&*name, "islast" | "islastpage" | "last" | "lastpage" | "done"),
+            // An offset that is no number is a cursor.
+            Json::String(text) if name == "offset" => is_set && text.parse::<u64>().is_err(),
+            Json::Array(links) if name == "links" || name == "link" => links.iter().any(|link| {
+                ["/rel", "/relation"].iter().any(|at| link.at(at).and_then(Json::scalar) == Some("next"))
+            }),
+            _ => value.scalar().is_some_and(|count| counts_more_pages(&name, count, pages_read)),
+        };
+        says_more || (is_set && is_named_so)
     };
     find(body, MAX_DEPTH, &leads_on).or_else(|| {
         find(body, MAX_GRAPHQL_DEPTH, &|name, value| name == "hasNextPage" && *value == Json::Bool(true))
@@ -60,20 +76,28 @@ pub(crate) fn member(body: &Json, cursor: Option<&str>) -> Option<String> {
 }
 
 /// The name of a header that is set, and named like a way to the next page.
-pub(crate) fn header(response: &Response) -> Option<&str> {
+pub(crate) fn header(response: &Response, pages_read: usize) -> Option<&str> {
     let leads_on = |name: &str| {
         // Next.js and Nextcloud have headers of their own.
-        let has_word =
-            name.split('-').any(|word| matches!(word, "next" | "nextpage" | "cursor" | "continuation"));
+        let has_word = name.split('-').any(|word| {
+            matches!(
+                word,
+                "next" | "nextpage" | "nexttoken" | "cursor" | "continuation" | "continuationtoken"
+            )
+        });
         (has_word && !name.contains("sync"))
             || CURSOR_MEMBERS.contains(&&*plain(name.trim_start_matches("x-")))
     };
     let names = response.headers.keys().map(http::HeaderName::as_str);
-    names.into_iter().find(|name| leads_on(name) && response.header(name).is_none_or(is_set))
+    names.into_iter().find(|name| {
+        let value = response.header(name);
+        (leads_on(name) && value.is_none_or(is_set))
+            || value.is_some_and(|count| counts_more_pages(&plain(name), count, pages_read))
+    })
 }
 
-/// Whether a page has as many items as were asked for, or as servers usually allow.
-pub(crate) fn is_full_page(request: &Request, count: usize) -> bool {
+/// Whether a page has as many items as were asked for, or as servers usually allow, from `least_usual` up.
+pub(crate) fn is_full_page(request: &Request, count: usize, least_usual: usize) -> bool {
     let is_size = |name: &str| SIZE_NAMES.contains(&&*plain(name));
     let in_query =
         request.url.query_pairs().find(|(name, _)| is_size(name)).map(|(_, value)| value.into_owned());
@@ -82,7 +106,13 @@ pub(crate) fn is_full_page(request: &Request, count: usize) -> bool {
         Some(body.at(&find(body, MAX_DEPTH, &|name, _| is_size(name))?)?.scalar()?.to_owned())
     };
     let asked = in_query.or_else(in_body).and_then(|size| size.parse().ok());
-    count > 0 && (asked == Some(count) || USUAL_PAGE_SIZES.contains(&count))
+    count > 0 && (asked == Some(count) || (count >= least_usual && USUAL_PAGE_SIZES.contains(&count)))
+}
+
+fn counts_more_pages(name: &str, count: &str, pages_read: usize) -> bool {
+    let is_count = name == "pages"
+        || ["totalpages", "pagecount", "lastpage", "numpages"].iter().any(|end| name.ends_with(end));
+    is_count && count.parse().is_ok_and(|count: usize| count > pages_read)
 }
 
 fn is_set(text: &str) -> bool {

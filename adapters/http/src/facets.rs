@@ -39,7 +39,7 @@ fn marks_in(text: &str) -> Vec<(Range<usize>, Mark<'_>)> {
     let marks = found.filter_map(|found| {
         if let Some(link) = found.name("link") {
             let is_closing =
-                |sign| ".,;:!?\"'".contains(sign) || (sign == ')' && !link.as_str().contains('('));
+                |sign| ".,;:!?\"'”’»".contains(sign) || (sign == ')' && !link.as_str().contains('('));
             let url = link.as_str().trim_end_matches(is_closing);
             return Some((link.start()..link.start() + url.len(), Mark::Link(url)));
         }

@@ -1,6 +1,6 @@
 //! The adapters for HTTP providers. A [`Profile`] describes an API in TOML, and says for each
 //! operation how duplicates are prevented: by idempotency key, by unique name, or by reading before a
-//! retry. No provider is named in this code.
+//! retry. No provider is named in this code, but for the AT Protocol's `facets`.
 //!
 //! Every call goes the same way: a `request` is built from an endpoint of the profile, a `credential`
 //! signs it, and the `transport` sends it.

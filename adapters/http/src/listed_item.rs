@@ -1,14 +1,17 @@
 //! What one item of a list shows: its id, its account and its markers.
 
-use pubtx_contract::{Json, fingerprint};
+use pubtx_contract::{Call, Json, fingerprint};
 
 use crate::credential::Credential;
 use crate::file_checks::is_digest_of;
 use crate::listing::{ListedFile, Listing, MAX_IDS, Markerless, Named};
-use crate::names::{as_name, skeleton};
+use crate::names::{Skeleton, as_name};
 use crate::profile::{Lookup, Owner, Pointer, ShownFile};
 use crate::requester::Requester;
 use crate::response::cut;
+use crate::template::Values;
+
+const MAX_DOWNLOADS: usize = 32;
 
 impl Requester {
     /// Tells an item from the others, even if it shows no id.
@@ -27,19 +30,42 @@ impl Requester {
         self.operation.read_back.iter().flat_map(|read_back| &read_back.files)
     }
 
-    /// The ids of the items that may be ours under a name that the provider has rewritten.
-    pub fn renamed_in(&self, listing: &Listing) -> Vec<String> {
-        let ours = skeleton(&self.mark);
-        let may_be_ours = |(listed, (name, _)): (&ListedFile, (&String, _))| {
-            self.files.get(name).is_some_and(|file| match &listed.digest {
-                Some(digest) => is_digest_of(digest, file),
-                None => listed.size == Some(file.size),
-            })
+    /// The ids of the items that may be ours under a name that the provider has rewritten. Checksums and signatures are
+    /// all of one size, so a file that is alike in no more counts only in a scan that `is_decisive`, and is then downloaded.
+    pub async fn renamed_in(&self, listing: &Listing, is_decisive: bool, call: &dyn Call) -> Vec<String> {
+        let (ours, mut ids, mut downloads) = (Skeleton::of(&self.mark), Vec::new(), 0..MAX_DOWNLOADS);
+        for item in &listing.named {
+            let files = item.files.iter().zip(self.shown_files());
+            let files =
+                Vec::from_iter(files.filter_map(|(listed, (name, _))| Some((listed, self.files.get(name)?))));
+            let has_digest = files.iter().any(|(listed, file)| {
+                listed.digest.as_ref().is_some_and(|digest| is_digest_of(digest, file))
+            });
+            let has_size =
+                files.iter().any(|(listed, file)| listed.digest.is_none() && listed.size == Some(file.size));
+            let is_alike = has_digest
+                || item.skeleton.may_come_from(&ours)
+                || (has_size
+                    && is_decisive
+                    && !(downloads.next().is_some() && self.has_other_bytes(&item.id, call).await));
+            if is_alike && ids.len() < MAX_IDS {
+                ids.push(item.id.clone());
+            }
+        }
+        ids
+    }
+
+    async fn has_other_bytes(&self, id: &str, call: &dyn Call) -> bool {
+        let (Some(read_back), Ok(reply)) = (&self.operation.read_back, self.fetch(id, call).await) else {
+            return false;
         };
-        let alike = listing.named.iter().filter(|item| {
-            item.skeleton == ours || item.files.iter().zip(self.shown_files()).any(may_be_ours)
-        });
-        alike.map(|item| item.id.clone()).take(MAX_IDS).collect()
+        let Some(read) = reply.response.at(&read_back.root).filter(|_| reply.response.is_whole()) else {
+            return false;
+        };
+        let values = Values { id, read, ..self.values() };
+        let checks =
+            self.check_files(read_back, &Json::Null, &values, &reply.credential.scrubber, call).await;
+        checks.is_ok_and(|checks| checks.iter().any(|check| !check.passed))
     }
 
     /// Records an item under each marker that it bears, and among the markerless if it may have lost one. Returns its
@@ -81,7 +107,7 @@ impl Requester {
             });
             listing.named.push(Named {
                 id: name.clone(),
-                skeleton: skeleton(cut(shown, 1024)),
+                skeleton: Skeleton::of(cut(shown, 1024)),
                 files: files.collect(),
             });
         }

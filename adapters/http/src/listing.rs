@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use pubtx_contract::{Json, ListFacts, Marked, Miss, Scan, Time};
 
+use crate::names::Skeleton;
+
 /// The most ids that a scan reports. More would not change its verdict.
 pub(crate) const MAX_IDS: usize = 100;
 /// The most text of markerless items that one scan keeps to compare.
@@ -29,7 +31,7 @@ pub(crate) struct Listing {
 #[derive(Clone, Debug)]
 pub(crate) struct Named {
     pub id: String,
-    pub skeleton: String,
+    pub skeleton: Skeleton,
     /// What it shows of each of the read-back's files.
     pub files: Vec<ListedFile>,
 }

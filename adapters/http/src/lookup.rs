@@ -31,13 +31,20 @@ impl Requester {
         let listing = self.read_list(&Scanner { requester: self, lookup, list, call }, search).await;
         let mut scan = listing.scan_for(&self.mark);
         scan.hides_unmarked = lookup.endpoint.has(&Variable::Key);
+        let is_by_name = !self.operation.marks_with_key();
         if scan.ours.is_empty() && !listing.markerless.is_empty() {
             let texts = Texts::of(self, &sent());
             scan.look_alikes = listing.markerless_ids(|item| texts.resemble(&item.compared));
             scan.unmarked = listing.markerless_ids(|item| !item.has_marker_elsewhere);
+        } else if is_by_name && scan.ours.len() == 1 && self.is_known_by_name_alone(&sent()) {
+            (scan.namesake, scan.is_namesake_anyones) = (scan.ours.pop(), true);
+            return scan;
         }
-        if scan.ours.is_empty() {
-            scan.look_alikes.extend(self.renamed_in(&listing));
+        if is_by_name && scan.ours.is_empty() {
+            // Only a scan that could prove absence is worth a download.
+            let is_decisive =
+                search.decisive_from.is_some_and(|time| Time::EPOCH < time && time <= listing.began);
+            scan.look_alikes.extend(Box::pin(self.renamed_in(&listing, is_decisive, call)).await);
         }
         scan
     }

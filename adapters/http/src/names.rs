@@ -3,6 +3,8 @@
 use pubtx_contract::{File, Invalid};
 use unicode_normalization::UnicodeNormalization;
 
+use crate::normalize::entities;
+
 /// The one spelling of all that Unicode takes for the same text.
 pub(crate) fn composed(text: &str) -> String {
     text.nfc().collect()
@@ -14,8 +16,31 @@ pub(crate) fn as_name(text: &str) -> String {
 }
 
 /// What is left of a name however a server changes its case, its accents and its signs.
-pub(crate) fn skeleton(name: &str) -> String {
-    name.nfkd().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+#[derive(Clone, Debug)]
+pub(crate) struct Skeleton {
+    without_accents: String,
+    /// For a server that takes every other letter for a sign.
+    ascii: String,
+}
+
+/// No server cuts a name shorter, while `app.zip` is the start of `app.zip.sha256`.
+const LEAST_CUT: usize = 24;
+
+impl Skeleton {
+    pub fn of(name: &str) -> Self {
+        let name = composed(&entities::decode(name)).to_lowercase();
+        Self {
+            without_accents: name.nfkd().filter(|letter| letter.is_alphanumeric()).collect(),
+            ascii: name.chars().filter(char::is_ascii_alphanumeric).collect(),
+        }
+    }
+
+    pub fn may_come_from(&self, sent: &Self) -> bool {
+        let shown = &self.without_accents;
+        *shown == sent.without_accents
+            || *shown == sent.ascii
+            || (shown.len() >= LEAST_CUT && sent.without_accents.starts_with(shown))
+    }
 }
 
 /// Refuses a name that the provider is known to rewrite, since the file could not be found under it.

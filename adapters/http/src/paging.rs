@@ -93,13 +93,23 @@ impl Page<'_> {
             return Ok(None);
         }
         let cursor = if let Some(Shown::Body(pointer)) = place { Some(&**pointer) } else { None };
-        let member = self.response.json.as_ref().and_then(|body| continuation::member(body, cursor));
+        let member = self
+            .response
+            .json
+            .as_ref()
+            .and_then(|body| continuation::member(body, cursor, self.so_far.len()));
         let count = self.items.len();
-        let is_full =
-            by.is_none() && self.total() != Some(count) && continuation::is_full_page(self.first, count);
+        // A first page that lacks the declared cursor may be the last, or the profile may have misspelled it.
+        let least_usual =
+            if place.is_some() && self.so_far.len() == 1 { Some(100) } else { by.is_none().then_some(1) };
+        let is_full = self.total() != Some(count)
+            && least_usual.is_some_and(|least| continuation::is_full_page(self.first, count, least));
         Ok(member
             .map(|pointer| format!("its member {pointer:?}"))
-            .or_else(|| continuation::header(self.response).map(|name| format!("its header {name}")))
+            .or_else(|| {
+                continuation::header(self.response, self.so_far.len())
+                    .map(|name| format!("its header {name}"))
+            })
             .or_else(|| is_full.then(|| format!("a full page of {count} items"))))
     }
 

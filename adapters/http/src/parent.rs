@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 use pubtx_contract::{
-    Answer, Call, Contract, Identified, Invalid, Json, Miss, Polled, Prepared, Preview, ReadBack, Scan,
-    Search,
+    Answer, Call, Class, Contract, Format, Identified, Invalid, Json, Miss, Polled, Prepared, Preview,
+    ReadBack, Scan, Search,
 };
 use tokio::sync::OnceCell;
 
@@ -16,6 +16,18 @@ use crate::requester::Requester;
 const STAND_IN: &str = "0";
 
 type Built = Result<Box<dyn Prepared>, Invalid>;
+
+struct NotFound {
+    miss: Miss,
+    /// What the create would have met under a parent that is not there.
+    class: Option<Class>,
+}
+
+impl<T: Into<Miss>> From<T> for NotFound {
+    fn from(miss: T) -> Self {
+        Self { miss: miss.into(), class: None }
+    }
+}
 
 /// Leaves the create and the search to the operation as it is built with that id.
 struct UnderParent<F> {
@@ -39,7 +51,7 @@ pub(crate) fn under(
 }
 
 impl<F: Fn((String, String)) -> Built> UnderParent<F> {
-    async fn found(&self, call: &dyn Call) -> Result<&dyn Prepared, Miss> {
+    async fn found(&self, call: &dyn Call) -> Result<&dyn Prepared, NotFound> {
         let Self { requester, parent, .. } = self;
         let find = || async {
             let reply =
@@ -47,8 +59,15 @@ impl<F: Fn((String, String)) -> Built> UnderParent<F> {
             let id =
                 reply.response.at(&parent.id).and_then(Json::scalar).filter(|_| reply.response.is_whole());
             let id = reply.credential.usable_id(id.map(str::to_owned));
-            let id = id.ok_or_else(|| reply.miss(&format!("it has no id at {:?}", &*parent.id)))?;
-            Ok::<_, Miss>((self.build)((parent.param.clone(), id))?)
+            let id = id.ok_or_else(|| {
+                let response = &reply.response;
+                let is_missing = response.status == 404 && response.format() == Format::Providers;
+                let class = requester
+                    .meaning_of(response)
+                    .filter(|class| is_missing && matches!(class, Class::Rejected | Class::Unauthorized));
+                NotFound { miss: reply.miss(&format!("it has no id at {:?}", &*parent.id)), class }
+            })?;
+            Ok::<_, NotFound>((self.build)((parent.param.clone(), id))?)
         };
         Ok(&**self.found.get_or_try_init(find).await?)
     }
@@ -65,7 +84,16 @@ impl<F: Fn((String, String)) -> Built + Send + Sync> Prepared for UnderParent<F>
     }
 
     async fn create(&self, deadline: Instant, call: &dyn Call) -> Answer {
-        match before_send(deadline, self.found(call)).await {
+        let found = async {
+            match self.found(call).await {
+                Ok(prepared) => Ok(Ok(prepared)),
+                Err(NotFound { miss, class: Some(class) }) => {
+                    Ok(Err(Answer { status: 404, ..Answer::silent(class, miss.detail) }))
+                }
+                Err(NotFound { miss, .. }) => Err(miss),
+            }
+        };
+        match before_send(deadline, found).await.flatten() {
             Ok(prepared) => prepared.create(deadline, call).await,
             Err(answer) => answer,
         }
@@ -78,7 +106,7 @@ impl<F: Fn((String, String)) -> Built + Send + Sync> Prepared for UnderParent<F>
     async fn look_up(&self, search: Search, call: &dyn Call) -> Scan {
         match self.found(call).await {
             Ok(prepared) => prepared.look_up(search, call).await,
-            Err(miss) => Scan::failed(call.now(), miss),
+            Err(NotFound { miss, .. }) => Scan::failed(call.now(), miss),
         }
     }
 
@@ -89,7 +117,7 @@ impl<F: Fn((String, String)) -> Built + Send + Sync> Prepared for UnderParent<F>
     async fn poll(&self, handle: &str, call: &dyn Call) -> Polled {
         match self.found(call).await {
             Ok(prepared) => prepared.poll(handle, call).await,
-            Err(miss) => Polled::Pending(miss),
+            Err(NotFound { miss, .. }) => Polled::Pending(miss),
         }
     }
 }

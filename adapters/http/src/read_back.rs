@@ -73,10 +73,11 @@ impl Requester {
         let (operation, read_back, values) =
             (&self.operation, self.read_back_table()?, Values { id, ..self.values() });
         let age = reply.response.age();
-        let may_be_pending = read_back
-            .pending_if_sent
-            .as_ref()
-            .is_none_or(|field| sent.at(field).is_some_and(|value| !is_unset(value)));
+        let may_be_pending = read_back.pending_if_sent.is_empty()
+            || read_back
+                .pending_if_sent
+                .iter()
+                .any(|field| sent.at(field).is_some_and(|value| !is_unset(value)));
         if may_be_pending && read_back.pending.as_ref().is_some_and(|pending| reply.response.matches(pending))
         {
             return Err(reply.not_yet("the resource is not ready yet"));

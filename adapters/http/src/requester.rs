@@ -213,10 +213,10 @@ impl Requester {
         })?;
         let (url, is_url_private, is_signed) =
             (request.shown_url(), request.is_url_private(), !request.is_anonymous);
-        let is_redirected = request.is_redirected;
+
         let endpoint = request.endpoint.clone();
         let response = self.account.provider.send(&credential, request, deadline, call).await;
-        let mut response = match response {
+        let response = match response {
             Ok(response) => response,
             // These say enough without their bodies.
             Err(Failure { head: Some(head), .. }) if matches!(head.status, 401 | 429 | 500..) => *head,
@@ -229,10 +229,7 @@ impl Requester {
                 });
             }
         };
-        // A bucket's error quotes the signature.
-        if is_redirected {
-            (response.text, response.json) = (String::new(), None);
-        }
+
         let may_blame_secret = is_signed && !self.heed_refusal(&response, &credential, call).await;
         Ok(Reply {
             response,

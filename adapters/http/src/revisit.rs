@@ -7,7 +7,8 @@ use pubtx_contract::{ChangeKind, Contract, Invalid, Json, Key, Method, Revisit, 
 
 use crate::contract::contract;
 use crate::payload;
-use crate::profile::{Operation, ReadBack, Revision};
+use crate::pointer::is_within;
+use crate::profile::{Compare, Operation, Pointer, ReadBack, Revision};
 use crate::requester::Requester;
 use crate::revisited::{Revisited, Write, stand_ins};
 use crate::template::{Template, Values, Variable};
@@ -95,13 +96,38 @@ fn require_whole(amend: &Revision, subject: &Subject, payload: &Json) -> Result<
     })
 }
 
-/// Whether an amendment takes away what is at `pointer`: by a null there or above it, or by a list that lacks it.
+fn is_nothing(value: &Json) -> bool {
+    *value == Json::Null || matches!(value, Json::Object(members) if members.is_empty())
+}
+
+/// A list that an amendment empties, and that the profile does not compare, must at least not show under its own name.
+fn emptied_lists<'a>(read_back: &'a ReadBack, amendment: &'a Json) -> impl Iterator<Item = Compare> + 'a {
+    let members = if let Json::Object(members) = amendment { Some(members) } else { None };
+    let empty = members
+        .into_iter()
+        .flat_map(|members| members.iter())
+        .filter(|(_, value)| **value == Json::Array(Vec::new()));
+    let pointers = empty.map(|(name, _)| Json::pointer_to(name));
+    let uncompared =
+        pointers.filter(|list| !read_back.compare.iter().any(|compare| is_within(&compare.sent, list)));
+    uncompared.filter_map(|list| Pointer::try_from(list + "/0").ok()).map(|first| Compare {
+        sent: first.clone(),
+        read: first,
+        edited: None,
+        normalize: Vec::new(),
+        optional: true,
+        own_urls: Vec::new(),
+        is_removed: true,
+    })
+}
+
+/// Whether an amendment takes away what is at `pointer`: by a null or an empty object there or above it, or by a list that lacks it.
 fn removes(amendment: &Json, pointer: &str) -> bool {
     let ends = pointer.match_indices('/').map(|(end, _)| end).skip(1).chain([pointer.len()]);
     let given = Vec::from_iter(ends.map_while(|end| amendment.at(&pointer[..end])));
     match amendment.at(pointer) {
-        Some(value) => *value == Json::Null && !pointer.is_empty(),
-        None => given.iter().any(|value| matches!(value, Json::Null | Json::Array(_))),
+        Some(value) => is_nothing(value) && !pointer.is_empty(),
+        None => given.iter().any(|value| is_nothing(value) || matches!(value, Json::Array(_))),
     }
 }
 
@@ -109,7 +135,8 @@ fn removes(amendment: &Json, pointer: &str) -> bool {
 fn narrow(read_back: &mut ReadBack, payload: &Json, amendments: &[Json]) {
     let has = |pointer: &str| payload.at(pointer).is_some_and(|value| *value != Json::Null);
     read_back.compare.retain_mut(|compare| {
-        let is_given = has(&compare.sent);
+        let is_given = has(&compare.sent)
+            && (amendments.is_empty() || !payload.at(&compare.sent).is_some_and(is_nothing));
         compare.is_removed =
             !is_given && amendments.iter().any(|amendment| removes(amendment, &compare.sent));
         is_given || compare.is_removed
@@ -234,9 +261,10 @@ fn amendment(
         payload::add_key(operation, &mut payload, values.key)?;
     }
     // After the marker is added: a text that the amendment clears still holds the marker, and so is compared.
-    operation
-        .read_back
-        .iter_mut()
-        .for_each(|read_back| narrow(read_back, &payload, std::slice::from_ref(&payload)));
+    if let Some(read_back) = &mut operation.read_back {
+        narrow(read_back, &payload, std::slice::from_ref(&payload));
+        let mut emptied = Vec::from_iter(emptied_lists(read_back, &payload));
+        read_back.compare.append(&mut emptied);
+    }
     Ok(payload)
 }

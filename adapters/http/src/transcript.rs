@@ -64,6 +64,10 @@ fn is_words(text: &str) -> bool {
         .all(|word| word.len() <= LONGEST_WORD && word.chars().all(char::is_alphabetic))
 }
 
+fn server_of(url: &str) -> String {
+    url::Url::parse(url).map_or(MASK.into(), |url| format!("{}/{MASK}", url.origin().ascii_serialization()))
+}
+
 pub(crate) fn of_response(credential: &Credential, purpose: Purpose, response: &Response) -> String {
     let (scrubber, status) = (&credential.scrubber, response.status.to_string());
     // It has tokens that no scrubber has seen yet.
@@ -77,6 +81,8 @@ pub(crate) fn of_response(credential: &Credential, purpose: Purpose, response: &
         let value = String::from_utf8_lossy(value.as_bytes());
         let shown = match *name {
             http::header::SET_COOKIE => MASK,
+            // A read is redirected to a file, whose address may grant access by its path too.
+            http::header::LOCATION if purpose == Purpose::ReadBack => &server_of(&value),
             http::header::LOCATION => without_query(&value),
             _ => &value,
         };

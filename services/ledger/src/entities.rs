@@ -150,6 +150,19 @@ entities! {
         pub vouches_for: Option<String>,
     }
 
+    /// On PostgreSQL: the server on which the ledger was last known to be whole.
+    #[allow(dead_code, reason = "its queries need PostgreSQL's own functions, so they are written in SQL")]
+    lineage = "ledger_lineage" {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub id: i64,
+        pub server: String,
+        pub origin: String,
+        pub cluster: Option<String>,
+        pub timeline: Option<String>,
+        pub next_server: Option<String>,
+        pub next_seen_at: Option<i64>,
+    }
+
     /// A count of commits.
     witness = "ledger_witnesses" {
         #[sea_orm(primary_key, auto_increment = false)]

@@ -31,6 +31,9 @@ pub(crate) struct EarlierWrites {
     /// The resource's version after the last one that was verified.
     #[n(1)]
     pub version: Option<u64>,
+    /// One is a change, so the resource may once have been as this one wants it.
+    #[n(2)]
+    pub has_change: bool,
 }
 
 /// What a read means for a change.
@@ -140,15 +143,20 @@ impl Draft<'_> {
         };
         // An earlier withdrawal has shown it gone, or an operator says that the change is made.
         let is_backed = tx.allowance.stops.has(Cause::AlreadyWithdrawn) || tx.recheck().is_some();
+        // After a send, an old read misleads only if it can show what is wanted. A withdrawal that is refused when it
+        // is repeated has nothing left to remove.
+        let is_telling = tx.effect() != Effect::None
+            && match tx.change_kind() {
+                Some(ChangeKind::Withdraw) => tx.allowance.stops.has(Cause::Rejected),
+                _ => !earlier.has_change,
+            };
         match self.at.contract.and_then(|contract| contract.read_lag) {
             Some(Span::ZERO) => sight,
             Some(lag) => {
                 let time = earlier.landed_by + lag + self.at.skew;
                 if began < time { Sight::TooSoon(time) } else { sight }
             }
-            None if matches!(sight, Sight::Done(_)) && tx.effect() == Effect::None && !is_backed => {
-                Sight::AsBefore
-            }
+            None if matches!(sight, Sight::Done(_)) && !is_telling && !is_backed => Sight::AsBefore,
             None => sight,
         }
     }

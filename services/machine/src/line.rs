@@ -67,7 +67,11 @@ pub fn turn<'a>(
     let bounded = subject.open_ends().filter_map(|(end, settle)| Some(end + settle?));
     let unbounded_end = subject.open_ends().filter(|(_, settle)| settle.is_none()).map(|(end, _)| end).max();
     let (mut settled_at, mut is_withdrawn, mut blocker) = (bounded.fold(Time::EPOCH, Time::max), false, None);
-    let mut writes = EarlierWrites { landed_by: subject.writes_land_by(), version: subject.resource_version };
+    let mut writes = EarlierWrites {
+        landed_by: subject.writes_land_by(),
+        version: subject.resource_version,
+        has_change: false,
+    };
     for (intent_id, change) in earlier {
         let Some(change) = change.filter(|change| change.phase() == Phase::Final) else {
             blocker = Some(intent_id);
@@ -77,6 +81,7 @@ pub fn turn<'a>(
             change.open_ends().map(|(end, settle)| lands_by(end, settle)).fold(settled_at, Time::max);
         is_withdrawn |= change.is_verified_withdrawal();
         writes.landed_by = writes.landed_by.max(change.writes_land_by());
+        writes.has_change = true;
         if change.is_published() {
             writes.version = change.resource_version;
         }

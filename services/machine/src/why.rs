@@ -60,7 +60,7 @@ conditions! {
         NoProof = 12, NoSafeRetry, "No lookup found it, but without a declared settle and lag that proves nothing.";
         NoId = 13, NoSafeRetry, "The provider accepted it but gave no usable id, and none was found.";
         ForeignAnswer = 14, NoSafeRetry, "A success came back that is not in the provider's format, so it may be a proxy's.";
-        LookAlike = 15, NoSafeRetry, "An item of this account has our text and no marker, so it may be ours with its marker lost.";
+        LookAlike = 15, NoSafeRetry, "An item of this account looks like ours, which may have lost its marker or its name.";
         UnmarkedItem = 16, NoSafeRetry, "The ledger was restored, and an item that has lost its marker since may be ours.";
         NoWindow = 17, NoSafeRetry, "The profile does not say how long the provider remembers a key.";
         MayStillRun = 18, NoSafeRetry, "The earlier request may still run, and the key does not cover a concurrent replay.";
@@ -96,10 +96,10 @@ conditions! {
         ChangeNotShown = 48, PayloadMismatch, "The provider accepted the change, and no read within the budget showed it.";
         MayBeCancelled = 49, NoSafeRetry, "The ledger has lost commits, and a cancel of this may be among them.";
         FirstLookFailed = 50, NoSafeRetry, "The ledger is too young to know of earlier runs, and the look for their copy failed.";
-            NoPaging = 51, NoSafeRetry, "No lookup found it, but the profile gives neither `next` nor `single_page`, so the list may go on.";
+        NoPaging = 51, NoSafeRetry, "No lookup found it, but the profile gives neither `next` nor `single_page`, so the list may go on.";
         Namesake = 52, NoSafeRetry, "A resource has this name, and nothing on it shows whether we made it.";
-        OthersWrite = 53, PayloadMismatch, "Someone else has written to the resource since we last did, and this would undo that.";
-}
+        OthersWrite = 53, PayloadMismatch, "The resource has been written to since it was last verified, and this would undo that.";
+    }
 }
 
 conditions! {

@@ -29,7 +29,7 @@ pub fn advice(transaction: &Transaction, cause: Cause, action: &Action) -> &'sta
             "by its id, if this is still the latest amendment of its resource"
         }
         (Action::Retry, Cause::AlreadyWithdrawn) => "by its id, if the resource is ours and should go",
-        (Action::Retry, Cause::OthersWrite) => "by its id, if what they wrote may go",
+        (Action::Retry, Cause::OthersWrite) => "by its id, if what was written may go",
         (Action::Retry, Cause::Namesake) => "once the name is free, if it is not ours",
         (Action::Retry, Cause::SendsSpent | Cause::ReadsSpent | Cause::DeadlinePassed) => {
             "once the provider is healthy"

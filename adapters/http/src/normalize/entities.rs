@@ -4,7 +4,7 @@ use quick_xml::escape::resolve_xml_entity;
 
 use super::{rewrite_after, up_to};
 
-pub(super) fn decode(text: &str) -> String {
+pub(crate) fn decode(text: &str) -> String {
     rewrite_after(text, '&', |_, rest| {
         let name = up_to(rest, b';')?;
         Some((character(name)?.into(), name.len() + 1))

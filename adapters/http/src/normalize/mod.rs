@@ -1,7 +1,7 @@
 //! Undoes what a provider is known to rewrite. None of these lets a shortened text pass.
 
 mod emoji;
-mod entities;
+pub(crate) mod entities;
 mod markdown;
 mod mentions;
 

@@ -160,14 +160,20 @@ impl Operation {
         self.read_back.as_ref()?.lag.or(self.lookup.as_ref().and_then(|lookup| lookup.promise.lag))
     }
 
-    /// The pointers of the payload's fields that make up its unique name.
+    /// The pointers of the payload's fields that make up the name by which it is found.
     pub fn name_fields(&self) -> impl Iterator<Item = &str> {
         let chosen = self.create.id.iter().filter_map(IdSource::chosen).flat_map(|id| id.templates());
         let asked = self.lookup.iter().flat_map(|lookup| lookup.endpoint.variables());
-        asked.chain(chosen.flat_map(Template::variables)).filter_map(|variable| match variable {
-            Variable::Payload(pointer) => Some(pointer.as_str()),
-            _ => None,
-        })
+        let marked = self
+            .marker
+            .iter()
+            .filter_map(|marker| if let MarkerForm::Name(name) = &marker.form { Some(name) } else { None });
+        asked.chain(chosen.chain(marked).flat_map(Template::variables)).filter_map(
+            |variable| match variable {
+                Variable::Payload(pointer) => Some(pointer.as_str()),
+                _ => None,
+            },
+        )
     }
 
     /// What its read-back compares. Empty if it has none.

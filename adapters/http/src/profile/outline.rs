@@ -96,7 +96,7 @@ impl Profile {
                 .lookup
                 .as_ref()
                 .and_then(|lookup| lookup.list())
-                .is_some_and(|list| list.next.is_some()),
+                .is_some_and(|list| list.next.is_some() && !list.is_single_page),
             has_read_back: operation.read_back.is_some(),
             has_id: operation.create.id.is_some() || operation.poll.is_some(),
         };

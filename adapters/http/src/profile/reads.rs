@@ -58,7 +58,7 @@ pub(crate) struct ReadBack {
     pub absent: Vec<Pointer>,
     /// The resource is not ready: read it again later.
     pub pending: Option<Condition>,
-    pub pending_if_sent: Option<Pointer>,
+    pub pending_if_sent: Vec<Pointer>,
     pub lag: Option<Span>,
     pub version: Option<Pointer>,
 }
@@ -76,12 +76,15 @@ pub(crate) struct ShownFile {
     pub sha256: Option<Pointer>,
     pub size: Option<Pointer>,
     pub download: Option<Arc<Endpoint>>,
-    pub unless_sent: Option<String>,
+    pub unless_sent: BTreeMap<Pointer, String>,
 }
 
 impl ShownFile {
     pub fn is_shown(&self, sent: &Json) -> bool {
-        self.unless_sent.as_ref().is_none_or(|text| !sent.canonical().contains(text))
+        !self
+            .unless_sent
+            .iter()
+            .any(|(place, text)| sent.at(place).is_some_and(|value| value.canonical().contains(text)))
     }
 }
 

@@ -56,6 +56,7 @@ impl Lookup {
 pub(crate) struct List {
     pub items: Pointer,
     pub next: Option<Next>,
+    pub is_single_page: bool,
     /// A boolean that says whether there are more pages.
     pub more: Option<Pointer>,
     /// A header, or a pointer, that counts all items.

@@ -41,7 +41,7 @@ impl Transport {
         let mut outgoing = reqwest::Request::new(request.endpoint.method.clone(), url);
         *outgoing.headers_mut() = headers;
         // From here on the URL is the unsigned one, which has no secret in it.
-        let (is_url_private, Request { endpoint, url, body, transfer, .. }) =
+        let (is_url_private, Request { endpoint, url, body, transfer, is_redirected, .. }) =
             (request.is_url_private(), request);
         let mut head = None;
         let exchange = tokio::time::timeout_at(deadline.into(), async {
@@ -68,7 +68,13 @@ impl Transport {
             }
         });
         let result = exchange.await.unwrap_or_else(|_| Err(timed_out("no answer within the timeout")));
-        let result = result.map(|response| response.read_as(&endpoint));
+        let result = result.map(|mut response| {
+            // A bucket's error quotes the signature.
+            if is_redirected {
+                (response.text, response.json) = (String::new(), None);
+            }
+            response.read_as(&endpoint)
+        });
         call.narrate(&|| match &result {
             Ok(response) => transcript::of_response(credential, endpoint.purpose, response),
             Err(failure) => format!("< {}", scrubber.clean(&failure.detail)),

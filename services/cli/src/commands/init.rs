@@ -23,7 +23,7 @@ pub struct Init {
     /// The provider's address [default: the profile's usual one]
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
-    /// The account's id at the provider, such as a login [default: asked for, if its secret is set]
+    /// The account's id at the provider, such as a login [default: asked for at --base-url, if its secret is set]
 
     #[arg(long, value_name = "ID")]
     account_id: Option<String>,
@@ -57,6 +57,9 @@ impl Init {
             token_file.display()
         );
         let listen = self.addresses.listen.map(|address| address.0);
+        let earlier_listen = earlier.as_ref().and_then(|text| {
+            text.parse::<toml::Table>().ok()?.get("server")?.get("listen")?.as_str()?.parse().ok()
+        });
         ensure!(
             earlier.is_none() || (listen.is_none() && self.addresses.http_listen.is_none()),
             "{} exists already; change its addresses there",
@@ -65,7 +68,8 @@ impl Init {
 
         let (secret, variables) = secret_entries(name, &profile);
         let base_url = self.base_url.as_ref().or(profile.base_url.as_ref());
-        let account_id = match (&self.account_id, base_url, &variables[..]) {
+        let account_id = match (&self.account_id, &self.base_url, &variables[..]) {
+            // Not at the usual address, since the secret may be a self-hosted server's.
             (None, Some(base_url), [variable]) => ask_for_id(&profile, base_url, variable).await,
             _ => self.account_id.clone(),
         };
@@ -105,6 +109,7 @@ impl Init {
         }
         let variable = variables.join("=… ");
         let server = listen
+            .or(earlier_listen)
             .map(|address| format!(" PUBTX_SERVER={}", shell_word(&reachable(address).to_string())))
             .unwrap_or_default();
         say!(
@@ -112,10 +117,15 @@ impl Init {
         );
         let outlines = profile.outlines();
         // The plainest operation makes the best first try.
-        if let Some(outline) = outlines
-            .iter()
-            .filter(|outline| outline.example.is_some())
-            .min_by_key(|outline| (outline.files.len(), outline.has_unique_name, outline.params.len()))
+        if let Some(outline) =
+            outlines.iter().filter(|outline| outline.example.is_some()).min_by_key(|outline| {
+                (
+                    outline.files.len(),
+                    outline.has_unique_name,
+                    outline.params.len(),
+                    outline.name.contains('_'),
+                )
+            })
         {
             say!("  {}", example_command(name, outline));
         }
@@ -148,7 +158,10 @@ fn quoted(text: &str) -> String {
 
 /// The account's lines for its secret, and the variables that they name.
 fn secret_entries(name: &str, profile: &Profile) -> (String, Vec<String>) {
-    let variable = |part: &str| format!("{name}_{part}").to_uppercase().replace('-', "_");
+    let variable = |part: &str| {
+        let lead = if name.starts_with(|first: char| first.is_ascii_digit()) { "_" } else { "" };
+        format!("{lead}{name}_{part}").to_uppercase().replace('-', "_")
+    };
     let parts = profile.secret_names();
     if parts.is_empty() {
         return (format!("secret = {{ env = \"{}\" }}", variable("secret")), vec![variable("secret")]);
@@ -159,10 +172,7 @@ fn secret_entries(name: &str, profile: &Profile) -> (String, Vec<String>) {
 
 /// `None` unless the variable is set, and the provider says whose it is.
 async fn ask_for_id(profile: &Profile, base_url: &str, variable: &str) -> Option<String> {
-    // An example's address, which a self-hosted provider's profile has, is not to see a secret.
-    let is_example =
-        base_url.split('/').nth(2).is_some_and(|host| host.split(['.', '-']).any(|label| label == "example"));
-    let secret = std::env::var(variable).ok().filter(|secret| !secret.trim().is_empty() && !is_example)?;
+    let secret = std::env::var(variable).ok().filter(|secret| !secret.trim().is_empty())?;
     let provider = Provider::new(profile.clone(), base_url, &Connection::default()).ok()?;
     let adapter = HttpAdapter::new(provider, "", Some(Secret::fixed(secret.trim()))).ok()?;
     let answer = adapter.whoami(&Unmetered).await;

@@ -39,7 +39,7 @@ use crate::output::Exit;
 pub enum Command {
     /// Watch pubtx ride out each kind of failure, with no config
     Demo(demo::Demo),
-    /// Write a config for a built-in profile
+    /// Write a config for a profile, or add a provider to one
     Init(init::Init),
     /// Validate a config, and say what a timeout leads to
     Check(check::Check),

@@ -272,6 +272,12 @@ fn a_read_that_may_lag_verifies_no_unsent_change() {
 
         let sent = inspect(lagging(kind, None), done.clone());
         assert!(matches!(sent.command, Command::Send { .. }));
+        let after_timeout = inspect(sent.clone().answer(of_class(Class::Unknown)), done.clone());
+        assert_eq!(
+            after_timeout.tx.state() == State::Verified,
+            kind == Amend,
+            "nothing earlier looks like a first amendment"
+        );
         assert_eq!(inspect(sent.answer(of_class(Class::Accepted)), done).tx.state(), State::Verified);
     }
     assert_ne!(

@@ -248,11 +248,14 @@ impl Line {
             Sight::Lagging => {
                 let change = &self.changes[self.workers[worker].change];
                 let (held, until) = self.cached?;
-                // The provider's acceptance is taken to back any read. With no declared lag, so is any send.
-                let may_lag = match self.plan.declares_lag {
-                    true => self.now < until + BOUNDS.lag && change.effect() != Effect::Reported,
-                    false => change.attempts_made() == 0 && !self.has_operator_acted,
-                };
+                // The provider's answer to the change is taken to back a read, and with no declared lag so is a person.
+                let is_refused =
+                    change.attempts().iter().any(|attempt| attempt.class() == Some(Class::Rejected));
+                let may_lag = change.effect() != Effect::Reported
+                    && match self.plan.declares_lag {
+                        true => self.now < until + BOUNDS.lag,
+                        false => !is_refused && !self.has_operator_acted,
+                    };
                 may_lag.then_some((Some(show(held)), Span::ZERO))?
             }
             Sight::Cached => {

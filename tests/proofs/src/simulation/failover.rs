@@ -15,6 +15,7 @@ use super::provider::{Destiny, Holding};
 use super::replica::{BUDGET, Replica, lane};
 use super::traffic::{CALL_TIMEOUT, Cluster};
 use super::world::{ACCOUNTS, Drift, LEASE, STORM, World};
+use crate::Kind;
 
 const INTENTS: usize = 240;
 const TRAFFIC: Span = Span::seconds(20);
@@ -149,8 +150,10 @@ fn judge(world: &World, told: &[Told]) -> Result<Summary, String> {
         require(state.phase() != Phase::Active, "G4: it is still active after its deadline");
         // Once a key is forgotten, one flawed list leaves it to the late looks.
         let (kind, bounds, _) = ACCOUNTS[holding.account];
-        let has_way_out =
-            kind.has_lookup() && bounds.window > BUDGET.deadline && !transaction.cancel_requested();
+        let has_way_out = kind.has_lookup()
+            && !matches!(kind, Kind::BareName | Kind::UnpagedList)
+            && bounds.window > BUDGET.deadline
+            && !transaction.cancel_requested();
         let stuck = format!("progress: the evidence allowed VERIFIED, and it is {:?}", transaction.why());
         world.require(!has_way_out || state == State::Verified, *number, &stuck);
         *summary.outcomes.entry(state).or_default() += 1;

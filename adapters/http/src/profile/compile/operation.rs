@@ -135,6 +135,7 @@ fn mechanism_fingerprint(operation: &Json) -> u64 {
     let more = ["lookup", "unique"].into_iter().flat_map(|table| {
         ["body", "graphql", "variables", "headers", "absent"].map(|key| format!("/{table}/{key}"))
     });
+    let more = more.chain(["/parent".into()]);
     let more =
         Vec::from_iter(more.filter_map(|pointer| Some(operation.at(&pointer)?.canonical() + &pointer)));
     fingerprint(parts.iter().chain(&more).map(String::as_bytes))

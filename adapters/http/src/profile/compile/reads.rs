@@ -162,8 +162,10 @@ impl Reads<'_> {
             "content alone cannot show whose a resource is; add a [marker]",
         )?;
         let endpoint = self.endpoint(&at, Purpose::Lookup, written.request())?;
-        at.key("single_page")
-            .require(!written.single_page || written.next.is_none(), "a list of one page has no `next`")?;
+        at.key("single_page").require(
+            !written.single_page || written.next.as_ref().is_none_or(|next| next.link),
+            "a list of one page has no `next`, unless that is a link",
+        )?;
         let is_in_body = written
             .next
             .iter()
@@ -209,6 +211,7 @@ fn slots(param: &Option<String>, body: &Option<Pointer>) -> [Option<Slot>; 2] {
 
 fn list(at: &Place<'_>, list: &written::Lookup) -> Compiled<List> {
     Ok(List {
+        is_single_page: list.single_page,
         items: list.items.clone(),
         more: list.more.clone(),
         total: list.total.clone(),

@@ -216,8 +216,9 @@ read! {
         pub absent: Vec<Pointer>,
         /// The resource is not ready: read it again later.
         pub pending: Option<Rule>,
-        /// `pending` holds only for a payload that has this field.
-        pub pending_if_sent: Option<Pointer>,
+        /// `pending` holds only for a payload that has one of these fields.
+        #[serde(default)]
+        pub pending_if_sent: Vec<Pointer>,
         /// How far this read can trail a write, if not as far as the lookup.
         pub lag: Option<Span>,
         /// A value that changes with each write, by which a change notices someone else's.
@@ -239,8 +240,9 @@ pub(in crate::profile) struct ShownFile {
     pub sha256: Option<Pointer>,
     pub size: Option<Pointer>,
     pub download: Option<Template>,
-    /// The resource does not show the file if the payload has this text anywhere.
-    pub unless_sent: Option<String>,
+    /// The resource does not show the file if the payload has this text anywhere under this pointer.
+    #[serde(default)]
+    pub unless_sent: BTreeMap<Pointer, String>,
     pub origin: Option<String>,
 }
 
