@@ -119,6 +119,26 @@ async fn init_writes_a_config_that_checks_for_every_profile_and_overwrites_nothi
 }
 
 #[tokio::test]
+async fn init_asks_for_the_id_and_adds_a_provider_from_a_file() {
+    let (folder, forge) = (tempfile::tempdir().unwrap(), wiremock::MockServer::start().await);
+    let answer =
+        wiremock::ResponseTemplate::new(200).set_body_json(serde_json::json!({ "login": "al\"ice" }));
+    wiremock::Mock::given(wiremock::matchers::path("/api/v1/user")).respond_with(answer).mount(&forge).await;
+    fs::write(folder.path().join("my-board.toml"), pubtx_mock::LISTED_PROFILE).unwrap();
+    let pubtx = async |arguments: &[&str]| {
+        let mut command = command(folder.path(), arguments);
+        command.envs([("GITEA_SECRET", "a secret"), ("MY_BOARD_SECRET", "another")]);
+        run(command).await.ends(0)
+    };
+    pubtx(&["init", "gitea", "--base-url", &forge.uri()]).await;
+    pubtx(&["init", "my-board.toml", "--base-url", &forge.uri(), "--account-id", "bob"]).await;
+    assert_has(&pubtx(&["check"]).await, "my-board");
+    let config: toml::Table = fs::read_to_string(folder.path().join("pubtx.toml")).unwrap().parse().unwrap();
+    assert_eq!(config["providers"]["gitea"]["accounts"]["main"]["id"].as_str(), Some("al\"ice"));
+    assert_eq!(config["callers"]["admin"]["accounts"], vec!["gitea/*", "my-board/*"].into());
+}
+
+#[tokio::test]
 async fn check_says_what_a_timeout_leads_to_and_how_to_renew() {
     let mut site = Site::new().await;
     site.add_mock("unread", pubtx_mock::KEYED_PROFILE.split("[operations.post.read_back]").next().unwrap());

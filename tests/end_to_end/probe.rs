@@ -40,7 +40,7 @@ async fn true_profiles_pass_and_what_is_left_behind_is_listed() {
 async fn a_misspelled_cursor_is_never_called_kept() {
     let mut site = Site::new().await;
     site.add_mock("misspelled", &LISTED_PROFILE.replace("\"/next\"", "\"/nxt\""));
-    for (fill, verdict) in [("2", "noted"), ("55", "broken")] {
+    for (fill, verdict) in [("2", "untested"), ("55", "broken")] {
         let findings = probe(&site, "misspelled", &["--yes", "--json", "--fill", fill]).await.json();
         assert_eq!(findings["findings"][4]["verdict"], verdict, "{findings}");
     }
@@ -211,4 +211,18 @@ async fn verbose_shows_the_shape_of_a_login_and_none_of_its_values() {
         parts.iter().for_each(|part| assert_has(&shown, part));
         assert!(!shown.contains("hidden") && !shown.contains("secret-of-alice"), "{shown}");
     }
+}
+
+#[tokio::test]
+async fn paging_passes_only_once_it_has_been_tested() {
+    let mut site = Site::new().await;
+    let unpaged =
+        Vec::from_iter(LISTED_PROFILE.lines().filter(|line| !line.starts_with("next ="))).join("\n");
+    site.add_mock("unpaged", &unpaged);
+    assert_has(&probe(&site, "listed", &["--yes", "--fill", "2"]).await.ends(7), "UNTESTED");
+    assert_has(&probe(&site, "listed", &["--yes"]).await.ends(0), "in 2 pages");
+    assert_eq!(
+        broken(&probe(&site, "unpaged", &["--yes", "--json", "--fill", "5"]).await).last().unwrap(),
+        "Does the lookup page to the end?"
+    );
 }

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use super::uploads::texts_at;
 use super::{INTENTS, Trial};
-use crate::support::{Server, input, request};
+use crate::support::{Server, assert_has, input, request};
 
 pub async fn trial() -> Trial {
     let mut trial = Trial::new("bluesky", "bluesky", "").await;
@@ -90,4 +90,23 @@ async fn threads_with_images() {
         assert!(image == std::fs::read(trial.site.path(&format!("{number}.png"))).unwrap());
     }
     println!("{}", trial.probe("direct/alice", "post", &[]).await.ends(0));
+}
+
+#[tokio::test]
+#[ignore = "needs Bluesky's PDS"]
+async fn plain_text_gets_its_links_tags_and_mentions() {
+    let trial = trial().await;
+    let did = trial.real.fact("DID");
+    let handle =
+        trial.real.ask(&format!("/xrpc/com.atproto.repo.describeRepo?repo={did}"), None).await["handle"]
+            .clone();
+    let text = format!("é @{} #día https://example.com/a.", handle.as_str().unwrap());
+    let server = trial.site.start().await;
+    let ended = server.publish(request("direct", "post", &[], json!({ "text": text }))).await;
+    assert_eq!(ended.state(), State::Verified, "{ended:#?}");
+    let facets = &records(&trial).await[0]["value"]["facets"];
+    let shown =
+        [(0, "did"), (1, "tag"), (2, "uri")].map(|(place, name)| facets[place]["features"][0][name].as_str());
+    assert_eq!(shown, [did, "día", "https://example.com/a"].map(Some));
+    assert_has(&server.pubtx(&["audit", "--json"]).await.ends(0), "UNCHANGED");
 }

@@ -80,7 +80,11 @@ async fn gitea(operation: &str, parent: &str, parent_body: Value) {
     let (mut trial, list) =
         (Trial::new("gitea", "gitea", "alice").await, format!("/api/v1/repos/alice/demo/{parent}s"));
     let id = trial.real.ask(&list, Some(parent_body)).await["id"].to_string();
-    let params = [("owner", "alice"), ("repo", "demo"), (parent, &id)];
+    let params = [
+        ("owner", "alice"),
+        ("repo", "demo"),
+        if operation == "tag_asset" { ("tag", "v1") } else { (parent, &id) },
+    ];
     trial.upload("attachment", &request("lossy", operation, &params, "")).await;
     let held = trial.real.ask(&format!("{list}/{id}/assets"), None).await;
     trial
@@ -95,6 +99,12 @@ async fn gitea(operation: &str, parent: &str, parent_body: Value) {
 #[ignore = "needs Gitea"]
 async fn gitea_assets() {
     gitea("asset", "release", json!({ "tag_name": "v1" })).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Gitea"]
+async fn gitea_assets_by_tag() {
+    gitea("tag_asset", "release", json!({ "tag_name": "v1" })).await;
 }
 
 #[tokio::test]

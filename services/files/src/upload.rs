@@ -102,3 +102,20 @@ impl Drop for Upload {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::{FileStore, S3_PART_BYTES};
+
+    #[tokio::test]
+    async fn a_part_takes_exactly_its_size_and_leaves_the_rest_waiting() {
+        let objects = Arc::new(object_store::memory::InMemory::new());
+        let mut upload = FileStore { objects, root: "files".into(), folder: None }.upload();
+        for _ in 0..4 {
+            upload.write(vec![0; 3_000_001].into()).await.unwrap();
+        }
+        assert_eq!(upload.waiting.content_length(), 4 * 3_000_001 - 2 * S3_PART_BYTES);
+    }
+}

@@ -118,11 +118,11 @@ async fn mastodon_status_waits_until_its_media_is_processed_and_has_to_show_it()
         ["/api/v2/media", "/api/v2/media", "/api/v1/media/22", "/api/v1/media/22", "/api/v1/statuses"]
     );
     assert_has(
-        body(&received[1]),
+        body(&received[2]),
         &format!("name=\"file\"; filename=\"notes.txt\"\r\nContent-Type: text/plain\r\n\r\n{BYTES}\r\n"),
     );
-    assert_has(body(&received[1]), "name=\"description\"\r\n\r\nNotes\r\n");
-    assert_has(body(&received[4]), r#""media_ids":["22"]"#);
+    assert_has(body(&received[2]), "name=\"description\"\r\n\r\nNotes\r\n");
+    assert_has(body(&received[5]), r#""media_ids":["22"]"#);
 }
 
 #[tokio::test]

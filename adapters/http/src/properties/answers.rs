@@ -77,7 +77,7 @@ proptest! {
 
     #[test]
     fn a_sign_of_a_next_page_is_a_member_that_is_set(page in any_page()) {
-        if let Some(pointer) = continuation::member(&page, Some("/paging/cursor")) {
+        if let Some(pointer) = continuation::member(&page, Some("/paging/cursor"), 1) {
             let shown = page.at(&pointer).unwrap().canonical();
             let is_unset = ["null", "false", "0", "\"\"", "[]", "{}"].contains(&shown.as_str());
             prop_assert!(!is_unset, "{}", pointer);
