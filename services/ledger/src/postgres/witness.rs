@@ -253,8 +253,7 @@ impl Witness {
                 SELECT count(*) FILTER (WHERE vouches_for = $1) AS vouching, count(*) AS holders FROM replicas \
                 WHERE expires_at > (SELECT max(seen_at) FROM replicas) \
             ) heard WHERE id = 1 AND next_server = $1";
-        let row: Option<(String, Option<String>, Option<String>, i64, i64, i64)> =
-            database.row(sql, vec![server.into()]).await?;
+        let row = database.row::<(_, _, _, i64, i64, i64)>(sql, vec![server.into()]).await?;
         // Another replica has just decided, or the server has changed again.
         let Some((origin, cluster, timeline, seen_at, vouching, holders)) = row else {
             return Ok(Finding::Undecided);
