@@ -102,7 +102,9 @@ class Client:
 
         def call(left: float) -> pb.WaitTransactionsResponse:
             if recorded.publish_transaction_ids:
-                return self._stub.WaitTransactions(recorded, _set_wait(recorded, left, LONGEST_WAIT), self._metadata)
+                return self._stub.WaitTransactions(
+                    recorded, _set_wait(recorded, left, LONGEST_WAIT), self._metadata
+                )
             answer = submit(left)
             recorded.publish_transaction_ids.extend(one.publish_transaction_id for one in answer.transactions)
             return answer

@@ -7,7 +7,14 @@ from typing import TypeVar
 
 import grpc
 
-from pubtx.errors import FileStoreFull, NoAnswer, PubtxError, QuotaExceeded, TransactionForgotten, from_rpc_error
+from pubtx.errors import (
+    FileStoreFull,
+    NoAnswer,
+    PubtxError,
+    QuotaExceeded,
+    TransactionForgotten,
+    from_rpc_error,
+)
 
 T = TypeVar("T")
 
