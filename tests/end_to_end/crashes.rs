@@ -300,6 +300,12 @@ async fn through_promotions(replicas: usize) {
             count(&|one| one.provider != "blind" && !one.cancel_requested && one.state() != State::Verified),
         ),
     ];
+    for one in ledger
+        .iter()
+        .filter(|one| one.provider != "blind" && !one.cancel_requested && one.state() != State::Verified)
+    {
+        println!("{} at {}: {:?}: {}", one.publish_intent_id, one.provider, one.state(), one.explanation);
+    }
     println!(
         "{replicas} replicas, {intents} intents, {} cancelled, {promotions} promotions: {wrongs:?}",
         cancelled.len()

@@ -97,10 +97,8 @@ async fn threads_with_images() {
 async fn plain_text_gets_its_links_tags_and_mentions() {
     let trial = trial().await;
     let did = trial.real.fact("DID");
-    let handle =
-        trial.real.ask(&format!("/xrpc/com.atproto.repo.describeRepo?repo={did}"), None).await["handle"]
-            .clone();
-    let text = format!("é @{} #día https://example.com/a.", handle.as_str().unwrap());
+
+    let text = format!("é @{} #día https://example.com/a.", trial.real.fact("LOGIN"));
     let server = trial.site.start().await;
     let ended = server.publish(request("direct", "post", &[], json!({ "text": text }))).await;
     assert_eq!(ended.state(), State::Verified, "{ended:#?}");

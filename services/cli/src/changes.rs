@@ -13,6 +13,7 @@ use crate::connection::SUBMIT_PATIENCE;
 use crate::destination::Session;
 use crate::output::{Exit, now, print_json, remark, safe, say};
 use crate::show;
+use crate::withdrawal_order::Order;
 
 const WITHDRAWAL: &str = "withdrawal";
 
@@ -87,7 +88,7 @@ pub async fn withdrawal(
     Ok((request, standing.is_some()))
 }
 
-/// Cancels what is unfinished of `steps`, and withdraws the rest in reverse order, each after the one before. With no
+/// Cancels what is unfinished of `steps`, and withdraws the rest, each after those that waited for it. With no
 /// `patience` it only shows the requests.
 pub async fn withdraw_all(
     client: &Session<'_>,
@@ -102,11 +103,15 @@ pub async fn withdraw_all(
     }
     // `standing` has a code for each step that stays public, or may.
     let (mut requests, mut standing) = (Vec::<pb::PublishRequest>::new(), Vec::new());
-    for step in
-        steps.iter().rev().filter(|step| step.subject().is_none() && step.effect() != pb::Effect::None)
-    {
+    let mut order = Order::of(&steps);
+    for step in steps.iter().rev() {
+        if step.subject().is_some() || step.effect() == pb::Effect::None {
+            order.place(step, None);
+            continue;
+        }
         let (mut request, is_repeat) = withdrawal(client, &step.publish_intent_id, like).await?;
         if step.outcome() == pb::Outcome::Withdrawn && !is_repeat {
+            order.place(step, None);
             continue;
         }
         let cause = match client.preview(std::slice::from_ref(&request)).await {
@@ -127,13 +132,12 @@ pub async fn withdraw_all(
                     .iter()
                     .filter(|_| patience.is_none())
                     .try_for_each(|preview| show::preview(preview, as_json))?;
-                request.after.extend(
-                    requests.last().filter(|_| !is_repeat).map(|before| before.publish_intent_id.clone()),
-                );
+                order.place(step, Some((&mut request, is_repeat)));
                 requests.push(request);
                 continue;
             }
         };
+        order.place(step, None);
         remark!("{} stays: {cause}.", safe(&step.publish_intent_id));
     }
     let Some(patience) = patience else { return Ok(Exit::Done) };

@@ -16,6 +16,7 @@ mod send_options;
 mod show;
 mod terminal;
 mod when;
+mod withdrawal_order;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;

@@ -11,7 +11,9 @@ const FORMS: &str = "write it like \"2030-01-31 09:00 Europe/Berlin\", \"2030-01
 
 /// A time with no zone is refused: a laptop and a CI job would each take their own.
 pub fn parse(text: &str) -> Result<prost_types::Timestamp, String> {
-    let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    // A spreadsheet writes an hour with one digit.
+    let pad = |word: &str| if word.find(':') == Some(1) { format!("0{word}") } else { word.to_owned() };
+    let text = text.split_whitespace().map(pad).collect::<Vec<_>>().join(" ");
     if let Ok(span) = text.trim_start_matches("in ").trim_start_matches('+').parse::<Span>() {
         return Ok(pubtx_proto::timestamp((now() + span).as_millis()));
     }
@@ -54,6 +56,7 @@ mod tests {
             "2030-01-31 08:00Z",
             " 2030-01-31  08:00 utc",
             "2030-01-31 09:00 +01:00",
+            "2030-01-31 9:00:00 +01:00",
             "2030-01-31T09:00+01:00",
         ] {
             assert_eq!(parse(text).map(|time| time.seconds), Ok(1_896_076_800), "{text}");
@@ -64,6 +67,7 @@ mod tests {
             ("2030-01-31 09:00 EST", "names no time zone"),
             ("31/01/2030 09:00 UTC", "is not a time"),
             ("soon", "is not a time"),
+            ("2030-01-31 9:00 PM UTC", "is not a time"),
         ] {
             assert!(parse(text).unwrap_err().contains(cause), "{text}");
         }

@@ -102,7 +102,8 @@ impl Draft<'_> {
             self.tx.stage = Stage::Waiting(Wait::Unchecked);
         } else if !self.tx.is_waiting() {
             self.take_over(None);
-            self.grant_reads(self.tx.recheck());
+            // Restore mode itself holds it again for a forgotten cancel, and its end must still free it.
+            self.grant_reads(self.tx.recheck().filter(|recheck| recheck.hold != Cause::MayBeCancelled));
         }
         // A step that was not due until after the restore cannot have been sent. This holds only for one that the
         // ledger still has: a repeat of a forgotten one may give a later time than it first had.

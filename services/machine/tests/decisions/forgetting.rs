@@ -50,6 +50,16 @@ fn a_post_that_was_not_yet_due_may_still_have_been_cancelled() {
 }
 
 #[test]
+fn a_second_loss_leaves_it_to_the_end_of_restore_mode_all_the_same() {
+    let held = Run::queued(World::of(listed()), BUDGET).restored(START, true).scans(&Scan::default());
+    assert_eq!(held.stands(), (State::Deferred, Why::Held(Cause::MayBeCancelled)));
+    let later = held.world.now;
+    let again = held.under(keyed()).restored(later, true).turn();
+    assert_eq!(again.tx.why(), Why::Held(Cause::MayBeCancelled));
+    assert_eq!(again.restored(later, false).tx.held_for(), None);
+}
+
+#[test]
 fn what_comes_after_a_loss_goes_on_until_the_next_one() {
     let new = || Run::queued(World { restore: ON, ..World::of(listed()) }, BUDGET);
     assert!(sends(&new().scans(&Scan::default())));

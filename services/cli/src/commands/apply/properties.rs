@@ -96,7 +96,7 @@ proptest! {
         let (written, filled) = (["${a.id}", "$${a.id}", "${HOME}", "$ ", "}"], ["7", "${a.id}", "${HOME}", "$ ", "}"]);
         let [text, expected] = [written, filled].map(|texts| pieces.iter().fold("é".to_owned(), |text, piece| text + texts[*piece]));
         let earlier = BTreeMap::from([("a".to_owned(), vec!["launch/a".to_owned()])]);
-        let mut inputs = Inputs { earlier: &earlier, found: Vec::new() };
+        let mut inputs = Inputs { earlier: &earlier, account: None, found: Vec::new() };
         let payload = inputs.payload(&toml::Value::String(text), "/text").unwrap();
         let sent = inputs.found.iter().fold(payload.as_str().unwrap().to_owned(), |text, input| text.replace(&input.placeholder, "7"));
         prop_assert_eq!(sent, expected);

@@ -53,15 +53,20 @@ pub fn steps_in(value: &toml::Value) -> Vec<&str> {
 pub struct Inputs<'a> {
     /// The intent ids of each earlier step. A step has several if it has a glob or several accounts.
     pub earlier: &'a BTreeMap<String, Vec<String>>,
+    /// Of a step that goes to several accounts: `PROVIDER/ACCOUNT`.
+    pub account: Option<&'a str>,
     pub found: Vec<pb::Input>,
 }
 
 impl Inputs<'_> {
+    /// Only those for the same account, if there are any: an account can seldom use another's upload.
     fn intents_of(&self, step: &str) -> Result<Vec<String>, String> {
-        self.earlier
-            .get(step)
-            .cloned()
-            .ok_or_else(|| format!("there is no step {step:?}; write $${{ for a ${{ that is only text"))
+        let all = self.earlier.get(step);
+        let all =
+            all.ok_or_else(|| format!("there is no step {step:?}; write $${{ for a ${{ that is only text"))?;
+        let is_own = |id: &&String| self.account.is_some_and(|to| id.ends_with(&format!("/{to}")));
+        let own = Vec::from_iter(all.iter().filter(is_own).cloned());
+        Ok(if own.is_empty() { all.clone() } else { own })
     }
 
     fn add(&mut self, intent_id: String, output: &str, target: Target, placeholder: String) {

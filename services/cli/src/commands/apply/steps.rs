@@ -160,7 +160,9 @@ impl Reader<'_> {
         earlier: &BTreeMap<String, Vec<String>>,
         plan: &mut Plan,
     ) -> Result<Vec<pb::PublishRequest>, FileError> {
-        let (with_files, mut requests) = (self.with_files(self.request(earlier)?, plan)?, Vec::new());
+        let several = if let Some(Names::Several(accounts)) = &self.step.to { &accounts[..] } else { &[] };
+        let first = self.request(earlier, several.first().map(String::as_str))?;
+        let (with_files, mut requests) = (self.with_files(first, plan)?, Vec::new());
         let accounts = match (&self.step.to, &self.step.amends, &self.step.withdraws) {
             (Some(accounts), None, None) => accounts,
             (None, Some(subject), None) => {
@@ -174,11 +176,14 @@ impl Reader<'_> {
         for to in accounts.all() {
             let Target { provider, account } =
                 Target::parse_account(to).map_err(|cause| self.error("to", cause))?;
-            let suffix = if matches!(accounts, Names::Several(_)) { format!("/{to}") } else { String::new() };
+            let suffix = if several.is_empty() { String::new() } else { format!("/{to}") };
+            let own = self.request(earlier, Some(to.as_str()).filter(|_| !several.is_empty()))?;
             requests.extend(with_files.iter().cloned().map(|request| pb::PublishRequest {
                 publish_intent_id: format!("{}{suffix}", request.publish_intent_id),
                 provider: provider.clone(),
                 target_account: account.clone(),
+                payload: own.payload.clone(),
+                inputs: own.inputs.clone(),
                 ..request
             }));
         }
@@ -220,10 +225,14 @@ impl Reader<'_> {
             .collect())
     }
 
-    fn request(&self, earlier: &BTreeMap<String, Vec<String>>) -> Result<pb::PublishRequest, FileError> {
+    fn request(
+        &self,
+        earlier: &BTreeMap<String, Vec<String>>,
+        account: Option<&str>,
+    ) -> Result<pb::PublishRequest, FileError> {
         let Self { publication, step, .. } = self;
         let (mut inputs, mut params, mut after) =
-            (Inputs { earlier, found: Vec::new() }, BTreeMap::new(), Vec::new());
+            (Inputs { earlier, account, found: Vec::new() }, BTreeMap::new(), Vec::new());
         for (name, value) in &step.params {
             params.extend(
                 inputs
