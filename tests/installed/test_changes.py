@@ -185,7 +185,8 @@ def test_changes_outlast_losses_and_delays(profile, operation, providers, serve,
     if case.amendment:
         amend("second", [DELAY, LOSE_RESPONSE])
         assert subject() == "second"
-        amend("third", [LOSE_REQUEST, LOSE_RESPONSE])
+        # With no declared lag, a read could be from before an earlier edit, so it takes an answer too.
+        amend("third", [LOSE_REQUEST, LOSE_RESPONSE] + [None] * (profile == "matrix"))
         provider.land()
         assert subject() == "third"
     run("pubtx", "audit", "--server", address)

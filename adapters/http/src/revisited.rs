@@ -105,7 +105,7 @@ impl Revisited {
         }
         let miss = seen.miss(if shows_access { "it is an error" } else { "it does not match witness_shows" });
         let detail = format!(
-            "it reads as gone, but its place may be deleted or out of the credential's reach: {}",
+            "it reads as gone, but the credential may have lost its access, or its place been deleted: {}",
             miss.detail
         );
         let miss = Miss { detail, ..miss };

@@ -143,11 +143,13 @@ impl Draft<'_> {
         };
         // An earlier withdrawal has shown it gone, or an operator says that the change is made.
         let is_backed = tx.allowance.stops.has(Cause::AlreadyWithdrawn) || tx.recheck().is_some();
-        // After a send, an old read misleads only if it can show what is wanted. A withdrawal that is refused when it
-        // is repeated has nothing left to remove.
+        // After a send, an old read misleads only if it can show what is wanted. No old read shows a tombstone,
+        // and a withdrawal that is refused when it is repeated has nothing left to remove.
         let is_telling = tx.effect() != Effect::None
             && match tx.change_kind() {
-                Some(ChangeKind::Withdraw) => tx.allowance.stops.has(Cause::Rejected),
+                Some(ChangeKind::Withdraw) => {
+                    reading.gone == Some(Gone::Tombstone) || tx.allowance.stops.has(Cause::Rejected)
+                }
                 _ => !earlier.has_change,
             };
         match self.at.contract.and_then(|contract| contract.read_lag) {
