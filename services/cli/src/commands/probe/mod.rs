@@ -41,7 +41,7 @@ pub struct Probe {
     /// A small file to upload, under the name that the operation gives it; may be repeated
     #[arg(long, value_name = "NAME=PATH", value_parser = parse_pair)]
     file: Vec<(String, String)>,
-    /// The most to create to fill a page of the list [default: 110 if resends rest on the list, else 2]
+    /// How many to create to fill a page of the list [default: up to 110 if resends rest on the list, else 2]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(..=1000))]
     fill: Option<u16>,
     /// How long to look for a write that lands late
@@ -95,7 +95,7 @@ impl Probe {
         if let Some(name) = outline.files.iter().find(|name| !paths.contains_key(*name)) {
             anyhow::bail!("{} uploads a file; pass --file '{name}=PATH'", self.operation);
         }
-        let fill = self.fill.unwrap_or_else(|| paging::default_fill(&outline));
+        let fill = paging::most_filled(self.fill, &outline);
         let session =
             Session::new(account.clone(), outline, params, payload, Caller::new(paths, self.verbose)?);
         let request = session.fresh("plain")?.prepared.preview();
@@ -108,7 +108,7 @@ impl Probe {
             terminal::confirm("Is this a sandbox?", "yes")?;
         }
         let findings = async {
-            let mut findings = trials::run(&session, fill, self.watch).await?;
+            let mut findings = trials::run(&session, self.fill, self.watch).await?;
             if let Some(remote) = &configured.remote {
                 findings.extend(conformance::run(&session, remote, self.watch).await?);
             }

@@ -17,18 +17,18 @@ fn decides_resends(outline: &Outline) -> bool {
     outline.lists_all && outline.settle.is_some() && outline.lag.is_some()
 }
 
-pub fn default_fill(outline: &Outline) -> u16 {
-    if decides_resends(outline) { FULL_FILL } else { BRIEF_FILL }
+pub fn most_filled(fill: Option<u16>, outline: &Outline) -> u16 {
+    fill.unwrap_or(if decides_resends(outline) { FULL_FILL } else { BRIEF_FILL })
 }
 
-/// Creates up to `fill` more, and stops once the list has a second page.
-async fn fill_a_page(session: &Session, fill: u16) -> anyhow::Result<()> {
-    for made in 1..=fill {
+/// Unless it is told how many to create, it stops once the list has a second page.
+async fn fill_a_page(session: &Session, fill: Option<u16>) -> anyhow::Result<()> {
+    for made in 1..=most_filled(fill, &session.outline) {
         let sample = session.fresh("filler")?;
         if session.create(&sample).await.class != Class::Accepted {
             break;
         }
-        if made % BETWEEN_LOOKS == 0 {
+        if fill.is_none() && made % BETWEEN_LOOKS == 0 {
             let scan = session.look_up(&sample).await;
             if scan.list.pages.iter().filter(|page| !page.is_empty()).count() > 1 {
                 break;
@@ -40,7 +40,7 @@ async fn fill_a_page(session: &Session, fill: u16) -> anyhow::Result<()> {
 
 /// Looks up everything that the probe has made, oldest and newest, so that paging which stops short at either end
 /// shows.
-pub async fn run(session: &Session, fill: u16) -> anyhow::Result<Finding> {
+pub async fn run(session: &Session, fill: Option<u16>) -> anyhow::Result<Finding> {
     fill_a_page(session, fill).await?;
     sleep((session.outline.lag.unwrap_or_default() + Span::TICK).to_std()).await;
     let (mut missing, mut doubt, mut pages) = (session.accepted()?, None, 0);

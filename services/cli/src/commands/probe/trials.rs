@@ -61,7 +61,7 @@ pub fn told(answer: &Answer) -> String {
     format!("{}, HTTP {}, {what}", answer.class.name(), answer.status)
 }
 
-pub async fn run(session: &Session, fill: u16, watch: Span) -> anyhow::Result<Vec<Finding>> {
+pub async fn run(session: &Session, fill: Option<u16>, watch: Span) -> anyhow::Result<Vec<Finding>> {
     let (outline, first, mut findings) = (&session.outline, session.fresh("plain text")?, Vec::new());
     if let Some((owner, account)) = session.identify(&first).await {
         let (observed, is_own) = match owner {

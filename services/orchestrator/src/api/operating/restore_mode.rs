@@ -60,7 +60,8 @@ impl Api {
             }
         }
         let was_on = self.ledger.end_restore(&caller.name, &request.note).await.map_err(unavailable)?;
-        self.engine.sweep().await.map_err(unavailable)?;
+        // The end is recorded. If this sweep loses a race with another replica's, the next heartbeat sweeps again.
+        let _ = self.engine.sweep().await;
         Ok(pb::EndRestoreModeResponse { was_on })
     }
 
