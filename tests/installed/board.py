@@ -35,7 +35,7 @@ auth = {{ header = "Authorization", value = "Bearer {{secret}}" }}
 [operations.post]
 outputs = {{ url = "/url" }}
 marker.field = "/marker"
-lookup = {{ path = "/posts", items = "/items", lag = "10ms" }}
+lookup = {{ path = "/posts", items = "/items", single_page = true, lag = "10ms" }}
 amend = {{ method = "PATCH", path = "/posts/{{id}}", settle = "100ms", refuse = ["/slug"] }}
 
 [operations.post.create]
