@@ -13,6 +13,8 @@ import pytest
 
 PROJECT = Path(__file__).parents[2]
 PORTS = iter(range(20000 + os.getpid() % 100 * 10, 32000, 10))
+# pubtx refuses a new local ledger under it. The tests of that set it themselves.
+os.environ.pop("CI", None)
 
 
 def run(*command, code=0, **options):

@@ -13,7 +13,8 @@ use tokio::net::{TcpListener, TcpStream};
 
 use super::{run, until};
 
-/// Passes TCP on to a port. While it is frozen it drops what it is given.
+/// Passes TCP on to a port. While it is frozen it drops what it is given, and opens no connection: PostgreSQL would
+/// wait a minute for that one's first packet before it shuts down.
 struct Relay {
     port: u16,
     to: AtomicU16,
@@ -31,6 +32,9 @@ impl Relay {
         let shared = relay.clone();
         tokio::spawn(async move {
             while let Ok((near, _)) = listener.accept().await {
+                if shared.is_frozen.load(SeqCst) {
+                    continue;
+                }
                 let Ok(far) = TcpStream::connect(("127.0.0.1", shared.to.load(SeqCst))).await else {
                     continue;
                 };
