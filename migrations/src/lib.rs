@@ -8,6 +8,7 @@ mod m0005_changes;
 mod m0006_packed_snapshots;
 mod m0007_holds;
 mod m0008_witnesses;
+mod m0009_plans;
 
 use sea_orm_migration::{MigrationTrait, MigratorTrait};
 
@@ -24,6 +25,7 @@ impl MigratorTrait for Migrator {
             Box::new(m0006_packed_snapshots::Migration),
             Box::new(m0007_holds::Migration),
             Box::new(m0008_witnesses::Migration),
+            Box::new(m0009_plans::Migration),
         ]
     }
 }

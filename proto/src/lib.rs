@@ -22,6 +22,9 @@ pub const MAX_PAYLOAD_BYTES: usize = 1 << 20;
 pub const MAX_BATCH_REQUESTS: usize = 1000;
 pub const MAX_BATCH_BYTES: usize = 32 << 20;
 
+/// The most steps that one call cancels or withdraws.
+pub const MAX_STOPPED_STEPS: usize = 20_000;
+
 /// The most that one message of an upload may carry.
 pub const MAX_CHUNK_BYTES: usize = 1 << 20;
 

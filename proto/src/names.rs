@@ -2,7 +2,7 @@
 
 use crate::{
     Effect, Outcome, Phase, Reason, RetryClass, State, account, audit_result, duplicate_detection,
-    history_entry, hold, resolve_transaction_request,
+    history_entry, hold, resolve_transaction_request, step_result,
 };
 
 macro_rules! short_names {
@@ -40,7 +40,8 @@ hold::Kind => "KIND_",
     audit_result::Verdict => "VERDICT_",
     duplicate_detection::Method => "METHOD_",
     history_entry::Kind => "KIND_",
-    resolve_transaction_request::Action => "ACTION_"
+    resolve_transaction_request::Action => "ACTION_",
+step_result::Action => "ACTION_"
 );
 
 macro_rules! subjects {

@@ -220,14 +220,11 @@ async fn a_step_that_becomes_a_list_is_not_published_again() {
         server.pubtx(&["apply", "launch/steps.toml"]).await
     };
     apply("'media/alice'", "'photos/a.png'").await.ends(0);
-    for (to, file) in [
-        ("['media/alice']", "'photos/a.png'"),
-        ("'media/alice'", "'photos/*'"),
-        ("['media/alice']", "['photos/a.png']"),
-    ] {
-        assert_has(&apply(to, file).await.ends(1), "steps.toml:2: steps.s: this is recorded as \"n/s\"");
+    for (to, file) in [("['media/alice']", "'photos/a.png'"), ("['media/alice']", "['photos/a.png']")] {
+        apply(to, file).await.ends(0);
+        site.assert_holds_one_of_each(1);
     }
-    apply("'media/alice'", "['photos/b 2.png']").await.ends(0);
+    apply("'media/alice'", "'photos/*'").await.ends(0);
     site.assert_holds_one_of_each(2);
 }
 

@@ -10,7 +10,7 @@ use crate::support::{Site, post, post_on, until};
 async fn postgres_replicas_start_together_and_share_every_intent() {
     let site = Site::new().await;
     let servers = join_all((0..3).map(|_| site.start())).await;
-    assert_eq!(site.database.dump().await.matches("INSERT INTO pubtx_migrations").count(), 8);
+    assert_eq!(site.database.dump().await.matches("INSERT INTO pubtx_migrations").count(), 9);
     let requests = || (0..40).map(|n| post_on("blind", "a", &n.to_string()));
     let outcomes = join_all(servers.iter().map(|server| server.publish_all(requests()))).await;
     assert!(outcomes.iter().flatten().all(|one| one.state() == State::Verified));

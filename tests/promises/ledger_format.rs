@@ -55,7 +55,7 @@ async fn with_files_and_accounts() -> Site {
 }
 
 /// The format that this release writes.
-const FORMAT: u32 = 8;
+const FORMAT: u32 = 9;
 
 fn fixture(site: &Site, format: u32) -> String {
     format!(
@@ -136,6 +136,7 @@ fn the_migrations_are_as_released() {
         "m0006_packed_snapshots",
         "m0007_holds",
         "m0008_witnesses",
+        "m0009_plans",
     ]
     .into_iter()
     .zip(1..)
@@ -210,6 +211,27 @@ async fn format_8_opens_whole_and_knows_that_it_was_copied() {
     let site = holding(8).await;
     site.database.execute("DELETE FROM ledger_lineage; DELETE FROM ledger_witnesses").await;
     opens_with_every_feature(site).await;
+}
+
+/// From format 9 on: a plan whose first step was moved, and whose second was replaced.
+fn plan(day: u32, text: &str) -> String {
+    let step = "to = 'keyed/alice', operation = 'post', params.board = 'plan'";
+    format!(
+        "name = 'plan'\nsteps.moved = {{ {step}, payload.text = 'moved', at = 2100-01-0{day}T00:00:00Z }}\n\
+             steps.mended = {{ {step}, payload.text = '{text}', at = 'in 30000d' }}"
+    )
+}
+
+#[tokio::test]
+async fn format_9_opens_whole_with_its_plans() {
+    let site = holding(9).await;
+    site.database.execute("DELETE FROM ledger_lineage; DELETE FROM ledger_witnesses").await;
+    let site = opens_with_every_feature(site).await;
+    let server = site.start().await;
+    site.write("plan.toml", plan(2, "mended"));
+    let shown = server.pubtx_as("newsroom", &["apply", "plan.toml", "--dry-run"]).await.ends(0);
+    assert_eq!(shown.matches("SCHEDULED, and stays as it is").count(), 2, "{shown}");
+    assert_has(&server.pubtx(&["get", "plan/mended"]).await.ends(5), "plan/mended#revision-2");
 }
 
 #[tokio::test]
@@ -373,6 +395,10 @@ async fn write_fixture() {
     server.resolve(&server.publish(cut).await.publish_transaction_id, Action::Accept, "").await.unwrap();
     site.provider.edit("subject", &site.provider.posts_on("subject")[0].id.to_string(), "text", "edited");
     server.pubtx(&["audit", "--provider", "media"]).await.ends(4);
+    for (day, text) in [(1, "mneded"), (2, "mended")] {
+        site.write("plan.toml", plan(day, text));
+        server.pubtx_as("newsroom", &["apply", "plan.toml", "--no-wait"]).await.ends(0);
+    }
     ledger_features::write(&site, &server).await;
     drop(server);
     // Its leases would have run out long before any later release opens the ledger.

@@ -26,6 +26,10 @@ impl TomlFile {
         Self { name: name.into(), text: text.into().replace("\r\n", "\n") }
     }
 
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     pub fn read(path: &Path) -> Result<Self, FileError> {
         let file = path.display().to_string();
         match crate::read_text(path) {

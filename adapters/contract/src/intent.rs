@@ -31,11 +31,17 @@ pub struct Intent {
     pub files: BTreeMap<String, File>,
     #[serde(skip)]
     pub change: Option<Change>,
+    /// It is a revision of a plan's step, or names one.
+    #[serde(skip)]
+    pub is_revised: bool,
 }
 
 impl Intent {
     /// The digest that travels to the provider as idempotency key or marker.
     pub fn key(&self) -> Key {
+        if self.is_revised {
+            return self.unrevised().key();
+        }
         let fixed = [&self.scope, &self.intent_id, &self.provider, &self.account, &self.operation];
         let params = self.params.iter().flat_map(|(name, value)| [name, value]);
         let parts = fixed.into_iter().chain([&self.payload_hash]).chain(params).map(String::as_bytes);

@@ -12,6 +12,7 @@ mod json;
 mod promise;
 #[cfg(test)]
 mod properties;
+mod series;
 mod token;
 
 pub use adapter::{
@@ -28,6 +29,7 @@ pub use intent::{Intent, Key, fingerprint};
 pub use json::{Json, JsonError, MAX_DEPTH, Object};
 pub use promise::{Contract, KeyPromise, LookupPromise, Method, SecretOwner, Terms};
 pub use pubtx_time::{Backoff, Span, Time};
+pub use series::{Series, step_of};
 pub use token::{AccessToken, NoToken, Refreshed, Refresher, TokenNeed};
 
 /// The most that a payload may be, also once its inputs are in it.

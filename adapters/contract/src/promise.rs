@@ -23,6 +23,8 @@ pub struct Contract {
     pub unique_name: bool,
     /// Its lookup goes by a name that the caller gave, which stays the same when the content is edited.
     pub is_named_by_caller: bool,
+    /// Fingerprint of a name that the caller gave and that only one resource can have, with its place.
+    pub name: Option<u64>,
     pub read_back: bool,
     /// Of a change: how far its read can trail a write. `None`: no bound.
     pub read_lag: Option<Span>,

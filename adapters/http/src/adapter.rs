@@ -6,8 +6,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use pubtx_config::Secret;
 use pubtx_contract::{
-    Adapter, Call, File, Identified, Intent, Invalid, Json, Key, ListPlace, Marked, Prepared, Revisit, Scan,
-    Subject, Time, is_usable_id,
+    Adapter, Call, Class, Contract, File, Identified, Intent, Invalid, Json, Key, ListPlace, Marked,
+    Prepared, Revisit, Scan, Subject, Time, fingerprint, is_usable_id,
 };
 
 use crate::account::Account;
@@ -15,7 +15,7 @@ use crate::codec::Codec;
 use crate::contract::contract;
 
 use crate::prepared::PreparedIntent;
-use crate::profile::{IdSource, KeyPlace, Operation, ParamKind};
+use crate::profile::{Create, IdSource, KeyPlace, Operation, ParamKind};
 use crate::provider::Provider;
 use crate::request::{Direction, Request, Transfer};
 use crate::requester::Requester;
@@ -150,7 +150,22 @@ fn prepare(mut requester: Requester, payload: Json) -> Result<Box<dyn Prepared>,
         .filter(|_| create.endpoint.codec != Some(Codec::Form) && create.endpoint.body.is_none());
     let sent_text = as_json.unwrap_or_else(|| sent.canonical().into());
     requester.remember(&sent)?;
-    Ok(Box::new(PreparedIntent { contract: contract(&requester, &create), requester, create, sent_text }))
+    let contract = Contract { name: unique_name(&requester, &sent), ..contract(&requester, &create) };
+    Ok(Box::new(PreparedIntent { contract, requester, create, sent_text }))
+}
+
+fn unique_name(requester: &Requester, sent: &Json) -> Option<u64> {
+    let operation = &requester.operation;
+    let is_unique = operation.create.rules.iter().any(|rule| rule.means == Class::Exists);
+    let lookup = operation.lookup.as_ref().filter(|_| is_unique && operation.is_named_by_caller())?;
+    let request =
+        requester.request(&lookup.endpoint, &Values { payload: sent, ..requester.values() }).ok()?;
+    let name_in_list = if lookup.list().is_some() { &*requester.mark } else { "" };
+    Some(fingerprint([
+        request.url.as_str().as_bytes(),
+        request.body.as_deref().unwrap_or_default(),
+        name_in_list.as_bytes(),
+    ]))
 }
 
 fn check_params(operation: &Operation, given: &BTreeMap<String, String>) -> Result<(), Invalid> {
@@ -158,7 +173,11 @@ fn check_params(operation: &Operation, given: &BTreeMap<String, String>) -> Resu
     if let Some((name, _)) =
         operation.params.iter().find(|(name, _)| given.get(name).is_none_or(String::is_empty))
     {
-        return invalid(name, "is required");
+        let other_case = given.keys().find(|other| *other != name && other.eq_ignore_ascii_case(name));
+        return match other_case {
+            Some(other) => invalid(other, &format!("has to be spelled params.{name}")),
+            None => invalid(name, "is required"),
+        };
     }
     for (name, value) in given {
         match operation.params.iter().find(|(needed, _)| needed == name).map(|(_, kind)| kind) {
@@ -194,8 +213,23 @@ fn check_files(operation: &Operation, given: &BTreeMap<String, File>) -> Result<
     if let Some(signs) = &operation.create.name_signs {
         given.iter().try_for_each(|(part, file)| names::check(part, file, signs))?;
     }
+    given.iter().try_for_each(|(part, file)| check_file(&operation.create, part, file))?;
     let missing = needed.iter().find(|name| !given.contains_key(*name));
     missing.map_or(Ok(()), |name| Err(Invalid::new(format!("files.{name}"), "is required")))
+}
+
+fn check_file(create: &Create, part: &str, file: &File) -> Result<(), Invalid> {
+    let invalid = |problem| Err(Invalid::new(format!("files.{part}"), problem));
+    if let Some(limit) = create.max_file_size.filter(|limit| file.size > *limit) {
+        return invalid(format!("has {} bytes, and the provider takes at most {limit}", file.size));
+    }
+    let essence = file.media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+    let is_taken =
+        |taken: &String| taken.strip_suffix('*').map_or(*taken == essence, |kind| essence.starts_with(kind));
+    if !create.media_types.is_empty() && !create.media_types.iter().any(is_taken) {
+        return invalid(format!("is {essence}, and the provider takes {}", create.media_types.join(", ")));
+    }
+    Ok(())
 }
 
 /// Empty if the provider names the resource.

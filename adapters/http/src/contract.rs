@@ -44,6 +44,7 @@ pub(crate) fn contract(requester: &Requester, create: &Request) -> Contract {
         lookup,
         unique_name: operation.has_unique_name(),
         is_named_by_caller: operation.is_named_by_caller(),
+        name: None,
         read_back: operation.read_back.is_some(),
         read_lag: None,
         frees_name: false,

@@ -1,6 +1,7 @@
 //! Adds to the caller's payload what the profile asks for: constants, key and marker.
 
 use pubtx_contract::{Invalid, Json};
+use unicode_segmentation::UnicodeSegmentation;
 
 use crate::pointer::is_within;
 use crate::profile::{MarkerForm, Operation};
@@ -39,6 +40,15 @@ pub(crate) fn check(operation: &Operation, payload: &Json) -> Result<(), Invalid
         if payload.at(pointer).and_then(Json::scalar).is_some_and(|text| text.len() > *limit) {
             return Err(invalid(format!(
                 "has more than {limit} bytes at {}, which the provider would not keep whole",
+                &**pointer
+            )));
+        }
+    }
+    for (pointer, limit) in &operation.create.max_characters {
+        let text = payload.at(pointer).and_then(Json::scalar).filter(|text| text.len() > *limit);
+        if let Some(length) = text.map(|text| text.graphemes(true).count()).filter(|length| length > limit) {
+            return Err(invalid(format!(
+                "has {length} characters at {}, and the provider takes at most {limit}",
                 &**pointer
             )));
         }

@@ -45,6 +45,8 @@ pub enum Mode {
     Own,
     /// It reads or acts on anyone's, and may not need the accounts' secrets.
     Operate,
+    /// As `Own`, but where there is no ledger yet it makes none.
+    Compare,
     /// The ledger is not even opened.
     Preview,
 }
@@ -74,6 +76,14 @@ fn count(status: &pb::GetStatusResponse, test: impl Fn(&pb::TransactionCount) ->
 impl Session<'_> {
     pub fn may_lack_earlier_runs(&self) -> bool {
         self.own.is_some_and(Server::may_lack_earlier_runs)
+    }
+
+    /// Has a server of the command's own get ready to record intents.
+    pub async fn prepare(&self) -> anyhow::Result<()> {
+        match self.own {
+            Some(server) => server.prepare().await,
+            None => Ok(()),
+        }
     }
 
     /// A server of the command's own sends nothing until this is called.
@@ -145,7 +155,7 @@ impl Destination {
         mut work: impl AsyncFnMut(&Session) -> anyhow::Result<Exit>,
     ) -> anyhow::Result<Exit> {
         let Some(config) = &self.config else {
-            let client = self.connection.open().await?;
+            let client = self.connection.open().await?.telling(crate::progress::hear);
             return work(&Session {
                 client,
                 own: None,
@@ -195,7 +205,10 @@ impl Destination {
         work: &mut impl AsyncFnMut(&Session) -> anyhow::Result<Exit>,
     ) -> anyhow::Result<Exit> {
         let (mut stop, mut config) = (std::pin::pin!(stop_signal()?), self.load(path, mode)?);
-        let scratch = (mode == Mode::Preview).then(tempfile::tempdir).transpose()?;
+        let is_missing = config.ledger.as_file().is_some_and(|file| !file.exists());
+        let scratch = (mode == Mode::Preview || (mode == Mode::Compare && is_missing))
+            .then(tempfile::tempdir)
+            .transpose()?;
         if let Some(folder) = &scratch {
             config.ledger = Location::file(folder.path().join("preview.db"));
         }

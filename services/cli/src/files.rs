@@ -2,9 +2,10 @@
 
 use std::io::Read;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Context;
-use pubtx_client::Client;
+use pubtx_client::{Client, Error};
 use pubtx_contract::Digester;
 use pubtx_proto as pb;
 
@@ -25,12 +26,23 @@ pub fn describe(path: &Path) -> anyhow::Result<pb::File> {
     Ok(pb::File { digest: seen.label(), size: Some(seen.size.cast_signed()), ..Client::describe_file(path) })
 }
 
-pub async fn upload(client: &Client, path: &Path) -> anyhow::Result<pb::File> {
+pub async fn upload(client: &Client, path: &Path) -> Result<pb::File, Error> {
     let bar = terminal::byte_progress(
         &safe(&Client::describe_file(path).name),
         path.metadata().map_or(0, |file| file.len()),
     );
-    Ok(client.upload_with_progress(path, move |sent| bar.set_position(sent)).await?)
+    client.upload_with_progress(path, move |sent| bar.set_position(sent)).await
+}
+
+/// The same for a file that can be read again, through a restart of the server.
+pub async fn upload_patiently(client: &Client, path: &Path, patience: Duration) -> anyhow::Result<pb::File> {
+    let call = || async {
+        match upload(client, path).await {
+            Err(Error::Refused(status)) => Err(status),
+            other => Ok(other),
+        }
+    };
+    Ok(client.patiently(patience, call).await??)
 }
 
 /// Reads no more than `limit` bytes. The path `-` means standard input.

@@ -1,22 +1,24 @@
 //! The `pubtx` binary. Each command is a file under `commands`.
 
 mod arguments;
-mod changes;
+
 mod commands;
 mod connection;
 mod destination;
 mod files;
 mod filter;
+mod following;
 mod names;
 mod output;
+mod progress;
 #[cfg(test)]
 mod properties;
-mod renew;
+
 mod send_options;
 mod show;
 mod terminal;
 mod when;
-mod withdrawal_order;
+mod withdrawing;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;

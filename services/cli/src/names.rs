@@ -1,7 +1,10 @@
 //! A command takes an intent id wherever it takes a transaction's.
 
+use anyhow::Context;
+use pubtx_client::Client;
 use pubtx_engine::TxId;
 use pubtx_proto as pb;
+use pubtx_proto::get_transaction_request::Key;
 
 use crate::destination::Session;
 
@@ -27,5 +30,33 @@ pub async fn transaction_id(client: &Session<'_>, name: &str) -> anyhow::Result<
                 Vec::from_iter(each).join(", ")
             )
         }
+    }
+}
+
+async fn get(client: &Client, key: Key) -> Result<Option<pb::Transaction>, tonic::Status> {
+    match client.publish_service().get_transaction(pb::GetTransactionRequest { key: Some(key) }).await {
+        // An id that is too long was never recorded either.
+        Err(status) if matches!(status.code(), tonic::Code::NotFound | tonic::Code::InvalidArgument) => {
+            Ok(None)
+        }
+        found => Ok(found?.into_inner().transaction),
+    }
+}
+
+/// One of the caller's own, by its intent id or its transaction id.
+pub async fn subject(client: &Client, name: &str) -> anyhow::Result<pb::Transaction> {
+    if let Some(own) = get(client, Key::PublishIntentId(name.to_owned())).await? {
+        return Ok(own);
+    }
+    let found = get(client, Key::PublishTransactionId(name.to_owned())).await?;
+    let found = found.with_context(|| format!("you have no intent or transaction {name:?}"))?;
+    // An operator can get another caller's transaction. A change names only the intent id, and so would hit the
+    // operator's own intent of that id.
+    match get(client, Key::PublishIntentId(found.publish_intent_id.clone())).await? {
+        Some(own) if own.publish_transaction_id == found.publish_transaction_id => Ok(own),
+        Some(own) if own.caller == found.caller => {
+            anyhow::bail!("{} has taken the place of {name}", own.publish_intent_id)
+        }
+        _ => anyhow::bail!("{name} is {}'s, and only its own caller can change it", found.caller),
     }
 }

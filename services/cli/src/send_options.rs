@@ -77,9 +77,9 @@ impl SendOptions {
         if self.dry_run { Mode::Own } else { Mode::Publish { is_new_ledger: false } }
     }
 
-    /// How long to wait for outcomes. `None` in a dry run.
-    pub fn patience(&self) -> Option<Duration> {
-        (!self.dry_run).then(|| if self.no_wait { Duration::ZERO } else { self.wait.to_std() })
+    /// How long to wait for outcomes.
+    pub fn patience(&self) -> Duration {
+        if self.no_wait { Duration::ZERO } else { self.wait.to_std() }
     }
 
     pub async fn send(&self, client: &Session<'_>, request: pb::PublishRequest) -> anyhow::Result<Exit> {

@@ -136,7 +136,10 @@ pub fn troubles(transactions: &[pb::Transaction]) -> anyhow::Result<()> {
         !matches!(one.outcome(), pb::Outcome::Published | pb::Outcome::Working | pb::Outcome::Withdrawn)
             && one.reason() != pb::Reason::PrerequisiteFailed
     };
-    for one in transactions.iter().filter(is_troubled).take(MAX_NAMED) {
+    // Unless that other one is not among them.
+    let orphan = transactions.iter().find(|one| one.reason() == pb::Reason::PrerequisiteFailed);
+    let orphan = orphan.filter(|_| !transactions.iter().any(|one| is_troubled(&one)));
+    for one in transactions.iter().filter(is_troubled).take(MAX_NAMED).chain(orphan) {
         say!(
             "\n{}: {}\n  {}\n  {}",
             safe(&one.publish_intent_id),

@@ -38,7 +38,10 @@ impl Interceptor for Bearer {
 
 /// Cheap to clone. It reconnects by itself.
 #[derive(Clone)]
-pub struct Client(Connection);
+pub struct Client {
+    connection: Connection,
+    pub(crate) hear: fn(Option<&Status>),
+}
 
 #[derive(Clone)]
 pub struct Builder {
@@ -53,17 +56,26 @@ impl Client {
         Builder { address: address.into(), token: None, ca: None }
     }
 
+    fn over(channel: Channel, bearer: Bearer) -> Self {
+        Self { connection: InterceptedService::new(channel, bearer), hear: |_| () }
+    }
+
+    /// `hear` is told of each failure that a call waits out, and with `None` of each answer.
+    pub fn telling(self, hear: fn(Option<&Status>)) -> Self {
+        Self { hear, ..self }
+    }
+
     /// The generated client, for every other call.
     pub fn publish_service(&self) -> PublishServiceClient<Connection> {
-        PublishServiceClient::new(self.0.clone()).max_decoding_message_size(MAX_ANSWER_BYTES)
+        PublishServiceClient::new(self.connection.clone()).max_decoding_message_size(MAX_ANSWER_BYTES)
     }
 
     pub fn account_service(&self) -> AccountServiceClient<Connection> {
-        AccountServiceClient::new(self.0.clone())
+        AccountServiceClient::new(self.connection.clone())
     }
 
     pub fn operator_service(&self) -> OperatorServiceClient<Connection> {
-        OperatorServiceClient::new(self.0.clone())
+        OperatorServiceClient::new(self.connection.clone())
     }
 }
 
@@ -92,7 +104,7 @@ impl Builder {
             tower::service_fn(move |_| ready(pipe.take().ok_or(io::Error::from(io::ErrorKind::BrokenPipe))));
         let channel = Endpoint::from_static("http://localhost").connect_with_connector(connector).await;
         let channel = channel.map_err(|source| Error::Connect { address: self.address, source })?;
-        Ok(Client(InterceptedService::new(channel, bearer)))
+        Ok(Client::over(channel, bearer))
     }
 
     pub async fn connect(self) -> Result<Client, Error> {
@@ -121,6 +133,6 @@ impl Builder {
             endpoint.connect().await
         };
         let channel = channel.await.map_err(|source| Error::Connect { address: self.address, source })?;
-        Ok(Client(InterceptedService::new(channel, bearer)))
+        Ok(Client::over(channel, bearer))
     }
 }

@@ -13,6 +13,7 @@
 
 mod connect;
 mod outcome;
+mod plan;
 mod publish;
 mod upload;
 

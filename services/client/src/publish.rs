@@ -110,6 +110,29 @@ impl Client {
         Ok(answer.responses.into_iter().filter_map(|response| response.request_preview).collect())
     }
 
+    /// Repeats a call that is safe to repeat through restarts and overload, for up to `patience`.
+    pub async fn patiently<T, F: Future<Output = Result<T, Status>>>(
+        &self,
+        patience: Duration,
+        mut call: impl FnMut() -> F,
+    ) -> Result<T, Error> {
+        let (began, mut failures) = (Instant::now(), 0);
+        loop {
+            match call().await {
+                Err(status) if is_transient(&status) && began.elapsed() < patience => {
+                    (self.hear)(Some(&status))
+                }
+                Err(status) if is_transient(&status) => return Err(Error::NoAnswer(status)),
+                answer => {
+                    (self.hear)(None);
+                    return answer.map_err(Error::Refused);
+                }
+            }
+            failures += 1;
+            pause(failures, patience.saturating_sub(began.elapsed())).await;
+        }
+    }
+
     async fn call(
         &self,
         requests: &[PublishRequest],
@@ -191,6 +214,7 @@ impl Client {
             let options = Options { wait, patience: left(), validate_only: false };
             let silence = match self.submit_or_wait(requests, latest.as_ref(), options).await {
                 Ok((batch, is_at_rest)) => {
+                    (self.hear)(None);
                     report(&batch.outcomes);
                     if is_at_rest || longest_wait.is_zero() {
                         return Ok(batch);
@@ -198,7 +222,10 @@ impl Client {
                     latest = Some(batch);
                     Status::ok("")
                 }
-                Err(status) if is_transient(&status) => status,
+                Err(status) if is_transient(&status) => {
+                    (self.hear)(Some(&status));
+                    status
+                }
                 Err(status) if status.code() == Code::NotFound => return Err(Error::Refused(status)),
                 // An intent that is known to be recorded goes on, whatever becomes of the wait for it.
                 Err(status) => return latest.ok_or(Error::Refused(status)),
@@ -214,7 +241,7 @@ impl Client {
     }
 }
 
-fn with_timeout<T>(message: T, wait: Duration) -> Request<T> {
+pub(crate) fn with_timeout<T>(message: T, wait: Duration) -> Request<T> {
     let mut call = Request::new(message);
     call.set_timeout(wait + CALL_SLACK);
     call

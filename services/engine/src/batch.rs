@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use pubtx_contract::{ID_OUTPUT, Intent, Invalid, Preview};
+use pubtx_contract::{ID_OUTPUT, Intent, Invalid};
 use pubtx_machine::{Observation, Prerequisites, subject_to_cancel};
 
 use crate::submit::{Admission, MAX_ID_DRAWS};
 use crate::{
-    Checked, Engine, Interest, InterventionError, LaneId, Record, SubmitError, Submitted, Unavailable, Write,
-    WriteError,
+    Checked, Engine, Interest, InterventionError, LaneId, Record, SubmitError, Submitted, TxId, Unavailable,
+    Write, WriteError,
 };
 
 #[derive(Debug)]
@@ -30,31 +30,33 @@ type Recorded = BTreeMap<String, Record>;
 
 impl Engine {
     /// Records the members that are new, or nothing if any member is at fault. They are of one scope and have
-    /// different intent ids. As in [`submit`](Self::submit), the work does not depend on this future being polled.
+    /// different intent ids. The `edits` of recorded transactions are in the same commit. As in
+    /// [`submit`](Self::submit), the work does not depend on this future being polled.
     pub async fn submit_all(
         self: &Arc<Self>,
         mut members: Vec<Checked>,
+        edits: Vec<(TxId, Observation)>,
         allowance: impl Send + 'static,
     ) -> Result<Vec<Submitted>, BatchError> {
         self.require_serving()?;
         Checked::time_uploads(&mut members);
         let engine = self.clone();
-        let admitted = self.drivers.spawn(async move { (engine.admit_all(&members).await, allowance).0 });
+        let admitted =
+            self.drivers.spawn(async move { (engine.admit_all(&members, &edits).await, allowance).0 });
         admitted.await.unwrap_or(Err(SubmitError::Draining.into()))
     }
 
-    /// Checks a batch as far as recording it would, and shows each member's request.
-    pub async fn preview_all(&self, members: &[Checked]) -> Result<Vec<Preview>, BatchError> {
+    /// Checks each member as far as recording it would.
+    pub async fn vet_all(&self, members: &[Checked]) -> Result<Vec<Result<(), SubmitError>>, Unavailable> {
         let needs_ledger = |member: &Checked| {
             !member.head().intent.prerequisites().is_empty()
                 || member.admission().is_ok_and(|admission| !self.admits(admission))
         };
         let recorded =
             if members.iter().any(needs_ledger) { self.recorded_of(members).await? } else { Recorded::new() };
-        let admissions = self.admissions(members, &recorded, |_| true)?;
-        Ok(admissions
-            .into_iter()
-            .filter_map(|admission| Some(admission.preparation.request.as_ref()?.preview()))
+        Ok(self
+            .admissions(members, &recorded, |_| true)
+            .map(|one| one.map(drop).map_err(|refusal| refusal.error))
             .collect())
     }
 
@@ -80,30 +82,25 @@ impl Engine {
 
     /// The members that are `wanted`, each with its request built and its prerequisites checked.
     fn admissions<'a>(
-        &self,
+        &'a self,
         members: &'a [Checked],
-        recorded: &Recorded,
+        recorded: &'a Recorded,
         wanted: impl Fn(&Intent) -> bool,
-    ) -> Result<Vec<&'a Admission>, BatchError> {
+    ) -> impl Iterator<Item = Result<&'a Admission, BatchError>> {
         let mut known: BTreeMap<_, _> =
             recorded.iter().map(|(id, record)| (&**id, &record.head.intent)).collect();
-        let mut admissions = Vec::new();
-        for (place, member) in members.iter().enumerate() {
+        members.iter().enumerate().filter_map(move |(place, member)| {
             let intent = &member.head().intent;
-            if wanted(intent) {
-                let admission = member
-                    .admission()
-                    .and_then(|admission| self.check_prerequisites(intent, &known).map(|()| admission));
-                let refused = |error| BatchError { member: Some(place), error };
-                let admission = admission.map_err(|invalid| refused(SubmitError::Invalid(invalid)))?;
-                if !self.admits(admission) && !recorded.contains_key(&intent.intent_id) {
-                    return Err(refused(SubmitError::Unrecognisable));
-                }
-                admissions.push(admission);
-            }
+            let admit = || {
+                let admission = member.admission().map_err(SubmitError::Invalid)?;
+                self.check_prerequisites(intent, &known).map_err(SubmitError::Invalid)?;
+                let is_admitted = self.admits(admission) || recorded.contains_key(&intent.intent_id);
+                if is_admitted { Ok(admission) } else { Err(SubmitError::Unrecognisable) }
+            };
+            let admission = wanted(intent).then(admit);
             known.insert(&intent.intent_id, intent);
-        }
-        Ok(admissions)
+            Some(admission?.map_err(|error| BatchError { member: Some(place), error }))
+        })
     }
 
     fn check_prerequisites(&self, intent: &Intent, known: &BTreeMap<&str, &Intent>) -> Result<(), Invalid> {
@@ -138,8 +135,12 @@ impl Engine {
         Ok(())
     }
 
-    async fn admit_all(self: &Arc<Self>, members: &[Checked]) -> Result<Vec<Submitted>, BatchError> {
-        // A conflict means that a member was recorded meanwhile, or that its transaction id was taken.
+    async fn admit_all(
+        self: &Arc<Self>,
+        members: &[Checked],
+        edits: &[(TxId, Observation)],
+    ) -> Result<Vec<Submitted>, BatchError> {
+        // A conflict means that a member was recorded or an edited one written meanwhile, or that an id was taken.
         for _ in 0..MAX_ID_DRAWS {
             let recorded = self.recorded_of(members).await?;
             let mut answers = BTreeMap::new();
@@ -148,7 +149,7 @@ impl Engine {
                 // A repeat that differs and is also invalid is refused as invalid, by `admissions` below.
                 let is_sound = |first: &&Record| {
                     members[place].admission().is_ok()
-                        || first.head.intent.differences(&head.intent).is_empty()
+                        || first.head.intent.unrevised().differences(&head.intent.unrevised()).is_empty()
                 };
                 if let Some(first) = first.filter(is_sound) {
                     // `find_many` leaves out the snapshot's body, which the answer to a single Publish has to have.
@@ -160,14 +161,16 @@ impl Engine {
                     );
                 }
             }
-            let new =
-                self.admissions(members, &recorded, |intent| !answers.contains_key(&intent.intent_id))?;
+            let new = self.admissions(members, &recorded, |intent| !answers.contains_key(&intent.intent_id));
+            let new: Vec<_> = new.collect::<Result<_, _>>()?;
+            let edited = self.edit_writes(edits).await?;
             self.cancel_unsent_subjects(&new, &recorded).await?;
-            let writes = self.first_writes(&new, &recorded);
+            let mut writes = self.first_writes(&new, &recorded);
             for Write { record, .. } in &writes {
                 let watch = self.watch(record.clone(), Interest::Outcome);
                 answers.insert(record.head.intent.intent_id.clone(), Submitted { watch, repeated: false });
             }
+            writes.extend(edited);
             match if writes.is_empty() { Ok(()) } else { self.commit_all(writes).await } {
                 Ok(()) => {
                     return Ok(members
@@ -181,6 +184,19 @@ impl Engine {
             }
         }
         Err(Unavailable("the batch keeps meeting other writes of its intents".into()).into())
+    }
+
+    async fn edit_writes(&self, edits: &[(TxId, Observation)]) -> Result<Vec<Write>, SubmitError> {
+        let mut writes = Vec::new();
+        for (id, observation) in edits {
+            let record = self.store.load(*id).await?.ok_or(SubmitError::Overtaken)?;
+            match self.outside_write(&record, observation).await {
+                Ok(write) => writes.extend(write),
+                Err(InterventionError::Unavailable(error)) => return Err(error.into()),
+                Err(_) => return Err(SubmitError::Overtaken),
+            }
+        }
+        Ok(writes)
     }
 
     /// It comes before the withdrawals are recorded, so no crash can leave a subject to go out for its withdrawal.

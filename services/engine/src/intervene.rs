@@ -7,7 +7,7 @@ use pubtx_contract::ListPlace;
 use pubtx_machine::{Observation, Phase, Refusal};
 
 use crate::dispatcher::Decider;
-use crate::{Engine, LaneId, Record, TxId, Unavailable, WriteError};
+use crate::{Engine, LaneId, Record, TxId, Unavailable, Write, WriteError};
 
 /// A busy driver can win the race for a row a few times, but not this often.
 pub(crate) const MAX_CONFLICTS: usize = 32;
@@ -25,7 +25,7 @@ pub enum InterventionError {
 }
 
 impl Engine {
-    /// Applies a cancel, an operator's action, an automatic retry, a restore or the end of a send window.
+    /// Applies a cancel, a move, an operator's action, an automatic retry, a restore or the end of a send window.
     pub async fn intervene(
         self: &Arc<Self>,
         id: TxId,
@@ -33,33 +33,13 @@ impl Engine {
         expected_version: Option<i64>,
     ) -> Result<Arc<Record>, InterventionError> {
         let mut record = self.store.load(id).await?.ok_or(InterventionError::NotFound)?;
-        let is_final = record.transaction.phase() == Phase::Final;
-        let payload = if is_final { None } else { self.store.payload(id).await? };
-        self.load_account(&LaneId::of(&record.head.intent)).await?;
         for _ in 0..MAX_CONFLICTS {
             if expected_version.is_some_and(|version| version != record.version) {
                 break;
             }
-            let mut preparation = match &payload {
-                Some(payload) => {
-                    self.prepare(&record.head, payload.clone(), record.transaction.inputs()).await?
-                }
-                None => Default::default(),
-            };
-            if let Observation::Resolve { action, .. } = observation
-                && let Some(resource_id) = record.transaction.resource_claimed_by(action)
-            {
-                preparation.is_resource_taken = self.is_anothers(&record, resource_id).await?;
-            }
-            let decision = match self.decide(&record, &preparation, observation) {
-                Ok(decision) => decision,
-                Err(refusal) => return Err(InterventionError::Refused(refusal, Box::new(record))),
-            };
-            if decision.transaction == record.transaction && decision.events.is_empty() {
+            let Some(write) = self.outside_write(&record, observation).await? else {
                 return Ok(Arc::new(record));
-            }
-            let place = self.assign(&decision, Decider::Outsider(record.place)).place;
-            let write = self.revise(&record, decision, place, None);
+            };
             let written = write.record.clone();
             match self.commit(write).await {
                 Ok(()) => return Ok(written),
@@ -73,6 +53,34 @@ impl Engine {
             }
         }
         Err(InterventionError::Changed(Box::new(record)))
+    }
+
+    /// The write that makes the observation the record's next version. `None` if it changes nothing.
+    pub(crate) async fn outside_write(
+        &self,
+        record: &Record,
+        observation: &Observation,
+    ) -> Result<Option<Write>, InterventionError> {
+        let is_final = record.transaction.phase() == Phase::Final;
+        let payload = if is_final { None } else { self.store.payload(record.id).await? };
+        self.load_account(&LaneId::of(&record.head.intent)).await?;
+        let mut preparation = match payload {
+            Some(payload) => self.prepare(&record.head, payload, record.transaction.inputs()).await?,
+            None => Default::default(),
+        };
+        if let Observation::Resolve { action, .. } = observation
+            && let Some(resource_id) = record.transaction.resource_claimed_by(action)
+        {
+            preparation.is_resource_taken = self.is_anothers(record, resource_id).await?;
+        }
+        let decision = self.decide(record, &preparation, observation);
+        let decision =
+            decision.map_err(|refusal| InterventionError::Refused(refusal, Box::new(record.clone())))?;
+        if decision.transaction == record.transaction && decision.events.is_empty() {
+            return Ok(None);
+        }
+        let place = self.assign(&decision, Decider::Outsider(record.place)).place;
+        Ok(Some(self.revise(record, decision, place, None)))
     }
 
     /// Whether another transaction owns the resource that has this id where `record` publishes. An id is unique only

@@ -25,6 +25,7 @@ mod peers;
 mod perform;
 mod record;
 mod registry;
+mod revisions;
 mod store;
 mod subject;
 mod submit;
@@ -45,6 +46,7 @@ pub use intervene::InterventionError;
 pub use observer::Observer;
 pub use record::{Head, Place, Record, ReplicaId, Snapshot, TraceLink, TxId};
 pub use registry::{ALL_STORED, Account, Approval, LaneId, Permissions, Policy, Setup, Stored, Vault};
+pub use revisions::Revisions;
 pub use store::{
     Claim, ClaimKind, Claimed, Dependents, Due, Era, Files, Heartbeat, Member, PauseSpan, Pauses, Pulse,
     Queue, RecordPage, SHORT_PAYLOAD_BYTES, Store, Unavailable, Write, WriteError,

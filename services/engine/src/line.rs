@@ -79,7 +79,7 @@ impl Engine {
         let prerequisites = self.store.find_many(&intent.scope, &Vec::from_iter(named)).await?;
         let (prerequisites, now) = (by_intent_id(&prerequisites), self.now());
         let released = changes.iter().filter_map(|change| {
-            let (intent, schedule) = (&change.head.intent, change.head.schedule);
+            let (intent, schedule) = (&change.head.intent, change.schedule());
             readiness(intent, |name| prerequisites.get(name).map(|record| &record.transaction)).inputs()?;
             let ends = intent
                 .prerequisites()

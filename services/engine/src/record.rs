@@ -64,6 +64,11 @@ pub struct Record {
 }
 
 impl Record {
+    /// Its times, as it was last moved.
+    pub fn schedule(&self) -> Schedule {
+        self.transaction.schedule(self.head.schedule)
+    }
+
     /// When the waker has to look at it. A final one that is awaited is the durable note to wake its dependents.
     pub fn wake_time(&self) -> Option<Time> {
         let has_news = self.is_awaited && self.transaction.phase() == Phase::Final;
@@ -84,6 +89,7 @@ pub struct Head {
     pub trace: TraceLink,
     /// The contract at acceptance. A transaction stores its own only if they differ.
     pub terms: Arc<Terms>,
+    /// At acceptance.
     pub schedule: Schedule,
     /// For a stored account: the base URL that it had, which is empty for the provider's own, and its owner.
     pub stored_as: Option<(String, String)>,

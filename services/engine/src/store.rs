@@ -17,7 +17,7 @@ pub trait Store: Send + Sync {
     /// Makes one decision durable, all or nothing.
     async fn commit(&self, write: Write) -> Result<(), WriteError>;
 
-    /// Records new transactions in one commit, or none of them.
+    /// Makes several decisions durable in one commit, or none of them.
     async fn commit_all(&self, writes: Vec<Write>) -> Result<(), WriteError>;
 
     /// Fails unless all that is committed is where the next process will look. Only a remote ledger has to wait for that.

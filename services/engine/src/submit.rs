@@ -1,10 +1,9 @@
 //! Accepting an intent.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use pubtx_contract::{Intent, Invalid, Json, Span, Time};
-use pubtx_machine::{Budget, Command, Event, Observation, Prerequisites, Schedule, Start, accept};
+use pubtx_contract::{Contract, Intent, Invalid, Json, Preview, Span};
+use pubtx_machine::{Budget, Command, Event, Observation, Prerequisites, Start, accept, upload_times};
 use tokio::sync::oneshot;
 
 use crate::decision::Preparation;
@@ -39,27 +38,35 @@ impl Checked {
         Self(self.0.and_then(|admission| Err((Box::new(Head::clone(&admission.head)), invalid))))
     }
 
-    pub(crate) fn head(&self) -> &Head {
+    pub fn head(&self) -> &Head {
         self.0.as_ref().map_or_else(|(head, _)| &**head, |admission| &*admission.head)
     }
 
-    /// A provider deletes an upload that nothing uses, so one waits until the first member that needs it is due.
+    /// Its request's, or why that cannot be built.
+    pub fn contract(&self) -> Result<Option<&Contract>, Invalid> {
+        Ok(self.admission()?.preparation.request.as_ref().map(|request| request.contract()))
+    }
+
+    pub fn preview(&self) -> Option<Preview> {
+        Some(self.admission().ok()?.preparation.request.as_ref()?.preview())
+    }
+
+    /// Of an upload with harmless orphans: how long before its use it has to start.
+    pub fn upload_lead(&self) -> Option<Span> {
+        self.contract()
+            .ok()?
+            .filter(|contract| contract.has_harmless_orphans)
+            .map(|contract| contract.transfer)
+    }
+
     pub(crate) fn time_uploads(members: &mut [Self]) {
-        // By intent id. `None`, which is the least, stands for "at once".
-        let mut needed_at: HashMap<String, Option<Time>> = HashMap::new();
-        for member in members.iter_mut().rev() {
-            let due = needed_at.get(&member.head().intent.intent_id).copied().flatten();
-            if let (Ok(Admission { head, preparation, .. }), Some(due)) = (&mut member.0, due)
-                && let Some(contract) = preparation.request.as_ref().map(|request| request.contract())
-                && contract.has_harmless_orphans
-                && head.schedule == Schedule::default()
-            {
-                Arc::make_mut(head).schedule.send_after = Some(due - contract.transfer);
-            }
+        let steps = members.iter().map(|member| {
             let Head { intent, schedule, .. } = member.head();
-            for name in intent.prerequisites() {
-                let due = needed_at.entry(name.to_owned()).or_insert(schedule.send_after);
-                *due = schedule.send_after.min(*due);
+            (&*intent.intent_id, intent.prerequisites(), *schedule, member.upload_lead())
+        });
+        for (place, start) in upload_times(&Vec::from_iter(steps)) {
+            if let Ok(Admission { head, .. }) = &mut members[place].0 {
+                Arc::make_mut(head).schedule.send_after = Some(start);
             }
         }
     }
@@ -87,6 +94,8 @@ pub enum SubmitError {
     Unrecognisable,
     #[error("the ledger has no room for a new intent")]
     Full,
+    #[error("a step that it moves or replaces has been sent meanwhile")]
+    Overtaken,
     #[error("this replica is shutting down")]
     Draining,
 }
@@ -157,7 +166,7 @@ impl Engine {
             }
             // It has to be held against the ledger first. A repeat stays safe even if the config has changed under it.
             other => {
-                let mut answers = Box::pin(self.submit_all(vec![Checked(other)], allowance))
+                let mut answers = Box::pin(self.submit_all(vec![Checked(other)], Vec::new(), allowance))
                     .await
                     .map_err(|refusal| refusal.error)?;
                 return answers.pop().ok_or(SubmitError::Draining);
@@ -298,7 +307,7 @@ impl Engine {
         first: Record,
         head: &Head,
     ) -> Result<Submitted, SubmitError> {
-        let fields = first.head.intent.differences(&head.intent);
+        let fields = first.head.intent.unrevised().differences(&head.intent.unrevised());
         if fields.is_empty() {
             return Ok(Submitted { watch: self.watch(Arc::new(first), Interest::Outcome), repeated: true });
         }

@@ -141,7 +141,7 @@ impl Engine {
         if !record.transaction.is_waiting() || record.transaction.awaits_approval() {
             return self.wake_in_place(record, readiness).await;
         }
-        let is_time = record.head.schedule.send_after.is_none_or(|time| time <= self.now());
+        let is_time = record.schedule().send_after.is_none_or(|time| time <= self.now());
         let subject = intent.change.as_ref().filter(|_| is_time).and_then(|change| {
             prerequisites.iter().find(|earlier| earlier.head.intent.intent_id == change.subject)
         });

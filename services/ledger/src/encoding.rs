@@ -105,6 +105,8 @@ struct StoredStep {
     send_before: Option<Time>,
     #[n(5)]
     change: Option<Change>,
+    #[n(6)]
+    is_revised: Option<bool>,
 }
 
 /// The part of a head that is in columns of `transactions`.
@@ -127,6 +129,7 @@ pub(crate) fn encode_head(head: &Head) -> Vec<u8> {
         send_after,
         send_before,
         change: intent.change,
+        is_revised: intent.is_revised.then_some(true),
     };
     encode(&StoredHead {
         caller: Some(caller).filter(|caller| *caller != intent.scope),
@@ -149,7 +152,7 @@ pub(crate) fn encode_head(head: &Head) -> Vec<u8> {
 pub(crate) fn decode_head(stored: Stored<'_>, names: Names) -> Option<Head> {
     let Names { scope, intent_id, provider, account, trace_id } = names;
     decode(stored, format_1::head, |head: StoredHead| {
-        let StoredStep { after, inputs, files, send_after, send_before, change } =
+        let StoredStep { after, inputs, files, send_after, send_before, change, is_revised } =
             head.step.unwrap_or_default();
         Head {
             caller: head.caller.unwrap_or_else(|| scope.clone()),
@@ -165,6 +168,7 @@ pub(crate) fn decode_head(stored: Stored<'_>, names: Names) -> Option<Head> {
                 inputs,
                 files,
                 change,
+                is_revised: is_revised.is_some(),
             },
             account_id: head.account_id,
             approval_ref: head.approval_ref,

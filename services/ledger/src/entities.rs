@@ -330,6 +330,20 @@ entities! {
         pub position: i64,
     }
 
+    /// An intent that a plan has named.
+    plan_step = "plan_steps" {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub scope: String,
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub intent_id: String,
+        pub plan: String,
+        pub content: i64,
+        pub start_text: Option<String>,
+        pub start_at: Option<i64>,
+        pub end_text: Option<String>,
+        pub end_at: Option<i64>,
+    }
+
     /// A console session that was ended early.
     sign_out = "sign_outs" {
         #[sea_orm(primary_key, auto_increment = false)]

@@ -4,7 +4,7 @@ use pubtx_engine::Record;
 use pubtx_machine::Schedule;
 
 /// The ledger format that this release writes.
-pub(crate) const FORMAT: i64 = 8;
+pub(crate) const FORMAT: i64 = 9;
 
 /// The bits of `transactions.features` that this release understands. A record with any other is never
 /// claimed, taken over, changed or shown, since its stored state may mean something else than it seems to.
@@ -17,7 +17,7 @@ const HAS_FILES: i64 = 2;
 pub(crate) const IS_AWAITED: i64 = 4;
 /// The commit statements and an index spell this one out.
 pub(crate) const HAS_STORED_ACCOUNT: i64 = 8;
-const IS_CHANGE: i64 = 16;
+pub(crate) const IS_CHANGE: i64 = 16;
 const HAS_APPROVAL: i64 = 32;
 
 pub(crate) fn features_of(record: &Record) -> i64 {

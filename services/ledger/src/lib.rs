@@ -25,6 +25,7 @@ mod migrate;
 mod newer;
 mod newer_accounts;
 mod pauses;
+mod plans;
 mod postgres;
 #[cfg(test)]
 mod properties;
@@ -66,6 +67,7 @@ use crate::location::Backend;
 pub use crate::location::{Location, LocationError};
 pub use crate::newer::TakenIn;
 pub use crate::pauses::OpenPause;
+pub use crate::plans::PlanStep;
 use crate::queries::Dialect;
 pub use crate::remote::{REMOTE_WRITE_INTERVAL, RemoteError, Seal};
 pub use crate::report::{HistoryEntry, MinuteCount, Outcome, OutcomePage, Tally};

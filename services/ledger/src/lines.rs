@@ -1,11 +1,14 @@
 //! The order of a create's changes.
 
-use pubtx_engine::Unavailable;
+use std::collections::BTreeMap;
+
+use pubtx_engine::{Record, Unavailable};
 
 use crate::Ledger;
 use crate::database::{Database, unavailable};
 use crate::entities::line::Model;
 use crate::queries::changes;
+use crate::queries::records::Bulk;
 
 pub(crate) async fn read(
     database: &Database,
@@ -17,6 +20,28 @@ pub(crate) async fn read(
 }
 
 impl Ledger {
+    /// By subject, all of its changes: those in its line in their order, and then the others, oldest first.
+    pub async fn all_changes(
+        &self,
+        scope: &str,
+        subjects: &[&str],
+    ) -> Result<BTreeMap<String, Vec<Record>>, Unavailable> {
+        let mut by_subject = BTreeMap::<_, Vec<_>>::new();
+        for record in self.readable(Bulk::None, changes::naming(self.dialect(), scope, subjects)).await? {
+            if let Some(change) =
+                record.head.intent.change.as_ref().filter(|_| record.head.intent.scope == scope)
+            {
+                by_subject.entry(change.subject.clone()).or_default().push(record);
+            }
+        }
+        for (subject, changes) in by_subject.iter_mut().filter(|(_, changes)| changes.len() > 1) {
+            let line = read(&self.reader, scope, subject).await?;
+            let place = |one: &Record| line.iter().position(|name| *name == one.head.intent.intent_id);
+            changes.sort_by_cached_key(|one| (place(one).unwrap_or(usize::MAX), one.id));
+        }
+        Ok(by_subject)
+    }
+
     pub(crate) async fn write_line(
         &self,
         scope: &str,

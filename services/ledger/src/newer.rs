@@ -17,6 +17,7 @@ use crate::{Ledger, Location, OpenError, Options, postgres, remote, sqlite};
 
 const PAGE: u64 = 500;
 const FIRST_WITH_ACCOUNTS: i64 = 4;
+const FIRST_WITH_PLANS: i64 = 9;
 /// An id is drawn a little before its transaction is committed.
 const ID_MARGIN: Span = Span::minutes(60);
 
@@ -59,6 +60,12 @@ impl Ledger {
                         if let Some(change) = &intent.change {
                             taken.is_cut_short |=
                                 self.take_in_line(&newer, &intent.scope, &change.subject).await.is_err();
+                        }
+                        if format >= FIRST_WITH_PLANS {
+                            taken.is_cut_short |= self
+                                .take_in_plan_step(&newer, &intent.scope, &intent.intent_id)
+                                .await
+                                .is_err();
                         }
                         taken.transactions += usize::from(self.adopt(surviving).await?);
                     }

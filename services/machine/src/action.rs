@@ -123,6 +123,10 @@ pub enum Refusal {
     OwnIntent,
     #[error("its payload is not the one that was seen")]
     OtherPayload,
+    #[error("it has been sent, tried or released, or has ended, so its time cannot be moved")]
+    NotMovable,
+    #[error("an attempt has taken effect, or may have")]
+    HasEffect,
     #[error("it needs an operator")]
     NeedsAnOperator,
     #[error("it needs a look at this one transaction; resolve it by its id")]

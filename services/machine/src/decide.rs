@@ -35,6 +35,7 @@ pub struct Situation<'a> {
     pub manual_resend: bool,
     /// An accepted send that nothing can read back ends CLOSED, and is not held.
     pub closes_unverifiable: bool,
+    /// The times at acceptance.
     pub schedule: Schedule,
     pub caller_permitted: bool,
     pub needs_approval: bool,
@@ -143,6 +144,16 @@ pub enum Observation {
         by: Actor,
         note: String,
     },
+    Move {
+        to: Schedule,
+        by: String,
+    },
+    /// A cancel that is refused unless it is sure to leave no effect. The `successor` is recorded in the same commit.
+    Supersede {
+        /// `None` if its plan has dropped it.
+        successor: Option<String>,
+        by: String,
+    },
     /// Restore mode has begun or ended, which every decision heeds anyway.
     Restored,
 }
@@ -248,6 +259,7 @@ pub fn accept(start: Start, situation: &Situation<'_>) -> Decision {
         read_address: None,
         resource_version: None,
         late_look: None,
+        moved: None,
         is_withdrawn: false,
         inputs: Vec::new(),
         outputs: Default::default(),
@@ -260,7 +272,7 @@ pub fn accept(start: Start, situation: &Situation<'_>) -> Decision {
     conclude(draft, None, command)
 }
 
-/// Applies one observation, and says what to do next. Only an operator's action can be refused.
+/// Applies one observation, and says what to do next. Only what a person asks for can be refused.
 pub fn decide(
     transaction: &Transaction,
     observation: &Observation,
@@ -299,6 +311,8 @@ pub fn decide(
         Observation::Cancel { by } => draft.cancel(by),
         Observation::Withdrawing { by } => draft.cancel_if_unsent(by),
         Observation::Resolve { action, by, note } => draft.resolve(action, by, note)?,
+        Observation::Move { to, by } => draft.move_to(*to, by)?,
+        Observation::Supersede { successor, by } => draft.supersede(successor.as_deref(), by)?,
         Observation::Restored => {}
     }
     if transaction.phase() == Phase::Final {

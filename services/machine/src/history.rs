@@ -4,7 +4,7 @@
 use minicbor::{Decode, Encode};
 use pubtx_contract::{Class, Span, Time};
 
-use crate::{Action, Content, Obstacle, State, Verdict, Why};
+use crate::{Action, Content, Obstacle, Schedule, State, Verdict, Why};
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 #[cbor(flat)]
@@ -152,6 +152,21 @@ pub enum Event {
     /// It is held, and is looked for once more.
     #[n(20)]
     LookingAgain,
+    #[n(21)]
+    Moved {
+        #[n(0)]
+        to: Schedule,
+        #[n(1)]
+        by: String,
+    },
+    /// By a revision, or with none because its plan has dropped it.
+    #[n(22)]
+    Superseded {
+        #[n(0)]
+        successor: Option<String>,
+        #[n(1)]
+        by: String,
+    },
 }
 
 impl Event {

@@ -10,6 +10,7 @@
 //!
 //! `release` keeps a transaction waiting for its prerequisites and its time, and `approval` for a second person.
 //! An amendment or a withdrawal waits in its subject's `line`, and `change` makes it read before it sends.
+//! `revision` says what an edit of a plan does to a step, and moves or replaces one that has had no effect.
 //! Where the ledger may not know of earlier sends, `restore` puts them in doubt, and `first_look` looks for them.
 //!
 //! A `hold` has a cause, `evidence` and remedies, and `action` says who may do what about it. `patience` says how long
@@ -52,6 +53,7 @@ mod resend;
 mod resource;
 mod rest;
 mod restore;
+mod revision;
 mod scope;
 mod stage;
 mod state;
@@ -76,9 +78,10 @@ pub use line::{Fence, Turn, release_time, subject_to_cancel, turn};
 pub use list_doubt::doubt_about;
 pub use loss::{Finding, Inquiry, Loss, Progress, ServerChange, against_witness};
 pub use patience::{Obstacle, Patience, late_look};
-pub use release::{Readiness, Schedule, readiness};
+pub use release::{Readiness, Schedule, readiness, upload_times};
 pub use rest::{Motion, motion};
 pub use restore::Restore;
+pub use revision::{Revising, Wish};
 pub use scope::{KnownScopes, LOCAL_SCOPE, Publisher};
 pub use state::{Effect, Outcome, Phase, Reason, State};
 pub use stored::Unreadable;

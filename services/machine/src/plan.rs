@@ -41,7 +41,7 @@ impl Draft<'_> {
             work.activity = activity;
         }
         // It may have been released by a replica whose clock is ahead of this one's.
-        let at = self.at.schedule.send_after.filter(|_| read.is_none()).map_or(at, |start| at.max(start));
+        let at = self.schedule().send_after.filter(|_| read.is_none()).map_or(at, |start| at.max(start));
         // A token is used once, even if its attempt was taken over before it was sent.
         let sender = sender.filter(|token| self.tx.attempts.iter().all(|attempt| attempt.token != *token));
         match (read, sender) {

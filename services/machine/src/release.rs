@@ -1,17 +1,22 @@
 //! Waiting: for prerequisites, and for the time to send. Nothing else in a decision runs until a transaction
 //! is released, and `send_before` stops its sends as a cancel would.
 
-use pubtx_contract::{ID_OUTPUT, Intent, Json, Method, Time};
+use std::collections::{BTreeMap, BTreeSet};
+
+use minicbor::{Decode, Encode};
+use pubtx_contract::{ID_OUTPUT, Intent, Json, Method, Span, Time};
 
 use crate::draft::Draft;
 use crate::stage::{Stage, Wait, Work};
 use crate::{Effect, Ending, Event, Evidence, Phase, Transaction, Turn};
 
 /// When an intent may be sent.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
 pub struct Schedule {
+    #[n(0)]
     pub send_after: Option<Time>,
     /// No attempt starts from this time on.
+    #[n(1)]
     pub send_before: Option<Time>,
 }
 
@@ -57,6 +62,24 @@ pub fn readiness<'a>(intent: &Intent, prerequisite: impl Fn(&str) -> Option<&'a 
         value.ok_or_else(|| format!("{:?} has no output {:?}", input.intent_id, input.output))
     });
     values.collect::<Result<_, _>>().map_or_else(Readiness::Unusable, Readiness::Ready)
+}
+
+/// A provider deletes an upload that nothing uses, so one with no times waits until the first step that needs it is due.
+/// Each step is its id, its prerequisites, its times and, if it is such an upload, how long it may take. Gives the
+/// places and starts of those that wait.
+pub fn upload_times(steps: &[(&str, BTreeSet<&str>, Schedule, Option<Span>)]) -> Vec<(usize, Time)> {
+    // `None`, which is the least, stands for "at once".
+    let (mut needed_at, mut times) = (BTreeMap::<&str, Option<Time>>::new(), Vec::new());
+    for (place, (name, prerequisites, schedule, lead)) in steps.iter().enumerate().rev() {
+        let due = needed_at.get(name).copied().flatten().filter(|_| *schedule == Schedule::default());
+        let start = due.zip(*lead).map(|(due, lead)| due - lead);
+        times.extend(start.map(|start| (place, start)));
+        let start = start.or(schedule.send_after);
+        for name in prerequisites {
+            needed_at.entry(name).and_modify(|due| *due = start.min(*due)).or_insert(start);
+        }
+    }
+    times
 }
 
 impl Transaction {
@@ -106,7 +129,8 @@ impl Transaction {
     }
 
     /// When it needs an [`Observation::Woken`](crate::Observation::Woken), whatever else happens.
-    pub fn wake_time(&self, schedule: Schedule) -> Option<Time> {
+    pub fn wake_time(&self, first: Schedule) -> Option<Time> {
+        let schedule = self.schedule(first);
         let release = match self.stage {
             Stage::Waiting(
                 Wait::Unchecked | Wait::Approval { awaits_prerequisites: true, is_checked: false },
@@ -166,7 +190,9 @@ impl Draft<'_> {
         }
         self.require_approval();
         self.require_first_look();
-        let (tx, now, schedule) = (&mut self.tx, self.at.now, self.at.schedule);
+        self.wait_for_new_time();
+        let schedule = self.schedule();
+        let (tx, now) = (&mut self.tx, self.at.now);
         tx.past.has_window_passed |= schedule.send_before.is_some_and(|end| now >= end);
         let is_time = schedule.send_after.is_none_or(|start| now >= start);
         let may_run = match tx.stage {

@@ -108,7 +108,7 @@ impl Draft<'_> {
         // A step that was not due until after the restore cannot have been sent. This holds only for one that the
         // ledger still has: a repeat of a forgotten one may give a later time than it first had.
         let was_never_due = self.tx.is_waiting()
-            && self.at.schedule.send_after.is_some_and(|time| time > restore.until + self.at.skew);
+            && self.schedule().send_after.is_some_and(|time| time > restore.until + self.at.skew);
         if !was_never_due {
             self.doubt_forgotten_sends(restore);
         }
@@ -116,7 +116,7 @@ impl Draft<'_> {
 
     /// Adds a doubt for the attempts that the ledger may have forgotten, and assumes that they used today's
     /// contract.
-    fn doubt_forgotten_sends(&mut self, restore: Restore) {
+    pub fn doubt_forgotten_sends(&mut self, restore: Restore) {
         let (basis, timeout) =
             self.at.contract.map(|contract| (Basis::of(contract), contract.timeout)).unwrap_or_default();
         if basis.is_harmless {

@@ -15,7 +15,7 @@ use crate::patience::LateLook;
 use crate::resource::Resource;
 use crate::stage::Stage;
 use crate::transaction::{Allowance, Past};
-use crate::{Attempt, Ending, Evidence, Transaction};
+use crate::{Attempt, Ending, Evidence, Schedule, Transaction};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("it is not a stored transaction")]
@@ -55,6 +55,8 @@ struct Stored {
     late_look: Option<LateLook>,
     #[n(14)]
     resource_version: Option<u64>,
+    #[n(15)]
+    moved: Option<Schedule>,
 }
 
 impl Transaction {
@@ -77,6 +79,7 @@ impl Transaction {
             read_address: own.read_address,
             late_look: own.late_look,
             resource_version: own.resource_version,
+            moved: own.moved,
         };
         let mut bytes = Vec::with_capacity(192);
         // Writing to a `Vec` cannot fail.
@@ -108,6 +111,7 @@ impl Transaction {
             read_address: stored.read_address,
             late_look: stored.late_look,
             resource_version: stored.resource_version,
+            moved: stored.moved,
             is_withdrawn: false,
         })
     }

@@ -13,7 +13,9 @@ use crate::patience::LateLook;
 use crate::resource::Resource;
 use crate::restore::Heeded;
 use crate::stage::{Recheck, Stage, Wait, Work};
-use crate::{Attempt, Budget, Cause, Effect, Ending, Evidence, Outcome, Pause, Phase, Reason, State, Why};
+use crate::{
+    Attempt, Budget, Cause, Effect, Ending, Evidence, Outcome, Pause, Phase, Reason, Schedule, State, Why,
+};
 
 /// Only [`decide`](crate::decide) changes one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -39,6 +41,8 @@ pub struct Transaction {
     pub(crate) resource_version: Option<u64>,
     /// Only while it is held.
     pub(crate) late_look: Option<LateLook>,
+    /// The times that it was last moved to.
+    pub(crate) moved: Option<Schedule>,
     /// It is not stored, since the withdrawal's own record says it.
     pub(crate) is_withdrawn: bool,
 }

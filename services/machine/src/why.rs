@@ -116,6 +116,8 @@ conditions! {
         DifferenceAccepted = 8, DifferenceAccepted, "It is published, with a difference in content that an operator accepted.";
         SubjectWithdrawn = 9, PrerequisiteFailed, "The resource that it would amend has been withdrawn.";
         ShownGone = 10, Unspecified, "A separate read showed that the resource is gone.";
+        Replaced = 11, Replaced, "A revision has taken its place, and no attempt of its own took effect.";
+        Dropped = 12, Unspecified, "Its plan no longer has it, and no attempt took effect.";
     }
 }
 

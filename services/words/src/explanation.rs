@@ -33,7 +33,7 @@ pub fn explanation(
         let all = || Vec::from_iter(head.intent.prerequisites().into_iter().take(MAX_NAMED)).join(", ");
         seen.push(format!("It waits for {}", transaction.blocker().map_or_else(all, str::to_owned)));
     }
-    if let Some(start) = head.schedule.send_after.filter(|_| transaction.is_waiting()) {
+    if let Some(start) = record.schedule().send_after.filter(|_| transaction.is_waiting()) {
         seen.push(format!("It is not sent before {}", utc(start, "%F %T UTC")));
     }
     seen.extend(

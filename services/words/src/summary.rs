@@ -13,6 +13,7 @@ pub fn summary(transaction: &Transaction) -> &'static str {
         State::Closed if transaction.reason() == Reason::DifferenceAccepted => {
             "Published, with a difference in content that an operator accepted."
         }
+        State::Cancelled if transaction.reason() == Reason::Replaced => "A revision has taken its place.",
         _ if transaction.change_kind().is_some() => of_change(transaction),
         State::Pending if transaction.reason() == Reason::Scheduled => {
             "Not published yet; it is scheduled for later."
@@ -107,8 +108,11 @@ pub fn next_step(transaction: &Transaction, hold: Option<&Hold>, owner: &str) ->
         State::Closed if transaction.is_published() => "Nothing; it is done.",
         State::Pending => "Wait: pubtx sends it when the account's limits, backoff or pause allow.",
         State::Verified => "Nothing; it is done.",
+        State::Cancelled if transaction.reason() == Reason::Replaced => {
+            "Nothing. Its step's name leads to the revision."
+        }
         State::Failed => {
-            "See the last attempt's detail, correct the request, and publish it under a new intent id."
+            "See the last attempt's detail. Mend the step and apply its file again; or, without a file, use a new intent id."
         }
         State::Closed if transaction.effect() != Effect::None => {
             "Nothing. Check the provider before publishing it under a new intent id."
@@ -116,7 +120,9 @@ pub fn next_step(transaction: &Transaction, hold: Option<&Hold>, owner: &str) ->
         State::Cancelled | State::Closed if transaction.change_kind() == Some(ChangeKind::Withdraw) => {
             "Nothing. It has taken nothing down."
         }
-        State::Cancelled | State::Closed => "Nothing. To publish it after all, use a new intent id.",
+        State::Cancelled | State::Closed => {
+            "Nothing. To publish it after all, edit the step or its time and apply its file again; or, without a file, use a new intent id."
+        }
         _ => "Wait: pubtx is working on it. Do not publish it under another intent id.",
     };
     step.to_owned()

@@ -69,6 +69,18 @@ pub fn event(event: &Event, at: Time, viewer: Viewer) -> (Kind, String) {
         Event::Restored => {
             (Kind::Person, "the ledger was restored, so earlier sends may be forgotten".into())
         }
+        Event::Moved { to, by } => {
+            let time = |time: Time| super::utc(time, "%F %T UTC");
+            let end = to.send_before.map(|end| format!("not after {}", time(end))).unwrap_or_default();
+            (
+                Kind::Person,
+                with_detail(format!("moved by {by} to {}", to.send_after.map_or("now".into(), time)), &end),
+            )
+        }
+        Event::Superseded { successor: Some(successor), by } => {
+            (Kind::Person, format!("replaced with {successor} by {by}"))
+        }
+        Event::Superseded { successor: None, by } => (Kind::Person, format!("dropped from its plan by {by}")),
         Event::CancelRequested { by } => (Kind::Person, format!("cancel requested by {by}")),
         Event::Resolved { action: Action::Bind { resource_id }, by, .. } => {
             (Kind::Person, format!("BIND {resource_id} by {by}"))

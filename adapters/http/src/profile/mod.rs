@@ -28,7 +28,7 @@ pub(crate) use self::auth::{Auth, GrantType};
 pub use self::limits::Limits;
 pub(crate) use self::marker::{Marker, MarkerForm};
 pub use self::operation::{Bounds, Example};
-pub(crate) use self::operation::{KeyPlace, Operation, ParamKind, Removal, Revision};
+pub(crate) use self::operation::{Create, KeyPlace, Operation, ParamKind, Removal, Revision};
 pub use self::outline::Outline;
 pub use self::provenance::Provenance;
 pub(crate) use self::reads::{Compare, Owner, Parent, ReadBack, ShownFile, WhoAmI};

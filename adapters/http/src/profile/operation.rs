@@ -80,6 +80,10 @@ pub(crate) struct Create {
     pub refuse: Vec<Pointer>,
     /// Texts that the provider cuts or splits when they are longer.
     pub max_bytes: BTreeMap<Pointer, usize>,
+    pub max_characters: BTreeMap<Pointer, usize>,
+    pub max_file_size: Option<u64>,
+    /// Empty if it takes any.
+    pub media_types: Vec<String>,
     /// The names of the files that each request gives.
     pub files: Vec<String>,
     /// In bytes a second: the slowest at which a file may move.

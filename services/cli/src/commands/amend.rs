@@ -7,7 +7,7 @@ use pubtx_proto as pb;
 use crate::destination::Session;
 use crate::output::Exit;
 use crate::send_options::SendOptions;
-use crate::{changes, files};
+use crate::{files, names};
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("content").required(true).args(["payload", "payload_file"])))]
@@ -31,7 +31,7 @@ impl Amend {
     pub async fn run(self) -> anyhow::Result<Exit> {
         let payload = files::payload(self.payload, self.payload_file.as_deref())?;
         let amend = async |client: &Session| {
-            let subject = changes::subject(client, &self.subject).await?.publish_intent_id;
+            let subject = names::subject(client, &self.subject).await?.publish_intent_id;
             let change = Some(pb::publish_request::Change::Amends(subject));
             self.options
                 .send(

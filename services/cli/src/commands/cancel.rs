@@ -54,7 +54,7 @@ impl Cancel {
         client: &Client,
         publish_transaction_id: String,
     ) -> anyhow::Result<Exit> {
-        let request = pb::CancelPublicationRequest { publish_transaction_id, expected_version: 0 };
+        let request = pb::CancelPublicationRequest { publish_transaction_id, ..Default::default() };
         let response = client.publish_service().cancel_publication(request).await?.into_inner();
         if self.destination.json() {
             print_json("CancelPublicationResponse", &response)?;

@@ -1,4 +1,5 @@
 use clap::Args;
+use jiff::tz::TimeZone;
 use pubtx_client::Client;
 use pubtx_proto as pb;
 use pubtx_words as words;
@@ -6,7 +7,7 @@ use pubtx_words as words;
 use crate::destination::{Destination, Session};
 use crate::filter::{Filter, warn_of_unknown_provider};
 use crate::output::{Exit, now, print_json, remark, safe, say, table};
-use crate::show;
+use crate::{show, when};
 
 #[derive(Args)]
 pub struct List {
@@ -16,9 +17,12 @@ pub struct List {
     /// Begin with the oldest
     #[arg(long)]
     oldest_first: bool,
-    /// Show what is scheduled, in the order in which it goes out
+    /// Show what has a time and still waits, in the order of those times
     #[arg(long, conflicts_with = "oldest_first")]
     scheduled: bool,
+    /// With --scheduled: the zone to show times in, such as Europe/Berlin
+    #[arg(long, value_name = "ZONE", default_value = "UTC", value_parser = when::zone)]
+    timezone: TimeZone,
     #[command(flatten)]
     filter: Filter,
     #[command(flatten)]
@@ -54,7 +58,7 @@ impl List {
             } else if page.transactions.is_empty() && request.page_token.is_empty() {
                 say!("No transaction matches.");
             } else {
-                print_page(&page.transactions, self.scheduled)?;
+                print_page(&page.transactions, self.scheduled.then_some(&self.timezone))?;
             }
             for id in &page.unreadable_transaction_ids {
                 remark!("{} is left out, as its row in the ledger is damaged.", safe(id));
@@ -72,13 +76,16 @@ impl List {
     }
 }
 
-fn print_page(transactions: &[pb::Transaction], is_scheduled: bool) -> anyhow::Result<()> {
+fn print_page(transactions: &[pb::Transaction], zone: Option<&TimeZone>) -> anyhow::Result<()> {
     let now = now();
     let row = |transaction: &pb::Transaction| {
         vec![
             transaction.publish_transaction_id.clone(),
-            if is_scheduled {
-                words::timestamp(transaction.send_after_time, "%F %T UTC")
+            if let Some(zone) = zone {
+                let time = jiff::Timestamp::from_millisecond(
+                    transaction.send_after_time.as_ref().map_or(0, pb::epoch_millis),
+                );
+                time.unwrap_or_default().to_zoned(zone.clone()).strftime("%F %T %Z").to_string()
             } else {
                 words::age(transaction, now)
             },
@@ -92,7 +99,7 @@ fn print_page(transactions: &[pb::Transaction], is_scheduled: bool) -> anyhow::R
     let mut lines = table(
         &[
             "TRANSACTION",
-            if is_scheduled { "GOES OUT" } else { "AGE" },
+            if zone.is_some() { "GOES OUT" } else { "AGE" },
             "ACCOUNT",
             "STATE",
             "REASON",

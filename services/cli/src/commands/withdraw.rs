@@ -2,10 +2,11 @@ use clap::Args;
 
 use pubtx_proto as pb;
 
-use crate::changes;
 use crate::destination::Session;
+use crate::following::Waiting;
 use crate::output::{Exit, remark, safe};
 use crate::send_options::SendOptions;
+use crate::{names, withdrawing};
 
 #[derive(Args)]
 pub struct Withdraw {
@@ -25,36 +26,27 @@ impl Withdraw {
     pub async fn run(self) -> anyhow::Result<Exit> {
         let options = &self.options;
         let withdraw = async |client: &Session| {
-            let subject = changes::subject(client, &self.subject).await?;
+            let subject = names::subject(client, &self.subject).await?;
             if self.publication {
-                let request = pb::GetPublicationRequest {
-                    publish_transaction_id: subject.publish_transaction_id.clone(),
+                let request = pb::WithdrawPublicationRequest {
+                    publish_transaction_id: subject.publish_transaction_id,
+                    options: Some(options.request()?),
+                    validate_only: options.dry_run,
+                    names: None,
                 };
-                let found = client.publish_service().get_publication(request).await?.into_inner();
-                anyhow::ensure!(
-                    !found.truncated,
-                    "it has more than 1,000 steps, so nothing was done; use `pubtx apply --withdraw` with its file"
-                );
-                return changes::withdraw_all(
-                    client,
-                    found.steps,
-                    &options.request()?,
-                    options.patience(),
-                    options.destination.json(),
-                )
-                .await;
+                let waiting = Waiting::from_now(options.patience());
+                let exit =
+                    withdrawing::all(client, vec![request], waiting, options.destination.json()).await?;
+                return Ok(exit.unwrap_or(Exit::Done));
             }
-            let request = match &self.intent {
-                Some(intent_id) => pb::PublishRequest {
-                    publish_intent_id: intent_id.clone(),
-                    change: Some(pb::publish_request::Change::Withdraws(subject.publish_intent_id.clone())),
-                    ..options.request()?
-                },
-                None => changes::withdrawal(client, &subject.publish_intent_id, &options.request()?).await?.0,
+            let request = pb::PublishRequest {
+                publish_intent_id: self.intent.clone().unwrap_or_default(),
+                change: Some(pb::publish_request::Change::Withdraws(subject.publish_intent_id.clone())),
+                ..options.request()?
             };
             match options.send(client, request).await? {
                 // What was asked for is that the subject is not public.
-                Exit::Failed => match changes::subject(client, &subject.publish_intent_id).await?.outcome() {
+                Exit::Failed => match names::subject(client, &subject.publish_intent_id).await?.outcome() {
                     pb::Outcome::NotPublished | pb::Outcome::Withdrawn => {
                         remark!(
                             "{} is not published, so there was nothing to take down.",

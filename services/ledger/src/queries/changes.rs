@@ -7,9 +7,11 @@ use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, QueryTrait, Select};
 
 use super::lists::labelled;
 use super::records::with_identity;
+use super::{Dialect, constant};
 use crate::entities::line::{Column, Entity, Model};
-use crate::entities::transaction;
-use crate::write_row::withdrawal_digest;
+use crate::entities::{label, transaction};
+use crate::format::IS_CHANGE;
+use crate::write_row::{prerequisite_digest, withdrawal_digest};
 
 pub(crate) fn line(scope: &str, subject: &str) -> Select<Entity> {
     Entity::find_by_id((scope.to_owned(), subject.to_owned()))
@@ -22,6 +24,18 @@ pub(crate) fn replace_line(line: Model, from: usize) -> InsertStatement {
         .action_and_where(Column::Length.eq(from as i64))
         .to_owned();
     Entity::insert(line.into_active_model()).on_conflict(if_unchanged).into_query()
+}
+
+/// The changes that name one of these intents, as their subject or otherwise.
+pub(crate) fn naming(dialect: Dialect, scope: &str, intent_ids: &[&str]) -> Expr {
+    let digests = intent_ids.iter().map(|intent_id| prerequisite_digest(scope, intent_id));
+    let ids = Query::select()
+        .column(label::Column::Id)
+        .from(label::Entity)
+        .and_where(dialect.any_of(label::Column::Digest, digests))
+        .take();
+    let is_change = transaction::Column::Features.into_expr().bit_and(constant(IS_CHANGE)).ne(constant(0));
+    dialect.among(transaction::Column::Id, ids).and(is_change)
 }
 
 pub(crate) fn any_withdrawal(provider: &str) -> SelectStatement {

@@ -9,6 +9,7 @@ pub(crate) mod files;
 pub(crate) mod findings;
 pub(crate) mod jobs;
 pub(crate) mod lists;
+pub(crate) mod plans;
 pub(crate) mod queue;
 pub(crate) mod records;
 pub(crate) mod reports;

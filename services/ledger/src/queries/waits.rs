@@ -27,9 +27,9 @@ pub(crate) fn next_wake(after: Time) -> SelectStatement {
     by_wake_time(Query::select().column(Column::WakeAt).from(Entity), Column::WakeAt.gt(after.as_millis()), 1)
 }
 
-/// The filter's reason has to be SCHEDULED, for which the wake time is the time to send.
-pub(crate) fn scheduled(filter: &Filter, skip: u64, limit: usize) -> SelectStatement {
-    let mut query = ids();
+/// Each wake time and id. The filter's reason has to be SCHEDULED, for which the wake time is the time to send.
+pub(crate) fn scheduled(filter: &Filter, limit: usize) -> SelectStatement {
+    let mut query = Query::select().columns([Column::WakeAt, Column::Id]).from(Entity).take();
     let bounds =
         [filter.created_from, filter.created_before].map(|time| time.map(|time| TxId::first_at(time).0));
     query
@@ -37,7 +37,11 @@ pub(crate) fn scheduled(filter: &Filter, skip: u64, limit: usize) -> SelectState
         .and_where_option(bounds[1].map(|id| unindexed(Column::Id).lt(id)));
     query.and_where_option(filter.intent_id.as_ref().map(|intent_id| Column::IntentId.eq(intent_id)));
     let labels = filter.labels.iter().map(|(name, value)| label_digest(name, value));
-    by_wake_time(restrict(&mut query, filter, labels).offset(skip), Column::WakeAt.is_not_null(), limit)
+    by_wake_time(
+        restrict(&mut query, filter, labels),
+        Column::WakeAt.is_not_null(),
+        limit.min(i32::MAX as usize),
+    )
 }
 
 /// The ids of those that name an intent as a prerequisite, in order.

@@ -16,6 +16,7 @@ mod patience;
 mod people;
 mod properties;
 mod replays;
+mod revisions;
 mod run;
 mod scopes;
 mod steps;

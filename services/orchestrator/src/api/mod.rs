@@ -3,6 +3,7 @@
 mod accounts;
 mod holds;
 mod operating;
+mod plans;
 mod publishing;
 mod transactions;
 pub(crate) mod wire;

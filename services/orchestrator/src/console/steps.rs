@@ -52,6 +52,7 @@ pub(super) async fn graph(console: &Console, session: &Session, id: &str) -> Res
 
 pub(super) async fn cancel(State(console): Shared, Path(id): Path<String>, submitted: Submitted) -> Response {
     let request = pb::CancelPublicationRequest {
+        names: None,
         publish_transaction_id: id.clone(),
         expected_version: submitted.1.seen_version(),
     };

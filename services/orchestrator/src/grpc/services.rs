@@ -69,6 +69,16 @@ service! {
             self.respond(self.0.batch_publish(arrival, message).await).await
         }
 
+        async fn apply_plan(&self, request: Request<pb::ApplyPlanRequest>) -> Result<Response<pb::ApplyPlanResponse>, Status> {
+            let (arrival, message) = arrival(request)?;
+            self.respond(self.0.apply_plan(arrival, message).await).await
+        }
+
+        async fn withdraw_publication(&self, request: Request<pb::WithdrawPublicationRequest>) -> Result<Response<pb::WithdrawPublicationResponse>, Status> {
+            let (arrival, message) = arrival(request)?;
+            self.respond(self.0.withdraw_publication(arrival, message).await).await
+        }
+
         async fn wait_transactions(&self, request: Request<pb::WaitTransactionsRequest>) -> Result<Response<pb::WaitTransactionsResponse>, Status> {
             let (arrival, message) = arrival(request)?;
             self.respond(self.0.wait(arrival, message).await).await
@@ -82,6 +92,7 @@ service! {
     list_transactions(pb::ListTransactionsRequest) -> pb::ListTransactionsResponse = list;
     renew_transaction(pb::RenewTransactionRequest) -> pb::RenewTransactionResponse = renew;
     cancel_transaction(pb::CancelTransactionRequest) -> pb::CancelTransactionResponse = cancel;
+    move_transaction(pb::MoveTransactionRequest) -> pb::MoveTransactionResponse = move_transaction;
     watch_outcomes(pb::WatchOutcomesRequest) -> Self::WatchOutcomesStream = watch_outcomes;
     get_evidence(pb::GetEvidenceRequest) -> pb::GetEvidenceResponse = evidence;
     download_file(pb::DownloadFileRequest) -> Self::DownloadFileStream = download;

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http_body::Frame;
 use parking_lot::Mutex;
 use prost::Name;
-use pubtx_proto::BatchPublishRequest;
+use pubtx_proto as pb;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tonic::Status;
 use tonic::body::Body;
@@ -19,6 +19,13 @@ use crate::api::wire::json::method_at;
 
 /// Of any request but a batch: the largest payload, and room for every other field at its limit.
 pub(super) const MAX_REQUEST_BYTES: usize = pubtx_proto::MAX_PAYLOAD_BYTES + (1 << 20);
+
+const OF_MANY_STEPS: [&str; 4] = [
+    pb::BatchPublishRequest::NAME,
+    pb::ApplyPlanRequest::NAME,
+    pb::CancelPublicationRequest::NAME,
+    pb::WithdrawPublicationRequest::NAME,
+];
 
 /// Of all requests that are not yet in the ledger.
 const MAX_BUFFERED_BYTES: usize = 128 << 20;
@@ -55,7 +62,7 @@ impl Middleware for Shed {
         let room = match method_at(request.uri().path()) {
             // An upload keeps only a few chunks in memory, and has limits of its own.
             Some(method) if method.is_client_streaming() => return Ok(call),
-            Some(method) if method.input().name() == BatchPublishRequest::NAME => usize::MAX,
+            Some(method) if OF_MANY_STEPS.contains(&method.input().name()) => usize::MAX,
             // JSON may spell each letter as an escape.
             _ if request.extensions().get::<super::Transcoded>().is_some() => 3 * MAX_REQUEST_BYTES,
             _ => MAX_REQUEST_BYTES,

@@ -85,11 +85,14 @@ pub(super) fn encode(message: MessageDescriptor, body: &[u8]) -> Result<Vec<u8>,
     let mut json =
         Json::parse_response(if text.trim().is_empty() { "{}" } else { text }).map_err(malformed)?;
     // A payload may be given as JSON, and is then made the text that the field holds, digit for digit.
-    let places = match (message.name(), json.at("/requests")) {
-        ("PublishRequest", _) => vec!["/payload".to_owned()],
-        ("BatchPublishRequest", Some(Json::Array(all))) => {
-            (0..all.len()).map(|place| format!("/requests/{place}/payload")).collect()
-        }
+    let each = |list: &str, within: &str| {
+        let count = if let Some(Json::Array(all)) = json.at(list) { all.len() } else { 0 };
+        (0..count).map(|place| format!("{list}/{place}{within}/payload")).collect()
+    };
+    let places = match message.name() {
+        "PublishRequest" => vec!["/payload".to_owned()],
+        "BatchPublishRequest" => each("/requests", ""),
+        "ApplyPlanRequest" => each("/steps", "/request"),
         _ => Vec::new(),
     };
     for place in places {

@@ -77,7 +77,7 @@ async fn holds(
         let page = api.ledger.record_page(&filter, Order::OldestFirst, *cursor, PAGE).await?;
         // One that was scheduled is as old as its time to be sent.
         let is_young = |record: &Record| {
-            record.head.schedule.send_after.unwrap_or_default().max(record.id.created_at()) > oldest
+            record.schedule().send_after.unwrap_or_default().max(record.id.created_at()) > oldest
         };
         let may_retry = |record: &Record| {
             record

@@ -97,15 +97,21 @@ impl Server {
 
     /// Takes up the ledger's work, and starts the jobs.
     pub async fn work(&self) -> anyhow::Result<()> {
+        self.prepare().await?;
+        tokio::spawn(jobs::keep_house(self.api.clone()));
+        self.listeners.spawn(jobs::run(self.api.clone()));
+        self.api.engine.run();
+        warn_of_standing_conditions(&self.api);
+        Ok(())
+    }
+
+    /// What has to come before an intent is recorded. It sends nothing.
+    pub async fn prepare(&self) -> anyhow::Result<()> {
         if self.api.ledger.is_remote() {
             // It may be what makes room for this run's intents.
             jobs::retain(&self.api).await?;
         }
         jobs::enrol_webhooks(&self.api, &self.api.config()).await?;
-        tokio::spawn(jobs::keep_house(self.api.clone()));
-        self.listeners.spawn(jobs::run(self.api.clone()));
-        self.api.engine.run();
-        warn_of_standing_conditions(&self.api);
         Ok(())
     }
 

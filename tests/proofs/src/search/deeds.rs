@@ -1,7 +1,10 @@
 //! Every action that the API offers, by every actor. The machine refuses those that are not allowed.
 
-use pubtx_contract::Time;
-use pubtx_machine::{Action, Actor, Authority, Observation};
+use pubtx_contract::{Span, Time};
+use pubtx_machine::{Action, Actor, Authority, Observation, Schedule};
+
+use super::gate::schedule;
+use super::world::START;
 
 pub(super) const SUBMITTER: &str = "caller";
 /// The id of a resource that is another transaction's.
@@ -33,6 +36,10 @@ pub(super) enum What {
 pub(super) enum Deed {
     Cancel,
     Withdraw,
+    /// Its revision is recorded in the same commit.
+    Replace,
+    Postpone,
+    BringForward,
     Resolve(Who, What),
 }
 
@@ -44,11 +51,22 @@ impl Deed {
         let actions =
             [Retry, Recheck, Bind(0), Bind(TAKEN), Bind(MISSING), ConfirmAbsent, Close, Accept, Approve];
         let resolves = everyone.into_iter().flat_map(move |who| actions.map(|what| Self::Resolve(who, what)));
-        [Self::Cancel, Self::Withdraw].into_iter().chain(resolves)
+        [Self::Cancel, Self::Withdraw, Self::Replace, Self::Postpone, Self::BringForward]
+            .into_iter()
+            .chain(resolves)
     }
 
     pub fn is(self, wanted: What) -> bool {
         matches!(self, Self::Resolve(_, what) if what == wanted)
+    }
+
+    pub fn new_times(self) -> Option<Schedule> {
+        let send_after = match self {
+            Self::Postpone => Some(START + Span::millis(5)),
+            Self::BringForward => None,
+            _ => return None,
+        };
+        Some(Schedule { send_after, ..schedule() })
     }
 
     pub fn is_operators_retry(self) -> bool {
@@ -59,6 +77,12 @@ impl Deed {
         let (who, what) = match self {
             Self::Cancel => return Observation::Cancel { by: String::new() },
             Self::Withdraw => return Observation::Withdrawing { by: String::new() },
+            Self::Replace => {
+                return Observation::Supersede { successor: Some(String::new()), by: String::new() };
+            }
+            Self::Postpone | Self::BringForward => {
+                return Observation::Move { to: self.new_times().unwrap_or_default(), by: String::new() };
+            }
             Self::Resolve(who, what) => (who, what),
         };
         let by = match who {

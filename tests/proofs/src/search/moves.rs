@@ -227,11 +227,17 @@ impl World {
     fn act(&mut self, deed: Deed) -> Option<()> {
         // An operator tells the truth about what is there now, and cannot see what is still running.
         (!deed.is(What::ConfirmAbsent) || self.provider.resources.is_empty()).then_some(())?;
+        (deed.new_times().is_none() || self.prerequisite.is_some()).then_some(())?;
         spend(&mut self.left.actions, true)?;
         self.observe(&deed.observation(self.now), false)?;
+        let is_earlier = deed.new_times().is_some_and(|to| to.send_after < self.schedule().send_after);
+        self.moved = deed.new_times().or(self.moved);
+        // A lost commit takes the revision with it.
+        self.is_replaced |= deed == Deed::Replace && !self.memory.is_at_stake();
         self.is_found_late &= !deed.is(What::Retry);
         self.memory.was_cancelled |= self.memory.is_at_stake() && self.transaction.cancel_requested();
         if let Some(consent) = &mut self.consent {
+            consent.is_approved &= !is_earlier;
             consent.is_approved |= deed == Deed::Resolve(Who::Operator, What::Approve);
             consent.is_resend_approved |= deed.is_operators_retry();
         }

@@ -53,6 +53,9 @@ pub(super) struct World {
     /// A read has ended its hold, and nobody has given a RETRY since.
     pub is_found_late: bool,
     pub memory: Memory,
+    /// The times that a move has been promised.
+    pub moved: Option<Schedule>,
+    pub is_replaced: bool,
 }
 
 /// What people have allowed so far.
@@ -136,10 +139,16 @@ impl World {
             prerequisite: matches!(role, Role::Step | Role::Supervised).then_some(Prerequisite::Unfinished),
             consent: (role == Role::Supervised).then(Consent::default),
             is_found_late: false,
+            moved: None,
+            is_replaced: false,
         }
     }
 
     pub fn schedule(&self) -> Schedule {
+        self.moved.unwrap_or(self.first_schedule())
+    }
+
+    fn first_schedule(&self) -> Schedule {
         self.prerequisite.map(|_| schedule()).unwrap_or_default()
     }
 
@@ -176,7 +185,7 @@ impl World {
         let is_supervised = self.consent.is_some();
         ask(&Situation {
             current_account,
-            schedule: self.schedule(),
+            schedule: self.first_schedule(),
             needs_approval: is_supervised,
             manual_resend: is_supervised,
             restore: self.memory.restore,
@@ -243,6 +252,10 @@ impl World {
                 transaction.resource_id() != Some(NAMESAKE)
                     || (self.was_in_doubt && (self.kind != Kind::BareName || provider.has_accepted)),
                 "G2: it took another's resource for its own, with no attempt in doubt",
+            ),
+            (
+                !self.is_replaced || (!is_sent_anew && (is_untouched || is_rerun)),
+                "G1: it went out beside its revision",
             ),
             (provider.resources.len() <= 1, "G1: one intent made two resources"),
             (

@@ -47,9 +47,8 @@ impl Tables {
     }
 
     pub(super) fn note_older_changes(&mut self, subject: usize, number: usize) {
-        let is_older = |name: &String| {
-            self.record_of(name).is_some_and(|other| other.head.schedule.send_after.is_none())
-        };
+        let is_older =
+            |name: &String| self.record_of(name).is_some_and(|other| other.schedule().send_after.is_none());
         let older = (0..CHANGES).map(|other| change_id(subject, other)).filter(is_older).collect();
         self.older_changes.insert(change_id(subject, number), older);
     }

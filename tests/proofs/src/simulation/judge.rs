@@ -6,6 +6,7 @@ use pubtx_machine::{Effect, Event, Phase, Reason, State, Transaction};
 
 use super::Summary;
 use super::changes::{self, CHANGES, change_id, is_subject};
+use super::edits;
 use super::ledger::Tables;
 use super::provider::{Destiny, Holding, NAMESAKE};
 use super::world::{ACCOUNTS, Drift, World};
@@ -16,8 +17,20 @@ pub(super) fn judge(world: &World) -> Result<Summary, String> {
         return Err(broken);
     }
     let (tables, mut summary) = (world.tables.lock(), world.summary.lock().clone());
-    for (intent, holding) in world.holdings.lock().iter().enumerate() {
+    let holdings = world.holdings.lock();
+    for (intent, holding) in holdings.iter().enumerate() {
         let record = tables.record_of(&intent.to_string());
+        if let Some(first) = edits::replaced_by(world, intent) {
+            if record.is_none() {
+                continue;
+            }
+            let has_ended = tables
+                .record_of(&first.to_string())
+                .is_some_and(|first| first.transaction.phase() == Phase::Final);
+            if !has_ended || !holdings[first].resources.is_empty() {
+                return Err(format!("intent {first}: G1: it went out, or still may, beside its revision"));
+            }
+        }
         let record = record.ok_or_else(|| format!("intent {intent}: G4: it was lost"))?;
         let history = tables.history.get(&record.id).map_or(&[][..], Vec::as_slice);
         if let Some(broken) = broken(&tables, record, history, holding) {
@@ -77,8 +90,9 @@ fn broken(tables: &Tables, record: &Record, history: &[Event], holding: &Holding
     });
     let could_be_verified = holding.destiny == Destiny::Sound
         && !transaction.cancel_requested()
+        && transaction.reason() != Reason::Replaced
         && change != Drift::Id
-        && record.head.schedule.send_before.is_none()
+        && record.schedule().send_before.is_none()
         && tables.prerequisites(record).all(Transaction::is_published)
         && ((has_way_out && change == Drift::Nothing) || !was_in_doubt);
     [

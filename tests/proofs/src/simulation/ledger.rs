@@ -30,6 +30,8 @@ pub(super) struct Tables {
     pub lines: BTreeMap<String, Vec<String>>,
     /// By change: the unscheduled ones of its subject that were recorded before it was submitted.
     pub older_changes: BTreeMap<String, Vec<String>>,
+    /// By intent: the start that a move has been promised.
+    pub moves: BTreeMap<usize, Time>,
     /// When each joined, and when its lease ends.
     pub replicas: BTreeMap<ReplicaId, (Time, Time)>,
     throttles: BTreeMap<LaneId, Time>,

@@ -3,6 +3,7 @@
 //! and always runs the same way.
 
 mod changes;
+mod edits;
 mod failover;
 mod judge;
 mod ledger;

@@ -79,12 +79,16 @@ impl Tables {
 pub(super) fn check_arrival(world: &World, tables: &Tables, number: usize, input: Option<&str>) {
     let Some(record) = tables.record_of(&number.to_string()) else { return };
     let (Schedule { send_after, send_before }, require) =
-        (record.head.schedule, |holds, broken| world.require(holds, number, broken));
+        (record.schedule(), |holds, broken| world.require(holds, number, broken));
     require(
         tables.prerequisites(record).all(Transaction::is_published),
         "G7: it was sent before a prerequisite was published",
     );
     require(send_after.is_none_or(|start| start - world.now() <= SKEW), "G7: it was sent before its time");
+    require(
+        tables.moves.get(&number).is_none_or(|start| *start - world.now() <= SKEW),
+        "G7: it was sent before the time that it was moved to",
+    );
     let is_in_window =
         |start| send_after.is_none_or(|time| start >= time) && send_before.is_none_or(|time| start < time);
     require(

@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use pubtx_contract::{Change, ChangeKind, Class, Intent, Json, Span, Time};
-use pubtx_engine::{Head, Submission, TxId};
+use pubtx_engine::{Checked, Earlier, Engine, Head, Submission, TxId};
 use pubtx_machine::{Action, Actor, Authority, Observation, Phase, Schedule};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::INTENTS;
 use super::changes::{CHANGES, NEEDS_APPROVAL, change_id, is_subject};
+use super::edits::replaced_by;
 use super::ledger::Tables;
 use super::provider::{Destiny, Holding};
 use super::replica::{BUDGET, Replica, lane};
@@ -26,6 +27,19 @@ pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(3);
 pub(super) struct Cluster {
     pub world: Arc<World>,
     pub replicas: Arc<Mutex<Vec<Replica>>>,
+}
+
+pub(super) fn checked(engine: &Engine, head: &Head, subject: Option<Earlier>) -> Checked {
+    let submission = Submission {
+        head: head.clone(),
+        payload: Json::Null,
+        payload_text: "null".into(),
+        subject,
+        max_sends: None,
+        max_reads: None,
+        deadline: None,
+    };
+    engine.check(submission, engine.account_of(&head.intent))
 }
 
 /// Runs until nothing is active, or every deadline has long passed.
@@ -47,9 +61,10 @@ pub(super) async fn play(world: &Arc<World>) {
 
         world.holdings.lock().push(Holding::new(account, destiny));
     }
-    for steps in
-        (0..INTENTS).filter_map(|intent| Some(publication_of(intent)).filter(|steps| steps.start == intent))
-    {
+    for steps in (0..INTENTS).filter_map(|intent| {
+        Some(publication_of(intent))
+            .filter(|steps| steps.start == intent && replaced_by(world, intent).is_none())
+    }) {
         people.spawn(cluster.clone().publish(steps));
     }
     cluster.storm().await;
@@ -58,7 +73,7 @@ pub(super) async fn play(world: &Arc<World>) {
     let is_quiet = |tables: &Tables| {
         let is_late_look = |id: &TxId| {
             tables.records.get(id).is_some_and(|record| {
-                record.transaction.phase() == Phase::Held && record.head.schedule.send_before.is_none()
+                record.transaction.phase() == Phase::Held && record.schedule().send_before.is_none()
             })
         };
         tables.active.is_empty() && tables.wake_times.keys().all(is_late_look)
@@ -107,6 +122,9 @@ impl Cluster {
                 let is_kept = world.tables.lock().records.contains_key(&id);
                 world.require(is_kept, intent, "G4: it was acknowledged before it was durable");
                 meddlers.spawn(self.clone().meddle(intent, id));
+                if world.has_edits {
+                    meddlers.spawn(self.clone().edit(intent, id));
+                }
                 for number in (0..CHANGES).filter(|_| is_subject(intent)) {
                     meddlers.spawn(self.clone().change(intent, number));
                 }
@@ -181,7 +199,7 @@ impl Cluster {
         let _ = timeout(CALL_TIMEOUT, self.any().engine.intervene(id, &observation, None)).await;
     }
 
-    fn head(&self, number: usize) -> Head {
+    pub fn head(&self, number: usize) -> Head {
         let lane = lane(number % ACCOUNTS.len());
         let mut intent = Intent {
             intent_id: number.to_string(),
@@ -196,20 +214,7 @@ impl Cluster {
     pub async fn submit(&self, first: usize, heads: &[Head]) -> Vec<TxId> {
         loop {
             let engine = self.any().engine;
-            let check = |head: &Head, subject| {
-                engine.check(
-                    Submission {
-                        head: head.clone(),
-                        payload: Json::Null,
-                        payload_text: "null".into(),
-                        subject,
-                        max_sends: None,
-                        max_reads: None,
-                        deadline: None,
-                    },
-                    engine.account_of(&head.intent),
-                )
-            };
+            let check = |head: &Head, subject| checked(&engine, head, subject);
             let call = async {
                 if let [head] = heads
                     && head.intent.prerequisites().is_empty()
@@ -221,7 +226,11 @@ impl Cluster {
                     None => None,
                 };
                 engine
-                    .submit_all(heads.iter().map(|head| check(head, subject.clone())).collect(), ())
+                    .submit_all(
+                        heads.iter().map(|head| check(head, subject.clone())).collect(),
+                        Vec::new(),
+                        (),
+                    )
                     .await
                     .ok()
             };

@@ -70,6 +70,8 @@ pub(super) struct World {
     pub ledger_faults: u32,
     /// Some of its changes need approval.
     pub has_approvals: bool,
+    /// Some of its intents are moved or replaced.
+    pub has_edits: bool,
     pub tables: Mutex<Tables>,
     /// By intent.
     pub holdings: Mutex<Vec<Holding>>,
@@ -89,6 +91,7 @@ impl World {
             provider_faults: random.u32(5..45),
             ledger_faults: random.u32(..8),
             has_approvals: seed.is_multiple_of(4),
+            has_edits: seed.is_multiple_of(2),
             random: Mutex::new(random),
             tables: Mutex::default(),
             holdings: Mutex::default(),

@@ -36,6 +36,10 @@ pub(super) fn check(
         create.encoding != Codec::Raw || create.files.len() == 1,
         "a raw body is one file; name it, as in files = [\"content\"]",
     )?;
+    at_create.key("files").require(
+        !create.files.is_empty() || (create.max_file_size.is_none() && create.media_types.is_empty()),
+        "max_file_size and media_types are for an operation with files",
+    )?;
     at_create.key("payload_part").require(
         create.payload_part.is_none() || create.encoding == Codec::Multipart,
         "only a multipart body has parts",

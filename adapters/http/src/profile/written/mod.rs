@@ -5,7 +5,7 @@ mod reads;
 
 use std::collections::BTreeMap;
 
-use pubtx_config::BytesPerSecond;
+use pubtx_config::{ByteCount, BytesPerSecond};
 use pubtx_contract::{Class, Span};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -143,6 +143,13 @@ pub(in crate::profile) struct Create {
     /// Texts that the provider cuts or splits when they are longer.
     #[serde(default)]
     pub max_bytes: BTreeMap<Pointer, usize>,
+    /// Texts that the provider refuses when they are longer, as a reader counts.
+    #[serde(default)]
+    pub max_characters: BTreeMap<Pointer, usize>,
+    pub max_file_size: Option<ByteCount>,
+    /// Of its files, such as `image/png` or `image/*`.
+    #[serde(default)]
+    pub media_types: Vec<String>,
     /// Added at the first send, where the payload has none.
     #[serde(default)]
     pub defaults: BTreeMap<Pointer, super::DefaultValue>,

@@ -1,193 +1,270 @@
-//! Publishes a whole file. Each step's intent id follows from the file, so running it again publishes nothing twice.
+//! Makes what is recorded agree with a file. This reads the file and prints; the server compares.
 
-mod cancel;
-mod difference;
-mod edits;
+mod faults;
 mod plan;
 #[cfg(test)]
 mod properties;
+mod publication;
 mod read;
-mod recorded;
 mod references;
-
 mod report;
+mod results;
 mod rows;
+mod sheet;
 mod steps;
 mod table;
+mod variables;
+mod workbook;
 
-pub use steps::json_schema;
-
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::Context;
 use clap::Args;
-use pubtx_client::{Client, Outcome};
+pub use publication::json_schema;
+use pubtx_client::Client;
 use pubtx_contract::Span;
 use pubtx_proto as pb;
+use pubtx_proto::step_result::Action;
 
 use self::plan::{Need, Plan};
-use self::report::Report;
-
-use crate::connection::SUBMIT_PATIENCE;
+use self::read::Source;
+use crate::commands::cancel::show_stopped;
 use crate::destination::{Destination, Mode, Session};
-
-use crate::output::{Exit, remark, safe};
-use crate::{changes, files, show};
+use crate::following::{Waiting, follow};
+use crate::output::{Exit, print_json, remark, safe};
+use crate::progress::Progress;
+use crate::{files, show, withdrawing};
 
 #[derive(Args)]
 pub struct Apply {
-    /// A .toml file of steps; or a .csv, .tsv or .jsonl file with one intent in each row
-    file: PathBuf,
-    /// Show the plan and each request, and upload and record nothing
+    /// Show what would be done and each request, and upload and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// How long to wait for every step to be held or final
+    /// Correct what is published and differs from the file
+    #[arg(long, conflicts_with_all = ["cancel", "withdraw"])]
+    amend: bool,
+    /// Cancel the unsent steps that are gone from the file
+    #[arg(long, conflicts_with_all = ["keep", "cancel", "withdraw"])]
+    prune: bool,
+    /// Let those go out, and publish a new step although it equals one that is gone
+    #[arg(long, conflicts_with_all = ["cancel", "withdraw"])]
+    keep: bool,
+    /// Send at once what has a time that is over a day past
+    #[arg(long)]
+    allow_past: bool,
+    /// How long the whole command waits for every step to be held or final
     #[arg(long, value_name = "DURATION", default_value = "15m")]
     wait: Span,
     /// Exit with 0 as soon as all is recorded, unless a step is already held or has failed
     #[arg(long, conflicts_with_all = ["wait", "dry_run"])]
     no_wait: bool,
-    /// Instead of publishing, cancel every intent of the file that is unfinished
+    /// Instead of publishing, cancel every step of the file that is unfinished
     #[arg(long, conflicts_with_all = ["wait", "dry_run", "no_wait", "results"])]
     cancel: bool,
-    /// Correct what is published where the file has changed since
-    #[arg(long, conflicts_with = "cancel")]
-    amend: bool,
     /// Instead of publishing, cancel what is unfinished and take down the rest, the last first
-    #[arg(long, conflicts_with_all = ["cancel", "amend", "results"])]
+    #[arg(long, conflicts_with_all = ["cancel", "results"])]
     withdraw: bool,
-    /// Write each outcome to this CSV file [default for rows: beside the file, as NAME.results.csv]
+    /// Write each outcome to this CSV file [default for rows: beside them, as NAME.results.csv]
     #[arg(long, value_name = "FILE")]
     results: Option<PathBuf>,
     /// With --config: no other ledger has published these intents, so do not look for them first
     #[arg(long, requires = "config")]
     new_ledger: bool,
     #[command(flatten)]
-    defaults: rows::Defaults,
+    source: Source,
     #[command(flatten)]
     destination: Destination,
 }
 
 impl Apply {
     pub async fn run(self) -> anyhow::Result<Exit> {
+        let waiting = Waiting::from_now(if self.no_wait { Span::ZERO } else { self.wait }.to_std());
         let need = if self.cancel || self.withdraw { Need::Names } else { Need::Content };
-        let plan = read::plan(&self.file, &self.defaults, need)?;
+        let mut plan = self.source.read(need)?;
+        if !plan.faults.is_empty() {
+            return Err(self.list_faults(plan, waiting).await);
+        }
         let publishing = Mode::Publish { is_new_ledger: self.new_ledger };
         if self.cancel {
-            let cancel = async |client: &Session| cancel::all(client, &plan, self.destination.json()).await;
-            return self.destination.with_session(Mode::Own, cancel).await;
+            return self
+                .destination
+                .with_session(Mode::Own, async |client: &Session| self.cancel(client, &plan, waiting).await)
+                .await;
         }
         if self.withdraw {
             let mode = if self.dry_run { Mode::Own } else { publishing };
             return self
                 .destination
-                .with_session(mode, async |client: &Session| self.withdraw(client, &plan).await)
+                .with_session(mode, async |client: &Session| self.withdraw(client, &plan, waiting).await)
                 .await;
         }
-        let results =
-            self.results.clone().or_else(|| plan.has_rows().then(|| self.file.with_extension("results.csv")));
-        let is_the_file = |results: &PathBuf| {
-            results
-                .canonicalize()
-                .is_ok_and(|results| self.file.canonicalize().is_ok_and(|file| file == results))
-        };
+        let results = self
+            .results
+            .clone()
+            .or_else(|| self.source.rows().map(|rows| rows.with_extension("results.csv")));
         anyhow::ensure!(
-            !results.as_ref().is_some_and(is_the_file),
-            "--results names the file that is applied"
+            !results.as_ref().is_some_and(|results| self.source.has(results)),
+            "--results names a file that is applied"
         );
-        let mode = match (self.dry_run, self.amend || plan.has_outside_subject()) {
-            (false, _) => publishing,
-            (true, true) => Mode::Own,
-            (true, false) => Mode::Preview,
-        };
-        let knows_ledger = mode != Mode::Preview || !self.destination.has_own_server();
-        // The plan is changed on the way, and may be large.
-        let mut plan = Some(plan);
-        let apply = async |client: &Session| {
-            let plan = plan.take().map_or_else(|| read::plan(&self.file, &self.defaults, need), Ok)?;
-            self.apply(client, plan, knows_ledger, results.as_deref()).await
-        };
-        self.destination.with_session(mode, apply).await
+        let Self { amend, prune, keep, allow_past, dry_run, .. } = self;
+        plan.request =
+            pb::ApplyPlanRequest { amend, prune, keep, allow_past, validate_only: dry_run, ..plan.request };
+        let apply = async |client: &Session| self.apply(client, &mut plan, waiting, results.as_deref()).await;
+        self.destination.with_session(if dry_run { Mode::Compare } else { publishing }, apply).await
+    }
+
+    /// Adds what the server finds wrong with the sound steps, so that one run names every fault.
+    async fn list_faults(&self, mut plan: Plan, waiting: Waiting) -> anyhow::Error {
+        if plan.need == Need::Content && !plan.request.steps.is_empty() {
+            let (amend, allow_past) = (self.amend, self.allow_past);
+            plan.request = pb::ApplyPlanRequest { amend, allow_past, keep: true, ..plan.request };
+            let check = async |client: &Session| {
+                let checked = client.check_plan(&plan.request, waiting.for_answer()).await?;
+                plan.blame(&checked);
+                Ok(Exit::Done)
+            };
+            // The file has to be mended, whatever else is wrong.
+            let _ = self.destination.with_session(Mode::Compare, check).await;
+        }
+        plan.faults.into_error()
     }
 
     async fn apply(
         &self,
         client: &Session<'_>,
-        mut plan: Plan,
-        knows_ledger: bool,
+        plan: &mut Plan,
+        waiting: Waiting,
         results: Option<&Path>,
     ) -> anyhow::Result<Exit> {
-        let mut report = Report::new(&plan, self.destination.json());
-        anyhow::ensure!(
-            !(self.amend
-                && client.may_lack_earlier_runs()
-                && recorded::of_requests(client, &plan).await?.iter().all(Option::is_none)),
-            "this ledger is new and has none of the file's intents, so an edited text would be published as a second one. Apply the \
-             file first as it was published, which finds and adopts it; or pass --new-ledger if it never was"
-        );
-        recorded::refuse_respelled(client, &plan).await?;
-        let edits::Reconciled { settled, outdated, has_edits } =
-            edits::reconcile(client, &mut plan, self.amend).await?;
-        // Every batch is checked before a file is uploaded, an edit cancelled or the first batch recorded.
-        if self.dry_run || plan.batches().len() > 1 || !plan.paths.is_empty() || !outdated.is_empty() {
-            check(client, &plan, knows_ledger, self.dry_run.then_some(&report)).await?;
+        let (as_json, is_young) = (self.destination.json(), self.amend && client.may_lack_earlier_runs());
+        // Nothing is uploaded for a plan that stops.
+        let is_checked_first = self.dry_run || is_young || !plan.paths.is_empty();
+        if is_checked_first {
+            let checked = client.check_plan(&plan.request, waiting.for_answer()).await?;
+            anyhow::ensure!(
+                !(is_young && checked.steps.iter().all(|step| step.transaction.is_none())),
+                "this ledger is new and has none of the file's intents, so an edited text would be published as a second one. Apply the \
+                 file first as it was published, which finds and adopts it; or pass --new-ledger if it never was"
+            );
+            report::stop_if_stopped(plan, &checked)?;
+            if self.dry_run {
+                return report::dry_run(plan, &checked, as_json).map(|()| Exit::Done);
+            }
+            upload(client, plan, &checked.steps, waiting).await?;
         }
-        if self.dry_run {
-            return Ok(Exit::Done);
-        }
-        upload(client, &plan).await?;
-        edits::cancel_outdated(client, &outdated).await?;
-        // Only now, since an earlier run may have left work that needs those files, or is outdated.
+        client.prepare().await?;
+        let applied = if is_checked_first {
+            client.apply_checked_plan(&plan.request, waiting.for_answer()).await?
+        } else {
+            client.apply_plan(&plan.request, waiting.for_answer()).await?
+        };
+        report::stop_if_stopped(plan, &applied)?;
+        report::changes(&applied);
+        // Only now, since an earlier run may have left work that needs those files, or that the file has moved.
         client.work().await?;
-        let (mut transactions, blockers) =
-            self.publish(client, &plan, self.patience(), |outcomes| report.show(outcomes)).await?;
-        for (place, transaction) in settled {
-            transactions.insert(place, transaction);
-        }
-        report.finish(&transactions, results)?;
-        if !self.destination.json() {
+
+        let has_rows = self.source.rows().is_some();
+        let mut progress = if has_rows {
+            Progress::counting("publishing", applied.steps.len())
+        } else {
+            Progress::of_steps(!as_json)
+        };
+        let corrects =
+            applied.steps.iter().any(|step| matches!(step.action(), Action::Amend | Action::Republish));
+        let (names, recorded): (Vec<_>, Vec<_>) =
+            applied.steps.into_iter().map(|step| (step.step, step.transaction.unwrap_or_default())).unzip();
+        let (transactions, blockers) = follow(client, recorded, waiting, &mut progress).await?;
+        let written = results.map(|path| results::write(&names, &transactions, path).map(|()| path));
+        if as_json {
+            transactions.iter().try_for_each(|transaction| print_json("Transaction", transaction))?;
+            written.transpose()?;
+        } else {
+            report::outcomes(&transactions, has_rows, written)?;
             show::troubles(&blockers)?;
         }
-        let codes = Exit::of_each(&transactions).map(|code| code.unless_under_way(!self.no_wait));
+        let codes = Exit::of_each(&transactions).map(|code| code.unless_under_way(waiting.is_wanted()));
         Ok(match Exit::combined(codes.chain(blockers.iter().map(Exit::of))) {
-            // An edit that has failed leaves its step published.
-            Exit::Failed if has_edits => Exit::Incomplete,
+            // A correction that has failed leaves its step published.
+            Exit::Failed
+                if corrects
+                    || transactions
+                        .iter()
+                        .zip(plan.requests())
+                        .any(|(one, step)| one.change.is_some() && step.change.is_none()) =>
+            {
+                Exit::Incomplete
+            }
             exit => exit,
         })
     }
 
-    async fn withdraw(&self, client: &Session<'_>, plan: &Plan) -> anyhow::Result<Exit> {
-        let (mut steps, mut has_found_all) = (edits::steps_and_edits(client, plan).await?, true);
-        if steps.is_empty() && client.may_lack_earlier_runs() && !self.dry_run {
-            has_found_all = self.adopt(client).await?;
-            steps = edits::steps_and_edits(client, plan).await?;
+    async fn cancel(&self, client: &Client, plan: &Plan, waiting: Waiting) -> anyhow::Result<Exit> {
+        let mut steps = Vec::new();
+        for names in plan.names_last_first() {
+            let request = pb::CancelPublicationRequest { names: Some(names), ..Default::default() };
+            let call = || async { client.publish_service().cancel_publication(request.clone()).await };
+            steps.splice(..0, client.patiently(waiting.for_answer(), call).await?.into_inner().steps);
         }
         anyhow::ensure!(
             !steps.is_empty(),
-            "none of the file's intents is recorded, so nothing was withdrawn"
+            "none of the file's intents is recorded, so nothing was cancelled"
         );
-        let patience = (!self.dry_run).then(|| self.patience());
-        let mut like = pb::PublishRequest { labels: steps[0].labels.clone(), ..Default::default() };
-        like.labels.remove(steps::STEP_LABEL);
-        let exit = changes::withdraw_all(client, steps, &like, patience, self.destination.json()).await?;
+        if self.destination.json() {
+            steps.iter().try_for_each(|step| print_json("Transaction", step))?;
+        }
+        show_stopped(&steps, self.destination.json())
+    }
+
+    async fn withdraw(&self, client: &Session<'_>, plan: &Plan, waiting: Waiting) -> anyhow::Result<Exit> {
+        let request = |names| pb::WithdrawPublicationRequest {
+            names: Some(names),
+            validate_only: self.dry_run,
+            ..Default::default()
+        };
+        let withdraw = async || {
+            withdrawing::all(
+                client,
+                plan.names_last_first().map(request).collect(),
+                waiting,
+                self.destination.json(),
+            )
+            .await
+        };
+        let (mut exit, mut has_found_all) = (withdraw().await?, true);
+        if exit.is_none() && client.may_lack_earlier_runs() && !self.dry_run {
+            has_found_all = self.adopt(client).await?;
+            exit = withdraw().await?;
+        }
+        let exit = exit.context("none of the file's intents is recorded, so nothing was withdrawn")?;
         Ok(if exit == Exit::Done && !has_found_all { Exit::Incomplete } else { exit })
     }
 
     /// Records the steps as too late to be sent, so that a young ledger only looks for what an earlier run has published.
     /// Says whether it has found them all.
     async fn adopt(&self, client: &Session<'_>) -> anyhow::Result<bool> {
-        let mut plan = read::plan(&self.file, &self.defaults, Need::Content).context(
-            "this ledger has none of the file's intents, and can recognise them only with their files",
-        )?;
-        for request in &mut plan.requests {
-            request.send_after_time = None;
-            request.send_before_time = Some(pb::timestamp(1));
+        let mut plan = self.source.read(Need::Content)?;
+        if !plan.faults.is_empty() {
+            return Err(plan.faults.into_error().context(
+                "this ledger has none of the file's intents, and can recognise them only with their files",
+            ));
         }
-        upload(client, &plan).await?;
+        for step in &mut plan.request.steps {
+            let (send_after_time, send_before_time) = (None, Some(pb::timestamp(1)));
+            let request = step.request.take().map(|request| pb::PublishRequest {
+                send_after_time,
+                send_before_time,
+                ..request
+            });
+            *step = pb::PlanStep { request, ..Default::default() };
+        }
+        let waiting = Waiting::from_now(self.wait.to_std());
+        upload(client, &plan, &[], waiting).await?;
+        let applied = client.apply_plan(&plan.request, waiting.for_answer()).await?;
+        report::stop_if_stopped(&mut plan, &applied)?;
         client.work().await?;
-        let (steps, _) = self.publish(client, &plan, self.wait.to_std(), |_| {}).await?;
+        let recorded = applied.steps.into_iter().filter_map(|step| step.transaction).collect();
+        let (steps, _) = follow(client, recorded, waiting, &mut Progress::of_steps(false)).await?;
         let missing = Vec::from_iter(steps.iter().filter(|step| step.effect() == pb::Effect::None));
         for step in &missing {
             remark!(
@@ -197,98 +274,31 @@ impl Apply {
         }
         Ok(missing.is_empty())
     }
-
-    fn patience(&self) -> Duration {
-        if self.no_wait { Duration::ZERO } else { self.wait.to_std() }
-    }
-
-    /// Also gives the held intents outside the file that its steps wait for.
-    async fn publish(
-        &self,
-        client: &Client,
-        plan: &Plan,
-        patience: Duration,
-        report: impl FnMut(&[Outcome]),
-    ) -> anyhow::Result<(Vec<pb::Transaction>, Vec<pb::Transaction>)> {
-        let mut batches = Vec::new();
-        for range in plan.batches() {
-            let recorded = client.submit_batch(&plan.requests[range.clone()], SUBMIT_PATIENCE).await;
-            if recorded.is_err() && range.start > 0 {
-                remark!(
-                    "The first {} are recorded, and go on. Mend the file and run this again.",
-                    range.start
-                );
-            }
-            let places = Vec::from_iter(range.clone());
-            let recorded = recorded.map_err(|error| plan.blame(&places, error))?;
-            batches.push(crate::renew::spent(client, recorded).await);
-        }
-        Ok(changes::follow(client, batches, patience, report).await?)
-    }
 }
 
-async fn check(
+/// Uploads each file once, unless every step that names it has ended and is left so.
+async fn upload(
     client: &Client,
     plan: &Plan,
-    knows_ledger: bool,
-    report: Option<&Report>,
+    checked: &[pb::StepResult],
+    waiting: Waiting,
 ) -> anyhow::Result<()> {
-    let mut earlier: HashSet<&String> = HashSet::new();
-    for places in plan.previews() {
-        let written: Vec<_> = places.iter().map(|place| &plan.requests[*place]).collect();
-        let own: HashSet<&String> =
-            written.iter().copied().map(|request| &request.publish_intent_id).collect();
-        let mut requests: Vec<pb::PublishRequest> = written.iter().copied().cloned().collect();
-        // The server has not heard of the earlier batches yet.
-        let is_known =
-            |intent_id: &String| own.contains(intent_id) || (knows_ledger && !earlier.contains(intent_id));
-        requests.iter_mut().for_each(|request| request.after.retain(is_known));
-        let previews = client.preview(&requests).await.map_err(|error| plan.blame(&places, error))?;
-        if let Some(report) = report {
-            for (request, preview) in written.into_iter().zip(&previews) {
-                // A subject that was brought along has been shown already.
-                if !earlier.contains(&request.publish_intent_id) {
-                    report.show_plan(request, preview)?;
-                }
-            }
-        }
-        earlier.extend(own);
-    }
-    Ok(())
-}
-
-/// Uploads each file once, unless every intent that names it has ended.
-async fn upload(client: &Client, plan: &Plan) -> anyhow::Result<()> {
-    let mut uploaded = BTreeSet::new();
-    for request in &plan.requests {
-        if request.files.values().all(|file| uploaded.contains(&file.digest))
-            || has_ended(client, request).await
-        {
-            continue;
-        }
-        for (digest, path) in request.files.values().filter_map(|file| plan.paths.get_key_value(&file.digest))
-        {
-            if uploaded.insert(digest) {
-                let stored = files::upload(client, path).await?;
-                anyhow::ensure!(
-                    stored.digest == *digest,
-                    "{} changed while it was read; nothing was recorded",
-                    path.display()
-                );
-            }
-        }
-    }
-    Ok(())
-}
-
-async fn has_ended(client: &Client, request: &pb::PublishRequest) -> bool {
-    let found = changes::find(client, &request.publish_intent_id).await;
-    let digests = |files: &std::collections::BTreeMap<String, pb::File>| {
-        files.values().map(|file| file.digest.clone()).collect::<Vec<_>>()
+    let has_ended = |step: &pb::StepResult| {
+        matches!(step.action(), Action::Leave | Action::Amend)
+            && step.transaction.as_ref().is_some_and(|one| one.phase() == pb::Phase::Final)
     };
-    // If the recorded intent has other files, upload ours anyway. The server then says that the files differ, and
-    // not that they are unknown.
-    found.ok().flatten().is_some_and(|found| {
-        found.phase() == pb::Phase::Final && digests(&found.files) == digests(&request.files)
-    })
+    let unfinished =
+        plan.requests().enumerate().filter(|(place, _)| !checked.get(*place).is_some_and(has_ended));
+    let digests = BTreeSet::from_iter(
+        unfinished.flat_map(|(_, request)| request.files.values()).map(|file| &file.digest),
+    );
+    for (digest, path) in digests.into_iter().filter_map(|digest| plan.paths.get_key_value(digest)) {
+        let stored = files::upload_patiently(client, path, waiting.for_answer()).await?;
+        anyhow::ensure!(
+            stored.digest == *digest,
+            "{} changed while it was read; nothing was recorded",
+            path.display()
+        );
+    }
+    Ok(())
 }

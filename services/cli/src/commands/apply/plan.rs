@@ -1,73 +1,107 @@
-//! The requests that a file stands for, and where in the file each is from.
+//! The steps that a file stands for, and where in the file each is from.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use prost::Message;
+use anyhow::Context;
 use pubtx_config::{FileError, TomlFile};
 use pubtx_proto as pb;
 
+use super::faults::Faults;
 use crate::files;
-
-/// Leaves room for what the client adds to a batch.
-const BATCH_BYTES: usize = pb::MAX_BATCH_BYTES - (1 << 20);
+use crate::when::{self, Calendar};
 
 pub struct Plan {
-    /// Each after those that it waits for.
-    pub requests: Vec<pb::PublishRequest>,
-    /// Where each file that they name is, by digest.
+    pub request: pb::ApplyPlanRequest,
+    /// Where each file that the steps name is, by digest.
     pub paths: BTreeMap<String, PathBuf>,
-    /// For each intent id, the ids that the same request would have if its step did, or did not, use a list or a
-    /// glob.
-    pub other_ids: BTreeMap<String, BTreeSet<String>>,
-    pub origin: Origin,
-    /// What the file's own paths start from.
-    pub folder: PathBuf,
     pub need: Need,
+    pub faults: Faults,
+    /// The names under which a glob may have given other steps than now.
+    pub families: Vec<String>,
+    pub steps_file: Option<TomlFile>,
+    pub rows_file: Option<String>,
+    /// Where a path from a cell starts, and then the other folders that it may lead into.
+    pub folders: Vec<PathBuf>,
+    /// One for each step.
+    places: Vec<Place>,
+    lines: HashMap<String, Option<usize>>,
     described: BTreeMap<PathBuf, pb::File>,
 }
 
-/// What is needed of the files that the requests name.
+/// What is needed of the steps.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Need {
     Content,
-    /// To cancel or withdraw. The files may be long gone by then.
+    /// To cancel or withdraw. Their files may be long gone by then.
     Names,
 }
 
-/// Each list has an entry for each request.
-pub enum Origin {
-    Steps { file: TomlFile, names: Vec<String> },
-    Rows { file: String, lines: Vec<usize> },
+/// A row, a step of the steps file, or both.
+#[derive(Clone, Default)]
+pub struct Place {
+    pub line: Option<usize>,
+    pub step: Option<String>,
+}
+
+/// A time, and what was written if it is from the clock.
+pub type Moment = (Option<prost_types::Timestamp>, String);
+
+pub fn moment(calendar: &Calendar, text: &str) -> Result<Moment, String> {
+    let written = if when::from_now(text).is_some() { text.trim() } else { "" };
+    Ok((Some(calendar.parse(text)?), written.to_owned()))
+}
+
+pub fn step_of(request: pb::PublishRequest, start: Moment, end: Moment) -> pb::PlanStep {
+    let request = Some(pb::PublishRequest { send_after_time: start.0, send_before_time: end.0, ..request });
+    pb::PlanStep { request, send_after_text: start.1, send_before_text: end.1, former_names: Vec::new() }
 }
 
 impl Plan {
-    pub fn new(path: &Path, origin: Origin, need: Need) -> Self {
-        let folder = path.parent().unwrap_or(Path::new("")).to_owned();
+    pub fn new(need: Need) -> Self {
         Self {
-            requests: Vec::new(),
+            request: pb::ApplyPlanRequest::default(),
             paths: BTreeMap::new(),
-            other_ids: BTreeMap::new(),
-            origin,
-            folder,
             need,
+            faults: Faults::default(),
+            families: Vec::new(),
+            steps_file: None,
+            rows_file: None,
+            folders: Vec::new(),
+            places: Vec::new(),
+            lines: HashMap::new(),
             described: BTreeMap::new(),
         }
     }
 
-    pub fn has_rows(&self) -> bool {
-        matches!(self.origin, Origin::Rows { .. })
+    pub fn requests(&self) -> impl Iterator<Item = &pb::PublishRequest> {
+        self.request.steps.iter().flat_map(|step| &step.request)
     }
 
-    /// Whether it has a change of an intent that only the ledger can know.
-    pub fn has_outside_subject(&self) -> bool {
-        let own: BTreeSet<&str> =
-            self.requests.iter().map(|request| request.publish_intent_id.as_str()).collect();
-        self.requests.iter().filter_map(pb::PublishRequest::subject).any(|subject| !own.contains(subject))
+    pub fn add(&mut self, place: Place, step: pb::PlanStep) {
+        let name = step.request.as_ref().map(|request| request.publish_intent_id.clone()).unwrap_or_default();
+        if let Some(first) = self.lines.get(&name) {
+            let other = first.map_or("is that of another step".into(), |line| format!("is on line {line}"));
+            return self.fail(&place, None, format!("the intent {name:?} {other} too"));
+        }
+        self.lines.insert(name, place.line);
+        self.request.steps.push(step);
+        self.places.push(place);
     }
 
-    /// Reads the file for its digest, once however many requests name it.
+    /// In as few calls as the limit allows.
+    pub fn names_last_first(&self) -> impl Iterator<Item = pb::StepNames> {
+        let names = Vec::from_iter(
+            self.families.iter().chain(self.requests().map(|request| &request.publish_intent_id)).cloned(),
+        );
+        let plan = if self.families.is_empty() { "" } else { &self.request.plan };
+        let each = names
+            .rchunks(pb::MAX_STOPPED_STEPS)
+            .map(|steps| pb::StepNames { steps: steps.to_vec(), plan: plan.to_owned() });
+        Vec::from_iter(each).into_iter()
+    }
+
+    /// Reads the file for its digest, once however many steps name it.
     pub fn file(&mut self, path: &Path) -> anyhow::Result<pb::File> {
         if self.need == Need::Names {
             return Ok(pubtx_client::Client::describe_file(path));
@@ -78,93 +112,69 @@ impl Plan {
         Ok(file)
     }
 
-    pub fn remove(&mut self, place: usize) {
-        self.requests.remove(place);
-        match &mut self.origin {
-            Origin::Steps { names, .. } => drop(names.remove(place)),
-            Origin::Rows { lines, .. } => _ = lines.remove(place),
+    /// Whoever can edit a sheet must not be able to publish any file of this machine.
+    pub fn file_from_cell(&mut self, path: &Path) -> anyhow::Result<pb::File> {
+        if self.need == Need::Content {
+            let real = path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
+            let is_inside = |folder: &PathBuf| {
+                Path::new(".").join(folder).canonicalize().is_ok_and(|folder| real.starts_with(folder))
+            };
+            anyhow::ensure!(
+                self.folders.iter().any(is_inside),
+                "{} is outside the sheet's folder; name its folder with --allow-folder",
+                path.display()
+            );
+            anyhow::ensure!(real.is_file(), "{} is not a file", path.display());
         }
+        self.file(path)
     }
 
-    /// The requests in as few batches as the limits allow.
-    pub fn batches(&self) -> Vec<Range<usize>> {
-        let (mut batches, mut start, mut bytes) = (Vec::new(), 0, 0);
-        for (place, request) in self.requests.iter().enumerate() {
-            bytes += request.encoded_len();
-            if place > start && (place - start == pb::MAX_BATCH_REQUESTS || bytes > BATCH_BYTES) {
-                batches.push(start..place);
-                start = place;
-                bytes = request.encoded_len();
+    /// At a row, or at a key of a step.
+    pub fn fail(&mut self, place: &Place, key: Option<&str>, cause: String) {
+        let keys = Vec::from_iter(place.step.iter().flat_map(|step| ["steps", step]).chain(key));
+        self.faults.add(match (&self.rows_file, &self.steps_file) {
+            (None, Some(file)) => file.error_at(&keys, cause),
+            (file, template) => {
+                let cause = if template.is_some() && !keys.is_empty() {
+                    format!("{}: {cause}", keys.join("."))
+                } else {
+                    cause
+                };
+                FileError { file: file.clone().unwrap_or_default(), line: place.line, cause }
             }
+        });
+    }
+
+    /// Takes in the server's problems, each at its step's line.
+    pub fn blame(&mut self, answer: &pb::ApplyPlanResponse) {
+        for (number, step) in answer.steps.iter().enumerate() {
+            let (Some(problem), Some(place)) = (&step.problem, self.places.get(number).cloned()) else {
+                continue;
+            };
+            let key = match problem.field.split('.').next().unwrap_or_default() {
+                "provider" | "target_account" => Some("to"),
+                "send_after_time" => Some("at"),
+                "send_before_time" => Some("not_after"),
+                key => Some(key).filter(|key| {
+                    ["operation", "params", "payload", "files", "after", "labels", "amends", "withdraws"]
+                        .contains(key)
+                }),
+            };
+            let name = if problem.reason == "DUPLICATE_BLOCKED" {
+                format!("{}: ", step.step)
+            } else {
+                String::new()
+            };
+            self.fail(&place, key, format!("{}: {name}{}", problem.reason, problem.message));
         }
-        batches.extend((start < self.requests.len()).then_some(start..self.requests.len()));
-        batches
-    }
-
-    /// The places of the requests in each call that checks them. The server has not heard of an earlier call's, so a
-    /// change brings its subject along.
-    pub fn previews(&self) -> Vec<Vec<usize>> {
-        let (mut calls, mut call, mut bytes) = (Vec::new(), BTreeSet::<usize>::new(), 0);
-        let mut earlier: BTreeMap<&str, usize> = BTreeMap::new();
-        let size = |places: &[usize]| -> usize {
-            places.iter().map(|place| self.requests[*place].encoded_len()).sum()
-        };
-        for (place, request) in self.requests.iter().enumerate() {
-            let subject = request.subject().and_then(|subject| earlier.get(subject).copied());
-            let needed: Vec<usize> = subject.into_iter().chain([place]).collect();
-            let mut added = needed.clone();
-            added.retain(|place| !call.contains(place));
-            let is_full =
-                call.len() + added.len() > pb::MAX_BATCH_REQUESTS || bytes + size(&added) > BATCH_BYTES;
-            if is_full && !call.is_empty() {
-                calls.push(Vec::from_iter(std::mem::take(&mut call)));
-                added = needed;
-                bytes = 0;
-            }
-            bytes += size(&added);
-            call.extend(added);
-            earlier.insert(&request.publish_intent_id, place);
-        }
-        calls.extend((!call.is_empty()).then(|| Vec::from_iter(call)));
-        calls
-    }
-
-    /// A refusal of one request of the call that had those at `places` names that request's line.
-    pub fn blame(&self, places: &[usize], error: pubtx_client::Error) -> anyhow::Error {
-        let pubtx_client::Error::Refused(status) = &error else { return error.into() };
-        let about = |key| pubtx_client::error_metadata(status, key);
-        // A lone request goes as a plain Publish, whose errors name no place.
-        let index =
-            about("request").and_then(|index| index.parse().ok()).or((places.len() == 1).then_some(0));
-        let Some((index, &place)) = index.and_then(|index: usize| Some((index, places.get(index)?))) else {
-            return error.into();
-        };
-        let Some(reason) = pubtx_client::error_reason(status) else { return error.into() };
-        let cause = format!("{reason}: {}", about("cause").as_deref().unwrap_or(status.message()));
-        let field = about("field").unwrap_or_default();
-        let field = field.strip_prefix(&format!("requests[{index}].")).unwrap_or(&field);
-        let key = match field.split('.').next().unwrap_or_default() {
-            "provider" | "target_account" => Some("to"),
-            "send_after_time" => Some("at"),
-            "send_before_time" => Some("not_after"),
-            key => Some(key).filter(|key| {
-                ["operation", "params", "payload", "files", "after", "labels", "amends", "withdraws"]
-                    .contains(key)
-            }),
-        };
-        self.error_at(place, key, cause)
-    }
-
-    /// At a request's row, or at a key of its step.
-    pub fn error_at(&self, place: usize, key: Option<&str>, cause: String) -> anyhow::Error {
-        match &self.origin {
-            Origin::Rows { file, lines } => {
-                FileError { file: file.clone(), line: lines.get(place).copied(), cause }.into()
-            }
-            Origin::Steps { file, names } => {
-                let keys: Vec<_> =
-                    ["steps"].into_iter().chain(names.get(place).map(String::as_str)).chain(key).collect();
-                file.error_at(&keys, cause).into()
+        for step in &answer.dropped_steps {
+            if let Some(problem) = &step.problem {
+                let file = self
+                    .rows_file
+                    .clone()
+                    .or_else(|| self.steps_file.as_ref().map(|file| file.name().to_owned()));
+                let cause = format!("{}: {}: {}", problem.reason, step.step, problem.message);
+                self.faults.add(FileError { file: file.unwrap_or_default(), line: None, cause });
             }
         }
     }

@@ -1,15 +1,14 @@
 //! Seeded property tests of the files that `apply` reads.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use serde_json::json;
 
-use super::plan::{Origin, Plan};
-use super::references::Inputs;
-use super::rows::Defaults;
+use super::plan::{Need, Plan};
+use super::read::Source;
 
 const STEPS: &str = r#"name = "launch"
 [steps.announce]
@@ -25,12 +24,17 @@ to = "blog/alice"
 operation = "post"
 at = "2030-01-31T08:00:00Z""#;
 
-fn read(name: &str, text: impl AsRef<[u8]>) -> Result<Plan, String> {
+fn read(name: &str, text: impl AsRef<[u8]>) -> Result<Vec<pubtx_proto::PublishRequest>, String> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(name);
     std::fs::write(&path, text).unwrap();
-    super::read::plan(&path, &Defaults::default(), super::plan::Need::Content)
-        .map_err(|error| error.to_string())
+    let source = Source { file: path, ..Source::default() };
+    let plan: Plan = source.read(Need::Content).map_err(|error| error.to_string())?;
+    if plan.faults.is_empty() {
+        Ok(plan.requests().cloned().collect())
+    } else {
+        Err(plan.faults.lines().join("\n"))
+    }
 }
 
 proptest! {
@@ -49,22 +53,23 @@ proptest! {
             table.write_record([intent.as_str(), "blog/alice", text.as_str()]).unwrap();
             json_lines.push(json!({ "intent": intent, "to": "blog/alice", "payload": { "text": text } }).to_string());
         }
-        let plan = read("rows.csv", table.into_inner().unwrap()).unwrap();
-        prop_assert_eq!(read("rows.jsonl", json_lines.join("\n")).map(|plan| plan.requests), Ok(plan.requests.clone()));
-        let payloads = Vec::from_iter(plan.requests.iter().map(|request| request.payload.clone()));
+        let table = table.into_inner().unwrap();
+        let plan = read("rows.csv", &table).unwrap();
+        prop_assert_eq!(read("rows.jsonl", json_lines.join("\n")), Ok(plan.clone()));
+        let payloads = Vec::from_iter(plan.iter().map(|request| request.payload.clone()));
         prop_assert_eq!(payloads, Vec::from_iter(texts.iter().map(|text| json!({ "text": text }).to_string())));
 
-        let Origin::Rows { lines, .. } = plan.origin else { unreachable!() };
-        let last_line = 2 + texts.iter().rev().skip(1).map(|text| 1 + text.matches('\n').count()).sum::<usize>();
-        prop_assert_eq!(lines.last().copied(), Some(last_line));
+        let next_line = 2 + texts.iter().map(|text| 1 + text.matches('\n').count()).sum::<usize>();
+        let problem = read("rows.csv", [&table[..], b"nowhere"].concat()).unwrap_err();
+        prop_assert!(problem.contains(&format!("rows.csv:{next_line}: ")), "{}", problem);
     }
 
     #[test]
     fn damaged_rows_have_distinct_intents_or_name_their_file(rows in r#"(a,b/c,|d,b/c,|"|,|\n|\r|é| ){0,8}"#) {
         match read("rows.csv", format!("intent,to,payload.text\n{rows}")) {
             Ok(plan) => {
-                let intents: HashSet<&str> = plan.requests.iter().map(|request| request.publish_intent_id.as_str()).collect();
-                prop_assert!(intents.len() == plan.requests.len() && !intents.contains(""));
+                let intents: HashSet<&str> = plan.iter().map(|request| request.publish_intent_id.as_str()).collect();
+                prop_assert!(intents.len() == plan.len() && !intents.contains(""));
             }
             Err(problem) => prop_assert!(problem.contains("rows.csv"), "{}", problem),
         }
@@ -80,7 +85,7 @@ proptest! {
         match read("steps.toml", lines.join("\n")) {
             Ok(plan) => {
                 let mut earlier: HashSet<&str> = HashSet::new();
-                for request in &plan.requests {
+                for request in &plan {
                     let givers = request.inputs.iter().map(|input| &input.publish_intent_id);
                     let mut needed = request.after.iter().chain(givers).map(String::as_str).chain(request.subject());
                     prop_assert!(needed.all(|name| earlier.contains(name)));
@@ -92,13 +97,14 @@ proptest! {
     }
 
     #[test]
-    fn only_a_reference_that_is_not_escaped_is_filled(pieces in prop::collection::vec(0..5_usize, 0..8)) {
-        let (written, filled) = (["${a.id}", "$${a.id}", "${HOME}", "$ ", "}"], ["7", "${a.id}", "${HOME}", "$ ", "}"]);
+    fn only_a_reference_that_is_not_escaped_or_in_a_value_is_filled(pieces in prop::collection::vec(0..7_usize, 0..8)) {
+        let written = ["${a.id}", "$${a.id}", "${vars.whole}", "${vars.sign}", "{a.id}", "$ ", "\u{e000}"];
+        let filled = ["7", "${a.id}", "${\u{e000}a.id}", "$", "{a.id}", "$ ", "\u{e000}"];
         let [text, expected] = [written, filled].map(|texts| pieces.iter().fold("é".to_owned(), |text, piece| text + texts[*piece]));
-        let earlier = BTreeMap::from([("a".to_owned(), vec!["launch/a".to_owned()])]);
-        let mut inputs = Inputs { earlier: &earlier, account: None, found: Vec::new() };
-        let payload = inputs.payload(&toml::Value::String(text), "/text").unwrap();
-        let sent = inputs.found.iter().fold(payload.as_str().unwrap().to_owned(), |text, input| text.replace(&input.placeholder, "7"));
+        let steps = format!("name = 'n'\nvars = {{ whole = '$${{\u{e000}a.id}}', sign = '$' }}\nsteps.a.to = 'b/c'\nsteps.b = {{ to = 'b/c', payload.text = '{text}' }}");
+        let request = read("steps.toml", steps).unwrap().remove(1);
+        let payload: serde_json::Value = serde_json::from_str(&request.payload).unwrap();
+        let sent = request.inputs.iter().fold(payload["text"].as_str().unwrap().to_owned(), |text, input| text.replace(&input.placeholder, "7"));
         prop_assert_eq!(sent, expected);
     }
 }

@@ -1,4 +1,4 @@
-//! `${STEP.OUTPUT}` in a step's params and payload, which becomes an input.
+//! A step's params and payload, in which `${STEP.OUTPUT}` becomes an input.
 
 use std::collections::BTreeMap;
 
@@ -7,42 +7,22 @@ use pubtx_proto as pb;
 use pubtx_proto::input::Target;
 use serde_json::Value;
 
-#[derive(PartialEq)]
-enum Piece<'a> {
-    Text(&'a str),
-    Reference { step: &'a str, output: &'a str },
+use super::variables::{Piece, Scope, split};
+
+/// What has become of a step.
+pub enum Earlier {
+    /// It has several intents if it has a glob or several accounts.
+    Intents(Vec<String>),
+    /// By its `if`. Whatever waits for it waits for these, as it would have.
+    LeftOut(Vec<String>),
 }
 
-/// `$${` stands for `${`. What does not look like a reference, such as `${HOME}`, is text.
-fn pieces(mut text: &str) -> Vec<Piece<'_>> {
-    let is_name = |name: &str| {
-        !name.is_empty() && name.chars().all(|letter| letter.is_alphanumeric() || "-_".contains(letter))
-    };
-    let mut pieces = Vec::new();
-    while let Some((before, after)) = text.split_once("${") {
-        let named = after.split_once('}').and_then(|(inner, rest)| Some((inner.split_once('.')?, rest)));
-        let (lead, piece, rest) = match (before.strip_suffix('$'), named) {
-            (Some(before), _) => (before, Piece::Text("${"), after),
-            (None, Some(((step, output), rest))) if is_name(step) && is_name(output) => {
-                (before, Piece::Reference { step, output }, rest)
-            }
-            (None, _) => (before, Piece::Text("${"), after),
-        };
-        pieces.extend([Piece::Text(lead), piece]);
-        text = rest;
-    }
-    pieces.push(Piece::Text(text));
-    pieces.retain(|piece| *piece != Piece::Text(""));
-    pieces
-}
-
-/// The steps that a value refers to.
+/// What each `${NAME.…}` in a value starts with.
 pub fn steps_in(value: &toml::Value) -> Vec<&str> {
     match value {
-        toml::Value::String(text) => pieces(text)
-            .into_iter()
-            .filter_map(|piece| if let Piece::Reference { step, .. } = piece { Some(step) } else { None })
-            .collect(),
+        toml::Value::String(text) => {
+            split(text).into_iter().filter_map(|part| Some(part.err()?.split_once('.')?.0)).collect()
+        }
         toml::Value::Array(items) => items.iter().flat_map(steps_in).collect(),
         toml::Value::Table(table) => table.values().flat_map(steps_in).collect(),
         _ => Vec::new(),
@@ -51,22 +31,28 @@ pub fn steps_in(value: &toml::Value) -> Vec<&str> {
 
 /// Turns one step's references into inputs.
 pub struct Inputs<'a> {
-    /// The intent ids of each earlier step. A step has several if it has a glob or several accounts.
-    pub earlier: &'a BTreeMap<String, Vec<String>>,
+    pub scope: Scope<'a>,
+    pub earlier: &'a BTreeMap<&'a str, Earlier>,
     /// Of a step that goes to several accounts: `PROVIDER/ACCOUNT`.
     pub account: Option<&'a str>,
     pub found: Vec<pb::Input>,
 }
 
-impl Inputs<'_> {
+impl<'a> Inputs<'a> {
     /// Only those for the same account, if there are any: an account can seldom use another's upload.
     fn intents_of(&self, step: &str) -> Result<Vec<String>, String> {
-        let all = self.earlier.get(step);
-        let all =
-            all.ok_or_else(|| format!("there is no step {step:?}; write $${{ for a ${{ that is only text"))?;
+        let Some(Earlier::Intents(all)) = self.earlier.get(step) else {
+            return Err(format!(
+                "the step {step:?} is left out, so only an item of a list can refer to it; give this step an `if` too"
+            ));
+        };
         let is_own = |id: &&String| self.account.is_some_and(|to| id.ends_with(&format!("/{to}")));
         let own = Vec::from_iter(all.iter().filter(is_own).cloned());
         Ok(if own.is_empty() { all.clone() } else { own })
+    }
+
+    fn is_left_out(&self, item: &toml::Value) -> bool {
+        steps_in(item).iter().any(|step| matches!(self.earlier.get(step), Some(Earlier::LeftOut(_))))
     }
 
     fn add(&mut self, intent_id: String, output: &str, target: Target, placeholder: String) {
@@ -96,16 +82,13 @@ impl Inputs<'_> {
     }
 
     /// `None` if an input fills it.
-    pub fn param(&mut self, name: &str, value: &toml::Value) -> Result<Option<String>, String> {
+    pub fn param(&mut self, name: &str, value: &'a toml::Value) -> Result<Option<String>, String> {
         match value {
-            toml::Value::String(text) => match pieces(text)[..] {
+            toml::Value::String(text) => match self.scope.pieces(text, false)?[..] {
                 [Piece::Reference { step, output }] => {
                     self.add_one(step, output, Target::Param(name.to_owned()), String::new()).map(|()| None)
                 }
-                _ if !steps_in(value).is_empty() => {
-                    Err(format!("the param {name} is either all of one reference, or has none"))
-                }
-                _ => self.text(text, "").map(Some),
+                _ => self.scope.plain(text).map(Some),
             },
             toml::Value::Integer(number) => Ok(Some(number.to_string())),
             _ => Err(format!("the param {name} must be text or a whole number")),
@@ -113,21 +96,16 @@ impl Inputs<'_> {
     }
 
     /// A string that is all of one reference takes the output's own JSON type.
-    pub fn payload(&mut self, value: &toml::Value, pointer: &str) -> Result<Value, String> {
+    pub fn payload(&mut self, value: &'a toml::Value, pointer: &str) -> Result<Value, String> {
         Ok(match value {
-            toml::Value::String(text) => match pieces(text)[..] {
+            toml::Value::String(text) => match &self.scope.pieces(text, false)?[..] {
                 [Piece::Reference { step, output }] => self
                     .add_one(step, output, Target::Pointer(pointer.to_owned()), String::new())
                     .map(|()| Value::Null)?,
-                _ => self.text(text, pointer)?.into(),
+                pieces => self.text(text, pieces, pointer)?.into(),
             },
             toml::Value::Array(items) => self.list(items, pointer)?.into(),
-            toml::Value::Table(table) => {
-                let members = table.iter().map(|(name, value)| {
-                    Ok((name.clone(), self.payload(value, &[pointer, &Json::pointer_to(name)].concat())?))
-                });
-                Value::Object(members.collect::<Result<_, String>>()?)
-            }
+            toml::Value::Table(table) => self.table(table, pointer)?,
             toml::Value::Integer(number) => (*number).into(),
             toml::Value::Float(number) => {
                 serde_json::Number::from_f64(*number).ok_or(format!("JSON has no number {number}"))?.into()
@@ -137,11 +115,33 @@ impl Inputs<'_> {
         })
     }
 
+    /// An inner table goes with the last item of its list, as an embed does that has no image.
+    fn table(&mut self, table: &'a toml::Table, pointer: &str) -> Result<Value, String> {
+        let mut members = serde_json::Map::new();
+        for (name, value) in table {
+            if name.contains("${") {
+                return Err(format!("the field {name:?} has ${{ in its name, where nothing is filled in"));
+            }
+            let is_emptied = |items: &Vec<toml::Value>| {
+                !items.is_empty() && items.iter().all(|item| self.is_left_out(item))
+            };
+            if !value
+                .as_table()
+                .is_some_and(|inner| inner.values().filter_map(toml::Value::as_array).any(is_emptied))
+            {
+                members
+                    .insert(name.clone(), self.payload(value, &[pointer, &Json::pointer_to(name)].concat())?);
+            }
+        }
+        Ok(members.into())
+    }
+
     /// An item that refers to a step of several intents becomes an item for each.
-    fn list(&mut self, items: &[toml::Value], pointer: &str) -> Result<Vec<Value>, String> {
+    fn list(&mut self, items: &'a [toml::Value], pointer: &str) -> Result<Vec<Value>, String> {
         let mut list = Vec::new();
-        for item in items {
-            if let Some([Piece::Reference { step, output }]) = item.as_str().map(pieces).as_deref() {
+        for item in Vec::from_iter(items.iter().filter(|item| !self.is_left_out(item))) {
+            let pieces = item.as_str().map(|text| self.scope.pieces(text, false)).transpose()?;
+            if let Some([Piece::Reference { step, output }]) = pieces.as_deref() {
                 for intent_id in self.intents_of(step)? {
                     self.add(
                         intent_id,
@@ -158,18 +158,27 @@ impl Inputs<'_> {
         Ok(list)
     }
 
-    fn text(&mut self, text: &str, pointer: &str) -> Result<String, String> {
-        // The text may also have the same reference escaped, which must not be filled in. A private-use character
-        // then tells the placeholder from it.
-        let (mut written, mark) = (String::new(), if text.contains("$${") { "\u{e000}" } else { "" });
-        for piece in pieces(text) {
-            match piece {
-                Piece::Text(text) => written += text,
-                Piece::Reference { step, output } => {
-                    let placeholder = format!("${{{mark}{step}.{output}}}");
-                    written += &placeholder;
-                    self.add_one(step, output, Target::Pointer(pointer.to_owned()), placeholder)?;
-                }
+    fn text(&mut self, text: &str, pieces: &[Piece<'_>], pointer: &str) -> Result<String, String> {
+        let literal = |piece: &Piece<'_>| match piece {
+            Piece::Text(text) => (*text).to_owned(),
+            Piece::Value(value) => value.text.clone(),
+            Piece::Reference { .. } => String::new(),
+        };
+        // The text may also have a reference escaped or in a value, which must not be filled in. Private-use characters
+        // then tell the placeholders from it.
+        let plain = String::from_iter(pieces.iter().map(literal));
+        let marks = if text.contains("$${") || plain.contains("${") {
+            1 + plain.matches('\u{e000}').count()
+        } else {
+            0
+        };
+        let mut written = String::new();
+        for piece in pieces {
+            written += &literal(piece);
+            if let Piece::Reference { step, output } = piece {
+                let placeholder = format!("${{{}{step}.{output}}}", "\u{e000}".repeat(marks));
+                written += &placeholder;
+                self.add_one(step, output, Target::Pointer(pointer.to_owned()), placeholder)?;
             }
         }
         Ok(written)

@@ -1,167 +1,188 @@
-//! What `apply` shows, and the results file.
+//! What `apply` shows.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use anyhow::Context;
-use indicatif::ProgressBar;
-use pubtx_client::Outcome;
 use pubtx_proto as pb;
+use pubtx_proto::step_result::Action;
 use pubtx_words as words;
 
 use super::plan::Plan;
-use crate::output::{Exit, print_json, print_table, remark, safe, say};
-use crate::{show, terminal};
+use crate::output::{Exit, print_table, remark, safe, say};
+use crate::show;
 
-pub struct Report {
-    as_json: bool,
-    /// Rows are counted, and steps are shown one by one.
-    bar: Option<ProgressBar>,
-    /// By intent id: how each stood when it was last shown.
-    shown: HashMap<String, String>,
-}
+/// Of the steps that a run has changed, beyond which they are only counted.
+const MAX_NAMED: usize = 50;
 
-impl Report {
-    pub fn new(plan: &Plan, as_json: bool) -> Self {
-        Self {
-            as_json,
-            bar: plan.has_rows().then(|| terminal::progress("publishing", plan.requests.len() as u64)),
-            shown: HashMap::new(),
-        }
-    }
-
-    pub fn show_plan(
-        &self,
-        request: &pb::PublishRequest,
-        preview: &pb::RequestPreview,
-    ) -> anyhow::Result<()> {
-        if !self.as_json {
-            let deed = match request.subject() {
-                Some(subject) => {
-                    format!("{} {subject}", if request.is_withdrawal() { "withdraws" } else { "amends" })
-                }
-                None => format!("{} at {}/{}", request.operation, request.provider, request.target_account),
-            };
-            say!("== {}: {}", safe(&request.publish_intent_id), safe(&deed));
-            let taken =
-                request.inputs.iter().map(|input| format!("{} of {}", input.output, input.publish_intent_id));
-            let rows = [
-                ("after", request.after.join(", ")),
-                ("takes", taken.map(|input| input + ", shown as 0").collect::<Vec<_>>().join("; ")),
-                ("at", words::timestamp(request.send_after_time, "%F %T UTC")),
-                ("not after", words::timestamp(request.send_before_time, "%F %T UTC")),
-            ];
-            for (label, text) in rows.iter().filter(|(_, text)| !text.is_empty()) {
-                say!("   {label} {}", safe(text));
-            }
-        }
-        show::preview(preview, self.as_json)?;
-        if !self.as_json {
-            say!();
-        }
-        Ok(())
-    }
-
-    /// On standard error, so that what a script reads is the outcome alone.
-    pub fn show(&mut self, outcomes: &[Outcome]) {
-        for outcome in
-            outcomes.iter().filter(|outcome| self.bar.is_none() || !matches!(outcome, Outcome::Active(_)))
-        {
-            let (intent_id, now) =
-                (&outcome.transaction().publish_intent_id, words::standing(outcome.transaction()));
-            match (&self.bar, self.shown.insert(intent_id.clone(), now.clone())) {
-                (Some(bar), None) => bar.inc(1),
-                (None, before) if before.as_ref() != Some(&now) && !self.as_json => {
-                    remark!("{}: {now}", safe(intent_id))
-                }
-                _ => {}
-            }
-        }
-    }
-
-    pub fn finish(&self, transactions: &[pb::Transaction], results: Option<&Path>) -> anyhow::Result<()> {
-        if let Some(bar) = &self.bar {
-            bar.finish_and_clear();
-        }
-        let written = results.map(|path| {
-            write_results(transactions, path).with_context(|| {
-                format!("cannot write {}; run this again, which publishes nothing twice", path.display())
-            })
-        });
-        if self.as_json {
-            transactions.iter().try_for_each(|transaction| print_json("Transaction", transaction))?;
-            return written.unwrap_or(Ok(()));
-        }
-        if self.bar.is_some() {
-            let mut counts = BTreeMap::<_, usize>::new();
-            for transaction in transactions {
-                *counts.entry(words::standing(transaction)).or_default() += 1;
-            }
-            print_table(
-                "  ",
-                &[],
-                counts.into_iter().map(|(standing, count)| vec![count.to_string(), standing]),
-            )?;
-        } else {
-            show::steps(transactions)?;
-        }
-        show::troubles(transactions)?;
-        let count = |outcome| transactions.iter().filter(|one| one.outcome() == outcome).count();
-        let withdrawn = Some(count(pb::Outcome::Withdrawn)).filter(|count| *count > 0);
-        let withdrawn = withdrawn.map(|count| format!(", and {count} withdrawn")).unwrap_or_default();
-        say!("\n{} of {} published{withdrawn}.", count(pb::Outcome::Published), transactions.len());
-        if Exit::of_each(transactions)
-            .zip(transactions)
-            .any(|(code, one)| code != Exit::Done && one.outcome() == pb::Outcome::Withdrawn)
-        {
-            say!("What was withdrawn is not published again; to publish it anew, give it another name.");
-        }
-        if transactions.iter().any(crate::renew::is_spent) {
-            say!("Once the cause is mended, run this again: it gives what is held a new budget.");
-        }
-        if let Some(path) = written.transpose()?.and(results) {
-            say!("The results are in {}.", safe(&path.display().to_string()));
-        }
-        Ok(())
+fn deed(action: Action) -> Option<&'static str> {
+    match action {
+        Action::Unspecified | Action::Record | Action::Leave | Action::Withdraw => None,
+        Action::Renew => Some("gets a new budget"),
+        Action::Move => Some("is moved"),
+        Action::Replace => Some("is replaced, since it has had no effect"),
+        Action::Amend => Some("is amended"),
+        Action::Republish => Some("is withdrawn and published anew"),
+        Action::Cancel => Some("is cancelled"),
+        Action::Stop => Some("has changed"),
     }
 }
 
-fn write_results(transactions: &[pb::Transaction], path: &Path) -> anyhow::Result<()> {
-    // The mark tells a spreadsheet that this is UTF-8.
-    let mut writer = csv::Writer::from_writer("\u{feff}".as_bytes().to_vec());
-    writer.write_record([
-        "intent",
-        "state",
-        "reason",
-        "resource_id",
-        "url",
-        "transaction",
-        "explanation",
-        "outcome",
-    ])?;
-    for one in transactions {
-        let (url, explanation) = (
-            one.outputs.get("url").map_or("", String::as_str),
-            if Exit::of(one) == Exit::Done { "" } else { &one.explanation },
+fn tell(step: &pb::StepResult) {
+    remark!("{} {}", safe(&step.step), deed(step.action()).unwrap_or("stays as it is"));
+    for line in &step.remarks {
+        remark!("  {}", safe(line));
+    }
+}
+
+/// The error names each problem, with its line.
+pub fn stop_if_stopped(plan: &mut Plan, answer: &pb::ApplyPlanResponse) -> anyhow::Result<()> {
+    if !answer.stopped {
+        return Ok(());
+    }
+    answer.steps.iter().filter(|step| step.problem.is_some() && !step.remarks.is_empty()).for_each(tell);
+    plan.blame(answer);
+    // Only a send can come between a long plan's check and its last call.
+    let is_partial =
+        answer.steps.iter().any(|step| step.action() == Action::Record && step.transaction.is_some());
+    remark!("{}", if is_partial { "The steps before these are applied." } else { "Nothing was changed." });
+    Err(std::mem::take(&mut plan.faults).into_error())
+}
+
+/// What has been done besides recording what is new.
+pub fn changes(answer: &pb::ApplyPlanResponse) {
+    let is_news = |step: &&pb::StepResult| deed(step.action()).is_some() || !step.remarks.is_empty();
+    let news = Vec::from_iter(answer.steps.iter().filter(is_news).chain(&answer.dropped_steps));
+    news.iter().copied().take(MAX_NAMED).for_each(tell);
+    if news.len() > MAX_NAMED {
+        remark!("and {} more", news.len() - MAX_NAMED);
+    }
+}
+
+fn show_step(request: &pb::PublishRequest, step: &pb::StepResult) -> anyhow::Result<()> {
+    let what = match request.subject() {
+        Some(subject) => {
+            format!("{} {subject}", if request.is_withdrawal() { "withdraws" } else { "amends" })
+        }
+        None => format!("{} at {}/{}", request.operation, request.provider, request.target_account),
+    };
+    say!("== {}: {}", safe(&step.step), safe(&what));
+    let standing = step.transaction.as_ref().map(|one| {
+        format!("{}, and {}", words::standing(one), deed(step.action()).unwrap_or("stays as it is"))
+    });
+    let taken = request
+        .inputs
+        .iter()
+        .map(|input| format!("{} of {}, shown as 0", input.output, input.publish_intent_id));
+    let mut rows = vec![("it is", standing.unwrap_or_default())];
+    if !step.request_previews.is_empty() {
+        rows.extend([
+            ("after", request.after.join(", ")),
+            ("takes", Vec::from_iter(taken).join("; ")),
+            ("at", words::timestamp(request.send_after_time, "%F %T UTC")),
+            ("not after", words::timestamp(request.send_before_time, "%F %T UTC")),
+        ]);
+    }
+    for (label, text) in rows.iter().filter(|(_, text)| !text.is_empty()) {
+        say!("   {label} {}", safe(text));
+    }
+    for line in &step.remarks {
+        say!("   {}", safe(line));
+    }
+    step.request_previews.iter().try_for_each(|preview| show::preview(preview, false))?;
+    say!();
+    Ok(())
+}
+
+pub fn dry_run(plan: &Plan, answer: &pb::ApplyPlanResponse, as_json: bool) -> anyhow::Result<()> {
+    if as_json {
+        changes(answer);
+        return answer
+            .steps
+            .iter()
+            .flat_map(|step| &step.request_previews)
+            .try_for_each(|preview| show::preview(preview, true));
+    }
+    plan.requests().zip(&answer.steps).try_for_each(|(request, step)| show_step(request, step))?;
+    for step in &answer.dropped_steps {
+        say!(
+            "== {}: is gone from the file, and {}\n",
+            safe(&step.step),
+            deed(step.action()).unwrap_or("still goes out")
         );
-        let cells = [
-            &one.publish_intent_id,
-            one.state().name(),
-            one.reason().label(),
-            &one.provider_resource_id,
-            url,
-            &one.publish_transaction_id,
-            explanation,
-            one.outcome().name(),
-        ];
-        // A spreadsheet would run a cell that starts like a formula.
-        writer.write_record(cells.map(|cell| {
-            if cell.starts_with(['=', '+', '-', '@', '\t', '\r']) {
-                format!("'{cell}")
-            } else {
-                cell.to_owned()
-            }
-        }))?;
     }
-    Ok(std::fs::write(path, writer.into_inner()?)?)
+    Ok(())
+}
+
+/// VERIFIED says nothing of these.
+fn uncompared(transactions: &[pb::Transaction]) {
+    let mut by_operation = BTreeMap::<_, BTreeSet<_>>::new();
+    for one in transactions.iter().filter(|one| one.outcome() == pb::Outcome::Published) {
+        for field in one.read_back_snapshot.iter().flat_map(|read| &read.uncompared_fields) {
+            by_operation
+                .entry((&one.provider, &one.operation))
+                .or_default()
+                .insert(field.trim_start_matches('/'));
+        }
+    }
+    for ((provider, operation), fields) in by_operation {
+        remark!(
+            "Nothing compared these fields of {} at {}: {}.",
+            safe(operation),
+            safe(provider),
+            safe(&Vec::from_iter(fields).join(", "))
+        );
+    }
+}
+
+/// `results` is where they were written.
+pub fn outcomes(
+    transactions: &[pb::Transaction],
+    has_rows: bool,
+    results: Option<anyhow::Result<&Path>>,
+) -> anyhow::Result<()> {
+    uncompared(transactions);
+    if has_rows {
+        let mut counts = BTreeMap::<_, usize>::new();
+        for transaction in transactions {
+            *counts.entry(words::standing(transaction)).or_default() += 1;
+        }
+        print_table(
+            "  ",
+            &[],
+            counts.into_iter().map(|(standing, count)| vec![count.to_string(), standing]),
+        )?;
+    } else {
+        show::steps(transactions)?;
+    }
+    show::troubles(transactions)?;
+    let count = |outcome| transactions.iter().filter(|one| one.outcome() == outcome).count();
+    let is_later = |one: &&pb::Transaction| {
+        one.outcome() == pb::Outcome::Working && one.send_after_time.is_some() && one.attempts.is_empty()
+    };
+    let others = [
+        (count(pb::Outcome::Withdrawn), "withdrawn"),
+        (transactions.iter().filter(is_later).count(), "scheduled"),
+    ];
+    let others = String::from_iter(
+        others.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", and {count} {what}")),
+    );
+    say!("\n{} of {} published{others}.", count(pb::Outcome::Published), transactions.len());
+    if Exit::of_each(transactions)
+        .zip(transactions)
+        .any(|(code, one)| code != Exit::Done && one.outcome() == pb::Outcome::Withdrawn)
+    {
+        say!(
+            "What was withdrawn is not published again. Take it out of the file; or, to publish it anew, give it another name."
+        );
+    }
+    if transactions
+        .iter()
+        .any(|one| !one.holds.is_empty() && one.holds.iter().all(|hold| hold.kind() == pb::hold::Kind::Spent))
+    {
+        say!("Once the cause is mended, run this again: it gives what is held a new budget.");
+    }
+    if let Some(path) = results.transpose()? {
+        say!("The results are in {}.", safe(&path.display().to_string()));
+    }
+    Ok(())
 }

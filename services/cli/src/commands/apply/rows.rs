@@ -1,21 +1,25 @@
-//! A file with one intent in each row: a spreadsheet's CSV, or JSON Lines. docs/publications.md is its reference.
+//! A file with one intent in each row: a sheet with pubtx's own headings, or JSON Lines. docs/publications.md is its
+//! reference.
 
-use std::collections::HashMap;
 use std::path::Path;
 
-use anyhow::Context;
 use clap::Args;
-use pubtx_config::{FileError, read_text};
-use pubtx_contract::Json;
+use pubtx_contract::{Json, MAX_DEPTH};
 use pubtx_proto as pb;
 
-use super::plan::{Need, Origin, Plan};
-use super::table::{self, Cells};
+use super::plan::{Moment, Need, Place, Plan, moment, step_of};
+use super::read::{Source, ending};
+use super::sheet::{self, Row, Sheet, Wanted};
 use crate::arguments::{Target, parse_pair};
-use crate::when;
+use crate::when::Calendar;
 
 const COLUMNS: &str = "intent, to, operation, payload, payload.NAME, params.NAME, files.NAME, labels.NAME, amends, withdraws, after, at, not_after and approval";
-const MAX_FILE_BYTES: u64 = 256 << 20;
+const PLAIN: [&str; 10] =
+    ["intent", "to", "operation", "payload", "amends", "withdraws", "after", "at", "not_after", "approval"];
+const NAMED: [&str; 4] = ["payload", "params", "files", "labels"];
+
+/// A row's cells that are not empty, by column.
+type Cells = Vec<(String, String)>;
 
 #[derive(Args, Default, PartialEq)]
 #[command(next_help_heading = "For rows that leave these out")]
@@ -31,28 +35,84 @@ pub struct Defaults {
     param: Vec<(String, String)>,
 }
 
-fn text_of(path: &Path) -> anyhow::Result<String> {
-    anyhow::ensure!(
-        path.metadata().map_or(0, |file| file.len()) <= MAX_FILE_BYTES,
-        "{} is larger than 256 MiB; split it",
-        path.display()
-    );
-    read_text(path).with_context(|| format!("cannot read {}", path.display()))
+/// A heading's kind and name. Where the kind has capitals, those of the name say nothing, unless it is like `createdAt`.
+fn column(heading: &str) -> Option<(String, String)> {
+    let (written, name) =
+        heading.split_once('.').map_or((heading.trim(), ""), |(kind, name)| (kind.trim(), name.trim()));
+    let kind = sheet::plain(written).replace([' ', '-'], "_");
+    let is_exact = |part: &str| !written.contains(char::is_uppercase) || part.starts_with(char::is_lowercase);
+    let name = Vec::from_iter(
+        name.split('.').map(|part| if is_exact(part) { part.to_owned() } else { part.to_lowercase() }),
+    )
+    .join(".");
+    (if name.is_empty() { &PLAIN[..] } else { &NAMED[..] }).contains(&&*kind).then_some((kind, name))
 }
 
-pub fn read_table(path: &Path, defaults: &Defaults, need: Need) -> anyhow::Result<Plan> {
-    let rows = table::rows(&text_of(path)?).map_err(|(line, cause)| FileError {
-        file: path.display().to_string(),
-        line: Some(line),
-        cause,
-    })?;
-    plan_of(path, defaults, need, rows.into_iter())
+pub fn read(source: &Source, calendar: &Calendar, plan: &mut Plan) -> anyhow::Result<()> {
+    let add = |plan: &mut Plan, line, cells: Result<Cells, String>| {
+        let place = Place { line: Some(line), step: None };
+        let name = cells
+            .iter()
+            .flatten()
+            .find(|(heading, _)| sheet::plain(heading) == "intent")
+            .map(|(_, name)| name.trim().to_owned());
+        match cells.and_then(|cells| step(cells, &source.defaults, calendar, plan)) {
+            Ok(step) => plan.add(place, step),
+            Err(cause) => {
+                plan.request.other_steps.extend(name);
+                plan.fail(&place, None, cause);
+            }
+        }
+    };
+    if ["jsonl", "ndjson"].contains(&&*ending(&source.file)) {
+        for (number, line) in
+            (1..).zip(sheet::text_of(&source.file)?.lines()).filter(|(_, line)| !line.trim().is_empty())
+        {
+            let cells = cells_of_json(line);
+            if !cells.as_ref().is_ok_and(Vec::is_empty) {
+                add(plan, number, cells);
+            }
+        }
+        return Ok(());
+    }
+    let wanted = Wanted {
+        is_one: &|cell| column(cell).is_some(),
+        described: format!("{COLUMNS}. For headings of your own, use a steps file with --rows"),
+    };
+    let sheet = sheet::read(&source.file, source.sheet.as_deref(), &wanted)?;
+    if let Some(cause) = fault_of_headings(&sheet) {
+        plan.fail(&Place { line: Some(sheet.headings.line), step: None }, None, cause);
+        return Ok(());
+    }
+    for row in &sheet.rows {
+        add(plan, row.line, cells_of_row(&sheet, row));
+    }
+    Ok(())
 }
 
-pub fn read_lines(path: &Path, defaults: &Defaults, need: Need) -> anyhow::Result<Plan> {
-    let text = text_of(path)?;
-    let lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
-    plan_of(path, defaults, need, lines.map(|(number, line)| (number, cells_of_json(line))))
+fn fault_of_headings(sheet: &Sheet) -> Option<String> {
+    let is_filled = |place: usize| sheet.rows.iter().any(|row| !row.cell(place).is_empty());
+    let unknown =
+        sheet.headings.cells.iter().find(|(place, heading)| column(heading).is_none() && is_filled(*place));
+    let unknown = unknown.map(|(_, heading)| format!("{:?} is not a column; they are {COLUMNS}. For headings of your own, use a steps file with --rows", heading.trim()));
+    let has_intent = sheet.headings.cells.iter().any(|(_, heading)| sheet::plain(heading) == "intent");
+    unknown.or_else(|| {
+        (!has_intent).then(|| {
+            "there is no column `intent`, for an id that stays with its row when rows are added or sorted"
+                .into()
+        })
+    })
+}
+
+fn cells_of_row(sheet: &Sheet, row: &Row) -> Result<Cells, String> {
+    let cell = |(place, cell): &(usize, String)| match sheet.headings.cell(*place).trim() {
+        "" => {
+            Err(sheet.shift_in(row).unwrap_or_else(|| format!("cell {} has no heading above it", place + 1)))
+        }
+        heading => sheet::damage(cell)
+            .map_or(Ok((heading.to_owned(), cell.clone())), |damage| Err(format!("{heading} {damage}"))),
+    };
+    row.cells.iter().map(cell).collect()
 }
 
 fn cells_of_json(line: &str) -> Result<Cells, String> {
@@ -82,44 +142,27 @@ fn cells_of_json(line: &str) -> Result<Cells, String> {
     Ok(cells)
 }
 
-fn plan_of(
-    path: &Path,
+fn step(
+    cells: Cells,
     defaults: &Defaults,
-    need: Need,
-    rows: impl Iterator<Item = (usize, Result<Cells, String>)>,
-) -> anyhow::Result<Plan> {
-    let file = path.display().to_string();
-    let mut plan = Plan::new(path, Origin::Rows { file: file.clone(), lines: Vec::new() }, need);
-    let (mut lines, mut seen) = (Vec::new(), HashMap::new());
-    for (line, cells) in rows.filter(|(_, cells)| !cells.as_ref().is_ok_and(Vec::is_empty)) {
-        let blame = |cause| FileError { file: file.clone(), line: Some(line), cause };
-        let request = cells.and_then(|cells| request(cells, defaults, &mut plan)).map_err(blame)?;
-        if let Some(first) = seen.insert(request.publish_intent_id.clone(), line) {
-            return Err(
-                blame(format!("the intent {:?} is on line {first} too", request.publish_intent_id)).into()
-            );
-        }
-        plan.requests.push(request);
-        lines.push(line);
-    }
-    anyhow::ensure!(!lines.is_empty(), "{file} has no rows");
-    plan.origin = Origin::Rows { file, lines };
-    Ok(plan)
-}
-
-fn request(cells: Cells, defaults: &Defaults, plan: &mut Plan) -> Result<pb::PublishRequest, String> {
+    calendar: &Calendar,
+    plan: &mut Plan,
+) -> Result<pb::PlanStep, String> {
     let (operation, params) =
         (defaults.operation.clone().unwrap_or_default(), defaults.param.iter().cloned().collect());
     let (mut request, mut to) =
         (pb::PublishRequest { operation, params, ..Default::default() }, defaults.to.clone());
     let (mut whole, mut fields, mut seen) = (None, Vec::new(), Vec::new());
-    for (column, cell) in cells {
-        let (kind, name) = column.split_once('.').unwrap_or((&column, ""));
+    let (mut start, mut end) = (Moment::default(), Moment::default());
+    for (heading, cell) in cells {
+        let (kind, name) =
+            column(&heading).ok_or_else(|| format!("{heading:?} is not a column; they are {COLUMNS}"))?;
         // Only a payload's own text keeps the spaces around it.
-        let (kind, value) = (kind.to_lowercase().replace([' ', '-'], "_"), cell.trim().to_owned());
+        let (name, value) = (&*name, cell.trim().to_owned());
         match (&*kind, name) {
+            _ if plan.need == Need::Names && kind != "intent" => {}
             _ if kind != "after" && seen.contains(&(kind.clone(), name.to_owned())) => {
-                return Err(format!("there are two columns {column:?}"));
+                return Err(format!("there are two columns {heading:?}"));
             }
             ("intent", "") => request.publish_intent_id = value,
             ("to", "") => to = Some(value),
@@ -131,23 +174,26 @@ fn request(cells: Cells, defaults: &Defaults, plan: &mut Plan) -> Result<pb::Pub
             ("amends", "") => request.change = Some(pb::publish_request::Change::Amends(value)),
             ("withdraws", "") => request.change = Some(pb::publish_request::Change::Withdraws(value)),
             ("after", "") => request.after.push(value),
-            ("at", "") => request.send_after_time = Some(when::parse(&value)?),
-            ("not_after", "") => request.send_before_time = Some(when::parse(&value)?),
+            ("at", "") => start = moment(calendar, &value)?,
+            ("not_after", "") => end = moment(calendar, &value)?,
             ("payload", "") => {
                 whole = Some(Json::parse(&value).map_err(|error| {
                     format!("the payload {error}; for plain text, call the column payload.NAME")
                 })?)
             }
-            ("payload", _) => fields.push((name.split('.').map(Json::pointer_to).collect::<String>(), cell)),
-            ("params", _) if !name.is_empty() => _ = request.params.insert(name.to_owned(), value),
-            ("labels", _) if !name.is_empty() => _ = request.labels.insert(name.to_owned(), value),
-            ("files", _) if !name.is_empty() => {
-                _ = request.files.insert(
-                    name.to_owned(),
-                    plan.file(&plan.folder.join(value)).map_err(|cause| format!("{cause:#}"))?,
-                )
+            ("payload", _) if name.matches('.').count() >= MAX_DEPTH => {
+                return Err(format!("a column of the payload is nested more than {MAX_DEPTH} deep"));
             }
-            _ => return Err(format!("{column:?} is not a column; they are {COLUMNS}")),
+            ("payload", _) => fields.push((name.split('.').map(Json::pointer_to).collect::<String>(), cell)),
+            ("params", _) => _ = request.params.insert(name.to_owned(), value),
+            ("labels", _) => _ = request.labels.insert(name.to_owned(), value),
+            _ => {
+                let path = plan.folders.first().map_or(Path::new(""), |folder| folder).join(value);
+                request.files.insert(
+                    name.to_owned(),
+                    plan.file_from_cell(&path).map_err(|cause| format!("{cause:#}"))?,
+                );
+            }
         }
         seen.push((kind, name.to_owned()));
     }
@@ -160,12 +206,12 @@ fn request(cells: Cells, defaults: &Defaults, plan: &mut Plan) -> Result<pb::Pub
     }
     request.payload = whole.map(|payload| payload.canonical()).unwrap_or_default();
     // A change takes its target from its subject, so --to, --operation and --param do not apply to it.
-    if request.change.is_some() {
+    if request.change.is_some() || plan.need == Need::Names {
         request.params.retain(|name, _| seen.contains(&("params".into(), name.clone())));
-        return Ok(pb::PublishRequest { operation: String::new(), ..request });
+        return Ok(step_of(pb::PublishRequest { operation: String::new(), ..request }, start, end));
     }
     let Target { provider, account } =
         Target::parse_account(&to.ok_or("the row has no `to`; add the column, or pass --to")?)
             .map_err(|cause| format!("`to`: {cause}"))?;
-    Ok(pb::PublishRequest { provider, target_account: account, ..request })
+    Ok(step_of(pb::PublishRequest { provider, target_account: account, ..request }, start, end))
 }

@@ -1,49 +1,48 @@
 //! CSV as spreadsheets save it, and as people type it.
 
-/// A row's cells that are not empty, by column.
-pub type Cells = Vec<(String, String)>;
-/// With the line that it starts on.
-type Row = (usize, Result<Cells, String>);
+use super::sheet::{MAX_TITLE_ROWS, Row, Sheet, Wanted};
 
-/// The error is a line, and what is wrong there.
-pub fn rows(text: &str) -> Result<Vec<Row>, (usize, String)> {
-    let text = from_header_on(&text.replace("\r\n", "\n").replace('\r', "\n"));
-    // Spreadsheets write a semicolon or a tab in many countries. No column's name has one.
-    let header = text.trim_start_matches('\n').lines().next().unwrap_or_default();
-    let delimiter = ['\t', ';'].into_iter().find(|delimiter| header.contains(*delimiter)).unwrap_or(',');
-    check_quotes(&text, delimiter)?;
-    let mut reader = csv::ReaderBuilder::new()
+/// Spreadsheets write a semicolon or a tab in many countries.
+const DELIMITERS: [char; 3] = [',', ';', '\t'];
+
+/// Each with the number of its cells, blank ones too.
+fn records(text: &str, delimiter: char) -> impl Iterator<Item = (Row, usize)> {
+    let reader = csv::ReaderBuilder::new()
         .delimiter(delimiter as u8)
         .flexible(true)
-        .trim(csv::Trim::Headers)
+        .has_headers(false)
         .from_reader(text.as_bytes());
-    let columns = reader.headers().map_err(|error| (1, error.to_string()))?.clone();
-    let rows = reader.records().map(|row| {
-        let row = row.unwrap_or_default();
+    reader.into_records().map(|record| {
+        let record = record.unwrap_or_default();
         let (start, line) =
-            row.position().map_or((0, 0), |position| (position.byte() as usize, position.line() as usize));
+            record.position().map_or((0, 0), |position| (position.byte() as usize, position.line() as usize));
         let blank_lines =
             text.get(start..).unwrap_or_default().bytes().take_while(|byte| *byte == b'\n').count();
-        let filled = row.iter().enumerate().filter(|(_, cell)| !cell.trim().is_empty());
-        let cells =
-            filled.map(|(place, cell)| match columns.get(place).filter(|column| !column.is_empty()) {
-                Some(column) => Ok((column.to_owned(), cell.to_owned())),
-                None => Err(format!(
-                    "cell {} has no column; put quotes around a text that has the delimiter in it",
-                    place + 1
-                )),
-            });
-        (line + blank_lines, cells.collect())
-    });
-    Ok(rows.collect())
+        let filled = record.iter().enumerate().filter(|(_, cell)| !cell.trim().is_empty());
+        (
+            Row {
+                line: line + blank_lines,
+                cells: filled.map(|(place, cell)| (place, cell.to_owned())).collect(),
+            },
+            record.len(),
+        )
+    })
 }
 
-/// Blanks the empty rows and Excel's `sep=` line above the header, so that the lines keep their numbers.
-fn from_header_on(text: &str) -> String {
-    let is_filler =
-        |line: &&str| matches!(line.trim_matches([',', ';', '\t', ' ', '"', '\n']), "" | "sep=" | "SEP=");
-    let filler = Vec::from_iter(text.split_inclusive('\n').take_while(is_filler));
-    "\n".repeat(filler.len()) + &text[filler.concat().len()..]
+/// The error is what is wrong, and on which line.
+pub fn read(text: &str, wanted: &Wanted<'_>) -> Result<Sheet, (Option<usize>, String)> {
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let headings = |delimiter| {
+        let (rows, widths): (Vec<_>, Vec<_>) = records(&text, delimiter).take(MAX_TITLE_ROWS).unzip();
+        wanted.best(&rows).map(|(count, place)| (count, delimiter, rows[place].line, widths[place]))
+    };
+    let best = DELIMITERS.into_iter().rev().filter_map(headings).max_by_key(|(count, ..)| *count);
+    let (_, delimiter, line, width) = best.ok_or_else(|| (None, wanted.not_found()))?;
+    // The lines above are blanked, so that the others keep their numbers.
+    let above: usize = text.split_inclusive('\n').take(line - 1).map(str::len).sum();
+    let text = "\n".repeat(line - 1) + &text[above..];
+    check_quotes(&text, delimiter).map_err(|(line, cause)| (Some(line), cause))?;
+    Ok(Sheet::under_first(records(&text, delimiter).map(|(row, _)| row), Some(width)))
 }
 
 /// The parser refuses nothing: after a missing quote it takes whole rows into one cell, up to the next quote.

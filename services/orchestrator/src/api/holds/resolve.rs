@@ -1,8 +1,9 @@
 //! ResolveTransaction and RenewTransaction, and the status for an action or a cancel that was refused.
 
+use futures_util::future::join_all;
 use pubtx_contract::is_usable_id;
 use pubtx_engine::{InterventionError, Record, TxId};
-use pubtx_machine::{Action, Actor, Authority, Event, Observation, Refusal};
+use pubtx_machine::{Action, Actor, Authority, Event, HoldKind, Observation, Refusal};
 use pubtx_proto as pb;
 use pubtx_proto::resolve_transaction_request::Action as WireAction;
 use tonic::Status;
@@ -60,11 +61,28 @@ impl Api {
         if !caller.may_cancel(&seen.head.intent) {
             require_actor_at(caller, &seen.head.intent.provider)?;
         }
-        let by = self.actor(caller, Authority::Owner);
-        let observation =
-            Observation::Resolve { action: Action::Retry, by, note: "it was asked for again".into() };
-        let transaction = self.act(caller, seen.id, &observation, request.expected_version).await?;
+        let transaction = self.act(caller, seen.id, &self.renewal(caller), request.expected_version).await?;
         Ok(pb::RenewTransactionResponse { transaction: Some(transaction) })
+    }
+
+    fn renewal(&self, caller: &Caller) -> Observation {
+        let by = self.actor(caller, Authority::Owner);
+        Observation::Resolve { action: Action::Retry, by, note: "it was asked for again".into() }
+    }
+
+    pub(in crate::api) fn is_spent(&self, record: &Record) -> bool {
+        let holds = record.transaction.holds(self.engine.now());
+        !holds.is_empty() && holds.iter().all(|hold| hold.cause.kind() == HoldKind::Spent)
+    }
+
+    /// Renews those that are spent. One that cannot be renewed stays held, and is shown so.
+    pub(in crate::api) async fn renew_spent(&self, caller: &Caller, records: &[&Record]) {
+        const AT_ONCE: usize = 64;
+        let renewal = self.renewal(caller);
+        for group in Vec::from_iter(records.iter().filter(|record| self.is_spent(record))).chunks(AT_ONCE) {
+            join_all(group.iter().map(|one| self.engine.intervene(one.id, &renewal, Some(one.version))))
+                .await;
+        }
     }
 
     /// `expected` is the version that the caller has seen, or 0.
@@ -113,7 +131,9 @@ impl Api {
             InterventionError::Refused(refusal, record) => {
                 let allowed = Vec::from_iter(self.allowed(caller, &record).into_iter().map(WireAction::name))
                     .join(", ");
-                let instead = if refusal == Refusal::ResourceTaken {
+                let instead = if refusal == Refusal::NotMovable {
+                    "ApplyPlan replaces one that has had no effect".into()
+                } else if refusal == Refusal::ResourceTaken {
                     "find the id of its own, or close it".into()
                 } else if allowed.is_empty() {
                     "no action is allowed now".into()

@@ -17,7 +17,7 @@ use crate::callers::Caller;
 const DEFAULT_WAIT: Span = Span::seconds(10);
 
 #[derive(Clone, Copy)]
-pub(super) struct Waits {
+pub(in crate::api) struct Waits {
     wait: Span,
     patience: Span,
     began: Instant,
@@ -77,7 +77,7 @@ impl Api {
         self.follow(&caller, watches, waits, is_batch).await
     }
 
-    pub(super) async fn follow(
+    pub(in crate::api) async fn follow(
         &self,
         caller: &Caller,
         mut watches: Vec<Watch>,

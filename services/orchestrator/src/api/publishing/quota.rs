@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use parking_lot::Mutex;
 use pubtx_config::ByteCount;
-use pubtx_engine::Store;
+use pubtx_engine::{Checked, Store};
 use pubtx_machine::Phase;
 use tonic::Status;
 
@@ -53,10 +53,10 @@ impl Api {
     pub(in crate::api) async fn reserve_transactions(
         &self,
         caller: &Caller,
-        intent_ids: &[String],
+        intents: &[Checked],
     ) -> Result<Option<Reservation>, Status> {
         let Some(limit) = caller.quota.unfinished else { return Ok(None) };
-        let intent_ids: Vec<_> = intent_ids.iter().map(String::as_str).collect();
+        let intent_ids: Vec<_> = intents.iter().map(|one| &*one.head().intent.intent_id).collect();
         let recorded = self.ledger.find_many(&caller.scope, &intent_ids).await.map_err(unavailable)?.len();
         let new = intent_ids.len().saturating_sub(recorded) as u64;
         let (reservation, others) = self.reservations.add("unfinished", caller, new);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use pubtx_contract::{
-    Change, ChangeKind, File, ID_OUTPUT, Input, Intent, Json, Span, Target, Time, sha256_label,
+    Change, ChangeKind, File, ID_OUTPUT, Input, Intent, Json, Span, Target, Time, sha256_label, step_of,
 };
 use pubtx_engine::{Head, Submission, TraceLink};
 use pubtx_machine::Schedule;
@@ -77,7 +77,7 @@ pub(in crate::api) fn submission(
     };
     let payload_text = payload.canonical();
     let payload_hash = sha256_label(payload_text.as_bytes());
-    let intent = Intent {
+    let mut intent = Intent {
         scope: caller.scope.clone(),
         intent_id: publish_intent_id,
         provider,
@@ -89,7 +89,10 @@ pub(in crate::api) fn submission(
         inputs,
         files,
         change,
+        is_revised: false,
     };
+    let names_revision = intent.prerequisites().iter().any(|name| step_of(name) != *name);
+    intent.is_revised = names_revision;
     if intent.prerequisites().len() > MAX_PREREQUISITES {
         return Err(invalid("after", format!("and inputs name more than {MAX_PREREQUISITES} intents")));
     }
@@ -182,7 +185,7 @@ fn files(written: BTreeMap<String, pb::File>) -> Result<BTreeMap<String, File>, 
     written.into_iter().map(file).collect()
 }
 
-fn schedule(
+pub(in crate::api) fn schedule(
     start: Option<prost_types::Timestamp>,
     end: Option<prost_types::Timestamp>,
 ) -> Result<Schedule, Status> {

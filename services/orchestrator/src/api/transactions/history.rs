@@ -72,6 +72,8 @@ fn entries(row: &HistoryEntry, viewer: Viewer) -> Vec<pb::HistoryEntry> {
             Event::CancelRequested { by }
             | Event::RepeatRefused { by, .. }
             | Event::Audited { by, .. }
+            | Event::Moved { by, .. }
+            | Event::Superseded { by, .. }
             | Event::Viewed { by, .. } => pb::HistoryEntry { actor: by.clone(), ..entry },
             _ => entry,
         }

@@ -45,7 +45,7 @@ impl Api {
         // The token holds the last id. For a scheduled list, which is sorted by time, it holds how many to skip.
         let cursor = cursor.transpose()?;
         let ids = if request.scheduled {
-            self.ledger.list_scheduled(&filter, cursor.unwrap_or(0).unsigned_abs(), size + 1).await
+            self.ledger.list_scheduled(&filter, cursor.unwrap_or(0).unsigned_abs() as usize, size + 1).await
         } else {
             self.ledger.list(&filter, order, cursor.map(TxId), size + 1).await
         };
@@ -55,7 +55,10 @@ impl Api {
         'page: for chunk in ids[..ids.len().min(size)].chunks(LOAD_CHUNK) {
             let mut records = self.ledger.load_many(chunk).await.map_err(unavailable)?.into_iter().peekable();
             for id in chunk {
-                if let Some(record) = records.next_if(|record| record.id == *id) {
+                if let Some(mut record) = records.next_if(|record| record.id == *id) {
+                    if filter.intent_id.is_some() && filter.states.is_none() {
+                        record = self.newest(record).await?;
+                    }
                     let transaction = self.view_for(caller, &record);
                     bytes += transaction.encoded_len() + 8;
                     if bytes > MAX_PAGE_BYTES && passed > 0 {

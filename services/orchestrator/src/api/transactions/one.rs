@@ -10,6 +10,7 @@ use pubtx_proto::get_transaction_request::Key;
 use tonic::Status;
 
 use crate::api::errors::{invalid, not_found, shutting_down, unavailable};
+use crate::api::publishing::submission::schedule;
 use crate::api::{Api, Stream, check, require_actor_at};
 use crate::callers::Caller;
 
@@ -23,11 +24,48 @@ impl Api {
             Some(Key::PublishTransactionId(id)) => self.visible(caller, &id).await?,
             Some(Key::PublishIntentId(id)) => {
                 check::required("publish_intent_id", &id)?;
-                self.ledger.find(&caller.scope, &id).await.map_err(unavailable)?.ok_or_else(not_found)?
+                self.newest(
+                    self.ledger.find(&caller.scope, &id).await.map_err(unavailable)?.ok_or_else(not_found)?,
+                )
+                .await?
             }
             None => return Err(invalid("publish_transaction_id", "or publish_intent_id is required")),
         };
         Ok(pb::GetTransactionResponse { transaction: Some(self.view_for(caller, &record)) })
+    }
+
+    /// A step's name leads to its newest revision.
+    pub(super) async fn newest(&self, first: Record) -> Result<Record, Status> {
+        let intent = &first.head.intent;
+        if first.transaction.phase() != Phase::Final {
+            return Ok(first);
+        }
+        let successor =
+            self.engine.successor_of(&intent.scope, &intent.intent_id).await.map_err(unavailable)?;
+        let Some(successor) = successor else { return Ok(first) };
+        // Alone it comes with its snapshot's body.
+        Ok(self.ledger.load(successor.id).await.map_err(unavailable)?.unwrap_or(successor))
+    }
+
+    pub async fn move_transaction(
+        &self,
+        caller: &Caller,
+        request: pb::MoveTransactionRequest,
+    ) -> Result<pb::MoveTransactionResponse, Status> {
+        let seen = self.visible(caller, &request.publish_transaction_id).await?;
+        if !caller.may_cancel(&seen.head.intent) {
+            require_actor_at(caller, &seen.head.intent.provider)?;
+        }
+        let to = schedule(request.send_after_time, request.send_before_time)?;
+        // A repeat changes nothing, and so needs no version.
+        let expected =
+            Some(request.expected_version).filter(|version| *version != 0 && seen.schedule() != to);
+        let moved = self
+            .engine
+            .intervene(seen.id, &Observation::Move { to, by: caller.name.clone() }, expected)
+            .await;
+        let record = moved.map_err(|error| self.not_done(caller, error))?;
+        Ok(pb::MoveTransactionResponse { transaction: Some(self.view_for(caller, &record)) })
     }
 
     pub async fn watch(

@@ -1,11 +1,12 @@
 //! A publication: the transactions that `after` and `inputs` tie together.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 use pubtx_engine::{Record, Store, TxId, Unavailable};
 use pubtx_machine::{Observation, Phase};
-use pubtx_proto as pb;
+use pubtx_proto::{self as pb, MAX_STOPPED_STEPS};
 use tonic::Status;
 
 use crate::api::errors::{invalid, unavailable, version_changed};
@@ -13,7 +14,6 @@ use crate::api::{Api, require_actor_at};
 use crate::callers::Caller;
 
 const MAX_SHOWN: usize = 1000;
-const MAX_CANCELLED: usize = 20_000;
 const CANCELS_AT_ONCE: usize = 64;
 
 impl Api {
@@ -40,16 +40,12 @@ impl Api {
         caller: &Caller,
         request: pb::CancelPublicationRequest,
     ) -> Result<pb::CancelPublicationResponse, Status> {
-        let pb::CancelPublicationRequest { publish_transaction_id, expected_version } = request;
-        let start = self.visible(caller, &publish_transaction_id).await?;
-        let (mut steps, is_truncated) = self.steps_around(start, MAX_CANCELLED).await.map_err(unavailable)?;
-        if is_truncated {
-            return Err(invalid(
-                "publish_transaction_id",
-                format!(
-                    "is of more than {MAX_CANCELLED} steps, so nothing was cancelled; cancel the steps that the others wait for"
-                ),
-            ));
+        let pb::CancelPublicationRequest { publish_transaction_id, expected_version, names } = request;
+        let mut steps = self.chosen_steps(caller, &publish_transaction_id, names.as_ref()).await?;
+        if names.is_some() {
+            self.cancel_all(caller, &mut steps).await?;
+            let steps = steps.iter().map(|step| self.view_in_brief(caller, step)).collect();
+            return Ok(pb::CancelPublicationResponse { steps, truncated: false });
         }
         steps.retain(|step| step.transaction.phase() != Phase::Final);
         // A repeat finds nothing left to cancel, and so needs no version.
@@ -61,18 +57,61 @@ impl Api {
                 return Err(version_changed("the publication", version));
             }
         }
-        let mut others =
-            steps.iter().map(|step| &step.head.intent).filter(|intent| !caller.may_cancel(intent));
-        others.try_for_each(|intent| require_actor_at(caller, &intent.provider))?;
-        let cancel = Observation::Cancel { by: caller.name.clone() };
-        // The last step is cancelled first, or an earlier one that ends meanwhile could release it.
-        for group in steps.rchunks(CANCELS_AT_ONCE) {
-            let cancels = group.iter().rev().map(|step| self.engine.intervene(step.id, &cancel, None));
-            try_join_all(cancels).await.map_err(|error| self.not_done(caller, error))?;
-        }
+        self.cancel_all(caller, &mut steps).await?;
         let pb::GetPublicationResponse { steps, truncated, .. } =
             self.publication(caller, pb::GetPublicationRequest { publish_transaction_id }).await?;
         Ok(pb::CancelPublicationResponse { steps, truncated })
+    }
+
+    /// All that are tied to one transaction, or else those that are named, in order.
+    pub(in crate::api) async fn chosen_steps(
+        &self,
+        caller: &Caller,
+        id: &str,
+        names: Option<&pb::StepNames>,
+    ) -> Result<Vec<Record>, Status> {
+        if let Some(names) = names {
+            if !id.is_empty() {
+                return Err(invalid("names", "and publish_transaction_id cannot both be set"));
+            }
+            return Ok(in_order(self.named_steps(caller, names).await?));
+        }
+        let start = self.visible(caller, id).await?;
+        let (steps, is_truncated) = self.steps_around(start, MAX_STOPPED_STEPS).await.map_err(unavailable)?;
+        if is_truncated {
+            let problem = format!(
+                "is of more than {MAX_STOPPED_STEPS} steps, so nothing was done; cancel the steps that the others wait for"
+            );
+            return Err(invalid("publish_transaction_id", problem));
+        }
+        Ok(steps)
+    }
+
+    /// Leaves each as it is after its cancel.
+    pub(in crate::api) async fn cancel_all(
+        &self,
+        caller: &Caller,
+        steps: &mut [Record],
+    ) -> Result<(), Status> {
+        let mut unfinished =
+            Vec::from_iter(steps.iter_mut().filter(|step| step.transaction.phase() != Phase::Final));
+        for intent in
+            unfinished.iter().map(|step| &step.head.intent).filter(|intent| !caller.may_cancel(intent))
+        {
+            require_actor_at(caller, &intent.provider)?;
+        }
+        let cancel = Observation::Cancel { by: caller.name.clone() };
+        // The last step is cancelled first, or an earlier one that ends meanwhile could release it.
+        unfinished.reverse();
+        for group in unfinished.chunks_mut(CANCELS_AT_ONCE) {
+            let cancels =
+                Vec::from_iter(group.iter().map(|step| self.engine.intervene(step.id, &cancel, None)));
+            let cancelled = try_join_all(cancels).await.map_err(|error| self.not_done(caller, error))?;
+            for (step, cancelled) in group.iter_mut().zip(cancelled) {
+                **step = Arc::unwrap_or_clone(cancelled);
+            }
+        }
+        Ok(())
     }
 
     /// Follows prerequisites and dependents outwards from `start`. Gives up to `limit` steps in order, and whether

@@ -56,6 +56,8 @@ reasons! {
     UnknownResources = "UNKNOWN_RESOURCES", FailedPrecondition;
     LedgerTooYoung = "LEDGER_TOO_YOUNG", FailedPrecondition;
     LedgerFull = "LEDGER_FULL", FailedPrecondition;
+    StepDropped = "STEP_DROPPED", FailedPrecondition;
+    TimePassed = "TIME_PASSED", FailedPrecondition;
 }
 
 impl ErrorReason {
@@ -154,6 +156,7 @@ pub(crate) fn not_submitted(error: SubmitError) -> Status {
         SubmitError::Invalid(invalid) => refused(invalid),
         SubmitError::Unavailable(error) => unavailable(error),
         SubmitError::Draining => shutting_down(),
+SubmitError::Overtaken => ErrorReason::VersionChanged.status(format!("{error}; repeat the call"), []),
 SubmitError::Unrecognisable => ErrorReason::LedgerTooYoung.status(
 "CI is set and the ledger is a new local file, so a rerun on an empty disk could publish this again. Nothing \
              was sent. Keep the ledger in the repository: under [ledger] set url = \"git:origin\", and under [secrets] set \

@@ -24,7 +24,9 @@ impl Api {
             Place::Leased(_) => Some(record.updated_at),
             Place::Queued { due, .. } => Some(due),
             Place::Resting if transaction.why() == Why::Active(Activity::Settling) => record.wake_time(),
-            Place::Resting => head.schedule.send_after.filter(|_| transaction.reason() == Reason::Scheduled),
+            Place::Resting => {
+                record.schedule().send_after.filter(|_| transaction.reason() == Reason::Scheduled)
+            }
         };
         // An operator may have unbound the resource that was read.
         let reading =
@@ -101,8 +103,8 @@ impl Api {
                 ChangeKind::Amend => pb::transaction::Change::Amends(subject),
                 ChangeKind::Withdraw => pb::transaction::Change::Withdraws(subject),
             }),
-            send_after_time: head.schedule.send_after.map(wire::timestamp),
-            send_before_time: head.schedule.send_before.map(wire::timestamp),
+            send_after_time: record.schedule().send_after.map(wire::timestamp),
+            send_before_time: record.schedule().send_before.map(wire::timestamp),
             waits_for: transaction.blocker().unwrap_or_default().to_owned(),
         }
     }

@@ -1,0 +1,111 @@
+//! What is unfinished and would go out, or be cancelled, although the plan does not say so.
+
+use std::collections::BTreeSet;
+
+use pubtx_contract::step_of;
+use pubtx_engine::{Record, Store, TxId};
+use pubtx_machine::{Effect, Observation, Phase};
+use pubtx_proto as pb;
+use pubtx_proto::step_result::Action;
+use pubtx_words as words;
+use tonic::Status;
+
+use super::steps::Plan;
+use super::verdict::Verdict;
+use crate::api::Api;
+use crate::api::errors::{ErrorReason, unavailable};
+
+fn verdict_on(plan: &Plan<'_>, record: &Record, problem: Option<String>) -> Verdict {
+    let mut verdict = Verdict {
+        step: step_of(&record.head.intent.intent_id).to_owned(),
+        action: Action::Leave,
+        ..Verdict::default()
+    };
+    if plan.asked.prune {
+        let by = plan.origin.caller.name.clone();
+        let is_unsent = record.transaction.effect() == Effect::None;
+        verdict.action = Action::Cancel;
+        verdict.edits.push((
+            record.id,
+            if is_unsent {
+                Observation::Supersede { successor: None, by }
+            } else {
+                Observation::Cancel { by }
+            },
+        ));
+    } else if let Some(problem) = problem {
+        verdict.stop(ErrorReason::StepDropped.status(problem, []));
+    }
+    verdict
+}
+
+impl Api {
+    /// The plan's steps that it no longer has, and that may still be sent.
+    pub(super) async fn dropped(&self, plan: &Plan<'_>) -> Result<Vec<Verdict>, Status> {
+        if plan.asked.continues {
+            return Ok(Vec::new());
+        }
+        let mut gone = self.ledger.unfinished_of_plan(plan.scope(), &plan.name).await.map_err(unavailable)?;
+        // An edit or a withdrawal that pubtx has named is no step.
+        gone.retain(|(intent_id, is_member)| {
+            !plan.has(intent_id) && (*is_member || !intent_id[plan.name.len()..].contains('#'))
+        });
+        let mut verdicts = Vec::new();
+        for page in gone.chunks(pb::MAX_BATCH_REQUESTS) {
+            let names = Vec::from_iter(page.iter().map(|(intent_id, _)| &**intent_id));
+            for record in self.ledger.find_many(plan.scope(), &names).await.map_err(unavailable)? {
+                let transaction = &record.transaction;
+                if transaction.phase() != Phase::Final
+                    && !transaction.cancel_requested()
+                    && transaction.effect() != Effect::Reported
+                {
+                    let time = record
+                        .schedule()
+                        .send_after
+                        .map(|time| words::utc(time, " at %F %T UTC"))
+                        .unwrap_or_default();
+                    let problem = format!(
+                        "it is gone from the plan, and would still go out{time}; --prune cancels it, and --keep lets it go"
+                    );
+                    verdicts.push(verdict_on(plan, &record, (!plan.asked.keep).then_some(problem)));
+                }
+            }
+        }
+        verdicts.sort_by(|one, other| one.step.cmp(&other.step));
+        Ok(verdicts)
+    }
+
+    /// The intents that wait for one which gives way, and are not replaced along with it. They would end as cancelled.
+    pub(super) async fn stranded(
+        &self,
+        plan: &Plan<'_>,
+        verdicts: &[&Verdict],
+    ) -> Result<Vec<Verdict>, Status> {
+        let edits = verdicts.iter().flat_map(|verdict| &verdict.edits);
+        let mut ending = BTreeSet::from_iter(
+            edits.filter(|(_, edit)| !matches!(edit, Observation::Move { .. })).map(|(id, _)| *id),
+        );
+        let mut stranded = Vec::new();
+        for verdict in verdicts.iter().filter(|verdict| verdict.action == Action::Replace) {
+            let Some(replaced) = verdict.shown.as_ref().filter(|one| one.transaction.phase() != Phase::Final)
+            else {
+                continue;
+            };
+            let waiting = self
+                .ledger
+                .dependents(replaced, TxId(0), pb::MAX_BATCH_REQUESTS)
+                .await
+                .map_err(unavailable)?;
+            for record in waiting.records {
+                if !plan.has_elsewhere(&record.head.intent.intent_id) && ending.insert(record.id) {
+                    let problem = format!(
+                        "it waits for {}, which is to be replaced, and is not a later step of the plan; --prune cancels it",
+                        verdict.step
+                    );
+                    stranded.push(verdict_on(plan, &record, Some(problem)));
+                }
+            }
+        }
+        Ok(stranded)
+    }
+}

@@ -1,0 +1,92 @@
+//! Steps that are too much alike: two that want one name, and a new one that equals a dropped one.
+
+use std::collections::HashMap;
+
+use pubtx_contract::{Intent, Target, fingerprint, step_of};
+use pubtx_engine::{Checked, Store};
+use pubtx_machine::{Effect, Outcome};
+use pubtx_proto::step_result::Action;
+use tonic::Status;
+
+use super::compare::blocked;
+use super::steps::Plan;
+use super::verdict::Verdict;
+use crate::api::Api;
+use crate::api::errors::unavailable;
+
+/// A digest of target and content, which leaves out every intent id. The ledger keeps it.
+pub(super) fn content_of(intent: &Intent) -> i64 {
+    let fixed = [&intent.provider, &intent.account, &intent.operation, &intent.payload_hash];
+    let params = intent.params.iter().flat_map(|(name, value)| [name, value]);
+    let files = intent.files.values().flat_map(|file| [&file.digest, &file.name]);
+    fingerprint(fixed.into_iter().chain(params).chain(files).map(String::as_bytes)).cast_signed()
+}
+
+/// Each member comes with the place of its step.
+pub(super) fn refuse_namesakes(members: &[(usize, Checked)], verdicts: &mut [Verdict]) {
+    let mut owners = HashMap::new();
+    for (place, member) in members {
+        let Some(name) = member.contract().ok().flatten().and_then(|contract| contract.name) else {
+            continue;
+        };
+        let intent = &member.head().intent;
+        // The name was worked out with stand-ins, so what fills them in is a part of it.
+        let is_part = |target: &Target| matches!(target, Target::Param(_)) || intent.files.is_empty();
+        let givers = Vec::from_iter(
+            intent.inputs.iter().filter(|input| is_part(&input.target)).map(|input| &input.intent_id),
+        );
+        let first = *owners.entry((&intent.provider, &intent.account, name, givers)).or_insert(*place);
+        if first != *place {
+            let message = format!(
+                "it has the same unique name as {}; give each its own, as with ${{file.name}} in a step of several files",
+                verdicts[first].step
+            );
+            verdicts[*place].stop(blocked("", message));
+        }
+    }
+}
+
+impl Api {
+    /// A spreadsheet rewrites ids, as from 007 to 7, and people rename steps. Either would publish the same thing again.
+    pub(super) async fn refuse_renamed(
+        &self,
+        plan: &Plan<'_>,
+        verdicts: &mut [Verdict],
+    ) -> Result<(), Status> {
+        let new = Vec::from_iter(
+            verdicts.iter().filter(|verdict| verdict.action == Action::Record).map(|verdict| verdict.content),
+        );
+        if plan.asked.keep || new.is_empty() {
+            return Ok(());
+        }
+        let alike =
+            self.ledger.plan_members_with(plan.scope(), &plan.name, &new).await.map_err(unavailable)?;
+        let dropped =
+            Vec::from_iter(alike.iter().map(String::as_str).filter(|intent_id| !plan.has(intent_id)));
+        if dropped.is_empty() {
+            return Ok(());
+        }
+        let rows = self.ledger.plan_steps(plan.scope(), &dropped).await.map_err(unavailable)?;
+        let mut public = HashMap::new();
+        for record in self.ledger.find_many(plan.scope(), &dropped).await.map_err(unavailable)? {
+            let (transaction, intent) = (&record.transaction, &record.head.intent);
+            let is_public =
+                transaction.effect() != Effect::None && transaction.outcome() != Outcome::Withdrawn;
+            if let Some(row) = rows
+                .get(&intent.intent_id)
+                .filter(|_| is_public && intent.change.is_none() && !transaction.is_harmless_upload())
+            {
+                public.insert(row.content, step_of(&intent.intent_id).to_owned());
+            }
+        }
+        for verdict in verdicts.iter_mut().filter(|verdict| verdict.action == Action::Record) {
+            if let Some(twin) = public.get(&verdict.content) {
+                let message = format!(
+                    "the same was published as {twin:?}, which is gone from the plan; give it that name again, or pass --keep to publish a second one"
+                );
+                verdict.stop(blocked("publish_intent_id", message));
+            }
+        }
+        Ok(())
+    }
+}
