@@ -1,4 +1,4 @@
-"""A loopback proxy that passes every request on, and loses the first response to each create."""
+"""A loopback proxy that passes every request on, and loses the first response to each write."""
 
 import threading
 from contextlib import closing, contextmanager, suppress
@@ -16,18 +16,21 @@ class Relay(BaseHTTPRequestHandler):
             upstream.request(self.command, self.path, body, dict(self.headers))
             response = upstream.getresponse()
             content = response.read()
-        if self.command != "GET" and self.server.loses(self.command, self.path):
+        if self.command not in ("GET", "HEAD") and self.server.loses(self.command, self.path):
             return
         with suppress(ConnectionError):
             self.send_response_only(response.status)
             for name, value in response.getheaders():
                 if name.lower() not in ("connection", "content-length", "transfer-encoding"):
                     self.send_header(name, value)
-            self.send_header("Content-Length", len(content))
+            is_head = self.command == "HEAD"
+            self.send_header(
+                "Content-Length", response.getheader("Content-Length", 0) if is_head else len(content)
+            )
             self.end_headers()
             self.wfile.write(content)
 
-    do_GET = do_POST = do_PUT = relay
+    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = relay
 
 
 class LossyProxy(ThreadingHTTPServer):

@@ -7,15 +7,22 @@ import re
 import shutil
 import signal
 import sqlite3
+import struct
 import subprocess
 import tempfile
+import zlib
 from contextlib import ExitStack, closing, suppress
+from datetime import datetime, timedelta
 from pathlib import Path
 from urllib.request import ProxyHandler, Request, build_opener
+from zoneinfo import ZoneInfo
 
 import pytest
+import workbook
 from conftest import PROJECT, free_port, run, until
 from lossy_proxy import lossy_proxy
+
+TOOLS = os.environ.get("PUBTX_TOOLS", "/tmp/pubtx-tools")
 
 
 def blocks(page, language):
@@ -118,35 +125,45 @@ def real_server(folder):
     with ExitStack() as stack:
 
         def start(name):
-            port, tools = free_port(), os.environ.get("PUBTX_TOOLS", "/tmp/pubtx-tools")
+            port = free_port()
             stack.callback(stop, folder / name / "pid")
             script = PROJECT / f"tests/servers/{name}.sh"
-            printed = run(script, str(port), folder / name, env=os.environ | {"PREFIX": tools})
+            printed = run(script, str(port), folder / name, env=os.environ | {"PREFIX": TOOLS})
             return {"PORT": port} | dict(line.split("=", 1) for line in printed.splitlines())
 
         yield start
 
 
-def ask(server, url):
-    request = Request(url, headers={"Authorization": f"Bearer {server['TOKEN']}"})
+def ask(url, token=None):
+    request = Request(url, headers={"Authorization": f"Bearer {token}"} if token else {})
     with build_opener(ProxyHandler({})).open(request) as response:
         return response.read()
 
 
-def test_a_publication_through_lost_responses_and_a_kill(real_server, tmp_path):
-    gitea, synapse = real_server("gitea"), real_server("synapse")
+def test_a_release_through_lost_responses_and_a_kill(real_server, tmp_path):
+    gitea, s3, synapse = real_server("gitea"), real_server("s3"), real_server("synapse")
     page = "docs/publications.md"
-    assets = {f"demo-{name}.tar.gz": random.Random(name).randbytes(3 << 20) for name in ["linux", "macos"]}
+    publish, amend = blocks(page, "sh")[:2]
+    notes = '# Demo\n\n- Reads `${HOME}` and "${vars.version}" as they stand.\n- Grüße\n'
+    (tmp_path / "NOTES.md").write_text(notes)
     (tmp_path / "dist").mkdir()
-    for name, content in assets.items():
-        (tmp_path / "dist" / name).write_bytes(content)
-    shells = []
+    assets, shells = {}, []
 
-    def apply():
-        script = ["bash", "-e", "-c", blocks(page, "sh")[0]]
-        secrets = {"GITEA_SECRET": gitea["TOKEN"], "MATRIX_SECRET": synapse["TOKEN"]}
+    def build(name):
+        assets[name] = random.Random(f"{name}{len(assets)}").randbytes(1 << 20)
+        (tmp_path / "dist" / name).write_bytes(assets[name])
+
+    def apply(command):
+        secrets = {
+            "GITEA_SECRET": gitea["TOKEN"],
+            "S3_KEY_ID": s3["ACCESS_KEY"],
+            "S3_SECRET": s3["TOKEN"],
+            "MATRIX_SECRET": synapse["TOKEN"],
+        }
         options = {"cwd": tmp_path, "env": os.environ | secrets, "stdout": subprocess.PIPE, "text": True}
-        shells.append(shell := subprocess.Popen(script, start_new_session=True, **options))
+        shells.append(
+            shell := subprocess.Popen(["bash", "-e", "-c", command], start_new_session=True, **options)
+        )
         try:
             printed = shell.communicate(timeout=600)[0]
         finally:
@@ -156,16 +173,48 @@ def test_a_publication_through_lost_responses_and_a_kill(real_server, tmp_path):
         return shell.returncode, printed
 
     def kill_at_the_last_asset(lost):
-        if len(lost) == 1 + len(assets):
+        if len(shells) == 1 and len(lost) == 1 + len(assets):
             os.killpg(shells[0].pid, signal.SIGKILL)
 
+    def the_release():
+        [release] = json.loads(
+            ask(f"{gitea['BASE_URL']}/api/v1/repos/{gitea['REPO']}/releases", gitea["TOKEN"])
+        )
+        return release
+
+    def mc(*arguments):
+        host = {"MC_HOST_s3": f"http://{s3['ACCESS_KEY']}:{s3['TOKEN']}@127.0.0.1:{s3['PORT']}"}
+        run(f"{TOOLS}/s3/bin/mc", "-C", tmp_path / "mc", "-q", *arguments, env=os.environ | host)
+
+    def check_the_providers():
+        release = the_release()
+        assert (release["tag_name"], release["draft"]) == ("v1.0.0", False)
+        assert re.fullmatch(re.escape(notes) + r"\n\n<!-- pubtx:\S+ -->", release["body"])
+        assert sorted(asset["name"] for asset in release["assets"]) == sorted(assets)
+        copies = Path(tempfile.mkdtemp(dir=tmp_path))
+        mc("mirror", "s3/demo", copies)
+        assert set(filter(Path.is_file, copies.rglob("*"))) == {copies / "1.0.0" / name for name in assets}
+        for asset in release["assets"]:
+            name, download = asset["name"], ask(asset["browser_download_url"], gitea["TOKEN"])
+            is_intact = download == (copies / "1.0.0" / name).read_bytes() == assets[name]
+            assert is_intact, name
+        room = f"{synapse['BASE_URL']}/_matrix/client/v3/rooms/{synapse['ROOM']}"
+        events = json.loads(ask(f"{room}/messages?dir=b&limit=100", synapse["TOKEN"]))["chunk"]
+        [message] = [event["content"]["body"] for event in events if event["type"] == "m.room.message"]
+        assert message == f"Demo 1.0.0 is out: {release['html_url']}"
+
+    for system in ["linux", "macos", "windows"]:
+        build(f"demo-{system}-amd64.tar.gz")
+        build(f"demo-{system}-arm64.tar.gz")
     with (
         lossy_proxy(gitea["PORT"], kill_at_the_last_asset) as to_gitea,
+        lossy_proxy(s3["PORT"]) as to_s3,
         lossy_proxy(synapse["PORT"]) as to_synapse,
     ):
         # What the page tells its reader to put in.
         own = {
             "https://gitea.example": to_gitea.url,
+            "https://s3.us-east-1.amazonaws.com": to_s3.url,
             "https://matrix.example": to_synapse.url,
             "@alice:example.org": "@alice:localhost",
             "!news:example.org": synapse["ROOM"],
@@ -174,22 +223,120 @@ def test_a_publication_through_lost_responses_and_a_kill(real_server, tmp_path):
             for theirs, ours in own.items():
                 text = text.replace(theirs, ours)
             (tmp_path / name).write_text(text)
+        bases = re.findall(r'base_url = "(.*)"', (tmp_path / "pubtx.toml").read_text())
+        assert bases == [to_gitea.url, to_s3.url, to_synapse.url]
 
-        assert apply()[0] == -signal.SIGKILL
+        assert apply(publish)[0] == -signal.SIGKILL
+        assert the_release()["draft"]
         assert not to_synapse.lost
         # The second of these has nothing left to do.
-        for code, printed in [apply(), apply()]:
+        for code, printed in [apply(publish), apply(publish)]:
             assert code == 0
-            assert printed.endswith(blocks(page, "text")[0].splitlines()[-1] + "\n")
-        assert (len(to_gitea.lost), len(to_synapse.lost)) == (3, 1)
+            assert printed.endswith(blocks(page, "text")[0])
+        assert the_release()["html_url"] in printed
+        assert (len(to_gitea.lost), len(to_s3.lost), len(to_synapse.lost)) == (8, 6, 1)
+        check_the_providers()
 
-    [release] = json.loads(ask(gitea, f"{gitea['BASE_URL']}/api/v1/repos/{gitea['REPO']}/releases"))
-    assert release["html_url"] in printed
-    assert sorted(asset["name"] for asset in release["assets"]) == sorted(assets)
-    for asset in release["assets"]:
-        is_intact = ask(gitea, asset["browser_download_url"]) == assets[asset["name"]]
-        assert is_intact, asset["name"]
-    room = f"{synapse['BASE_URL']}/_matrix/client/v3/rooms/{synapse['ROOM']}"
-    events = json.loads(ask(synapse, f"{room}/messages?dir=b&limit=100"))["chunk"]
-    [message] = [event["content"]["body"] for event in events if event["type"] == "m.room.message"]
-    assert message == f"Demo 1.0.0 is out: {release['html_url']}"
+        build("demo-freebsd-amd64.tar.gz")
+        assert apply(publish)[0] == 0
+        check_the_providers()
+
+        before = the_release()
+        build("demo-linux-amd64.tar.gz")
+        assert apply(publish)[0] == 1
+        assert the_release() == before
+        assert apply(amend)[0] == 0
+        check_the_providers()
+
+
+def png(shade):
+    def chunk(content):
+        return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+
+    header, pixel = struct.pack(">IIBBBBB", 1, 1, 8, 0, 0, 0, 0), zlib.compress(bytes([0, shade]))
+    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR" + header) + chunk(b"IDAT" + pixel) + chunk(b"IEND")
+
+
+def test_a_month_of_posts_from_a_workbook(real_server, serve, tmp_path):
+    bluesky, page = real_server("bluesky"), "docs/plans.md"
+    (tmp_path / "post.toml").write_text(blocks(page, "toml")[0])
+    (tmp_path / "pubtx.toml").write_text(f"""
+        server.listen = "127.0.0.1:0"
+        ledger.url = "sqlite://pubtx.db"
+        [providers.bluesky]
+        profile = "bluesky"
+        base_url = "{bluesky["BASE_URL"]}"
+        accounts.main = {{ id = "{bluesky["DID"]}", secret = {{ env = "BLUESKY_SECRET" }} }}
+    """)
+    server = serve(BLUESKY_SECRET=bluesky["TOKEN"])["grpc"]
+    apply, list_scheduled, prune = "".join(blocks(page, "sh")[:2]).splitlines()
+    headings = re.search(r"^\| (No\..*) \|$", (PROJECT / page).read_text(), re.MULTILINE)[1].split(" | ")
+
+    # The latest 9:00 or 21:00 that is an hour past. No change of the clocks comes at those.
+    hour_ago = datetime.now(ZoneInfo("Europe/Berlin")) - timedelta(hours=1)
+    morning = hour_ago.replace(hour=9, minute=0, second=0, microsecond=0)
+    due = max(time for half in [-1, 0, 1] if (time := morning + timedelta(hours=12 * half)) <= hour_ago)
+    (tmp_path / "images").mkdir()
+    rows = {}
+    for day in range(1, 31):
+        when = due if day <= 3 else morning + timedelta(days=day)
+        rows[day] = {"No.": day, "Date": when, "Text": f"Day {day}, café & more: https://example.org/{day}"}
+        if day % 3 == 1:
+            (tmp_path / f"images/{day}.png").write_bytes(png(day))
+            rows[day] |= {"Image": f"images/{day}.png", "Alt text": f"Chart {day}"}
+        if day % 8 == 2:
+            rows[day]["Reply"] = f"More about day {day},\non two lines"
+
+    def shell(command, code=0):
+        cells = [[row.get(heading) for heading in headings] + ["a note"] for row in rows.values()]
+        workbook.save(tmp_path / "posts.xlsx", [["Our posts"], [], [*headings, "Notes"], *cells])
+        return run("bash", "-c", command, code=code, cwd=tmp_path, env=os.environ | {"PUBTX_SERVER": server})
+
+    def check_bluesky(days):
+        """Once all that is due has gone out, it has the posts of these days, and no others."""
+        shell(apply.replace("--no-wait", ""), code=5)
+        xrpc, did = f"{bluesky['BASE_URL']}/xrpc/com.atproto", bluesky["DID"]
+        listed = ask(f"{xrpc}.repo.listRecords?repo={did}&collection=app.bsky.feed.post&limit=100")
+        records = json.loads(listed)["records"]
+        texts = [rows[day][column] for day in days for column in ["Text", "Reply"] if column in rows[day]]
+        assert sorted(record["value"]["text"] for record in records) == sorted(texts)
+        by_text = {record["value"]["text"]: record for record in records}
+        for day in days:
+            row, post = rows[day], by_text[rows[day]["Text"]]
+            [facet] = post["value"]["facets"]
+            link = row["Text"].encode()[facet["index"]["byteStart"] : facet["index"]["byteEnd"]].decode()
+            assert link == facet["features"][0]["uri"] == f"https://example.org/{day}"
+            assert ("embed" in post["value"]) == ("Image" in row)
+            if "Image" in row:
+                [image] = post["value"]["embed"]["images"]
+                assert image["alt"] == row["Alt text"]
+                assert ask(f"{xrpc}.sync.getBlob?did={did}&cid={image['image']['ref']['$link']}") == png(day)
+            if "Reply" in row:
+                first = {"uri": post["uri"], "cid": post["cid"]}
+                assert by_text[row["Reply"]]["value"]["reply"] == {"root": first, "parent": first}
+
+    def scheduled():
+        posts = re.findall(
+            r"^tx_\w+ +(\S+ \S+ \S+) .* post-(\d+)/post\b", shell(list_scheduled), re.MULTILINE
+        )
+        return {int(day): time for time, day in posts}
+
+    shell(apply)
+    check_bluesky([1, 2, 3])
+    assert scheduled() == {day: f"{rows[day]['Date']:%F %T %Z}" for day in range(4, 31)}
+
+    # The rest fall due behind a pause, so that whatever an edit failed to stop would go out.
+    shell("pubtx pause bluesky/main --note 'the month passes'")
+    for row in rows.values():
+        row["Date"] = due
+    shell(apply)
+    moved, mended, dropped, taken_down = 4, 10, 18, 1
+    rows[moved]["Date"] = morning + timedelta(days=40)
+    rows[mended]["Text"] = rows[mended]["Text"].replace("more", "cake")
+    del rows[dropped]
+    rows[taken_down]["Take down"] = due
+    shell(apply, code=1)
+    shell(prune)
+    shell("pubtx resume bluesky/main")
+    check_bluesky(rows.keys() - {moved, taken_down})
+    assert scheduled() == {moved: f"{rows[moved]['Date']:%F %T %Z}"}
