@@ -1,9 +1,10 @@
-"""What the tests of the Python package share."""
+"""What the tests of the clients share."""
 
 import json
 from datetime import UTC, datetime, timedelta
 from urllib.request import urlopen
 
+from conftest import run
 from pubtx import Client, PublishRequest
 
 MIB = 1 << 20
@@ -17,6 +18,10 @@ def post(intent_id, text="Hello", **fields):
         "params": {"board": "news"},
     }
     return PublishRequest(publish_intent_id=intent_id, payload=json.dumps({"text": text}), **usual | fields)
+
+
+def script(mock, *creates):
+    run("curl", "-fX", "PUT", f"{mock}/_mock/boards/news", "-d", json.dumps({"creates": creates}))
 
 
 def texts(mock):

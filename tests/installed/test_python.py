@@ -1,23 +1,19 @@
 """Publishing with the Python package, as pip installed it."""
 
-import json
+import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
 from conftest import free_port, run
-from pubtx import Client, PublishRequest, errors, input_from
+from pubtx import AsyncClient, Client, PublishRequest, Request, errors, input_from
 from pubtx.v1 import publish_pb2 as pb
 from pubtx.v1 import transaction_pb2 as tx
-from python_client import connected_client, from_now, post, texts
+from python_client import connected_client, from_now, post, script, texts
 
 client = pytest.fixture(connected_client)
 Code = grpc.StatusCode
-
-
-def script(mock, *creates):
-    run("curl", "-fX", "PUT", f"{mock}/_mock/boards/news", "-d", json.dumps({"creates": creates}))
 
 
 def test_a_lost_response_and_a_repeat_leave_one_post(mock, client):
@@ -29,6 +25,17 @@ def test_a_lost_response_and_a_repeat_leave_one_post(mock, client):
         client.cancel(first.publish_transaction_id).outcome == pb.CancelTransactionResponse.OUTCOME_TOO_LATE
     )
     assert texts(mock) == ["Hello"]
+
+
+def test_a_dict_is_the_same_request(mock, client):
+    first = client.publish(post("a", "é"))
+    request = {field.name: value for field, value in post("a").ListFields()}
+    assert client.publish(request | {"payload": {"text": "é"}}) == first
+    with pytest.raises(ValueError, match="JSON"):
+        client.publish(request | {"payload": {"text": float("nan")}})
+    unused = {"wait", "patience", "validate_only"}
+    assert set(Request.__annotations__) == set(PublishRequest.DESCRIPTOR.fields_by_name) - unused
+    assert texts(mock) == ["é"]
 
 
 def test_patience_ends_with_the_active_transaction(mock, client):
@@ -82,6 +89,13 @@ def test_tls_and_tokens(mock, serve, tmp_path):
         client.publish(post("b"))
     with Client(f"https://{address}", "long-token-of-the-team") as client, pytest.raises(errors.NoAnswer):
         client.publish(post("c"), patience=0)
+
+    async def publish():
+        async with AsyncClient(address, "long-token-of-the-team", ca) as client:
+            await client.upload(ca)
+            await client.ensure_published(post("a"))
+
+    asyncio.run(publish())
     with pytest.raises(ValueError, match="without TLS"):
         Client(f"http://{address}", "long-token-of-the-team", ca)
     assert texts(mock) == ["Hello"]

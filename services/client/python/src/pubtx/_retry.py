@@ -2,11 +2,11 @@
 
 import random
 import time
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Awaitable, Callable
 
 import grpc
 
+from pubtx._link import Link, T
 from pubtx.errors import (
     FileStoreFull,
     NoAnswer,
@@ -16,16 +16,19 @@ from pubtx.errors import (
     from_rpc_error,
 )
 
-T = TypeVar("T")
 
-
-def repeat(call: Callable[[float], T], patience: float, is_done: Callable[[T], bool] = lambda _: True) -> T:
+async def repeat(
+    link: Link,
+    call: Callable[[float], Awaitable[T]],
+    patience: float,
+    is_done: Callable[[T], bool] = lambda _: True,
+) -> T:
     """Calls with the seconds that are left, until an answer is done. Otherwise returns the latest one."""
     give_up, pause = time.monotonic() + patience, 0.1
     latest: T | None = None
     while True:
         try:
-            latest = call(max(give_up - time.monotonic(), 0))
+            latest = await call(max(give_up - time.monotonic(), 0))
             if is_done(latest) or time.monotonic() >= give_up:
                 return latest
         except grpc.RpcError as cause:
@@ -35,7 +38,7 @@ def repeat(call: Callable[[float], T], patience: float, is_done: Callable[[T], b
                 if latest is not None and not isinstance(error, TransactionForgotten):
                     return latest
                 raise error from None
-        time.sleep(max(min(pause * random.uniform(0.75, 1), give_up - time.monotonic()), 0))
+        await link.sleep(max(min(pause * random.uniform(0.75, 1), give_up - time.monotonic()), 0))
         pause = min(pause * 2, 2)
 
 

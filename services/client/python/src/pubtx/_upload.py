@@ -3,47 +3,45 @@
 import hashlib
 import mimetypes
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import IO
 
-from pubtx.v1.publish_pb2 import UploadFileRequest, UploadFileResponse
+from pubtx.v1.publish_pb2 import UploadFileRequest
 
 CHUNK = 1 << 20
 
 
-def send(
-    stream: IO[bytes], call: Callable[[Iterator[UploadFileRequest]], UploadFileResponse]
-) -> UploadFileResponse:
-    """One attempt, from the stream's position to its end."""
-    reading, ended = threading.Lock(), False
-    failures: list[Exception] = []
+class Attempt:
+    """From the stream's position to its end. gRPC takes the messages on a thread of its own."""
 
-    def read() -> bytes:
-        with reading:
-            if ended:
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream, self._reading, self._ended = stream, threading.Lock(), False
+        self._failure: Exception | None = None
+
+    def _read(self) -> bytes:
+        with self._reading:
+            if self._ended:
                 raise EOFError("the call has ended")
-            return stream.read(CHUNK)
+            return self._stream.read(CHUNK)
 
-    def messages() -> Iterator[UploadFileRequest]:
+    def messages(self) -> Iterator[UploadFileRequest]:
         digest = hashlib.sha256()
         try:
-            for chunk in iter(read, b""):
+            for chunk in iter(self._read, b""):
                 digest.update(chunk)
                 yield UploadFileRequest(chunk=chunk)
         except Exception as failure:
-            failures.append(failure)
+            self._failure = failure
             raise
         yield UploadFileRequest(digest=f"sha256:{digest.hexdigest()}")
 
-    try:
-        return call(messages())
-    finally:
-        # gRPC reads on its own thread, which could outlive the call and take bytes from the next attempt.
-        with reading:
-            ended = True
-            # gRPC reports these as if the network had failed.
-            if failures:
-                raise failures[0] from None
+    def end(self) -> None:
+        """gRPC's thread could outlive the call, and take bytes from the next attempt."""
+        with self._reading:
+            self._ended = True
+            # gRPC reports it as if the network had failed.
+            if self._failure:
+                raise self._failure from None
 
 
 def media_type_of(name: str) -> str:

@@ -7,6 +7,7 @@ import grpc
 from google.rpc import error_details_pb2, status_pb2  # type: ignore[import-untyped]
 
 from pubtx.v1 import transaction_pb2 as tx
+from pubtx.v1.publish_pb2 import ApplyPlanResponse
 
 
 class PubtxError(Exception):
@@ -133,6 +134,17 @@ def from_outcome(transaction: tx.Transaction) -> OutcomeError:
         tx.OUTCOME_WITHDRAWN: Withdrawn,
     }
     return kinds.get(transaction.outcome, Unconfirmed)(transaction)
+
+
+class PlanStopped(PubtxError):
+    """From `apply_plan`: nothing was changed. `problems` has each step that stops it, by name."""
+
+    def __init__(self, answer: ApplyPlanResponse) -> None:
+        steps = [*answer.steps, *answer.dropped_steps]
+        self.answer = answer
+        self.problems = {one.step: one.problem for one in steps if one.HasField("problem")}
+        lines = [f"{step}: {problem.message}" for step, problem in self.problems.items()]
+        super().__init__("\n".join(["the plan was not applied", *lines]), grpc.StatusCode.OK)
 
 
 class NoAnswer(PubtxError):
