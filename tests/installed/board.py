@@ -11,7 +11,7 @@ from hashlib import sha256
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from conftest import until
 
@@ -69,6 +69,49 @@ orphans = "harmless"
 path = "/images/{{id}}"
 account = "/author"
 files.file = {{ sha256 = "/sha256" }}
+"""
+# Uploads with a unique name, and posts with limits. Pass it to `configure` as `operations`.
+ASSETS_AND_NOTES = f"""
+[operations.asset]
+marker.read = "/marker"
+unique = {{ path = "/images?name={{params.name}}", scope = "account", lag = "0s", absent.status = [404] }}
+
+[operations.asset.create]
+method = "POST"
+path = "/images?name={{params.name}}&marker={{key}}"
+encoding = "raw"
+files = ["file"]
+timeout = "60s"
+id = "/id"
+rules = [{{ status = [409], means = "exists" }}, {{ status = [422], means = "rejected" }}]
+settle = "100ms"
+max_file_size = "1KiB"
+media_types = ["image/*"]
+
+[operations.asset.read_back]
+path = "/images/{{id}}"
+account = "/author"
+files.file = {{ sha256 = "/sha256" }}
+
+[operations.asset.withdraw]
+method = "DELETE"
+path = "/images/{{id}}"
+settle = "100ms"
+gone = [{{ status = [404] }}]
+witness = "/me"
+
+[operations.note.create]
+method = "POST"
+path = "/posts"
+timeout = "60s"
+id = "/id"
+max_characters = {{ "/text" = 5 }}
+{RULES}
+
+[operations.note.read_back]
+path = "/posts/{{id}}"
+account = "/author"
+compare = [{{ sent = "/text", read = "/text" }}]
 """
 CALLERS = {
     "author": 'accounts = ["*/*"]',
@@ -140,19 +183,26 @@ class Board(Loopback):
             if isinstance(fault, int):
                 # As many providers do, it quotes what it finds invalid.
                 return fault, {"error": body.decode() if fault == 422 else "refused"}
-            answer = self.act(method, urlsplit(path).path, headers["Authorization"].split("-")[-1], body)
+            answer = self.act(method, path, headers["Authorization"].split("-")[-1], body)
             return None if fault else answer
 
     def act(self, method, path, author, body):
-        kind, _, number = path[1:].partition("/")
+        url = urlsplit(path)
+        kind, _, number = url.path[1:].partition("/")
         if kind == "me":
             return 200, {"id": author}
-        held = self.held[kind]
+        held, query = self.held[kind], dict(parse_qsl(url.query))
+        if "name" in query:
+            namesake = next((one for one in held.values() if one.get("name") == query["name"]), None)
+            if method == "GET":
+                return (200, namesake) if namesake else (404, {"error": "not found"})
+            if namesake:
+                return 409, {"error": "the name is taken"}
         if method == "POST":
             fields = json.loads(body) if kind == "posts" else {"sha256": sha256(body).hexdigest()}
             if "title" in fields:
                 fields["title"] = fields["title"][:MAX_TITLE]
-            return 201, self.add(kind, fields | {"author": author})
+            return 201, self.add(kind, fields | query | {"author": author})
         if not number:
             return 200, {"items": list(held.values())}
         if number not in held:
@@ -198,10 +248,12 @@ class Pubtx:
         bob="",
         callers=CALLERS,
         retention="30d",
+        operations="",
+        port=0,
     ):
         """`news`, `bob` and `top` are added to that provider, to that account of it, and to the file."""
         lines = [
-            'server.listen = "127.0.0.1:0"',
+            f'server.listen = "127.0.0.1:{port}"',
             'server.http_listen = "127.0.0.1:0"',
             f'ledger = {{ url = "{ledger}", skew = "50ms", lease = "{lease}", retention = "{retention}" }}',
             f'files = {{ url = "file://{self.folder}/files", max_size = "4MiB" }}',
@@ -222,7 +274,7 @@ class Pubtx:
                 secret.env = "BOB"
                 {of_bob}
             """)
-        (self.folder / "board.toml").write_text(PROFILE)
+        (self.folder / "board.toml").write_text(PROFILE + operations)
         (self.folder / "pubtx.toml").write_text("\n".join(lines))
 
     def start(self, **settings):
@@ -316,9 +368,15 @@ class Pubtx:
         ]
         return sum(float(line.split()[-1]) for line in series) if series else None
 
+    def variables(self, caller):
+        return os.environ | {"PUBTX_SERVER": self.grpc, "PUBTX_TOKEN": f"long-token-of-the-{caller}"}
+
+    def step(self, name):
+        return self.call("GetTransaction", {"publishIntentId": name}, "author")["transaction"]
+
     def cli(self, *words, caller="editor", code=0):
         """All that it prints."""
-        variables = os.environ | {"PUBTX_SERVER": self.grpc, "PUBTX_TOKEN": f"long-token-of-the-{caller}"}
+        variables = self.variables(caller)
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         result = subprocess.run(
             ["pubtx", *words], cwd=self.folder, env=variables, text=True, timeout=180, check=False, **options
