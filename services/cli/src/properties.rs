@@ -31,7 +31,7 @@ proptest! {
     ) {
         match when::parse(&text) {
             Ok(time) => prop_assert!((0..1_000_000_000).contains(&time.nanos)),
-            Err(problem) => prop_assert!(problem.contains("write it"), "{}", problem),
+            Err(problem) => prop_assert!(problem.contains("write it") || problem.contains("date_order"), "{}", problem),
         }
     }
 }

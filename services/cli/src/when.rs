@@ -129,6 +129,7 @@ impl Calendar {
         let year = if parts[2].len() == 2 { 2000 + third } else { third };
         let (year, month, day) = match self.order {
             _ if parts[0].len() == 4 => (first, second, third),
+ _ if parts[0].len() > 2 => return Ok(None),
             Some(DateOrder::Dmy) => (year, second, first),
             Some(DateOrder::Mdy) => (year, first, second),
             None if parts[2].len() == 4 && (first > 12 || first == second) => (year, second, first),

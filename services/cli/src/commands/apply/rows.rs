@@ -1,4 +1,4 @@
-//! A file with one intent in each row: a sheet with pubtx's own headings, or JSON Lines. docs/publications.md is its
+//! A file with one intent in each row: a sheet with pubtx's own headings, or JSON Lines. docs/plans.md is its
 //! reference.
 
 use std::path::Path;
