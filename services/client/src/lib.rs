@@ -13,6 +13,7 @@
 
 mod connect;
 mod outcome;
+mod outcomes;
 mod plan;
 mod publish;
 mod upload;
@@ -22,6 +23,7 @@ use tonic_types::StatusExt;
 
 pub use crate::connect::{Builder, Client, Connection};
 pub use crate::outcome::{Batch, Outcome};
+pub use crate::outcomes::Outcomes;
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

@@ -13,7 +13,7 @@ pub(crate) const READS_OUTCOMES: &str = "outcomes for ";
 pub struct Job {
     pub name: String,
     pub(crate) holder: i64,
-    pub(crate) lease: Span,
+    pub lease: Span,
     /// The server and the era in which it was taken up. On another, the position that it has reached may be of lost
     /// commits, so it has to be taken up anew.
     server: String,

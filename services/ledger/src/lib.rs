@@ -68,6 +68,7 @@ pub use crate::location::{Location, LocationError};
 pub use crate::newer::TakenIn;
 pub use crate::pauses::OpenPause;
 pub use crate::plans::PlanStep;
+pub use crate::postgres::outbox::{OUTBOX_SCHEMA, Outbox, OutboxNews};
 use crate::queries::Dialect;
 pub use crate::remote::{REMOTE_WRITE_INTERVAL, RemoteError, Seal};
 pub use crate::report::{HistoryEntry, MinuteCount, Outcome, OutcomePage, Tally};

@@ -107,6 +107,10 @@ impl Location {
         if let Backend::Remote(place) = &self.0 { Some(place.folder()) } else { None }
     }
 
+    pub fn is_postgres(&self) -> bool {
+        matches!(self.0, Backend::Postgres(_))
+    }
+
     /// `None` unless it is a local file.
     pub fn as_file(&self) -> Option<&Path> {
         if let Backend::Sqlite(path) = &self.0 { Some(path) } else { None }

@@ -1,5 +1,6 @@
 //! Who is calling, and what they may do.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use pubtx_config::{ByteCount, Secret};
@@ -33,6 +34,7 @@ pub(crate) struct Caller {
     pub is_operator: bool,
     pub role: Role,
     pub accounts: Vec<AccountPattern>,
+    pub operations: Operations,
     /// The providers at which it may put accounts. `*` stands for all.
     pub manages: Vec<String>,
     pub quota: Quota,
@@ -70,6 +72,30 @@ impl AccountPattern {
     }
 }
 
+/// The only values that each of these params may have.
+pub(crate) type Values = BTreeMap<String, Vec<String>>;
+
+/// The operations that a caller may use, by name. `None` for all.
+#[derive(Clone, Default)]
+pub(crate) struct Operations(pub Option<BTreeMap<String, Values>>);
+
+impl Operations {
+    /// `None` if the operation is not among them.
+    pub fn values_in(&self, operation: &str) -> Option<&Values> {
+        static ANY: Values = Values::new();
+        self.0.as_ref().map_or(Some(&ANY), |listed| listed.get(operation))
+    }
+
+    /// The field that goes beyond them. A limited param must be written out, since an input's value is not known yet.
+    pub fn exceeded_by(&self, operation: &str, params: &BTreeMap<String, String>) -> Option<String> {
+        let Some(limited) = self.values_in(operation) else { return Some("operation".into()) };
+        let beyond = limited
+            .iter()
+            .find(|(name, values)| params.get(*name).is_none_or(|value| !values.contains(value)));
+        beyond.map(|(name, _)| format!("params.{name}"))
+    }
+}
+
 impl Caller {
     fn local() -> Self {
         Self {
@@ -80,6 +106,7 @@ impl Caller {
             person: None,
             role: Role { sees_payloads: true, ..Role::default() },
             accounts: AccountPattern::parse("*/*").into_iter().collect(),
+            operations: Operations::default(),
             manages: vec!["*".into()],
             quota: Quota::default(),
             tokens: Vec::new(),
@@ -190,6 +217,7 @@ impl Callers {
             scope: caller.scope.clone(),
             person: caller.person.clone(),
             accounts: caller.accounts.clone(),
+            operations: caller.operations.clone(),
             manages: caller.manages.clone(),
             quota: caller.quota,
             ..Caller::local()
@@ -258,7 +286,9 @@ impl Callers {
 
     pub fn still_permit(&self, intent: &Intent, owner: Option<&str>) -> bool {
         self.all().any(|caller| {
-            caller.scope == intent.scope && caller.may_use(&intent.provider, &intent.account, owner)
+            caller.scope == intent.scope
+                && caller.may_use(&intent.provider, &intent.account, owner)
+                && caller.operations.exceeded_by(&intent.operation, &intent.params).is_none()
         })
     }
 }

@@ -10,6 +10,7 @@ pub struct Outline {
     pub description: String,
     pub params: Vec<String>,
     pub files: Vec<String>,
+    pub outputs: Vec<String>,
     pub can_amend: bool,
     pub can_withdraw: bool,
     /// It has an amendment or a withdrawal with no `settle`, neither its own nor the create's.
@@ -68,6 +69,7 @@ impl Profile {
             description: operation.description.clone(),
             params: operation.params.iter().map(|(name, _)| name.clone()).collect(),
             files: operation.create.files.clone(),
+            outputs: operation.outputs.keys().cloned().collect(),
             can_amend: operation.amend.is_some(),
             can_withdraw: operation.withdraw.is_some(),
             has_change_without_settle: operation.create.settle.is_none()

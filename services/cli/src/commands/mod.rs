@@ -16,7 +16,7 @@ mod explain;
 mod get;
 mod init;
 mod list;
-
+mod mcp;
 mod mock;
 mod pause;
 mod probe;
@@ -88,8 +88,10 @@ pub enum Command {
     Profiles(profiles::Profiles),
     /// Test a profile's promises against a sandbox
     Probe(probe::Probe),
-    /// Print the JSON Schema of a profile, a config or a publication, or the OpenAPI file
+    /// Print the JSON Schema of a profile, a config or a publication, the OpenAPI file, or an outbox's table
     Schema(schema::Schema),
+    /// Give an AI agent tools that publish once, over the Model Context Protocol
+    Mcp(mcp::Mcp),
     /// Run the fault-injecting mock provider
     Mock(mock::Mock),
     /// Measure throughput and latency against the mock provider
@@ -126,6 +128,7 @@ impl Command {
             Self::Profiles(command) => command.run(),
             Self::Probe(command) => command.run().await,
             Self::Schema(command) => command.run(),
+            Self::Mcp(command) => command.run().await,
             Self::Mock(command) => command.run().await,
             Self::Bench(command) => command.run().await,
             Self::Completions(command) => command.run(),

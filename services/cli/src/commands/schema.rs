@@ -18,12 +18,18 @@ enum Kind {
     Apply,
     /// The API as HTTP and JSON
     Openapi,
+    /// The SQL that creates an outbox table
+    Outbox,
 }
 
 impl Schema {
     pub fn run(self) -> anyhow::Result<Exit> {
         let (mut schema, title) = match self.file {
             Kind::Openapi => return print(&pubtx_orchestrator::openapi()),
+            Kind::Outbox => {
+                say!("{}", pubtx_ledger::OUTBOX_SCHEMA.trim_end());
+                return Ok(Exit::Done);
+            }
             Kind::Profile => (Profile::json_schema(), "A pubtx profile"),
             Kind::Config => (Config::json_schema(), "A pubtx config"),
             Kind::Apply => (super::apply::json_schema(), "A pubtx publication"),

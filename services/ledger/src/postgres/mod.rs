@@ -2,6 +2,7 @@
 //! or, behind a pooler, one statement in a transaction that the server ends within half a lease.
 
 mod commit;
+pub(crate) mod outbox;
 mod pools;
 mod settings;
 mod witness;

@@ -6,7 +6,7 @@ use pubtx_config::{FileError, Secret};
 use secrecy::ExposeSecret;
 
 use super::{Config, Source, file};
-use crate::callers::{AccountPattern, Caller, Callers, MIN_TOKEN_LENGTH, Role};
+use crate::callers::{AccountPattern, Caller, Callers, MIN_TOKEN_LENGTH, Operations, Role, Values};
 
 const TOO_SHORT: &str = "needs at least 16 characters; make one with `openssl rand -hex 24`";
 
@@ -74,12 +74,31 @@ pub(super) fn load(
             is_operator: caller.operator,
             role,
             accounts: patterns,
+            operations: operations(source, name, caller)?,
             manages: caller.manages.iter().map(|provider| provider.trim().to_owned()).collect(),
             quota: caller.quota,
             tokens,
         });
     }
     Ok(Callers::new(callers))
+}
+
+fn operations(source: &Source<'_>, name: &str, caller: &file::Caller) -> Result<Operations, FileError> {
+    let Some(written) = &caller.operations else { return Ok(Operations(None)) };
+    let mut listed: BTreeMap<String, Values> = BTreeMap::new();
+    for (operation, params) in written {
+        let limited = listed.entry(operation.clone()).or_default();
+        for (param, values) in params {
+            let values = match values {
+                file::ParamValues::One(value) => vec![value.clone()],
+                file::ParamValues::Several(values) => values.clone(),
+            };
+            let keys = ["callers", name, "operations", operation, param];
+            source.require(!values.is_empty(), &keys, "list a value, or leave the param out to allow any")?;
+            limited.insert(param.clone(), values);
+        }
+    }
+    Ok(Operations(Some(listed)))
 }
 
 pub(super) fn role(is_read_only: bool, sees_payloads: bool, providers: Option<&[String]>) -> Role {
@@ -99,7 +118,7 @@ impl Config {
         Ok(())
     }
 
-    /// The `accounts` and `manages` entries of callers that match nothing, each with its caller.
+    /// The `accounts`, `operations` and `manages` entries of callers that match nothing, each with its caller.
     pub fn idle_patterns(&self) -> Vec<(&str, String)> {
         let accounts = || self.providers.values().flat_map(|provider| &provider.accounts);
         let patterns = self
@@ -117,8 +136,24 @@ impl Config {
             let idle = caller.manages.iter().filter(|provider| !stores_at(provider));
             idle.map(|provider| (caller.name.as_str(), format!("{provider} under manages")))
         });
+        let outlines = Vec::from_iter(
+            self.providers.values().flat_map(|provider| provider.provider.profile().outlines()),
+        );
+        let is_known = |name: &String, limited: &Values| {
+            outlines
+                .iter()
+                .any(|known| known.name == *name && limited.keys().all(|param| known.params.contains(param)))
+        };
+        let operations = self.callers.all().flat_map(|caller| {
+            let unknown =
+                caller.operations.0.iter().flatten().filter(|(name, limited)| !is_known(name, limited));
+            unknown.map(|(name, _)| {
+                (caller.name.as_str(), format!("{name} or one of its params under operations"))
+            })
+        });
         idle.map(|(caller, pattern)| (caller, format!("{}/{}", pattern.provider, pattern.account)))
             .chain(managed)
+            .chain(operations)
             .collect()
     }
 }

@@ -28,7 +28,19 @@ pub(super) struct File {
     pub providers: BTreeMap<String, Provider>,
     #[serde(default)]
     pub webhooks: BTreeMap<String, Webhook>,
+    #[serde(default)]
+    pub outboxes: BTreeMap<String, Outbox>,
     pub sign_in: Option<SignIn>,
+}
+
+/// A table of requests in a service's own PostgreSQL.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Outbox {
+    #[schemars(with = "LedgerUrl")]
+    pub url: toml::Value,
+    /// Whose requests they are. Left out if there are no callers.
+    pub caller: Option<String>,
 }
 
 /// People sign in to the console through OpenID Connect.
@@ -167,6 +179,8 @@ pub(super) struct Caller {
     pub tokens: Vec<SecretSource>,
     #[serde(default)]
     pub accounts: Vec<String>,
+    /// The only operations that it may use, each with the only values that some of its params may have.
+    pub operations: Option<BTreeMap<String, BTreeMap<String, ParamValues>>>,
     #[serde(default)]
     pub operator: bool,
     /// Of an operator: it looks, and does nothing.
@@ -183,6 +197,13 @@ pub(super) struct Caller {
     pub manages: Vec<String>,
     #[serde(default)]
     pub quota: Quota,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "a string or a list of strings")]
+pub(super) enum ParamValues {
+    One(String),
+    Several(Vec<String>),
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -3,6 +3,7 @@
 mod callers;
 mod file;
 mod files;
+mod outboxes;
 mod profile;
 mod provider;
 mod sign_in;
@@ -26,6 +27,7 @@ use pubtx_ledger::{Location, RemoteError};
 pub use self::file::Address;
 pub(crate) use self::file::AuditSchedule;
 pub(crate) use self::files::FilesConfig;
+pub(crate) use self::outboxes::OutboxConfig;
 pub use self::provider::ProviderConfig;
 pub(crate) use self::sign_in::SignIn;
 use self::source::Source;
@@ -69,6 +71,7 @@ pub struct Config {
     pub(crate) callers: Callers,
     pub(crate) sign_in: Option<SignIn>,
     pub(crate) webhooks: BTreeMap<String, Webhook>,
+    pub(crate) outboxes: BTreeMap<String, OutboxConfig>,
 }
 
 /// Addresses that take the place of the config's.
@@ -99,7 +102,7 @@ impl Config {
     fn read(path: &Path, listening: Listening, is_for_one_command: bool) -> Result<Self, FileError> {
         let (file, folder) = (TomlFile::read(path)?, path.parent().unwrap_or(Path::new("")));
         let source = Source { file, folder, missing_secrets: RefCell::default(), is_for_one_command };
-        let file::File { server, ledger, files, secrets, callers, providers, webhooks, sign_in } =
+        let file::File { server, ledger, files, secrets, callers, providers, webhooks, outboxes, sign_in } =
             source.file.parse()?;
         let keys = secrets.map(|secrets| source.keys(&secrets)).transpose()?;
         let providers = providers.iter().map(|(name, provider)| {
@@ -162,15 +165,17 @@ impl Config {
             .then_some(REFRESH_TIMEOUT);
         let longest_send = outlines.map(|outline| outline.timeout).chain(refresh).max().unwrap_or_default();
         let mut warnings = Vec::new();
-        let location = source.ledger(ledger.url, &mut warnings)?;
+        let location = source.database(&["ledger", "url"], ledger.url, &mut warnings)?;
         source.require(
             location.scratch_folder().is_none() || keys.is_some(),
             &["ledger", "url"],
             &RemoteError::NoKeys.to_string(),
         )?;
+        let known_callers = callers::load(&source, &callers)?;
         Ok(Self {
             listen,
             http_listen,
+            outboxes: outboxes::load(&source, outboxes, &known_callers, &mut warnings)?,
             files: files::load(&source, &files, &location)?,
             ledger: location,
             warnings,
@@ -183,7 +188,7 @@ impl Config {
             retention: ledger.retention,
             is_for_one_command,
             is_replication_synchronous: ledger.replication == file::Replication::Synchronous,
-            callers: callers::load(&source, &callers)?,
+            callers: known_callers,
             sign_in: sign_in
                 .filter(|_| !is_for_one_command)
                 .map(|written| {

@@ -46,6 +46,7 @@ impl SignIn {
             person: Some(name.to_owned()),
             role: role.clone(),
             accounts: Vec::new(),
+            operations: Default::default(),
             manages: Vec::new(),
             quota: Default::default(),
             tokens: Vec::new(),

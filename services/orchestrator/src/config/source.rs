@@ -67,20 +67,24 @@ impl Source<'_> {
             .map_err(|error| self.file.error_at(keys, format!("{} cannot be read: {error}", path.display())))
     }
 
-    pub fn ledger(&self, url: toml::Value, warnings: &mut Vec<String>) -> Result<Location, FileError> {
-        let keys = ["ledger", "url"];
+    pub fn database(
+        &self,
+        keys: &[&str],
+        url: toml::Value,
+        warnings: &mut Vec<String>,
+    ) -> Result<Location, FileError> {
         let url = match url {
             toml::Value::String(url) => url,
             secret => {
                 let secret =
-                    SecretSource::try_from(secret).map_err(|cause| self.file.error_at(&keys, cause))?;
-                self.secret(&keys, &secret)?
+                    SecretSource::try_from(secret).map_err(|cause| self.file.error_at(keys, cause))?;
+                self.secret(keys, &secret)?
                     .current()
                     .map(|url| url.expose_secret().to_owned())
                     .unwrap_or_default()
             }
         };
         Location::parse(&url, self.folder, warnings)
-            .map_err(|cause| self.file.error_at(&keys, cause.to_string()))
+            .map_err(|cause| self.file.error_at(keys, cause.to_string()))
     }
 }

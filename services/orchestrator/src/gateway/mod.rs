@@ -103,10 +103,13 @@ async fn call(
     let (output, is_stream) = (method.output(), method.is_server_streaming());
     let messages =
         Streaming::new_response(Undecoded, response.into_body(), StatusCode::OK, None, Some(usize::MAX));
-    let mut messages =
+    let messages =
         messages.map(move |message| Ok(json::of(output.full_name(), &message?).unwrap_or_default()));
     if !is_stream {
-        return Ok(answer(StatusCode::OK, &messages.next().await.unwrap_or(Ok::<_, Status>(Value::Null))?));
+        // Read to its end, where the call's status is.
+        let only: Vec<Value> =
+            messages.collect::<Vec<Result<_, Status>>>().await.into_iter().collect::<Result<_, _>>()?;
+        return Ok(answer(StatusCode::OK, only.first().unwrap_or(&Value::Null)));
     }
     let lines = messages.map(|message| {
         Ok::<_, std::convert::Infallible>(format!("{}\n", message.unwrap_or_else(|status| error(&status))))

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use prost_reflect::{FieldDescriptor, FileDescriptor, Kind, MessageDescriptor, MethodDescriptor};
 use serde_json::{Value, json};
 
+use crate::api::errors::ErrorReason;
+
 type Schemas = BTreeMap<String, Value>;
 
 pub fn openapi() -> Value {
@@ -26,11 +28,12 @@ fn error_schema() -> Value {
     let text = json!({ "type": "string" });
     let members = json!({
         "code": { "type": "integer", "description": "The gRPC status code." },
-        "reason": text,
+        "reason": { "type": "string", "enum": Vec::from_iter(ErrorReason::ALL.iter().map(|reason| reason.name())) },
         "message": text,
         "metadata": { "type": "object", "additionalProperties": text },
     });
-    json!({ "type": "object", "required": ["error"], "properties": { "error": { "type": "object", "properties": members } } })
+    let error = json!({ "type": "object", "required": ["code", "reason", "message", "metadata"], "properties": members });
+    json!({ "type": "object", "required": ["error"], "properties": { "error": error } })
 }
 
 fn operation(method: &MethodDescriptor, schemas: &mut Schemas) -> Value {
@@ -62,14 +65,38 @@ fn reference(name: &str) -> Value {
     json!({ "$ref": format!("#/components/schemas/{name}") })
 }
 
-fn described(mut schema: Value, file: &FileDescriptor, path: &[i32]) -> Value {
+fn comment(file: &FileDescriptor, path: &[i32]) -> Option<String> {
     let mut places = file.file_descriptor_proto().source_code_info.iter().flat_map(|info| &info.location);
-    if let Some(comment) =
-        places.find(|place| place.path == path).and_then(|place| place.leading_comments.as_ref())
-    {
-        schema["description"] = Vec::from_iter(comment.split_whitespace()).join(" ").into();
+    let lines = places.find(|place| place.path == path)?.leading_comments.as_ref()?;
+    Some(Vec::from_iter(lines.split_whitespace()).join(" "))
+}
+
+fn described(mut schema: Value, file: &FileDescriptor, path: &[i32]) -> Value {
+    if let Some(comment) = comment(file, path) {
+        schema["description"] = comment.into();
     }
     schema
+}
+
+fn holds(outer: &MessageDescriptor, wanted: &MessageDescriptor) -> bool {
+    outer == wanted
+        || outer.fields().any(|field| field.kind().as_message().is_some_and(|inner| holds(inner, wanted)))
+}
+
+/// An answer has every field that has a default. A request needs those whose comments say so.
+fn required(message: &MessageDescriptor) -> Vec<String> {
+    let is_sent = super::methods().iter().any(|method| holds(&method.input(), message));
+    let is_required = |field: &FieldDescriptor| {
+        if !is_sent {
+            return !field.supports_presence();
+        }
+        let comment = comment(&field.parent_file(), field.path()).unwrap_or_default();
+        let is_the_only_key = field.name() == "publish_transaction_id"
+            && field.containing_oneof().is_none()
+            && message.get_field_by_name("names").is_none();
+        is_the_only_key || (comment.starts_with("Required") && !comment.starts_with("Required, except"))
+    };
+    message.fields().filter(is_required).map(|field| field.json_name().to_owned()).collect()
 }
 
 fn message(message: &MessageDescriptor, schemas: &mut Schemas) -> Value {
@@ -88,23 +115,19 @@ fn message(message: &MessageDescriptor, schemas: &mut Schemas) -> Value {
                 (one.json_name().to_owned(), described(field(&one, schemas), &one.parent_file(), one.path()))
             })
             .collect();
-        schemas.insert(
-            name.to_owned(),
-            described(
-                json!({ "type": "object", "properties": members }),
-                &message.parent_file(),
-                message.path(),
-            ),
-        );
+        let mut schema = json!({ "type": "object", "properties": members });
+        if let required @ [_, ..] = &required(message)[..] {
+            schema["required"] = required.into();
+        }
+        schemas.insert(name.to_owned(), described(schema, &message.parent_file(), message.path()));
     }
     reference(name)
 }
 
 fn field(field: &FieldDescriptor, schemas: &mut Schemas) -> Value {
     let one = match field.kind() {
-        _ if field.full_name() == "pubtx.v1.PublishRequest.payload" => {
-            json!({ "type": ["object", "array", "string"] })
-        }
+        // Any JSON, or its text.
+        _ if field.full_name() == "pubtx.v1.PublishRequest.payload" => json!({}),
         Kind::Message(entry) if field.is_map() => {
             return json!({ "type": "object", "additionalProperties": self::field(&entry.map_entry_value_field(), schemas) });
         }

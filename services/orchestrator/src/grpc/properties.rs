@@ -8,8 +8,8 @@ use pubtx_contract::Json;
 use pubtx_proto as pb;
 use tonic::Code;
 
-use super::transcode::encode;
 use crate::api::wire::json::API;
+use crate::api::wire::json::encode;
 
 const BODY: &str =
     r#"{"publishIntentId":"a","params":{"b":"c"},"payload":{"n":[1.0]},"wait":"1.5s","after":["d"]}"#;

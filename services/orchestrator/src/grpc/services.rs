@@ -85,6 +85,7 @@ service! {
         }
     }
     upload_file(Streaming<pb::UploadFileRequest>) -> pb::UploadFileResponse = upload;
+    list_operations(pb::ListOperationsRequest) -> pb::ListOperationsResponse = list_operations;
     get_publication(pb::GetPublicationRequest) -> pb::GetPublicationResponse = publication;
     cancel_publication(pb::CancelPublicationRequest) -> pb::CancelPublicationResponse = cancel_publication;
     get_transaction(pb::GetTransactionRequest) -> pb::GetTransactionResponse = get;

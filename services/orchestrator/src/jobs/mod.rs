@@ -1,9 +1,10 @@
-//! What a server does for its operators, so that they need not: retries after an outage, audits and webhooks.
+//! What a server does for its operators, so that they need not: retries after an outage, audits, webhooks and outboxes.
 
 mod audit;
 mod auto_retry;
 mod gauges;
 mod housekeeping;
+mod outbox;
 mod webhook;
 
 use std::sync::Arc;
@@ -55,6 +56,12 @@ fn all<'a>(api: &'a Api, config: &'a Config, holder: i64) -> Vec<BoxFuture<'a, (
             .iter()
             .map(|(name, hook)| keep_at(move || webhook::run(api, name, hook, holder)).boxed()),
     );
+    jobs.extend(
+        config
+            .outboxes
+            .iter()
+            .map(|(name, table)| keep_at(move || outbox::run(api, name, table, holder)).boxed()),
+    );
     jobs
 }
 
@@ -75,6 +82,7 @@ async fn forget_others(api: &Api, config: &Config) -> Result<(), Unavailable> {
     let audits = config.providers.keys().map(|name| audit::job(api, name, 0));
     let names: Vec<_> = audits
         .chain(config.webhooks.keys().map(|name| webhook::job(api, name, 0)))
+        .chain(config.outboxes.keys().map(|name| outbox::job(api, name, 0)))
         .map(|job| job.name)
         .collect();
     loop {
@@ -87,7 +95,7 @@ async fn forget_others(api: &Api, config: &Config) -> Result<(), Unavailable> {
 async fn while_holding<T>(api: &Api, job: &pubtx_ledger::Job, work: impl Future<Output = T>) -> Option<T> {
     let keep = async {
         loop {
-            tokio::time::sleep((api.config().lease / 3).to_std()).await;
+            tokio::time::sleep((job.lease / 3).to_std()).await;
             if !matches!(api.ledger.claim_job(job, 0).await, Ok(Some(_))) {
                 return;
             }

@@ -28,6 +28,9 @@ use super::variable;
 /// The SDK's 2,048 is a tenth of a second at full speed.
 const DEFAULT_QUEUE_SIZE: usize = 16_384;
 
+/// A span, its attributes, and its error.
+type Parts = (SpanBuilder, Vec<KeyValue>, Option<String>);
+
 pub(crate) struct Traces(Option<(SdkTracerProvider, SdkTracer)>);
 
 pub(crate) struct CallSpan(Option<Span>);
@@ -125,7 +128,12 @@ impl Traces {
 
     /// The span lasts as long as the decision's commit took.
     pub fn decided(&self, record: &Record, events: &[Event], commit_time: Duration) {
-        self.emit(record, SystemTime::now() - commit_time, || {
+        if self.0.is_none() {
+            return;
+        }
+        let began = SystemTime::now() - commit_time;
+        self.waits(record, events, began);
+        self.emit(record, began, || {
             let (transaction, intent) = (&record.transaction, &record.head.intent);
             let observed = events.iter().filter(|event| !matches!(event, Event::Decided { .. }));
             let observed: Vec<_> = observed.map(|event| describe(event, record)).collect();
@@ -168,6 +176,41 @@ impl Traces {
         });
     }
 
+    /// Those in the queue are laid end to end before the decision that notes them. One that it orders is given its end
+    /// beforehand, since any replica may be the one to see it.
+    fn waits(&self, record: &Record, events: &[Event], decided: SystemTime) {
+        let mut queued_until = decided;
+        for event in events.iter().rev() {
+            let (cause, start, end) = match event {
+                Event::Waited { obstacle, time } => {
+                    let end = queued_until;
+                    queued_until = end.checked_sub(time.to_std()).unwrap_or(end);
+                    (pubtx_words::obstacle_name(*obstacle), queued_until, end)
+                }
+                Event::Decided { at: Some(due), waits_for: Some(obstacle), .. }
+                    if *due > record.updated_at =>
+                {
+                    let end = decided.checked_add((*due - record.updated_at).to_std()).unwrap_or(decided);
+                    (pubtx_words::obstacle_name(*obstacle), decided, end)
+                }
+                Event::Released if record.updated_at > record.id.created_at() => {
+                    let cause = match record.head.schedule.send_after {
+                        Some(time) if time > record.id.created_at() => "its time to send",
+                        _ => "its prerequisites",
+                    };
+                    let start = decided.checked_sub((record.updated_at - record.id.created_at()).to_std());
+                    (cause, start.unwrap_or(decided), decided)
+                }
+                _ => continue,
+            };
+            let build =
+                || (SpanBuilder::from_name("wait"), vec![KeyValue::new("pubtx.wait_for", cause)], None);
+            if let Some(mut span) = self.start(record, start, build) {
+                span.end_with_timestamp(end);
+            }
+        }
+    }
+
     pub(super) fn noted(&self, record: &Record, events: &[Event], late: Option<&LateAcceptance>) {
         self.emit(record, SystemTime::now(), || {
             let observed: Vec<_> = events.iter().map(|event| describe(event, record)).collect();
@@ -204,25 +247,33 @@ impl Traces {
         });
     }
 
-    fn emit(
-        &self,
-        record: &Record,
-        start: SystemTime,
-        build: impl FnOnce() -> (SpanBuilder, Vec<KeyValue>, Option<String>),
-    ) {
-        let Some((_, tracer)) = &self.0 else { return };
+    fn emit(&self, record: &Record, start: SystemTime, build: impl FnOnce() -> Parts) {
+        drop(self.start(record, start, build));
+    }
+
+    fn start(&self, record: &Record, start: SystemTime, build: impl FnOnce() -> Parts) -> Option<Span> {
+        let (_, tracer) = self.0.as_ref()?;
         let parent = Context::new().with_remote_span_context(span_context(&record.head.trace));
         let (span, mut attributes, error) = build();
-        attributes.push(KeyValue::new("pubtx.transaction.id", record.id.to_string()));
+        attributes.extend([
+            KeyValue::new("pubtx.transaction.id", record.id.to_string()),
+            KeyValue::new("pubtx.intent.id", record.head.intent.intent_id.clone()),
+            KeyValue::new("pubtx.caller", record.head.caller.clone()),
+        ]);
         let mut span =
             span.with_start_time(start).with_attributes(attributes).start_with_context(tracer, &parent);
         if let Some(error) = error {
             span.set_status(Status::error(error));
         }
+        Some(span)
     }
 }
 
 impl CallSpan {
+    pub fn is_exported(&self) -> bool {
+        self.0.is_some()
+    }
+
     pub fn end(self, code: Code) {
         const NAMES: [&str; 17] = [
             "OK",

@@ -1,5 +1,6 @@
 //! Recording intents and their files.
 
+mod catalogue;
 pub(super) mod checking;
 pub(super) mod follow;
 pub(super) mod publish;

@@ -10,7 +10,7 @@ use pubtx_machine::Schedule;
 use pubtx_proto as pb;
 use tonic::Status;
 
-use crate::api::errors::{invalid, not_permitted};
+use crate::api::errors::{ErrorReason, invalid, not_permitted};
 use crate::api::{check, wire};
 use crate::callers::Caller;
 
@@ -45,6 +45,13 @@ pub(in crate::api) fn submission(
     }
     check::required("operation", &operation)?;
     check::entries("params", &params)?;
+    if let Some(field) = caller.operations.exceeded_by(&operation, &params) {
+        let message = format!(
+            "{field} is not one that the caller {:?} may use; ListOperations shows those",
+            caller.name
+        );
+        return Err(ErrorReason::OperationNotPermitted.status(message, [("field", field)]));
+    }
     check::entries("labels", &labels)?;
     check::text("approval_ref", &approval_ref)?;
     let budget = request.execution_budget.unwrap_or_default();

@@ -35,6 +35,7 @@ reasons! {
     UnknownMethod = "UNKNOWN_METHOD", Unimplemented;
     TokenRefused = "TOKEN_REFUSED", Unauthenticated;
     AccountNotPermitted = "ACCOUNT_NOT_PERMITTED", PermissionDenied;
+    OperationNotPermitted = "OPERATION_NOT_PERMITTED", PermissionDenied;
     OperatorRequired = "OPERATOR_REQUIRED", PermissionDenied;
     NotInRole = "NOT_IN_ROLE", PermissionDenied;
     TransactionNotFound = "TRANSACTION_NOT_FOUND", NotFound;
@@ -200,4 +201,8 @@ fn duplicate_blocked(error: &SubmitError, first: &Record, fields: &[&str]) -> St
 pub(crate) fn version_changed(what: &str, version: i64) -> Status {
     let message = format!("{what} has changed since you looked, so nothing was done; look at it again");
     ErrorReason::VersionChanged.status(message, [("version", version.to_string())])
+}
+
+pub(crate) fn malformed(problem: impl std::fmt::Display) -> Status {
+    ErrorReason::MalformedCall.status(format!("the request {problem}"), [])
 }

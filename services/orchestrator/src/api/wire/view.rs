@@ -114,7 +114,7 @@ impl Api {
     }
 
     /// Without the snapshot's body.
-    pub(in crate::api) fn view_in_brief(&self, caller: &Caller, record: &Record) -> pb::Transaction {
+    pub(crate) fn view_in_brief(&self, caller: &Caller, record: &Record) -> pb::Transaction {
         let mut transaction = self.view_for(caller, record);
         if let Some(snapshot) = &mut transaction.read_back_snapshot {
             snapshot.body.clear();

@@ -1,0 +1,208 @@
+//! What a model is told.
+
+use std::collections::BTreeMap;
+
+use pubtx_proto::{self as pb, Outcome, Transaction};
+use rmcp::model::{CallToolResult, ContentBlock};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::chain::{Link, receipt};
+
+const REFUSED: &str = "refused";
+const SHOWN_CHARACTERS: usize = 600;
+
+#[derive(Default, Serialize, JsonSchema)]
+pub struct Answer {
+    /// Whether this call is recorded. Null if that is not known yet.
+    recorded: Option<bool>,
+    /// Pass it as `previous` to create something else at the same place.
+    receipt: String,
+    /// Of the receipt: published, working, held, not_published, unconfirmed or withdrawn. With no receipt it can be refused.
+    outcome: String,
+    summary: String,
+    next_step: String,
+    outputs: BTreeMap<String, String>,
+    /// Each of several payloads, or what was created here before.
+    items: Vec<Item>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(inline)]
+pub struct Item {
+    receipt: String,
+    outcome: String,
+    time: String,
+    outputs: BTreeMap<String, String>,
+    /// Its payload and its files' names, cut short.
+    content: String,
+}
+
+impl Item {
+    pub fn new(transaction: &Transaction, payload: &str) -> Self {
+        let files = transaction.files.values().map(|file| format!(" with the file {:?}", file.name));
+        Self {
+            receipt: transaction.publish_transaction_id.clone(),
+            outcome: transaction.outcome().name().to_lowercase(),
+            time: pubtx_words::timestamp(transaction.create_time, "%F %T UTC"),
+            outputs: outputs(transaction),
+            content: String::from_iter(payload.chars().take(SHOWN_CHARACTERS)) + &String::from_iter(files),
+        }
+    }
+}
+
+fn outputs(transaction: &Transaction) -> BTreeMap<String, String> {
+    let is_known =
+        transaction.outcome() == Outcome::Published && !transaction.provider_resource_id.is_empty();
+    let id = is_known.then(|| ("id".to_owned(), transaction.provider_resource_id.clone()));
+    id.into_iter().chain(transaction.outputs.clone()).collect()
+}
+
+fn next_step(outcome: Outcome, is_change: bool) -> &'static str {
+    match outcome {
+        Outcome::Published if is_change => {
+            "Nothing more is needed. A new create still takes the original's receipt."
+        }
+        Outcome::Published => {
+            "Do not send it again. To create something else here, pass this receipt as `previous`."
+        }
+        Outcome::Working => {
+            "Do not send it again or reword it: it goes on by itself. Ask pubtx_status later."
+        }
+        Outcome::Held => {
+            "Do not send it again or reword it: it may still publish. Tell the user that an operator has to look at it."
+        }
+        Outcome::NotPublished if is_change => {
+            "Nothing was changed. You may correct the call and make it again."
+        }
+        Outcome::NotPublished => {
+            "Nothing was published. You may send a corrected one, or the same with this receipt as `previous`."
+        }
+        Outcome::Withdrawn => "It was published, and has been taken down.",
+        Outcome::Unconfirmed | Outcome::Unspecified => {
+            "Do not send it again: it may be public. Tell the user to check at the provider."
+        }
+    }
+}
+
+impl Answer {
+    /// Of a call that is recorded.
+    pub fn of(link: &Link) -> Self {
+        let is = |outcome| move |one: &&Transaction| one.outcome() == outcome;
+        let unfinished =
+            link.iter().find(is(Outcome::Held)).or_else(|| link.iter().find(is(Outcome::Working)));
+        let unpublished = link.iter().find(|one| one.outcome() != Outcome::Published);
+        let Some(telling) = unfinished.or(unpublished).or(link.last()) else { return Self::unknown() };
+        let is_mixed = unfinished.is_none() && link.iter().any(|one| one.outcome() != telling.outcome());
+        let outcome = if is_mixed { Outcome::Unconfirmed } else { telling.outcome() };
+        let mut answer = Self {
+            recorded: Some(true),
+            receipt: receipt(link).to_owned(),
+            outcome: outcome.name().to_lowercase(),
+            summary: telling.summary.clone(),
+            next_step: next_step(outcome, telling.change.is_some()).into(),
+            outputs: outputs(telling),
+            items: Vec::new(),
+        };
+        if telling.phase() != pb::Phase::Active && telling.outcome() != Outcome::Published {
+            answer.summary = format!("{} {}", answer.summary, telling.explanation);
+        }
+        if link.len() > 1 {
+            let published = link.iter().filter(is(Outcome::Published)).count();
+            answer.summary = format!("{published} of {} are published. {}", link.len(), answer.summary);
+            answer.items = link.iter().map(|one| Item::new(one, "")).collect();
+        }
+        if is_mixed {
+            answer.next_step =
+                "Send again only those that are not_published, with this receipt as `previous`.".into();
+        }
+        answer
+    }
+
+    /// Of a call that has not shown that it knows of `newest`.
+    pub fn unseen(newest: Option<&Link>, items: Vec<Item>) -> Self {
+        let Some(newest) = newest else {
+            return Self::refusal(
+                "`previous` is no receipt of this place, where you have created nothing. \
+                Each tool, account and params has its own. If this is the first here, leave it out."
+                    .into(),
+            );
+        };
+        let next_step = format!(
+            "If one of these is what you meant, even in other words, stop: it is taken care of, and pubtx_amend can \
+            correct it. Only if yours is something else, call again with previous = {:?}.",
+            receipt(newest)
+        );
+        let summary =
+            "This call was NOT sent, because you have already created the following here, newest first."
+                .into();
+        Self { recorded: Some(false), summary, next_step, items, ..Self::of(newest) }
+    }
+
+    pub fn unknown() -> Self {
+        Self {
+            outcome: Outcome::Working.name().to_lowercase(),
+            summary: "There is no answer yet. The call may be recorded, and may publish.".into(),
+            next_step: "Repeat it with exactly the same arguments, which sends nothing twice.".into(),
+            ..Self::default()
+        }
+    }
+
+    pub fn failed(error: &anyhow::Error) -> Self {
+        match error.downcast_ref() {
+            Some(pubtx_client::Error::NoAnswer(_)) => Self::unknown(),
+            Some(pubtx_client::Error::Refused(status))
+                if pubtx_client::error_reason(status).as_deref() == Some("TRANSACTION_FORGOTTEN") =>
+            {
+                Self {
+                    outcome: Outcome::Unconfirmed.name().to_lowercase(),
+                    summary: "pubtx has lost its record of this call.".into(),
+                    next_step: next_step(Outcome::Unconfirmed, false).into(),
+                    ..Self::default()
+                }
+            }
+            _ => Self::refusal(crate::explain(error)),
+        }
+    }
+
+    fn refusal(cause: String) -> Self {
+        Self {
+            recorded: Some(false),
+            outcome: REFUSED.into(),
+            summary: format!("This call did nothing: {}.", cause.trim_end_matches('.')),
+            next_step: "Correct it, or tell the user.".into(),
+            ..Self::default()
+        }
+    }
+
+    fn text(&self) -> String {
+        let listed = |outputs: &BTreeMap<String, String>| {
+            String::from_iter(outputs.iter().map(|(name, value)| format!(" {name}={value:?}")))
+        };
+        let mut lines = vec![self.summary.clone()];
+        lines.extend(self.items.iter().map(|item| {
+            format!(
+                "- {} {}, receipt {}:{} {}",
+                item.time,
+                item.outcome,
+                item.receipt,
+                listed(&item.outputs),
+                item.content
+            )
+        }));
+        if self.recorded == Some(true) {
+            lines.push(format!("outcome={} receipt={}{}", self.outcome, self.receipt, listed(&self.outputs)));
+        }
+        lines.push(self.next_step.clone());
+        lines.join("\n")
+    }
+
+    /// Only a refusal is an error, since a model takes an error as a reason to try again.
+    pub fn into_result(self) -> CallToolResult {
+        let text = vec![ContentBlock::text(self.text())];
+        let mut result =
+            if self.outcome == REFUSED { CallToolResult::error(text) } else { CallToolResult::success(text) };
+        result.structured_content = serde_json::to_value(self).ok();
+        result
+    }
+}
