@@ -2,15 +2,15 @@
 
 mod bluesky;
 mod names;
-mod proxy;
+
 mod remote_ledger;
 mod server;
 mod uploads;
 
+use pubtx_mock::{Fault, Kind, Script};
 use pubtx_proto::{self as pb, State};
 use serde_json::{Value, json};
 
-use self::proxy::LossyProxy;
 use self::server::RealServer;
 use crate::support::{Output, Server, Site, assert_has, request};
 
@@ -72,13 +72,28 @@ impl Trial {
 
     /// Checks that `work` met each kind of loss.
     async fn through_the_proxy<T>(&mut self, work: impl AsyncFnOnce(&Server) -> T) -> T {
-        let (proxy, url) = LossyProxy::start(self.real.fact("BASE_URL"), self.real.client()).await;
-        self.site.set(&format!("providers.lossy.base_url = '{url}'"));
+        let (proxy, late) =
+            (self.real.mock_before(self.real.fact("BASE_URL"), None).await, Fault::LateCommit { ms: 900 });
+        let first_tries =
+            [Fault::LoseResponse, late.clone(), Fault::LoseResponse, Fault::None, Fault::LoseRequest].into();
+        let reads =
+            (0..10_000).map(|read| if read % 10 == 0 { Fault::LoseRequest } else { Fault::None }).collect();
+        proxy.script("*", Script { first_tries, reads, ..Script::default() });
+        self.site.set(&format!("providers.lossy.base_url = '{}'", proxy.url()));
         let outcome = work(&self.site.start().await).await;
-        let fates = proxy.fates.lock();
-        println!("{}: {fates:?}", self.profile);
+        let met = |kinds: &[Kind], fault: &Fault| {
+            kinds
+                .iter()
+                .flat_map(|kind| proxy.received(*kind))
+                .filter(|request| request.fault == *fault)
+                .count()
+        };
+        let writes = [Fault::LoseRequest, Fault::LoseResponse, late]
+            .map(|fault| met(&[Kind::Create, Kind::Change], &fault));
         assert!(
-            ["request lost", "response lost", "landed late", "read lost"].iter().all(|fate| fates[fate] >= 5)
+            writes.into_iter().chain([met(&[Kind::Read], &Fault::LoseRequest)]).all(|count| count >= 5),
+            "{}: {writes:?}",
+            self.profile
         );
         outcome
     }

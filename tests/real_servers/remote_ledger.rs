@@ -10,10 +10,9 @@ use axum::http::{Method, Uri};
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
-use pubtx_mock::Conditions;
+use pubtx_mock::{Conditions, Fault, Oracle};
 use serde_json::json;
 
-use super::proxy::LossyProxy;
 use super::server::RealServer;
 use crate::end_to_end::recovery::impatient_site;
 use crate::support::runner::{APPLY, Runner, step};
@@ -44,8 +43,13 @@ impl Remote {
         runner.with("AWS_ACCESS_KEY_ID", key).with("AWS_SECRET_ACCESS_KEY", secret)
     }
 
-    async fn proxy(&self, oracle: impl Fn(&Method, &Uri) -> &'static str + Send + Sync + 'static) -> String {
-        LossyProxy::start_with(self.0.fact("BASE_URL"), self.0.client(), Some(Box::new(oracle))).await.1
+    async fn proxy(&self, oracle: impl Fn(&Method, &Uri) -> Fault + Send + Sync + 'static) -> String {
+        self.proxy_before(self.0.fact("BASE_URL"), Box::new(oracle)).await
+    }
+
+    /// It lasts as long as the test.
+    async fn proxy_before(&self, url: &str, oracle: Oracle) -> String {
+        Box::leak(Box::new(self.0.mock_before(url, Some(oracle)).await)).url()
     }
 
     /// Kills a run as its nth request to the remote or the provider arrives, and runs it again. False if it makes fewer.
@@ -56,13 +60,10 @@ impl Remote {
             if shared_requests.fetch_add(1, SeqCst) == number {
                 shared_victim.lock().as_mut().unwrap().kill().unwrap();
             }
-            "passed"
+            Fault::None
         };
         let mut site = impatient_site().await;
-        let provider =
-            LossyProxy::start_with(&site.provider.url(), self.0.client(), Some(Box::new(oracle.clone())))
-                .await
-                .1;
+        let provider = self.proxy_before(&site.provider.url(), Box::new(oracle.clone())).await;
         site.set(&format!(
             "providers.listed.base_url = '{provider}'\nproviders.blind.base_url = '{provider}'"
         ));
@@ -92,14 +93,14 @@ impl Remote {
     }
 
     async fn finds_out_what_became_of_a_write(&self) {
-        for fate in ["response lost", "request lost", "landed late"] {
-            let (site, writes) = (Site::new().await, AtomicUsize::new(0));
+        for fate in [Fault::LoseResponse, Fault::LoseRequest, Fault::LateCommit { ms: 900 }] {
+            let (site, writes, fault) = (Site::new().await, AtomicUsize::new(0), fate.clone());
             let url = self
                 .proxy(move |method, uri| {
                     if is_write(method, uri) && writes.fetch_add(1, SeqCst).is_multiple_of(2) {
-                        fate
+                        fault.clone()
                     } else {
-                        "passed"
+                        Fault::None
                     }
                 })
                 .await;
@@ -108,7 +109,7 @@ impl Remote {
                 .await;
             for _ in 0..2 {
                 runner.apply().await.ends(0);
-                assert_eq!([site.tally("one"), site.tally("two")], [(1, 1); 2], "{fate}");
+                assert_eq!([site.tally("one"), site.tally("two")], [(1, 1); 2], "{fate:?}");
             }
         }
     }
@@ -149,7 +150,7 @@ impl Remote {
         let (counted, steps) = (writes.clone(), ten_steps());
         let count = move |method: &Method, uri: &Uri| {
             counted.fetch_add(is_write(method, uri).into(), SeqCst);
-            "passed"
+            Fault::None
         };
         let mut runner = match remote {
             Some(remote) => remote.runner(&site, &remote.proxy(count).await, &steps, true).await,

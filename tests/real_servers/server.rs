@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
+use pubtx_mock::{MockProvider, Oracle, StandIn};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -42,10 +43,19 @@ impl RealServer {
     }
 
     pub fn client(&self) -> reqwest::Client {
+        self.client_builder().build().unwrap()
+    }
+
+    /// Starts a mock before `url`, which is this server's or another on loopback.
+    pub async fn mock_before(&self, url: &str, oracle: Option<Oracle>) -> MockProvider {
+        MockProvider::standing_in(StandIn::before(url, self.client_builder(), oracle).unwrap()).await.unwrap()
+    }
+
+    fn client_builder(&self) -> reqwest::ClientBuilder {
         pubtx_http::install_tls_provider();
         let authorities =
             reqwest::Certificate::from_pem_bundle(&std::fs::read(self.fact("CA")).unwrap_or_default());
-        reqwest::Client::builder().no_proxy().tls_certs_only(authorities.unwrap()).build().unwrap()
+        reqwest::Client::builder().no_proxy().tls_certs_only(authorities.unwrap())
     }
 
     /// Asks it directly. With a body, by POST.

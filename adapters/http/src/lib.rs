@@ -31,6 +31,7 @@ mod outputs;
 mod paging;
 mod parent;
 mod payload;
+pub mod play;
 mod pointer;
 mod pool;
 mod prepared;

@@ -80,6 +80,26 @@ impl TryFrom<String> for Template {
     }
 }
 
+fn unfill(parts: &[Part], text: &str, is_path: bool) -> Option<Vec<(Variable, String)>> {
+    match parts {
+        [] => text.is_empty().then(Vec::new),
+        [Part::Text(own), rest @ ..] => unfill(rest, text.strip_prefix(own.as_str())?, is_path),
+        [Part::Variable(variable, style), rest @ ..] => {
+            let is_segment = is_path && !matches!(style, Style::Path | Style::Encoded);
+            let longest = text.find('/').filter(|_| is_segment).unwrap_or(text.len());
+            (usize::from(is_path)..=longest).rev().find_map(|end| {
+                let (value, after) = text.split_at_checked(end)?;
+                let mut found = unfill(rest, after, is_path)?;
+                let is_escaped = is_path && *style != Style::Encoded;
+                let value =
+                    if is_escaped { percent_decode_str(value).decode_utf8_lossy() } else { value.into() };
+                found.push((variable.clone(), value.into_owned()));
+                Some(found)
+            })
+        }
+    }
+}
+
 impl Template {
     /// Text in which a brace is a brace.
     pub fn literal(text: &str) -> Self {
@@ -204,6 +224,16 @@ impl Template {
             |part: &&Part| !matches!(part, Part::Variable(variable, _) if !variable.is_known_early());
         let parts = || self.parts.iter().filter(is_kept).cloned().collect();
         self.variables().any(Variable::is_known_early).then(|| Self { source: String::new(), parts: parts() })
+    }
+
+    /// How many of its bytes are not placeholders.
+    pub fn spelled_out(&self) -> usize {
+        self.parts.iter().map(|part| if let Part::Text(text) = part { text.len() } else { 0 }).sum()
+    }
+
+    /// What its placeholders stood for, if `text` was made from it.
+    pub fn unfill(&self, text: &str, is_path: bool) -> Option<Vec<(Variable, String)>> {
+        unfill(&self.parts, text, is_path)
     }
 
     fn render(

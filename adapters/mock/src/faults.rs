@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use pubtx_contract::{Class, Json, Object};
 use serde::Deserialize;
 
 /// What happens to one request. Reads ignore whatever is about storing.
@@ -28,6 +29,8 @@ pub enum Fault {
     },
     /// Answers 422 as if the key had been used for something else.
     KeyReused,
+    /// Stores nothing, and gives the answer that has this meaning in the profile.
+    Refuse(Class),
     /// Answers 201 with an id, and stores nothing.
     NeverSaved,
     /// Stores it with these fields overwritten.
@@ -40,12 +43,24 @@ impl Fault {
         Self::Status { status, stored: false, retry_after: None }
     }
 
+    pub(crate) fn keeps_it_out(&self) -> bool {
+        matches!(
+            self,
+            Self::LoseRequest | Self::KeyReused | Self::Refuse(_) | Self::Status { stored: false, .. }
+        )
+    }
+
+    pub(crate) fn rewritten(&self) -> Option<Object> {
+        let Self::Rewrite(fields) = self else { return None };
+        Some(fields.iter().map(|(name, value)| (name.clone(), Json::String(value.clone()))).collect())
+    }
+
     pub fn rewrite(field: &str, value: &str) -> Self {
         Self::Rewrite([(field.to_owned(), value.to_owned())].into())
     }
 }
 
-/// The faults of one board's next requests, in order.
+/// The faults of one board's next requests, in order. The board `*` stands for each that has no script.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Script {
@@ -53,6 +68,8 @@ pub struct Script {
     pub reads: VecDeque<Fault>,
     pub lookups: VecDeque<Fault>,
     pub changes: VecDeque<Fault>,
+    /// Once those are used up: what befalls the first try of each write, in turn and without end.
+    pub first_tries: VecDeque<Fault>,
 }
 
 impl Script {

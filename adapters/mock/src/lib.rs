@@ -11,15 +11,20 @@
 //! | `GET /STYLE/BOARD/posts/ID` | the post, with `id`, `author` and `state` added |
 //! | `PATCH`, `DELETE /STYLE/BOARD/posts/ID` | overwrites its fields; sets its `state` to `deleted` |
 //! | `GET /_mock/posts?board=` | what it really holds |
+//! | `GET /_mock/requests?board=` | what it has received |
 //! | `PUT /_mock/boards/BOARD` | sets a board's [`Script`] |
 //! | `PUT /_mock/conditions` | sets the [`Conditions`] |
 //! | `POST /_mock/reset` | forgets all but the conditions |
 //!
 //! The account `NAME` authenticates with `Authorization: Bearer secret-of-NAME`, or with that and `#ANYTHING`
 //! for another of its secrets.
+//!
+//! A [`StandIn`] takes the place of all routes but those under `/_mock`.
 
+mod control;
 mod faults;
 mod routes;
+mod stand_in;
 mod store;
 pub mod suite;
 
@@ -27,13 +32,18 @@ use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
 use axum::serve::ListenerExt;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 
+use crate::control::Controls;
 pub use crate::faults::{Conditions, Fault, Script};
 pub use crate::routes::hang_up;
+use crate::stand_in::Stage;
+pub use crate::stand_in::{Oracle, StandIn};
 use crate::store::Store;
 pub use crate::store::{Kind, Post, Received};
 
@@ -41,6 +51,9 @@ pub use crate::store::{Kind, Post, Received};
 pub const KEYED_PROFILE: &str = include_str!("../profiles/keyed.toml");
 pub const LISTED_PROFILE: &str = include_str!("../profiles/listed.toml");
 pub const MEDIA_PROFILE: &str = include_str!("../profiles/media.toml");
+
+/// A stand-in keeps each body in memory.
+const MAX_STAND_IN_BODY: usize = 256 << 20;
 
 /// The secret that authenticates an account.
 pub fn secret_of(account: &str) -> String {
@@ -51,21 +64,37 @@ pub fn secret_of(account: &str) -> String {
 pub struct MockProvider {
     address: SocketAddr,
     store: Arc<Mutex<Store>>,
+    controls: Controls,
     server: JoinHandle<io::Result<()>>,
 }
 
 impl MockProvider {
     /// On a free loopback port.
     pub async fn start() -> io::Result<Self> {
-        Self::start_on((Ipv4Addr::LOCALHOST, 0).into()).await
+        Self::start_on((Ipv4Addr::LOCALHOST, 0).into(), None).await
     }
 
-    pub async fn start_on(address: SocketAddr) -> io::Result<Self> {
+    pub async fn standing_in(stand_in: StandIn) -> io::Result<Self> {
+        Self::start_on((Ipv4Addr::LOCALHOST, 0).into(), Some(stand_in)).await
+    }
+
+    pub async fn start_on(address: SocketAddr, stand_in: Option<StandIn>) -> io::Result<Self> {
         let listener = TcpListener::bind(address).await?;
         let (address, store) = (listener.local_addr()?, Arc::<Mutex<Store>>::default());
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let server = tokio::spawn(axum::serve(listener, routes::router(store.clone())).into_future());
-        Ok(Self { address, store, server })
+        let stage = stand_in.map(|stand_in| Arc::new(Stage { stand_in, store: store.clone() }));
+        let provider = match stage.clone() {
+            None => routes::router(store.clone()),
+            Some(stage) => Router::new()
+                .fallback(async move |method, uri, headers, body| {
+                    stage.serve(method, uri, headers, body).await
+                })
+                .layer(DefaultBodyLimit::max(MAX_STAND_IN_BODY)),
+        };
+        let controls = Controls { store: store.clone(), stage };
+        let server =
+            tokio::spawn(axum::serve(listener, provider.merge(controls.clone().router())).into_future());
+        Ok(Self { address, store, controls, server })
     }
 
     pub fn url(&self) -> String {
@@ -105,7 +134,7 @@ impl MockProvider {
 
     /// Forgets all but the conditions.
     pub fn reset(&self) {
-        self.store.lock().reset();
+        self.controls.reset();
     }
 }
 

@@ -10,15 +10,15 @@ use axum::body::Body;
 use axum::extract::{DefaultBodyLimit, Path, Query, State};
 use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post, put};
+use axum::routing::{get, post};
 use futures_util::TryStreamExt;
 use parking_lot::Mutex;
-use pubtx_contract::{Digester, Json, fingerprint};
+use pubtx_contract::{Class, Digester, Json, fingerprint};
 use serde::Deserialize;
 use tokio::time::sleep;
 
 use crate::store::{Draft, KeyUse, Store};
-use crate::{Conditions, Fault, Kind, Post, Script};
+use crate::{Fault, Kind, Post};
 
 type Shared = State<Arc<Mutex<Store>>>;
 
@@ -28,20 +28,16 @@ pub(crate) fn router(store: Arc<Mutex<Store>>) -> Router {
         .route("/{style}/{board}/posts/{id}", get(read).patch(change).delete(change))
         .route("/{style}/{board}/images", post(create_image))
         .route("/{style}/{board}/images/{id}", get(read_image))
-        .route("/_mock/posts", get(holdings))
-        .route("/_mock/boards/{board}", put(set_script))
-        .route("/_mock/conditions", put(set_conditions))
-        .route("/_mock/reset", post(async |State(store): Shared| store.lock().reset()))
         .layer(DefaultBodyLimit::max(8 << 20))
         .with_state(store)
 }
 
-fn json(status: u16, body: String) -> Response {
+pub(crate) fn json(status: u16, body: String) -> Response {
     let status = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
     (status, [(header::CONTENT_TYPE, "application/json")], body).into_response()
 }
 
-fn error(status: u16, code: &str) -> Response {
+pub(crate) fn error(status: u16, code: &str) -> Response {
     json(status, format!(r#"{{"error":"{code}"}}"#))
 }
 
@@ -52,7 +48,7 @@ pub fn hang_up() -> Response {
 }
 
 /// What the client gets in place of the truth.
-async fn distort(fault: &Fault, truth: Response) -> Response {
+pub(crate) async fn distort(fault: &Fault, truth: Response) -> Response {
     match *fault {
         Fault::LoseRequest | Fault::LoseResponse | Fault::LateCommit { .. } => hang_up(),
         Fault::SlowResponse { ms } => {
@@ -69,7 +65,12 @@ async fn distort(fault: &Fault, truth: Response) -> Response {
             }
             response
         }
-        Fault::KeyReused => error(422, "key_reused"),
+        Fault::KeyReused | Fault::Refuse(Class::KeyConflict) => error(422, "key_reused"),
+        Fault::Refuse(Class::InFlight) => error(409, "key_in_use"),
+        Fault::Refuse(Class::Throttled) => error(429, "scripted_fault"),
+        Fault::Refuse(Class::Unauthorized) => error(401, "scripted_fault"),
+        Fault::Refuse(Class::Rejected) => error(400, "scripted_fault"),
+        Fault::Refuse(_) => error(500, "scripted_fault"),
         Fault::None | Fault::NeverSaved | Fault::Rewrite(_) => truth,
     }
 }
@@ -119,17 +120,14 @@ async fn create(
     let text = |(name, value): (&str, &str)| (name.to_owned(), Json::String(value.to_owned()));
     fields.extend([("author", author), ("state", "published")].map(text));
     let delay = match &fault {
-        Fault::LoseRequest | Fault::KeyReused | Fault::Status { stored: false, .. } => {
+        _ if fault.keeps_it_out() => {
             return distort(&fault, hang_up()).await;
         }
         Fault::NeverSaved => return json(201, r#"{"id":999999999}"#.into()),
         Fault::LateCommit { ms } => *ms,
-        Fault::Rewrite(changes) => {
-            fields.extend(changes.iter().map(|(name, value)| text((name, value))));
-            0
-        }
         _ => 0,
     };
+    fields.extend(fault.rewritten().into_iter().flatten());
     let key = (matches!(&*style, "keyed" | "media") && !key.is_empty())
         .then(|| (author.to_owned(), key.to_owned()));
     let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).filter(|_| style == "media");
@@ -205,9 +203,7 @@ async fn change(
     }
     let body = if method == Method::DELETE { r#"{"state": "deleted"}"# } else { &body };
     let Ok(Json::Object(mut fields)) = Json::parse(body) else { return error(400, "not_an_object") };
-    if let Fault::Rewrite(changes) = &fault {
-        fields.extend(changes.iter().map(|(name, value)| (name.clone(), Json::String(value.clone()))));
-    }
+    fields.extend(fault.rewritten().into_iter().flatten());
     let edit = move || {
         store
             .lock()
@@ -215,7 +211,7 @@ async fn change(
             .map_or_else(|| error(404, "not_found"), |post| json(200, post.json.clone()))
     };
     let truth = match fault {
-        Fault::LoseRequest | Fault::KeyReused | Fault::Status { stored: false, .. } => hang_up(),
+        _ if fault.keeps_it_out() => hang_up(),
         Fault::NeverSaved => json(200, "{}".into()),
         Fault::LateCommit { ms } => {
             tokio::spawn(async move {
@@ -244,38 +240,4 @@ async fn list(
     let truth = author(&headers)
         .map_or_else(|| error(401, "unknown_token"), |_| json(200, store.lock().page(&board, paging.cursor)));
     distort(&fault, truth).await
-}
-
-#[derive(Deserialize)]
-struct Which {
-    board: Option<String>,
-}
-
-async fn holdings(State(store): Shared, Query(which): Query<Which>) -> Response {
-    let store = store.lock();
-    let is_asked = |board: &String| which.board.as_ref().is_none_or(|asked| asked == board);
-    let posts: Vec<_> =
-        store.posts.iter().filter(|post| is_asked(&post.board)).map(|post| &*post.json).collect();
-    let creates = store
-        .received
-        .iter()
-        .filter(|request| request.kind == Kind::Create && is_asked(&request.board))
-        .count();
-    json(200, format!(r#"{{"creates_received":{creates},"posts":[{}]}}"#, posts.join(",")))
-}
-
-async fn set_script(State(store): Shared, Path(board): Path<String>, body: String) -> Response {
-    parsed(&body, |script: Script| store.lock().set_script(&board, script))
-}
-
-async fn set_conditions(State(store): Shared, body: String) -> Response {
-    parsed(&body, |conditions: Conditions| store.lock().conditions = conditions)
-}
-
-/// Takes JSON under any content type, as `curl -d` sends it.
-fn parsed<T: serde::de::DeserializeOwned>(body: &str, apply: impl FnOnce(T)) -> Response {
-    match serde_json::from_str(body).map(apply) {
-        Ok(()) => StatusCode::NO_CONTENT.into_response(),
-        Err(error) => (StatusCode::BAD_REQUEST, error.to_string()).into_response(),
-    }
 }

@@ -26,7 +26,8 @@ impl Post {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Kind {
     Create,
     Read,
@@ -42,6 +43,7 @@ pub struct Received {
     pub at: Instant,
     /// Of a create's key and body, or of a read's address.
     pub fingerprint: u64,
+    pub fault: Fault,
 }
 
 /// A post that has no id yet.
@@ -84,23 +86,36 @@ impl Store {
 
     /// Records a request, and says what befalls it.
     pub fn receive(&mut self, kind: Kind, board: &str, fingerprint: u64) -> Fault {
-        self.received.push(Received { kind, board: board.to_owned(), at: Instant::now(), fingerprint });
-        let scripted = self.scripts.get_mut(board).and_then(|script| match kind {
-            Kind::Create => script.creates.pop_front(),
-            Kind::Read => script.reads.pop_front(),
-            Kind::Lookup => script.lookups.pop_front(),
-            Kind::Change => script.changes.pop_front(),
+        let repeat = *self.repeats.entry(fingerprint).and_modify(|count| *count += 1).or_insert(1);
+        let owner = if self.scripts.contains_key(board) { board } else { "*" };
+        let scripted = self.scripts.get_mut(owner).and_then(|script| {
+            let next = match kind {
+                Kind::Create => script.creates.pop_front(),
+                Kind::Read => script.reads.pop_front(),
+                Kind::Lookup => script.lookups.pop_front(),
+                Kind::Change => script.changes.pop_front(),
+            };
+            if next.is_some() || repeat > 1 || matches!(kind, Kind::Read | Kind::Lookup) {
+                return next;
+            }
+            let turn = script.first_tries.pop_front()?;
+            script.first_tries.push_back(turn.clone());
+            Some(turn)
         });
-        match scripted {
+        let fault = match scripted {
             Some(fault) => fault,
             None if self.conditions.down => Fault::status(503),
-            None if self.conditions.fault_rate > 0.0 => {
-                let repeat = self.repeats.entry(fingerprint).or_default();
-                *repeat += 1;
-                self.conditions.draw(fingerprint, *repeat)
-            }
+            None if self.conditions.fault_rate > 0.0 => self.conditions.draw(fingerprint, repeat),
             None => Fault::None,
-        }
+        };
+        self.received.push(Received {
+            kind,
+            board: board.to_owned(),
+            at: Instant::now(),
+            fingerprint,
+            fault: fault.clone(),
+        });
+        fault
     }
 
     pub fn add(&mut self, Draft { board, mut fields, list_url }: Draft) -> Arc<Post> {

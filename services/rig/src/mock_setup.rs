@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use pubtx_http::Profile;
 use pubtx_proto as pb;
 
 pub const ACCOUNT: &str = "alice";
@@ -29,6 +30,36 @@ impl<'a> MockSetup<'a> {
             "\n[providers.{name}]\nprofile = \"{name}.toml\"\nbase_url = \"{}\"\nowner = \"web-platform\"\n\
              accounts.{ACCOUNT} = {{ id = \"{ACCOUNT}\", secret = {{ file = \"alice.secret\" }} }}\n{settings}",
             self.base_url
+        );
+        Ok(self)
+    }
+
+    /// For a profile that the mock plays. Every origin is the mock.
+    pub fn played(
+        mut self,
+        name: &str,
+        text: &str,
+        profile: &Profile,
+        settings: &str,
+    ) -> anyhow::Result<Self> {
+        let quoted = |text: &str| serde_json::json!(text).to_string();
+        let (file, url) = (format!("{name}.played.toml"), quoted(&self.base_url));
+        create(&self.folder.join(&file), text)?;
+        // Basic authentication needs the colon.
+        create(&self.folder.join("played.secret"), &format!("{}:mock", pubtx_mock::secret_of(ACCOUNT)))?;
+        self.config += &format!(
+            "\n[providers.{}]\nprofile = {}\nbase_url = {url}\n{settings}",
+            quoted(name),
+            quoted(&file)
+        );
+        self.config
+            .extend(profile.origin_names().map(|origin| format!("origins.{} = {url}\n", quoted(origin))));
+        self.config += &format!("accounts.{ACCOUNT}.id = \"{ACCOUNT}\"\n");
+        let named =
+            Vec::from_iter(profile.secret_names().iter().map(|part| format!("secrets.{}", quoted(part))));
+        let keys = if named.is_empty() { vec!["secret".into()] } else { named };
+        self.config.extend(
+            keys.iter().map(|key| format!("accounts.{ACCOUNT}.{key} = {{ file = \"played.secret\" }}\n")),
         );
         Ok(self)
     }

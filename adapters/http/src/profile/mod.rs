@@ -32,9 +32,9 @@ pub(crate) use self::operation::{Create, KeyPlace, Operation, ParamKind, Removal
 pub use self::outline::Outline;
 pub use self::provenance::Provenance;
 pub(crate) use self::reads::{Compare, Owner, Parent, ReadBack, ShownFile, WhoAmI};
-pub(crate) use self::rules::{Condition, HintSource, RetryHint, Unit};
+pub(crate) use self::rules::{Condition, HintSource, RetryHint, Rule, Unit};
 pub(crate) use self::search::{Floor, FloorBy, List, Lookup, Next, NextBy, Search, Shown};
-pub(crate) use self::values::{DefaultValue, IdSource, Output, Pointer};
+pub(crate) use self::values::{Constant, DefaultValue, IdParts, IdSource, Output, Pointer};
 use crate::setup_error::SetupError;
 
 #[derive(Clone, Debug)]
@@ -84,6 +84,10 @@ impl Profile {
             .as_mut()
             .map(|sigv4| region.trim().clone_into(&mut sigv4.region))
             .is_some()
+    }
+
+    pub fn origin_names(&self) -> impl Iterator<Item = &String> {
+        self.origins.keys()
     }
 
     pub fn is_an_adapters(&self) -> bool {

@@ -167,7 +167,7 @@ impl TimeFormat {
         }
     }
 
-    fn read(self, text: &str) -> Option<Time> {
+    pub fn read(self, text: &str) -> Option<Time> {
         let millis = match self {
             Self::Epoch => {
                 (text.parse::<f64>().ok().filter(|seconds| (0.0..1e12).contains(seconds))? * 1000.0) as i64

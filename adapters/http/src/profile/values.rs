@@ -129,6 +129,15 @@ impl IdParts {
             .filter_map(|part| if let IdPart::Known(template) = part { Some(template) } else { None })
     }
 
+    /// For each part, where a response shows it. `None` for one that is known beforehand.
+    pub fn pointers(&self) -> impl Iterator<Item = Option<&str>> {
+        self.0.iter().map(|part| if let IdPart::Body(pointer) = part { Some(&**pointer) } else { None })
+    }
+
+    pub fn known(&self, place: usize) -> Option<&Template> {
+        if let IdPart::Known(template) = self.0.get(place)? { Some(template) } else { None }
+    }
+
     pub fn find(&self, body: &Json, values: &Values<'_>) -> Option<String> {
         let text = |part: &IdPart| match part {
             IdPart::Body(pointer) => body.at(pointer)?.scalar().map(str::to_owned),

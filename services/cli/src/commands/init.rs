@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use clap::Args;
-use pubtx_config::{Secret, TomlFile};
+use pubtx_config::Secret;
 use pubtx_contract::Unmetered;
 use pubtx_http::{Connection, HttpAdapter, Outline, Profile, Provider, SetupError};
 
@@ -135,18 +135,15 @@ impl Init {
     /// The profile, and how a config names it.
     fn load_profile(&self) -> anyhow::Result<(Profile, String)> {
         let name = &self.profile;
+        let (_, profile) = profiles::load_named(name)?;
         if !name.ends_with(".toml") {
-            return Ok((
-                profiles::load(name)?.1,
-                format!("{} # `pubtx profiles show {name}` prints it", quoted(name)),
-            ));
+            return Ok((profile, format!("{} # `pubtx profiles show {name}` prints it", quoted(name))));
         }
-        let text = fs::read_to_string(name).with_context(|| format!("cannot read {name}"))?;
         let path = fs::canonicalize(name)?;
         // A config's paths start at its folder.
         let folder = fs::canonicalize(&self.dir).ok();
         let within = folder.and_then(|folder| path.strip_prefix(folder).ok());
-        Ok((Profile::parse(&TomlFile::new(name, text))?, quoted(&within.unwrap_or(&path).to_string_lossy())))
+        Ok((profile, quoted(&within.unwrap_or(&path).to_string_lossy())))
     }
 }
 

@@ -23,6 +23,16 @@ enum Show {
     },
 }
 
+/// The text of a built-in profile or of a file, and the profile.
+pub fn load_named(name: &str) -> anyhow::Result<(String, Profile)> {
+    if !name.ends_with(".toml") {
+        return load(name).map(|(text, profile)| (text.to_owned(), profile));
+    }
+    let text = pubtx_config::read_text(name.as_ref()).with_context(|| format!("cannot read {name}"))?;
+    let profile = Profile::parse(&TomlFile::new(name, &text))?;
+    Ok((text, profile))
+}
+
 impl Profiles {
     pub fn run(self) -> anyhow::Result<Exit> {
         if let Some(Show::Show { name }) = self.show {

@@ -1,0 +1,256 @@
+//! A profile read backwards: the provider that it describes, for `pubtx mock --profile`.
+//!
+//! It knows only what the profile says, so it shows how a caller fares under faults, and not that the profile is true.
+
+mod answer;
+mod list;
+mod resource;
+mod route;
+mod tree;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::{HeaderMap, Method};
+use pubtx_contract::{Class, Json, Purpose, Span, Time};
+use url::Url;
+
+pub use self::answer::Said;
+use self::resource::Resource;
+use self::route::{Bound, Role, Route};
+use self::tree::put;
+use crate::profile::auth::TokenPlace;
+use crate::profile::{IdSource, Operation, Profile, Search};
+
+/// A request as the provider gets it.
+pub struct Heard {
+    pub method: Method,
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+    /// Of a multipart body.
+    pub parts: Vec<Part>,
+    /// Whose credential it has.
+    pub account: String,
+}
+
+#[derive(Clone)]
+pub struct Part {
+    pub name: String,
+    pub file_name: Option<String>,
+    pub media_type: String,
+    pub bytes: Bytes,
+}
+
+/// How a request is carried out.
+#[derive(Default)]
+pub struct Manner {
+    pub now: Time,
+    /// Before a resource shows in a list.
+    pub lag: Span,
+    /// Merged into what is written.
+    pub rewrite: Option<Json>,
+    /// A write is answered as a success, and not kept.
+    pub is_forgotten: bool,
+}
+
+pub struct Player {
+    routes: Vec<Route>,
+    unplayable: Vec<(String, &'static str)>,
+    resources: Vec<Resource>,
+    /// By account and key: what it was first used for, and the answer.
+    keys: HashMap<(String, String), (String, Said)>,
+    /// It outlasts a reset, since a ledger remembers ids.
+    last_serial: u64,
+}
+
+/// The routes that fit a request best.
+struct Found<'a> {
+    routes: Vec<&'a Route>,
+    bound: Bound,
+    resource: Option<usize>,
+}
+
+impl Player {
+    pub fn new(profile: &Profile) -> Self {
+        let (routes, unplayable) = route::all(profile);
+        Self { routes, unplayable, resources: Vec::new(), keys: HashMap::new(), last_serial: 0 }
+    }
+
+    /// Each operation that it cannot play, and why.
+    pub fn unplayable(&self) -> &[(String, &'static str)] {
+        &self.unplayable
+    }
+
+    pub fn plays_any(&self) -> bool {
+        self.routes.iter().any(|route| matches!(route.role, Role::Create))
+    }
+
+    pub fn reset(&mut self) {
+        self.resources.clear();
+        self.keys.clear();
+    }
+
+    /// All that was created, oldest first, each with its operation's name.
+    pub fn holdings(&self) -> impl Iterator<Item = (&str, Json)> {
+        self.resources.iter().map(|resource| (resource.name(), resource.report()))
+    }
+
+    /// What a request is for, and of which operation.
+    pub fn classify(&self, heard: &Heard) -> Option<(Purpose, String)> {
+        let route = *self.find(heard)?.routes.first()?;
+        Some((route.endpoint.purpose, route.name.clone()))
+    }
+
+    /// The answer that the profile gives this meaning, if it has one.
+    pub fn refusal(&self, heard: &Heard, class: Class) -> Option<Said> {
+        answer::meaning(self.find(heard)?.routes.first()?.rules(), class)
+    }
+
+    /// A place that only a witness or a parent's read asks for is taken to exist, unless another read knows better.
+    fn find(&self, heard: &Heard) -> Option<Found<'_>> {
+        let fitting =
+            Vec::from_iter(self.routes.iter().filter_map(|route| Some((route, route.bind(heard)?))));
+        let (assumed, known): (Vec<_>, Vec<_>) =
+            fitting.into_iter().partition(|(route, _)| matches!(route.role, Role::Witness | Role::Parent));
+        let best = known.iter().map(|(_, bound)| bound.fit).max();
+        let known = Vec::from_iter(known.into_iter().filter(|(_, bound)| Some(bound.fit) == best));
+        let newest = |route: &Route, bound: &Bound, is_gone: bool| {
+            self.resources.iter().rposition(|one| one.is_gone == is_gone && one.is_meant(route, bound))
+        };
+        let alone = |(route, bound): &(&'_ Route, Bound), resource| (route.place, bound.clone(), resource);
+        let is_about_one = |(route, _): &&(&Route, Bound)| route.is_about_one();
+        let with_resource = [false, true].into_iter().find_map(|is_gone| {
+            known
+                .iter()
+                .filter(is_about_one)
+                .find_map(|one| Some(alone(one, Some(newest(one.0, &one.1, is_gone)?))))
+        });
+        if let Some((place, bound, resource)) = with_resource {
+            return Some(Found { routes: vec![self.routes.get(place)?], bound, resource });
+        }
+        let is_owed = |(route, bound): &(&Route, Bound)| {
+            matches!(route.role, Role::Witness) && newest(route, bound, true).is_some()
+        };
+        let is_witness = known.iter().all(|one| is_about_one(&one)) && assumed.iter().any(is_owed);
+        let rest = match (is_witness, known.is_empty()) {
+            (true, _) => assumed.into_iter().filter(is_owed).collect(),
+            (false, true) => assumed,
+            (false, false) => known,
+        };
+        Some(Found {
+            bound: rest.first()?.1.clone(),
+            routes: rest.iter().map(|(route, _)| *route).collect(),
+            resource: None,
+        })
+    }
+
+    pub fn answer(&mut self, heard: &Heard, manner: &Manner) -> Said {
+        let Some(Found { routes, bound, resource }) = self.find(heard) else {
+            return Said::error(404, "the profile has no such request");
+        };
+        let routes = Vec::from_iter(routes.into_iter().cloned());
+        let Some(route) = routes.first() else { return Said::not_found() };
+        let mut said = answer::success(route.rules());
+        let operation = match (&route.role, &route.operation) {
+            (Role::WhoAmI(place), _) => return said.with(place, Json::String(heard.account.clone())),
+            (Role::Login(TokenPlace::Body(place)), _) => return said.with(place, token_of(&heard.account)),
+            (Role::Login(TokenPlace::Cookie(name)), _) => {
+                return said.with_header("set-cookie", format!("{name}=secret-of-{}", heard.account));
+            }
+            (_, Some(operation)) => operation,
+            (_, None) => return Said::not_found(),
+        };
+        match (&route.role, resource.and_then(|place| self.resources.get_mut(place))) {
+            (Role::Create, _) => self.create(&routes, operation, bound, heard, manner),
+            (Role::List, _) => {
+                let is_shown = |one: &&Resource| {
+                    !one.is_gone && one.created + manner.lag <= manner.now && one.is_meant(route, &bound)
+                };
+                list::page(operation, self.resources.iter().filter(is_shown).collect(), &bound, heard, said)
+            }
+            (Role::Witness, _) => {
+                let removals =
+                    routes.iter().flat_map(|route| &route.operation).flat_map(|operation| &operation.removal);
+                said.meeting(removals.flat_map(|removal| &removal.witness_shows))
+            }
+            (Role::Parent, _) => {
+                let id = pubtx_contract::fingerprint([heard.url.as_str().as_bytes()]) % 1_000_000_000;
+                operation
+                    .parent
+                    .iter()
+                    .fold(said, |said, parent| said.with(&parent.id, Json::Number(id.to_string())))
+            }
+            (Role::Name, None | Some(Resource { is_gone: true, .. })) => {
+                match operation.lookup.as_ref().map(|lookup| &lookup.search) {
+                    Some(Search::Name { absent, .. }) => answer::matching(absent, 200),
+                    _ => Said::not_found(),
+                }
+            }
+            (_, None) => Said::not_found(),
+            (_, Some(Resource { is_gone: true, .. })) => {
+                let gone = operation.removal.as_ref().and_then(|removal| removal.gone.first());
+                gone.map_or_else(Said::not_found, |gone| answer::matching(gone, 200))
+            }
+            (Role::Download(file), Some(one)) => Said::file(one.bytes_of(file)),
+            (Role::Then(place), Some(one)) => {
+                said.with("", one.shown().at(place).cloned().unwrap_or(Json::Null))
+            }
+            (Role::Withdraw, Some(one)) => {
+                one.is_gone = !manner.is_forgotten;
+                said
+            }
+            (role, Some(one)) => {
+                if matches!(role, Role::Amend) && !manner.is_forgotten {
+                    one.amend(operation, bound.payload, manner.rewrite.as_ref());
+                }
+                put(&mut said.json, operation.root(), one.shown());
+                answer::success(route.rules()).merged_into(said)
+            }
+        }
+    }
+
+    fn create(
+        &mut self,
+        routes: &[Route],
+        operation: &Arc<Operation>,
+        bound: Bound,
+        heard: &Heard,
+        manner: &Manner,
+    ) -> Said {
+        let rules = &operation.create.rules;
+        let refuse = |class, status| {
+            answer::meaning(rules, class).unwrap_or_else(|| Said::error(status, "it exists already"))
+        };
+        let mut new = Resource::new(routes, self.last_serial + 1, bound, heard, manner.now);
+        let key = operation.key.as_ref().and(new.key.clone()).map(|key| (heard.account.clone(), key));
+        let content = new.content();
+        if let Some((first, said)) = key.as_ref().and_then(|key| self.keys.get(key)) {
+            return if *first == content { said.clone() } else { refuse(Class::KeyConflict, 422) };
+        }
+        if self.resources.iter().any(|other| !other.is_gone && new.has_name_of(other, operation)) {
+            return refuse(Class::Exists, 409);
+        }
+        self.last_serial += 1;
+        manner.rewrite.iter().for_each(|fields| new.payload.merge(fields));
+        let mut said = answer::success(rules).merged_into(Said::ok().with(operation.root(), new.shown()));
+        match &operation.create.id {
+            Some(IdSource::Body(parts)) => new.put_id(parts, &mut said.json),
+            Some(IdSource::Header(name)) => {
+                said = said.with_header(name, format!("{}/{}", heard.url.path(), new.id))
+            }
+            None => {}
+        }
+        if !manner.is_forgotten {
+            self.keys.extend(key.map(|key| (key, (content, said.clone()))));
+            self.resources.push(new);
+        }
+        said
+    }
+}
+
+/// In the form by which the mock knows an account.
+fn token_of(account: &str) -> Json {
+    Json::String(format!("secret-of-{account}"))
+}
