@@ -61,6 +61,45 @@ async fn one_trace_tells_the_whole_story_across_a_restart() {
 }
 
 #[tokio::test]
+async fn each_wait_is_a_span_with_its_cause_and_a_stream_has_its_last_status() {
+    let (mut site, (collector, endpoint)) = (Site::new().await, Collector::start("http/protobuf").await);
+    site.set("providers.listed.limits = { create_rate = '1/s', create_burst = 1 }");
+    site.script("told", [Fault::Status { status: 429, stored: false, retry_after: Some(1) }]);
+    let server = site.start_with(&[("OTEL_EXPORTER_OTLP_ENDPOINT", &endpoint)]).await;
+    let mut stream =
+        server.api().await.watch_outcomes(pb::WatchOutcomesRequest::default()).await.unwrap().into_inner();
+    let behind = pb::PublishRequest { after: vec!["told".into()], ..post("keyed", "behind") };
+    let limited = ["a", "b", "c", "d", "e"].map(|name| post("listed", name));
+    let requests = [post("keyed", "told"), behind].into_iter().chain(limited).collect();
+    server
+        .api()
+        .await
+        .batch_publish(pb::BatchPublishRequest { requests, ..Default::default() })
+        .await
+        .unwrap();
+    server.await_rest().await;
+    let read_to_end = async { while let Ok(Some(_)) = stream.message().await {} };
+    tokio::join!(server.stop(), read_to_end);
+
+    let spans = collector.spans.lock();
+    let waits = Vec::from_iter(spans.iter().filter(|span| span.name == "wait"));
+    let causes = Vec::from_iter(
+        waits
+            .iter()
+            .map(|span| [attribute(span, "pubtx.intent.id"), attribute(span, "pubtx.wait_for")].join(": ")),
+    );
+    for cause in ["told: its own Retry-After", "behind: its prerequisites", ": limits.create_rate"] {
+        assert_has(&causes.join("\n"), cause);
+    }
+    assert!(waits.iter().all(|span| span.end_time_unix_nano > span.start_time_unix_nano
+        && attribute(span, "pubtx.caller") == "local"));
+    let status = |name: &str| {
+        attribute(spans.iter().find(|span| span.name.ends_with(name)).unwrap(), "rpc.response.status_code")
+    };
+    assert_eq!([status("/BatchPublish"), status("/WatchOutcomes")], ["OK", "UNAVAILABLE"]);
+}
+
+#[tokio::test]
 async fn a_trace_that_the_caller_does_not_sample_is_not_exported() {
     let (site, (collector, endpoint)) = (Site::new().await, Collector::start("http/protobuf").await);
     let server = site.start_with(&[("OTEL_EXPORTER_OTLP_ENDPOINT", &endpoint)]).await;

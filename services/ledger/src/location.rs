@@ -107,8 +107,18 @@ impl Location {
         if let Backend::Remote(place) = &self.0 { Some(place.folder()) } else { None }
     }
 
-    pub fn is_postgres(&self) -> bool {
-        matches!(self.0, Backend::Postgres(_))
+    /// The host, port, database and session options of a PostgreSQL, however its URL is spelled.
+    pub fn postgres_place(&self) -> Option<(String, u16, String, String)> {
+        let Backend::Postgres(url) = &self.0 else { return None };
+        let options: PgConnectOptions = url.parse().ok()?;
+        let host = if is_local(&options) && options.get_socket().is_none() {
+            String::new()
+        } else {
+            options.get_host().to_lowercase()
+        };
+        let host = options.get_socket().map_or(host, |socket| socket.display().to_string());
+        let database = options.get_database().unwrap_or(options.get_username()).to_owned();
+        Some((host, options.get_port(), database, options.get_options().unwrap_or_default().to_owned()))
     }
 
     /// `None` unless it is a local file.

@@ -74,10 +74,12 @@ impl Transaction {
             Outcome::Published if recorded.intent.change != wanted.intent.change => Revising::Replace,
             Outcome::Published if fields.contains(&"files") => Revising::Republish,
             Outcome::Published => Revising::Amend,
-            // A person's cancel stands until the step is edited.
-            Outcome::NotPublished => replace_if(
-                !fields.is_empty() || has_other_times || self.stage == Stage::Stopped(Ending::Dropped),
+            // A person's cancel stands until the step itself is edited, whatever becomes of those that it waited for.
+            Outcome::NotPublished if self.stage == Stage::Cancelled => replace_if(
+                has_other_times
+                    || !recorded.intent.unrevised().differences(&wanted.intent.unrevised()).is_empty(),
             ),
+            Outcome::NotPublished => replace_if(!fields.is_empty() || has_other_times || self.is_dropped()),
             _ if self.effect() == Effect::None => {
                 if fields.is_empty() && has_other_times && self.is_movable(recorded.schedule, now, skew) {
                     Revising::Move
@@ -90,6 +92,11 @@ impl Transaction {
             _ if has_other_times && self.may_be_sent_again() => Revising::InDoubt,
             _ => Revising::Leave,
         }
+    }
+
+    /// Its plan was pruned of it.
+    pub fn is_dropped(&self) -> bool {
+        self.stage == Stage::Stopped(Ending::Dropped)
     }
 
     fn may_be_sent_again(&self) -> bool {

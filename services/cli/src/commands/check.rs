@@ -59,7 +59,7 @@ impl Check {
         let mut warnings: Vec<_> = config
             .idle_patterns()
             .into_iter()
-            .map(|(caller, grant)| format!("the caller {caller} lists {grant}, which matches no account"))
+            .map(|(caller, grant)| format!("the caller {caller} lists {grant}, which matches nothing"))
             .collect();
         warnings.extend_from_slice(&config.warnings);
         for (name, provider) in &config.providers {

@@ -27,14 +27,19 @@ const NEW: &str = "SELECT id, CASE WHEN size <= 4000000 THEN request::text END F
 const OPEN: &str = "SELECT transaction_id FROM pubtx_outbox
     WHERE outcome IN ('working', 'held') AND outcome = $1 AND transaction_id > $2 ORDER BY transaction_id LIMIT 1000";
 
+/// It passes over a row that the service has locked, and answers whether it has written them all.
 macro_rules! write_where {
     ($condition:literal) => {
         concat!(
-            "UPDATE pubtx_outbox kept SET outcome = nullif(news.outcome, ''), transaction_id = nullif(news.transaction_id, ''),
-                outputs = nullif(news.outputs, '')::json, error = nullif(news.error, '')
-            FROM unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::text[]) news (key, outcome, transaction_id, outputs, error)
-            WHERE ",
-            $condition
+            "WITH news (key, outcome, transaction_id, outputs, error) AS (
+                SELECT * FROM unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::text[])
+            ), written AS (
+                UPDATE pubtx_outbox SET outcome = nullif(news.outcome, ''), transaction_id = nullif(news.transaction_id, ''),
+                    outputs = nullif(news.outputs, '')::json, error = nullif(news.error, '')
+                FROM news, LATERAL (SELECT id FROM pubtx_outbox kept WHERE ", $condition, " FOR NO KEY UPDATE SKIP LOCKED) free
+                WHERE pubtx_outbox.id = free.id RETURNING 1
+            ) SELECT (SELECT count(*) FROM written)
+                >= (SELECT count(*) FROM news, LATERAL (SELECT FROM pubtx_outbox kept WHERE ", $condition, " OFFSET 0) due)"
         )
     };
 }
@@ -98,14 +103,14 @@ impl Outbox {
         rows.iter().map(|row| row.try_get(0).map_err(unavailable)).collect()
     }
 
-    /// Gives new rows their first outcome, by the row's id.
-    pub async fn mark(&self, news: Vec<(i64, OutboxNews)>) -> Result<(), Unavailable> {
+    /// Gives new rows their first outcome, by the row's id. False if one was locked.
+    pub async fn mark(&self, news: Vec<(i64, OutboxNews)>) -> Result<bool, Unavailable> {
         let query = sqlx::query(write_where!("kept.id = news.key::bigint AND kept.outcome IS NULL"));
         self.write(query, news.into_iter().map(|(id, news)| (id.to_string(), news)).collect()).await
     }
 
-    /// Brings the rows that are not final up to date, by their transaction's id.
-    pub async fn update(&self, news: Vec<(String, OutboxNews)>) -> Result<(), Unavailable> {
+    /// Brings the rows that are not final up to date, by their transaction's id. False if one was locked.
+    pub async fn update(&self, news: Vec<(String, OutboxNews)>) -> Result<bool, Unavailable> {
         let query = sqlx::query(write_where!(
             "kept.outcome IN ('working', 'held') AND kept.transaction_id = news.key
                 AND (kept.outcome, coalesce(kept.error, '')) <> (news.outcome, news.error)"
@@ -117,9 +122,9 @@ impl Outbox {
         &self,
         query: Query<'_, Postgres, PgArguments>,
         news: Vec<(String, OutboxNews)>,
-    ) -> Result<(), Unavailable> {
+    ) -> Result<bool, Unavailable> {
         if news.is_empty() {
-            return Ok(());
+            return Ok(true);
         }
         let mut columns: [Vec<String>; 5] = Default::default();
         for (key, OutboxNews { outcome, transaction_id, outputs, error }) in news {
@@ -127,6 +132,8 @@ impl Outbox {
             let values = [key, outcome, transaction_id, outputs, error.replace('\0', "\u{fffd}")];
             columns.iter_mut().zip(values).for_each(|(column, value)| column.push(value));
         }
-        self.pool.run(columns.into_iter().fold(query, Query::bind)).await.map(drop).map_err(unavailable)
+        let answer =
+            self.pool.run(columns.into_iter().fold(query, Query::bind)).await.map_err(unavailable)?;
+        answer.first().map_or(Ok(false), |row| row.try_get(0)).map_err(unavailable)
     }
 }

@@ -35,7 +35,7 @@ pub(super) struct File {
 
 /// A table of requests in a service's own PostgreSQL.
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table like [outboxes.NAME], with a url")]
 pub(super) struct Outbox {
     #[schemars(with = "LedgerUrl")]
     pub url: toml::Value,
@@ -200,7 +200,7 @@ pub(super) struct Caller {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "a string or a list of strings")]
+#[serde(untagged, expecting = "a param's value is text in quotes, or a list of such")]
 pub(super) enum ParamValues {
     One(String),
     Several(Vec<String>),

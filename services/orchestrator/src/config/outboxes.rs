@@ -9,6 +9,8 @@ use pubtx_ledger::Location;
 use super::{Source, file};
 use crate::callers::{Caller, Callers};
 
+const NOT_POSTGRES: &str = "must be like \"postgres://user@host/database\"";
+
 pub(crate) struct OutboxConfig {
     pub location: Location,
     pub caller: Arc<Caller>,
@@ -25,13 +27,13 @@ pub(super) fn load(
     for (name, outbox) in written.into_iter().filter(|_| !source.is_for_one_command) {
         let keys = |key| ["outboxes", &name, key];
         source.name(&keys("")[..2], &name)?;
+        let is_other = outbox.url.as_str().is_some_and(|url| !url.trim().starts_with("postgres"));
+        source.require(!is_other, &keys("url"), NOT_POSTGRES)?;
         let location = source.database(&keys("url"), outbox.url, warnings)?;
-        source.require(
-            location.is_postgres(),
-            &keys("url"),
-            "must be like \"postgres://user@host/database\"",
-        )?;
-        let is_alone = outboxes.values().all(|other: &OutboxConfig| other.location != location);
+        source.require(location.postgres_place().is_some(), &keys("url"), NOT_POSTGRES)?;
+        let is_alone = outboxes
+            .values()
+            .all(|other: &OutboxConfig| other.location.postgres_place() != location.postgres_place());
         source.require(
             is_alone,
             &keys("url"),

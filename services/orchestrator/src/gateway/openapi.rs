@@ -51,7 +51,7 @@ fn operation(method: &MethodDescriptor, schemas: &mut Schemas) -> Value {
         },
     });
     if method.is_client_streaming() {
-        operation["requestBody"] = json!({ "content": { "application/octet-stream": {} } });
+        operation["requestBody"] = json!({ "content": { "application/octet-stream": { "schema": { "type": "string", "format": "binary" } } } });
         operation["parameters"] =
             json!([{ "name": "digest", "in": "query", "schema": { "type": "string" } }]);
     } else {

@@ -4,6 +4,8 @@
 //! is a second replica that believes it has the lease.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use prost::Message;
@@ -48,7 +50,7 @@ pub(super) async fn run(
         }
         let began = Instant::now();
         let Some(Err(error)) = while_holding(api, &job, relay(api, config)).await else { return Ok(()) };
-        let cause = error.to_string();
+        let cause = error.0;
         if cause != told || began.elapsed() > LONGEST_LEASE.to_std() {
             tracing::warn!(
                 outbox = name,
@@ -67,11 +69,22 @@ struct Relay<'a> {
     table: Outbox,
     /// Held from reading how a transaction stands to writing that, so that no outcome passes a row not yet marked.
     turn: Mutex<()>,
+    /// Some `working` row may have missed its outcome, as one does that the service has locked.
+    is_behind: AtomicBool,
+    /// It has been logged that rows wait for room.
+    is_stalled: AtomicBool,
 }
 
 async fn relay(api: &Api, config: &OutboxConfig) -> Result<(), Unavailable> {
     let (table, woken) = (Outbox::open(&config.location).await?, Notify::new());
-    let relay = Relay { api, caller: &config.caller, table, turn: Mutex::default() };
+    let relay = Relay {
+        api,
+        caller: &config.caller,
+        table,
+        turn: Mutex::default(),
+        is_behind: true.into(),
+        is_stalled: false.into(),
+    };
     let position = api.ledger.outcome_horizon().await?;
     let take = async {
         loop {
@@ -81,9 +94,11 @@ async fn relay(api: &Api, config: &OutboxConfig) -> Result<(), Unavailable> {
         }
     };
     let look = async {
-        relay.refresh("working").await?;
         loop {
             let began = Instant::now();
+            if relay.is_behind.swap(false, Relaxed) {
+                relay.refresh("working").await?;
+            }
             relay.refresh("held").await?;
             sleep(BETWEEN_LOOKS_AT_HOLDS.max(began.elapsed() * 50)).await;
         }
@@ -177,8 +192,13 @@ impl Relay<'_> {
             }
         }
         self.api.ledger.flush().await?;
-        self.table.mark(marks).await?;
-        Ok(has_room)
+        if !self.is_stalled.swap(!has_room, Relaxed) && !has_room {
+            tracing::warn!(
+                caller = self.caller.name,
+                "an outbox's rows wait for the ledger, or for room in the caller's quota"
+            );
+        }
+        Ok(self.table.mark(marks).await? && has_room)
     }
 
     async fn record(
@@ -217,7 +237,7 @@ impl Relay<'_> {
             let all = Vec::from_iter(views.map(|view| (view.publish_transaction_id.clone(), news(view))));
             self.api.ledger.flush().await?;
             let _turn = self.turn.lock().await;
-            self.table.update(all).await?;
+            self.is_behind.fetch_or(!self.table.update(all).await?, Relaxed);
             position = page.to;
         }
     }
@@ -242,7 +262,7 @@ impl Relay<'_> {
                 all.push((id.to_string(), current.unwrap_or_else(|| self.forgotten(id))));
             }
             self.api.ledger.flush().await?;
-            self.table.update(all).await?;
+            self.is_behind.fetch_or(!self.table.update(all).await?, Relaxed);
         }
     }
 

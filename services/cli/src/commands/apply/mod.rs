@@ -85,6 +85,9 @@ impl Apply {
         if !plan.faults.is_empty() {
             return Err(self.list_faults(plan, waiting).await);
         }
+        if let Some(rows) = self.source.rows().filter(|_| plan.request.steps.is_empty() && !self.prune) {
+            anyhow::bail!("{} has no rows; to cancel those that it had, pass --prune", rows.display());
+        }
         let publishing = Mode::Publish { is_new_ledger: self.new_ledger };
         if self.cancel {
             return self
@@ -184,7 +187,12 @@ impl Apply {
             show::troubles(&blockers)?;
         }
         let codes = Exit::of_each(&transactions).map(|code| code.unless_under_way(waiting.is_wanted()));
-        Ok(match Exit::combined(codes.chain(blockers.iter().map(Exit::of))) {
+        let may_be_public = |step: &pb::StepResult| {
+            step.action() == Action::Cancel
+                && step.transaction.as_ref().is_some_and(|one| one.effect() != pb::Effect::None)
+        };
+        let pruned = applied.dropped_steps.iter().any(may_be_public).then_some(Exit::Incomplete);
+        Ok(match Exit::combined(codes.chain(blockers.iter().map(Exit::of)).chain(pruned)) {
             // A correction that has failed leaves its step published.
             Exit::Failed
                 if corrects
@@ -213,7 +221,33 @@ impl Apply {
         if self.destination.json() {
             steps.iter().try_for_each(|step| print_json("Transaction", step))?;
         }
-        show_stopped(&steps, self.destination.json())
+        let exit = show_stopped(&steps, self.destination.json())?;
+        self.unless_others_remain(client, plan, waiting, exit).await
+    }
+
+    /// Steps that are gone from a file may be those of another with its name, so they are named and not stopped.
+    async fn unless_others_remain(
+        &self,
+        client: &Client,
+        plan: &Plan,
+        waiting: Waiting,
+        exit: Exit,
+    ) -> anyhow::Result<Exit> {
+        let other_steps = plan.requests().map(|request| request.publish_intent_id.clone()).collect();
+        let request = pb::ApplyPlanRequest {
+            plan: plan.request.plan.clone(),
+            other_steps,
+            keep: true,
+            ..Default::default()
+        };
+        let remaining = client.check_plan(&request, waiting.for_answer()).await?.dropped_steps;
+        for step in &remaining {
+            remark!(
+                "{} is gone from the file, and still goes out; `pubtx cancel` stops it.",
+                safe(&step.step)
+            );
+        }
+        Ok(if remaining.is_empty() || exit != Exit::Done { exit } else { Exit::Incomplete })
     }
 
     async fn withdraw(&self, client: &Session<'_>, plan: &Plan, waiting: Waiting) -> anyhow::Result<Exit> {
@@ -237,7 +271,13 @@ impl Apply {
             exit = withdraw().await?;
         }
         let exit = exit.context("none of the file's intents is recorded, so nothing was withdrawn")?;
-        Ok(if exit == Exit::Done && !has_found_all { Exit::Incomplete } else { exit })
+        self.unless_others_remain(
+            client,
+            plan,
+            waiting,
+            if exit == Exit::Done && !has_found_all { Exit::Incomplete } else { exit },
+        )
+        .await
     }
 
     /// Records the steps as too late to be sent, so that a young ledger only looks for what an earlier run has published.

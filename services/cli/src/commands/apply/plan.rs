@@ -89,7 +89,7 @@ impl Plan {
         self.places.push(place);
     }
 
-    /// In as few calls as the limit allows.
+    /// In as few calls as the limit allows. The name of a file of steps stands for those that it no longer has, too.
     pub fn names_last_first(&self) -> impl Iterator<Item = pb::StepNames> {
         let names = Vec::from_iter(
             self.families.iter().chain(self.requests().map(|request| &request.publish_intent_id)).cloned(),

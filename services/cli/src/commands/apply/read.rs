@@ -88,12 +88,6 @@ impl Source {
             );
             rows::read(self, &calendar, &mut plan)?;
         }
-        let is_empty = plan.request.steps.is_empty() && plan.faults.is_empty();
-        anyhow::ensure!(
-            !is_empty || self.rows().is_none(),
-            "{} has no rows",
-            self.rows().unwrap_or(&self.file).display()
-        );
         Ok(plan)
     }
 }

@@ -28,7 +28,12 @@ fn deed(action: Action) -> Option<&'static str> {
 }
 
 fn tell(step: &pb::StepResult) {
-    remark!("{} {}", safe(&step.step), deed(step.action()).unwrap_or("stays as it is"));
+    let is_too_late = step.action() == Action::Cancel && !step.remarks.is_empty();
+    remark!(
+        "{} {}",
+        safe(&step.step),
+        if is_too_late { "is in doubt" } else { deed(step.action()).unwrap_or("stays as it is") }
+    );
     for line in &step.remarks {
         remark!("  {}", safe(line));
     }
@@ -155,18 +160,20 @@ pub fn outcomes(
         show::steps(transactions)?;
     }
     show::troubles(transactions)?;
-    let count = |outcome| transactions.iter().filter(|one| one.outcome() == outcome).count();
+    // A withdrawal shows in how its subject stands.
+    let counted = Vec::from_iter(transactions.iter().filter(|one| !one.is_withdrawal()));
+    let count = |outcome| counted.iter().filter(|one| one.outcome() == outcome).count();
     let is_later = |one: &&pb::Transaction| {
         one.outcome() == pb::Outcome::Working && one.send_after_time.is_some() && one.attempts.is_empty()
     };
     let others = [
         (count(pb::Outcome::Withdrawn), "withdrawn"),
-        (transactions.iter().filter(is_later).count(), "scheduled"),
+        (counted.iter().copied().filter(is_later).count(), "scheduled"),
     ];
     let others = String::from_iter(
         others.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", and {count} {what}")),
     );
-    say!("\n{} of {} published{others}.", count(pb::Outcome::Published), transactions.len());
+    say!("\n{} of {} published{others}.", count(pb::Outcome::Published), counted.len());
     if Exit::of_each(transactions)
         .zip(transactions)
         .any(|(code, one)| code != Exit::Done && one.outcome() == pb::Outcome::Withdrawn)

@@ -11,6 +11,8 @@ use super::{table, workbook};
 const MAX_FILE_BYTES: u64 = 256 << 20;
 /// How far down the headings are looked for, below titles and notes.
 pub const MAX_TITLE_ROWS: usize = 50;
+/// Stands for a formula that a program has written and no spreadsheet has worked out.
+pub const UNCALCULATED: &str = "#UNCALCULATED!";
 const FORMULA_ERRORS: [&str; 9] =
     ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#ERROR!"];
 
@@ -46,7 +48,9 @@ pub fn damage(cell: &str) -> Option<String> {
     let is_digits = |text: &str| {
         !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit() || b".,".contains(&byte))
     };
-    if FORMULA_ERRORS.contains(&cell) {
+    if cell == UNCALCULATED {
+        Some("has a formula with no value; open the workbook in a spreadsheet, and save it".into())
+    } else if FORMULA_ERRORS.contains(&cell) {
         Some(format!("has the error {cell} of a formula"))
     } else if cell.split_once("E+").is_some_and(|(number, power)| is_digits(number) && is_digits(power)) {
         Some(format!(
@@ -96,7 +100,7 @@ impl Sheet {
         let (last, _) =
             row.cells.last().filter(|(last, _)| self.width.is_some_and(|width| *last >= width))?;
         Some(format!(
-            "cell {} has no column; put quotes around a text that has the delimiter in it",
+            "cell {} has no column; put quotes around a text that has the delimiter in it, or take a spare delimiter out",
             last + 1
         ))
     }

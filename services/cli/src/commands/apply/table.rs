@@ -42,7 +42,14 @@ pub fn read(text: &str, wanted: &Wanted<'_>) -> Result<Sheet, (Option<usize>, St
     let above: usize = text.split_inclusive('\n').take(line - 1).map(str::len).sum();
     let text = "\n".repeat(line - 1) + &text[above..];
     check_quotes(&text, delimiter).map_err(|(line, cause)| (Some(line), cause))?;
-    Ok(Sheet::under_first(records(&text, delimiter).map(|(row, _)| row), Some(width)))
+    let with_end = |(mut row, cells): (Row, usize)| {
+        // A blank cell too many may be the last column's, pushed out by a stray delimiter.
+        if cells > width && row.cells.last().is_some_and(|(last, _)| *last < width) {
+            row.cells.push((cells - 1, String::new()));
+        }
+        row
+    };
+    Ok(Sheet::under_first(records(&text, delimiter).map(with_end), Some(width)))
 }
 
 /// The parser refuses nothing: after a missing quote it takes whole rows into one cell, up to the next quote.

@@ -4,12 +4,13 @@ use std::fs::File;
 use std::io::BufReader;
 use std::path::Path;
 
-use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx};
+use calamine::{DataRef, Dimensions, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx};
 
-use super::sheet::{MAX_TITLE_ROWS, Row, Sheet, Wanted};
+use super::sheet::{MAX_TITLE_ROWS, Row, Sheet, UNCALCULATED, Wanted};
 
 /// Of all cells together. A small file can repeat one long text in each.
 const MAX_TEXT_BYTES: usize = 256 << 20;
+const TOO_LARGE: &str = "its cells are larger than 256 MiB; split it";
 
 type Workbook = Xlsx<BufReader<File>>;
 
@@ -67,11 +68,13 @@ fn rows(workbook: &mut Workbook, name: &str, limit: usize) -> Result<Vec<Row>, S
     let unreadable = |error| format!("its worksheet {name:?} cannot be read: {error}");
     let (mut reader, mut rows, mut bytes) =
         (workbook.worksheet_cells_reader(name).map_err(unreadable)?, Vec::<Row>::new(), 0);
-    while let Some(cell) = reader.next_cell().map_err(unreadable)? {
-        let ((row, column), text) = (cell.get_position(), text(cell.get_value()));
+    while let Some(cell) = reader.next_cell_with_formula_metadata().map_err(unreadable)? {
+        let is_uncalculated = cell.formula.is_some() && cell.value == DataRef::Empty;
+        let ((row, column), text) =
+            (cell.pos, if is_uncalculated { UNCALCULATED.into() } else { text(&cell.value) });
         bytes += text.len() + size_of::<(usize, String)>();
         if bytes > MAX_TEXT_BYTES {
-            return Err("its cells are larger than 256 MiB; split it".into());
+            return Err(TOO_LARGE.into());
         }
         let (line, is_full) = (row as usize + 1, rows.len() == limit);
         match rows.last_mut() {
@@ -82,6 +85,29 @@ fn rows(workbook: &mut Workbook, name: &str, limit: usize) -> Result<Vec<Row>, S
         }
     }
     Ok(rows)
+}
+
+/// A cell that is merged over several rows shows in each of them, and is stored in the first.
+fn fill_merged(rows: &mut [Row], merged: &[Dimensions]) -> Result<(), String> {
+    let mut bytes = 0;
+    for Dimensions { start: (top, column), end: (bottom, _) } in merged {
+        let first = rows.partition_point(|row| row.line <= *top as usize);
+        let Some(([.., head], below)) =
+            rows.split_at_mut_checked(first + 1).filter(|(above, _)| above[first].line == *top as usize + 1)
+        else {
+            continue;
+        };
+        let (column, text) = (*column as usize, head.cell(*column as usize));
+        for row in below.iter_mut().take_while(|row| row.line <= *bottom as usize + 1 && !text.is_empty()) {
+            bytes += text.len() + size_of::<(usize, String)>();
+            if bytes > MAX_TEXT_BYTES {
+                return Err(TOO_LARGE.into());
+            }
+            row.cells
+                .insert(row.cells.partition_point(|(place, _)| *place < column), (column, text.to_owned()));
+        }
+    }
+    Ok(())
 }
 
 pub fn read(path: &Path, worksheet: Option<&str>, wanted: &Wanted<'_>) -> Result<Sheet, String> {
@@ -119,5 +145,9 @@ pub fn read(path: &Path, worksheet: Option<&str>, wanted: &Wanted<'_>) -> Result
             listed(found.iter().map(|(.., name)| *name).collect())
         ));
     };
-    Ok(Sheet::under_first(rows(&mut workbook, name, usize::MAX)?.into_iter().skip(place), None))
+    let mut sheet = Sheet::under_first(rows(&mut workbook, name, usize::MAX)?.into_iter().skip(place), None);
+    let merged = workbook
+        .merge_cells_by_sheet_name(name)
+        .map_err(|error| format!("its worksheet {name:?} cannot be read: {error}"))?;
+    fill_merged(&mut sheet.rows, &merged).map(|()| sheet)
 }

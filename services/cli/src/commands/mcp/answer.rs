@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use pubtx_contract::Json;
 use pubtx_proto::{self as pb, Outcome, Transaction};
 use rmcp::model::{CallToolResult, ContentBlock};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::chain::{Link, receipt};
+use super::chain::{LAST_ALONE, Link, receipt};
 
 const REFUSED: &str = "refused";
-const SHOWN_CHARACTERS: usize = 600;
+const SHOWN_CHARACTERS: usize = 400;
 
 #[derive(Default, Serialize, JsonSchema)]
 pub struct Answer {
@@ -34,19 +35,40 @@ pub struct Item {
     outcome: String,
     time: String,
     outputs: BTreeMap<String, String>,
-    /// Its payload and its files' names, cut short.
+    /// Its payload as amended, and its files' names, cut short.
     content: String,
 }
 
+/// Cuts each text, so that a long one hides no other.
+fn shorten(value: &mut Json) {
+    match value {
+        Json::String(text) => {
+            if let Some((end, _)) = text.char_indices().nth(SHOWN_CHARACTERS) {
+                text.replace_range(end.., "… (cut)");
+            }
+        }
+        Json::Array(items) => items.iter_mut().for_each(shorten),
+        Json::Object(members) => members.iter_mut().for_each(|(_, member)| shorten(member)),
+        _ => {}
+    }
+}
+
 impl Item {
-    pub fn new(transaction: &Transaction, payload: &str) -> Self {
+    pub fn new(transaction: &Transaction, payload: Option<Json>) -> Self {
+        let payload = payload
+            .map(|mut payload| {
+                shorten(&mut payload);
+                payload.canonical()
+            })
+            .unwrap_or_default();
         let files = transaction.files.values().map(|file| format!(" with the file {:?}", file.name));
         Self {
             receipt: transaction.publish_transaction_id.clone(),
             outcome: transaction.outcome().name().to_lowercase(),
             time: pubtx_words::timestamp(transaction.create_time, "%F %T UTC"),
             outputs: outputs(transaction),
-            content: String::from_iter(payload.chars().take(SHOWN_CHARACTERS)) + &String::from_iter(files),
+            content: String::from_iter(payload.chars().take(10 * SHOWN_CHARACTERS))
+                + &String::from_iter(files),
         }
     }
 }
@@ -91,9 +113,12 @@ impl Answer {
         let is = |outcome| move |one: &&Transaction| one.outcome() == outcome;
         let unfinished =
             link.iter().find(is(Outcome::Held)).or_else(|| link.iter().find(is(Outcome::Working)));
-        let unpublished = link.iter().find(|one| one.outcome() != Outcome::Published);
-        let Some(telling) = unfinished.or(unpublished).or(link.last()) else { return Self::unknown() };
-        let is_mixed = unfinished.is_none() && link.iter().any(|one| one.outcome() != telling.outcome());
+        let ended = [Outcome::Unconfirmed, Outcome::NotPublished, Outcome::Published]
+            .into_iter()
+            .find_map(|outcome| link.iter().rfind(is(outcome)));
+        let Some(telling) = unfinished.or(ended).or(link.last()) else { return Self::unknown() };
+        let failed = link.iter().filter(is(Outcome::NotPublished)).count();
+        let is_mixed = unfinished.is_none() && (1..link.len()).contains(&failed);
         let outcome = if is_mixed { Outcome::Unconfirmed } else { telling.outcome() };
         let mut answer = Self {
             recorded: Some(true),
@@ -110,13 +135,40 @@ impl Answer {
         if link.len() > 1 {
             let published = link.iter().filter(is(Outcome::Published)).count();
             answer.summary = format!("{published} of {} are published. {}", link.len(), answer.summary);
-            answer.items = link.iter().map(|one| Item::new(one, "")).collect();
+            answer.items = link.iter().map(|one| Item::new(one, None)).collect();
+            answer.items.last_mut().into_iter().for_each(|last| last.receipt += LAST_ALONE);
+        }
+        if outcome == Outcome::Working && telling.change.is_some() && !telling.waits_for.is_empty() {
+            answer.next_step =
+                "It waits for the original, which may need an operator. Ask pubtx_status about that one."
+                    .into();
         }
         if is_mixed {
             answer.next_step =
                 "Send again only those that are not_published, with this receipt as `previous`.".into();
         }
         answer
+    }
+
+    /// Of what a withdrawal has taken down, or stopped in time.
+    pub fn of_removed(subjects: &Link) -> Self {
+        let summary = if subjects.iter().any(|one| one.outcome() == Outcome::Withdrawn) {
+            "It has been taken down."
+        } else {
+            "It was never published, and will not be."
+        };
+        let answer = Self::of(subjects);
+        let outcome = if answer.outcome == Outcome::NotPublished.name().to_lowercase() {
+            Outcome::NotPublished
+        } else {
+            Outcome::Withdrawn
+        };
+        Self {
+            outcome: outcome.name().to_lowercase(),
+            summary: summary.into(),
+            next_step: "Nothing more is needed.".into(),
+            ..answer
+        }
     }
 
     /// Of a call that has not shown that it knows of `newest`.
@@ -129,8 +181,8 @@ impl Answer {
             );
         };
         let next_step = format!(
-            "If one of these is what you meant, even in other words, stop: it is taken care of, and pubtx_amend can \
-            correct it. Only if yours is something else, call again with previous = {:?}.",
+            "If one of these is what you meant, even in other words, stop: pubtx_amend can correct it. Only if \
+            yours is something else, or is to replace one that is withdrawn, call again with previous = {:?}.",
             receipt(newest)
         );
         let summary =

@@ -12,10 +12,11 @@ use pubtx_proto::publish_request::Change;
 use pubtx_proto::{self as pb, Transaction};
 use rmcp::model::JsonObject;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::answer::{Answer, Item};
-use super::chain::{self, CALL_LABEL, Chain, Link, TARGET_LABEL, Verdict};
+use super::chain::{self, CALL_LABEL, Chain, LAST_ALONE, Link, TARGET_LABEL, Verdict};
 use super::tools::{self, MAX_PAYLOADS};
 use crate::files;
 use crate::output::now;
@@ -84,6 +85,24 @@ fn canonical(payload: &Value) -> anyhow::Result<String> {
     Ok(Json::parse(&text).map_err(|error| anyhow::anyhow!("the payload {error}"))?.canonical())
 }
 
+/// A number has one spelling, so that 1.0 is no other place than 1.
+fn param((name, value): (String, Value)) -> anyhow::Result<(String, String)> {
+    let text = match value {
+        Value::String(text) => text,
+        Value::Number(number) => number
+            .as_f64()
+            .filter(|_| number.is_f64())
+            .map_or_else(|| number.to_string(), |number| number.to_string()),
+        Value::Bool(value) => value.to_string(),
+        _ => bail!("params.{name} must be text"),
+    };
+    Ok((name, text))
+}
+
+fn parse<T: DeserializeOwned>(arguments: JsonObject) -> anyhow::Result<T> {
+    Ok(serde_path_to_error::deserialize(Value::Object(arguments))?)
+}
+
 fn transactions(outcomes: Vec<Outcome>) -> Link {
     outcomes.iter().map(|outcome| outcome.transaction().clone()).collect()
 }
@@ -105,25 +124,21 @@ impl Agent {
         arguments.retain(|_, value| !value.is_null() && *value != "");
         let named = Vec::from_iter(operations.iter().filter(|operation| tools::name_of(operation) == tool));
         if let [operation] = named[..] {
-            return self.create(&call, operation, serde_json::from_value(arguments.into())?).await;
+            return self.create(&call, operation, parse(arguments)?).await;
         }
         ensure!(named.is_empty(), "two operations have this name; the config has to rename a provider");
         ensure!([tools::STATUS, tools::AMEND, tools::WITHDRAW].contains(&tool), "there is no tool {tool:?}");
-        let ByReceipt { receipt, payload } = serde_json::from_value(arguments.into())?;
-        let named = call.get(Key::PublishTransactionId(receipt.trim().to_owned())).await?;
-        match (tool, payload) {
-            (tools::STATUS, None) => call.status(named).await,
-            (tools::AMEND, Some(payload)) => {
-                call.amend(call.subject(named).await?, canonical(&payload)?).await
+        let ByReceipt { receipt, payload } = parse(arguments)?;
+        let named = call.named_by(receipt.trim()).await?;
+        match (tool, payload, &named[..]) {
+            (tools::STATUS, None, _) => call.follow(&named).await,
+            (tools::AMEND, Some(payload), [one]) => {
+                call.amend(call.subject(one).await?, canonical(&payload)?).await
             }
-            (tools::WITHDRAW, None) => {
-                let change = Some(Change::Withdraws(call.subject(named).await?.publish_intent_id));
-                let outcome = self
-                    .client
-                    .publish(pb::PublishRequest { change, ..Default::default() }, call.left())
-                    .await?;
-                Ok(Answer::of(&transactions(vec![outcome])))
+            (tools::AMEND, Some(_), _) => {
+                bail!("that receipt is of several payloads; pubtx_status gives each its own")
             }
+            (tools::WITHDRAW, None, _) => call.withdraw(&named).await,
             _ => bail!("`payload` goes with {}, and only with it", tools::AMEND),
         }
     }
@@ -153,12 +168,12 @@ impl Agent {
         let payloads: Vec<String> = payloads.iter().map(canonical).collect::<Result<_, _>>()?;
         let account =
             arguments.account.as_ref().or(tools::only_account(operation)).context("give an `account`")?;
-        let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+
         let mut request = pb::PublishRequest {
             provider: operation.provider.clone(),
             target_account: account.clone(),
             operation: operation.operation.clone(),
-            params: arguments.params.into_iter().map(|(name, value)| (name, text(value))).collect(),
+            params: arguments.params.into_iter().map(param).collect::<Result<_, _>>()?,
             ..Default::default()
         };
         let mut paths = BTreeMap::new();
@@ -168,10 +183,15 @@ impl Agent {
         }
 
         // Many providers take Acme and acme for one place, and a receipt that was not needed does no harm.
-        let place =
-            Vec::from_iter(request.params.iter().map(|(name, value)| (name, value.trim().to_lowercase())));
+        let place = Vec::from_iter(
+            request
+                .params
+                .iter()
+                .map(|(name, value)| (name, value.trim().trim_start_matches('0').to_lowercase())),
+        );
         let target = hash(json!([request.provider, account, request.operation, place]));
-        let previous = arguments.previous.as_deref().map(str::trim);
+        let previous =
+            arguments.previous.as_deref().map(|receipt| receipt.trim().trim_end_matches(LAST_ALONE));
         let digests =
             Vec::from_iter(request.files.iter().map(|(name, file)| (name, &file.name, &file.digest)));
         let content = hash(json!([previous, request.params, payloads, digests]));
@@ -207,8 +227,8 @@ impl Call<'_> {
     }
 
     /// The create that a receipt stands for, which must be this caller's own.
-    async fn subject(&self, named: Transaction) -> anyhow::Result<Transaction> {
-        let own = self.get(Key::PublishIntentId(named.publish_intent_id)).await?;
+    async fn subject(&self, named: &Transaction) -> anyhow::Result<Transaction> {
+        let own = self.get(Key::PublishIntentId(named.publish_intent_id.clone())).await?;
         ensure!(
             own.publish_transaction_id == named.publish_transaction_id,
             "that receipt is another caller's"
@@ -277,27 +297,63 @@ impl Call<'_> {
         let from_newest = chain.links.iter().skip_while(|link| Some(*link) != newest);
         for one in from_newest.flat_map(|link| link.iter().rev()).take(SHOWN.max(newest.map_or(0, Vec::len)))
         {
-            let request =
-                pb::GetEvidenceRequest { publish_transaction_id: one.publish_transaction_id.clone() };
-            let get = || async { self.client.publish_service().get_evidence(request.clone()).await };
-            items.push(Item::new(one, &self.client.patiently(self.left(), get).await?.into_inner().payload));
+            let mut content = self.payload_of(one).await?;
+            let amendments = self.chain(&hash(json!([one.publish_transaction_id]))).await?.links;
+            for done in
+                amendments.iter().rev().flatten().filter(|done| done.outcome() == pb::Outcome::Published)
+            {
+                if let Some((content, change)) = content.as_mut().zip(self.payload_of(done).await?) {
+                    content.merge(&change);
+                }
+            }
+            items.push(Item::new(one, content));
         }
         Ok(Answer::unseen(newest, items))
     }
 
+    /// `None` once retention has dropped it.
+    async fn payload_of(&self, one: &Transaction) -> anyhow::Result<Option<Json>> {
+        let request = pb::GetEvidenceRequest { publish_transaction_id: one.publish_transaction_id.clone() };
+        let get = || async { self.client.publish_service().get_evidence(request.clone()).await };
+        Ok(Json::parse(&self.client.patiently(self.left(), get).await?.into_inner().payload).ok())
+    }
+
     /// The receipt of a call with several payloads stands for all of them.
-    async fn status(&self, named: Transaction) -> anyhow::Result<Answer> {
-        if let Some(target) = named.labels.get(TARGET_LABEL).filter(|_| !named.after.is_empty())
-            && let Some(link) = self
-                .chain(target)
-                .await?
-                .links
-                .iter()
-                .find(|link| chain::receipt(link) == named.publish_transaction_id)
-        {
-            return self.follow(link).await;
+    async fn named_by(&self, receipt: &str) -> anyhow::Result<Link> {
+        let named =
+            self.get(Key::PublishTransactionId(receipt.trim_end_matches(LAST_ALONE).to_owned())).await?;
+        let Some(target) = named.labels.get(TARGET_LABEL).filter(|_| !named.after.is_empty()) else {
+            return Ok(vec![named]);
+        };
+        let whole = self.chain(target).await?.links.into_iter().find(|link| chain::receipt(link) == receipt);
+        Ok(whole.unwrap_or_else(|| vec![named]))
+    }
+
+    /// The last first, so that none goes out once the one before it is gone.
+    async fn withdraw(&self, named: &Link) -> anyhow::Result<Answer> {
+        let (mut subjects, mut withdrawals) = (Vec::new(), Vec::new());
+        for one in named.iter().rev() {
+            let subject = self.subject(one).await?;
+            if subject.outcome() != pb::Outcome::NotPublished {
+                let change = Some(Change::Withdraws(subject.publish_intent_id.clone()));
+                let request = pb::PublishRequest { change, ..Default::default() };
+                withdrawals.push(self.client.submit(request, self.left()).await?);
+            }
+            subjects.insert(0, subject);
         }
-        self.follow(&vec![named]).await
+        if !withdrawals.is_empty() {
+            withdrawals = self.client.follow_recorded(withdrawals, self.left(), |_| ()).await?.outcomes;
+        }
+        for subject in &mut subjects {
+            *subject = self.get(Key::PublishTransactionId(subject.publish_transaction_id.clone())).await?;
+        }
+        let is_gone =
+            |one: &Transaction| matches!(one.outcome(), pb::Outcome::Withdrawn | pb::Outcome::NotPublished);
+        Ok(if subjects.iter().all(is_gone) {
+            Answer::of_removed(&subjects)
+        } else {
+            Answer::of(&transactions(withdrawals))
+        })
     }
 
     /// A finished amendment is recorded anew, since another may have come after it. That sends nothing if it is done.

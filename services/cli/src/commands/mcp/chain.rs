@@ -9,6 +9,8 @@ use pubtx_proto::{self as pb, Transaction};
 pub const TARGET_LABEL: &str = "pubtx.target";
 /// Its value is a hash of the call's `previous` and content.
 pub const CALL_LABEL: &str = "pubtx.call";
+/// After a receipt that stands for several payloads: the last of them alone.
+pub const LAST_ALONE: &str = "/last";
 const RECENT: Span = Span::seconds(24 * 3600);
 
 /// The transactions of one call, in order. The last is its receipt.

@@ -14,7 +14,7 @@ use rmcp::model::{
     CacheScope, CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
     PaginatedRequestParams, ServerCapabilities, ServerConfig,
 };
-use rmcp::service::RequestContext;
+use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use tokio_util::task::TaskTracker;
 
@@ -25,6 +25,9 @@ use crate::output::Exit;
 
 /// Hosts give up on a tool after half a minute or more.
 const ANSWER_WITHIN: Duration = Duration::from_secs(19);
+
+/// With a ledger of its own, after a hang-up. The host may be waiting to start it again, and the rest goes on then.
+const LINGER: Duration = Duration::from_secs(2);
 
 const INSTRUCTIONS: &str = "These tools publish exactly once. If a call times out or you are unsure, repeat it with \
 the same arguments. Keep the receipt of each answer, and pass it as `previous` when you create something else at the \
@@ -49,8 +52,12 @@ struct Server {
 
 impl Mcp {
     pub async fn run(self) -> anyhow::Result<Exit> {
-        let real =
-            |path: &PathBuf| path.canonicalize().with_context(|| format!("cannot read {}", path.display()));
+        let real = |path: &PathBuf| {
+            path.canonicalize()
+                .ok()
+                .filter(|real| real.is_dir())
+                .with_context(|| format!("{} is no folder", path.display()))
+        };
         let folder = self.files.as_ref().map(real).transpose()?;
         let serve = async |session: &Session| {
             session.prepare().await?;
@@ -59,10 +66,13 @@ impl Mcp {
                 (Agent { client: (**session).clone(), folder: folder.clone() }, TaskTracker::new());
             // A wrong token is told here, where a person sees it.
             agent.catalogue().await?;
-            Server { agent, calls: calls.clone() }.serve(rmcp::transport::stdio()).await?.waiting().await?;
+            match (Server { agent, calls: calls.clone() }).serve(rmcp::transport::stdio()).await {
+                Err(ServerInitializeError::ConnectionClosed(_)) => {}
+                started => drop(started?.waiting().await?),
+            }
             calls.close();
             calls.wait().await;
-            session.see_through().await?;
+            tokio::time::timeout(LINGER, session.see_through()).await.unwrap_or(Ok(false))?;
             Ok(Exit::Done)
         };
         self.destination.with_session(Mode::Publish { is_new_ledger: self.new_ledger }, serve).await

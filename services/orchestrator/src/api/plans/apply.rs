@@ -10,7 +10,7 @@ use pubtx_proto as pb;
 use pubtx_proto::step_result::Action;
 use tonic::Status;
 
-use super::likeness::{content_of, refuse_namesakes};
+use super::likeness::content_of;
 use super::steps::Plan;
 use super::verdict::Verdict;
 use crate::api::errors::{invalid, not_submitted, unavailable};
@@ -76,14 +76,14 @@ impl Api {
             dropped.retain(|verdict| stranded.iter().all(|other| other.step != verdict.step));
             dropped.extend(stranded);
             let members = self.check_verdicts(&origin, &mut verdicts, &allowance).await?;
-            refuse_namesakes(&members, &mut verdicts);
+            self.refuse_namesakes(&plan, &members, &mut verdicts).await?;
             self.refuse_renamed(&plan, &mut verdicts).await?;
 
             let stopped = verdicts.iter().chain(&dropped).any(|verdict| verdict.problem.is_some());
+            let view = |verdict: &Verdict| {
+                verdict.shown.as_ref().map(|record| self.view_in_brief(&origin.caller, record))
+            };
             let shown = if stopped || asked.validate_only {
-                let view = |verdict: &Verdict| {
-                    verdict.shown.as_ref().map(|record| self.view_in_brief(&origin.caller, record))
-                };
                 (verdicts.iter().map(view).collect(), false, Vec::new())
             } else {
                 self.name_steps(&plan, &verdicts).await?;
@@ -105,7 +105,13 @@ impl Api {
                     .zip(transactions)
                     .map(|(verdict, one)| verdict.into_result(one))
                     .collect(),
-                dropped_steps: dropped.into_iter().map(|verdict| verdict.into_result(None)).collect(),
+                dropped_steps: dropped
+                    .into_iter()
+                    .map(|verdict| {
+                        let before = view(&verdict);
+                        verdict.into_result(before)
+                    })
+                    .collect(),
                 at_rest,
                 blockers,
             });

@@ -174,13 +174,27 @@ impl Api {
         let revising = if is_stale { Revising::Replace } else { self.engine.revising(record, wish) };
         let fields = || recorded.differences(wish.intent);
         if matches!(revising, Revising::Move | Revising::Replace) {
-            self.refuse_stale_time(plan, &request, Some(record.schedule()), verdict);
+            // What has ended was not about to go out, so its old time is as stale as a new one.
+            let standing = (record.transaction.outcome() != Outcome::NotPublished).then(|| record.schedule());
+            self.refuse_stale_time(plan, &request, standing, verdict);
+            for withdrawal in self.own_withdrawals(plan.scope(), &[record]).await? {
+                let with_it = Wish { intent: &withdrawal.head.intent, schedule: wish.schedule };
+                if self.engine.revising(&withdrawal, with_it) == Revising::Move {
+                    verdict
+                        .edits
+                        .push((withdrawal.id, Observation::Move { to: wish.schedule, by: by.clone() }));
+                }
+            }
             if wish.schedule != record.schedule() {
                 verdict.remarks.extend([
                     format!("- at {}", times(record.schedule())),
                     format!("+ at {}", times(wish.schedule)),
                 ]);
             }
+        }
+        let is_postponed = wish.schedule.send_after.is_some_and(|start| start > self.engine.now());
+        if is_postponed && record.transaction.outcome() == Outcome::Published && revising == Revising::Amend {
+            verdict.remarks.push("it is published already, so its new time changes nothing".into());
         }
         match revising {
             Revising::Leave => {}

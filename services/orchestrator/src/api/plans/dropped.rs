@@ -19,12 +19,17 @@ fn verdict_on(plan: &Plan<'_>, record: &Record, problem: Option<String>) -> Verd
     let mut verdict = Verdict {
         step: step_of(&record.head.intent.intent_id).to_owned(),
         action: Action::Leave,
+        shown: Some(record.clone()),
         ..Verdict::default()
     };
     if plan.asked.prune {
         let by = plan.origin.caller.name.clone();
         let is_unsent = record.transaction.effect() == Effect::None;
         verdict.action = Action::Cancel;
+        verdict.remarks.extend(
+            (!is_unsent)
+                .then(|| format!("it gets no more sends, but may be published already; see {}", record.id)),
+        );
         verdict.edits.push((
             record.id,
             if is_unsent {
@@ -50,6 +55,14 @@ impl Api {
         gone.retain(|(intent_id, is_member)| {
             !plan.has(intent_id) && (*is_member || !intent_id[plan.name.len()..].contains('#'))
         });
+        let is_all_new = plan.asked.joins_plan
+            && !plan.steps.is_empty()
+            && plan.steps.iter().all(|step| step.recorded.is_none());
+        let advice = if is_all_new {
+            "if it is from another file of the same name, rename this one; otherwise --prune cancels it, and --keep lets it go"
+        } else {
+            "--prune cancels it, and --keep lets it go"
+        };
         let mut verdicts = Vec::new();
         for page in gone.chunks(pb::MAX_BATCH_REQUESTS) {
             let names = Vec::from_iter(page.iter().map(|(intent_id, _)| &**intent_id));
@@ -64,10 +77,12 @@ impl Api {
                         .send_after
                         .map(|time| words::utc(time, " at %F %T UTC"))
                         .unwrap_or_default();
-                    let problem = format!(
-                        "it is gone from the plan, and would still go out{time}; --prune cancels it, and --keep lets it go"
-                    );
-                    verdicts.push(verdict_on(plan, &record, (!plan.asked.keep).then_some(problem)));
+                    let problem = format!("it is gone from the plan, and would still go out{time}; {advice}");
+                    let mut verdict = verdict_on(plan, &record, (!plan.asked.keep).then_some(problem));
+                    for withdrawal in self.own_withdrawals(plan.scope(), &[&record]).await? {
+                        verdict.edits.extend(verdict_on(plan, &withdrawal, None).edits);
+                    }
+                    verdicts.push(verdict);
                 }
             }
         }
@@ -86,7 +101,9 @@ impl Api {
             edits.filter(|(_, edit)| !matches!(edit, Observation::Move { .. })).map(|(id, _)| *id),
         );
         let mut stranded = Vec::new();
-        for verdict in verdicts.iter().filter(|verdict| verdict.action == Action::Replace) {
+        for verdict in
+            verdicts.iter().filter(|verdict| matches!(verdict.action, Action::Replace | Action::Cancel))
+        {
             let Some(replaced) = verdict.shown.as_ref().filter(|one| one.transaction.phase() != Phase::Final)
             else {
                 continue;
@@ -97,13 +114,17 @@ impl Api {
                 .await
                 .map_err(unavailable)?;
             for record in waiting.records {
-                if !plan.has_elsewhere(&record.head.intent.intent_id) && ending.insert(record.id) {
-                    let problem = format!(
-                        "it waits for {}, which is to be replaced, and is not a later step of the plan; --prune cancels it",
-                        verdict.step
-                    );
-                    stranded.push(verdict_on(plan, &record, Some(problem)));
+                let (intent_id, step) = (&record.head.intent.intent_id, &verdict.step);
+                if plan.has_elsewhere(intent_id) || !ending.insert(record.id) {
+                    continue;
                 }
+                stranded.push(if verdict.action == Action::Cancel && plan.has(intent_id) {
+    let problem = format!("it waits for {step}, which is gone from the plan; take it out too, or have it wait no longer");
+    Verdict { step: step_of(intent_id).to_owned(), problem: Some(ErrorReason::StepDropped.status(problem, [])), ..Verdict::default() }
+ } else {
+    let problem = format!("it waits for {step}, which is to be replaced, and is not a later step of the plan; --prune cancels it");
+    verdict_on(plan, &record, Some(problem))
+ });
             }
         }
         Ok(stranded)

@@ -1,18 +1,19 @@
 //! Steps that are too much alike: two that want one name, and a new one that equals a dropped one.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use pubtx_contract::{Intent, Target, fingerprint, step_of};
-use pubtx_engine::{Checked, Store};
+use pubtx_engine::{Checked, Record, Store};
 use pubtx_machine::{Effect, Outcome};
 use pubtx_proto::step_result::Action;
 use tonic::Status;
 
 use super::compare::blocked;
-use super::steps::Plan;
+use super::steps::{Plan, Step};
 use super::verdict::Verdict;
 use crate::api::Api;
 use crate::api::errors::unavailable;
+use crate::api::publishing::checking::Origin;
 
 /// A digest of target and content, which leaves out every intent id. The ledger keeps it.
 pub(super) fn content_of(intent: &Intent) -> i64 {
@@ -22,21 +23,29 @@ pub(super) fn content_of(intent: &Intent) -> i64 {
     fingerprint(fixed.into_iter().chain(params).chain(files).map(String::as_bytes)).cast_signed()
 }
 
-/// Each member comes with the place of its step.
-pub(super) fn refuse_namesakes(members: &[(usize, Checked)], verdicts: &mut [Verdict]) {
+fn name_of(member: &Checked) -> Option<u64> {
+    member.contract().ok().flatten()?.name
+}
+
+/// Each member comes with the place of its step. The first to have a name keeps it.
+fn refuse_later_namesakes<'a>(members: impl Iterator<Item = &'a (usize, Checked)>, verdicts: &mut [Verdict]) {
     let mut owners = HashMap::new();
     for (place, member) in members {
-        let Some(name) = member.contract().ok().flatten().and_then(|contract| contract.name) else {
+        let Some(name) = name_of(member) else {
             continue;
         };
         let intent = &member.head().intent;
         // The name was worked out with stand-ins, so what fills them in is a part of it.
         let is_part = |target: &Target| matches!(target, Target::Param(_)) || intent.files.is_empty();
         let givers = Vec::from_iter(
-            intent.inputs.iter().filter(|input| is_part(&input.target)).map(|input| &input.intent_id),
+            intent
+                .inputs
+                .iter()
+                .filter(|input| is_part(&input.target))
+                .map(|input| step_of(&input.intent_id)),
         );
         let first = *owners.entry((&intent.provider, &intent.account, name, givers)).or_insert(*place);
-        if first != *place {
+        if first != *place && verdicts[*place].action != Action::Leave {
             let message = format!(
                 "it has the same unique name as {}; give each its own, as with ${{file.name}} in a step of several files",
                 verdicts[first].step
@@ -47,6 +56,40 @@ pub(super) fn refuse_namesakes(members: &[(usize, Checked)], verdicts: &mut [Ver
 }
 
 impl Api {
+    /// `members` are to be recorded. The steps that stay have their names already.
+    pub(super) async fn refuse_namesakes(
+        &self,
+        plan: &Plan<'_>,
+        members: &[(usize, Checked)],
+        verdicts: &mut [Verdict],
+    ) -> Result<(), Status> {
+        let named = members.iter().filter(|(_, member)| name_of(member).is_some());
+        let operations = HashSet::<_>::from_iter(named.map(|(_, member)| &member.head().intent.operation));
+        let stays = |(place, step): &(usize, &Step)| {
+            let has_it = |one: &Record| {
+                !matches!(one.transaction.outcome(), Outcome::NotPublished | Outcome::Withdrawn)
+            };
+            verdicts[*place].action == Action::Leave
+                && operations.contains(&step.request.operation)
+                && step.current().is_some_and(has_it)
+        };
+        let (places, requests): (Vec<_>, Vec<_>) = plan
+            .steps
+            .iter()
+            .enumerate()
+            .filter(stays)
+            .map(|(place, step)| (place, step.request.clone()))
+            .unzip();
+        let (checked, ()) = self
+            .check_all(Origin { validate_only: true, ..plan.origin.clone() }, requests, Vec::new(), ())
+            .await?;
+        let staying = Vec::from_iter(
+            places.into_iter().zip(checked).filter_map(|(place, one)| Some((place, one.ok()?))),
+        );
+        refuse_later_namesakes(staying.iter().chain(members), verdicts);
+        Ok(())
+    }
+
     /// A spreadsheet rewrites ids, as from 007 to 7, and people rename steps. Either would publish the same thing again.
     pub(super) async fn refuse_renamed(
         &self,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use pubtx_contract::{Series, step_of};
-use pubtx_engine::Record;
+use pubtx_engine::{Record, Store};
 use pubtx_ledger::{Filter, Order};
 use pubtx_machine::Phase;
 use pubtx_proto::{self as pb, MAX_STOPPED_STEPS};
@@ -18,7 +18,7 @@ use crate::callers::Caller;
 pub(super) const STEP_LABEL: &str = "pubtx.step";
 
 impl Api {
-    /// With their earlier revisions that have had an effect, and their unfinished edits.
+    /// With their earlier revisions that have had an effect, and their unfinished edits and withdrawals.
     pub(in crate::api) async fn named_steps(
         &self,
         caller: &Caller,
@@ -50,9 +50,27 @@ impl Api {
         );
         let edits = self.engine.series(&caller.scope, Series::Edit, &published).await.map_err(unavailable)?;
         steps.extend(edits.into_values().flatten().filter(|edit| edit.transaction.phase() != Phase::Final));
+        steps.extend(self.own_withdrawals(&caller.scope, &Vec::from_iter(&steps)).await?);
         steps.sort_by_key(|step| step.id);
         steps.dedup_by_key(|step| step.id);
         Ok(steps)
+    }
+
+    /// The unfinished withdrawals that make room for these revisions. Each must move, and stop, with its own.
+    pub(super) async fn own_withdrawals(
+        &self,
+        scope: &str,
+        revisions: &[&Record],
+    ) -> Result<Vec<Record>, Status> {
+        let names = Vec::from_iter(
+            revisions.iter().flat_map(|one| one.head.intent.own_withdrawals()).map(String::as_str),
+        );
+        let mut found = Vec::new();
+        for page in names.chunks(pb::MAX_BATCH_REQUESTS) {
+            found.extend(self.ledger.find_many(scope, page).await.map_err(unavailable)?);
+        }
+        found.retain(|one| one.transaction.phase() != Phase::Final);
+        Ok(found)
     }
 
     /// The plan's steps whose names go on from one of `wanted`. A glob may have matched other files when they were recorded.

@@ -46,13 +46,16 @@ impl Step {
     /// Gives a time that was worked out from the clock the value that it first had.
     fn keep_relative_times(&mut self, texts: [&String; 2]) {
         let recorded = self.current().map(Record::schedule).unwrap_or_default();
+        let starts_anew = self.current().is_some_and(|one| one.transaction.is_dropped());
         let times = [
             (&mut self.request.send_after_time, recorded.send_after),
             (&mut self.request.send_before_time, recorded.send_before),
         ];
+
         for (place, ((time, recorded), text)) in times.into_iter().zip(texts).enumerate() {
             let Some(time) = time.as_mut().filter(|_| !text.is_empty()) else { continue };
             let first = match &self.row {
+                _ if starts_anew => None,
                 Some(row) => {
                     row.relative_times[place].as_ref().filter(|(then, _)| then == text).map(|(_, time)| *time)
                 }

@@ -46,10 +46,7 @@ pub(in crate::api) fn submission(
     check::required("operation", &operation)?;
     check::entries("params", &params)?;
     if let Some(field) = caller.operations.exceeded_by(&operation, &params) {
-        let message = format!(
-            "{field} is not one that the caller {:?} may use; ListOperations shows those",
-            caller.name
-        );
+        let message = format!("{field} is not one that the caller {:?} may use", caller.name);
         return Err(ErrorReason::OperationNotPermitted.status(message, [("field", field)]));
     }
     check::entries("labels", &labels)?;
