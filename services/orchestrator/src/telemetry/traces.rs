@@ -182,7 +182,7 @@ impl Traces {
         let mut queued_until = decided;
         for event in events.iter().rev() {
             let (cause, start, end) = match event {
-                Event::Waited { obstacle, time } => {
+                Event::Waited { obstacle, time } if time.as_millis() > 0 => {
                     let end = queued_until;
                     queued_until = end.checked_sub(time.to_std()).unwrap_or(end);
                     (pubtx_words::obstacle_name(*obstacle), queued_until, end)
