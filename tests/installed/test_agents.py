@@ -209,6 +209,53 @@ def test_several_payloads_go_out_in_order_and_stop_at_a_failure(pubtx, connect):
     assert [one["text"] for one in news.posts.values()] == list("cbadef")
 
 
+def test_the_receipt_of_several_payloads_withdraws_them_all(pubtx, connect):
+    news, agent = started(pubtx).news, connect()
+    whole = agent.call("news_post", payloads=[{"text": text} for text in "abc"])
+    for _ in range(2):
+        assert told(agent.call("pubtx_withdraw", receipt=whole["receipt"])) == (True, "withdrawn")
+    assert agent.call("pubtx_status", receipt=whole["receipt"])["outcome"] == "withdrawn"
+    assert (news.texts(), [write[0] for write in news.writes]) == ([], ["POST"] * 3 + ["DELETE"] * 3)
+
+
+def test_one_of_several_payloads_is_changed_by_its_own_receipt(pubtx, connect):
+    news, agent = started(pubtx).news, connect()
+    whole = agent.call("news_post", payloads=[{"text": "a"}, {"text": "b"}])
+    last, mended = whole["items"][-1]["receipt"], {"text": "mended"}
+    assert last == whole["receipt"] + "/last"
+    assert refused(agent.call("pubtx_amend", receipt=whole["receipt"], payload=mended), "several payloads")
+    assert told(agent.call("pubtx_amend", receipt=last, payload=mended)) == (True, "published")
+    assert news.texts() == ["a", "mended"]
+    assert told(agent.call("pubtx_withdraw", receipt=last)) == (True, "withdrawn")
+    assert news.texts() == ["a"]
+
+
+def test_an_unapproved_post_that_is_withdrawn_was_never_published(pubtx, connect):
+    news, agent = started(pubtx, news="approval = true").news, connect()
+    answer = agent.call("pubtx_withdraw", receipt=agent.post("one")["receipt"])
+    assert told(answer) == (True, "not_published") and "never published" in answer["summary"]
+    assert not news.writes
+
+
+def test_a_number_is_one_place_however_it_is_spelled_and_null_is_none(pubtx, connect):
+    news, agent = started(pubtx).news, connect()
+    first = agent.reply("one", HERE | {"topic": 1})
+    assert agent.reply("one", HERE | {"topic": 1.0}) == agent.reply("one", HERE | {"topic": "1"}) == first
+    assert told(agent.reply("reworded", HERE | {"topic": 1.0})) == (False, "published")
+    assert refused(agent.reply("one", HERE | {"topic": None}), "params.topic")
+    assert news.texts() == ["one"]
+
+
+def test_a_post_is_shown_as_amended(pubtx, connect):
+    started(pubtx)
+    agent = connect()
+    receipt = agent.call("news_post", payload={"text": "frist", "title": "News"})["receipt"]
+    for text in "fisrt", "first":
+        agent.call("pubtx_amend", receipt=receipt, payload={"text": text})
+    [shown] = agent.post("another")["items"]
+    assert json.loads(shown["content"]) == {"text": "first", "title": "News"}
+
+
 def test_a_rejected_post_needs_no_receipt_and_a_held_one_does(pubtx, connect):
     news, agent = started(pubtx).news, connect()
     refuse_post(pubtx, "bad")

@@ -232,6 +232,39 @@ def test_a_low_id_that_commits_late(shop, mock, start):
     assert texts(mock) == ["high", "low"]
 
 
+@pytest.mark.parametrize("stage", [None, "working"])
+def test_a_locked_row_holds_up_no_other_and_catches_up(shop, mock, start, stage):
+    if stage == "working":
+        shop.serve()
+        shop.pubtx("pause", "listed/alice", "--note", "a test")
+    shop.commit(post("locked"), post("free"))
+    until(lambda: shop.outcomes() == [stage] * 2)
+    service = start(*PSQL, shop.url, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    print("BEGIN; SELECT 'locked' FROM pubtx_outbox WHERE id = 1 FOR UPDATE;", file=service.stdin, flush=True)
+    assert service.stdout.readline() == "locked\n"
+    if stage == "working":
+        shop.pubtx("resume", "listed/alice")
+    else:
+        shop.serve()
+    until(lambda: "locked" in texts(mock))
+    shop.commit(post("later"))
+    until(lambda: shop.outcomes() == [stage, "published", "published"])
+    service.communicate("COMMIT;")
+    assert shop.settled_outcomes() == ["published"] * 3
+    assert sorted(texts(mock)) == ["free", "later", "locked"]
+
+
+def test_two_spellings_of_one_database_are_refused(bare_shop):
+    shop = bare_shop
+    respelled = shop.url.replace("postgres://", "postgresql://").replace("127.0.0.1", "localhost")
+    assert respelled != shop.url
+    shop.configure(f'[outboxes.one]\nurl = "{shop.url}"\n[outboxes.two]\nurl = "{respelled}"\n')
+    result = subprocess.run(
+        ["pubtx", "serve"], cwd=shop.folder, capture_output=True, text=True, timeout=60, check=False
+    )
+    assert result.returncode == 1 and "that of another outbox" in result.stderr, result.stderr
+
+
 def test_refused_rows_hold_up_no_others_and_can_be_retried(shop, mock):
     refused = [
         ("[1, 2]", "MALFORMED"),

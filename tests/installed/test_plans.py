@@ -30,6 +30,10 @@ after = "draft"
 params.name = "v1/${file.name}"
 files.file = "*.png"
 """
+LOGO = """
+name = "site"
+steps.logo = { to = "news/alice", operation = "asset", params.name = "v1/a.png", files.file = "a.png", at = "WHEN" }
+"""
 
 
 def write_rows(pubtx, *lines):
@@ -54,6 +58,17 @@ def release(pubtx, *flags, text=RELEASE, code=0, **files):
     for name, content in files.items():
         (pubtx.folder / f"{name}.png").write_text(content)
     return steps(pubtx, text, *flags, code=code)
+
+
+def logo(pubtx, when, *flags, code=0, **files):
+    return release(pubtx, *flags, text=LOGO.replace("WHEN", when), code=code, **files)
+
+
+def schedule_a_new_logo(pubtx):
+    """Returns the withdrawal that is to make room for it."""
+    logo(pubtx.start(operations=ASSETS_AND_NOTES), "", a="old")
+    logo(pubtx, LATER, "--amend", a="new", code=5)
+    return pubtx.step("site/logo#withdrawal-1")
 
 
 def send_now(pubtx, *names):
@@ -146,6 +161,13 @@ def test_a_cancel_stands_until_the_row_is_edited(pubtx):
     assert pubtx.news.texts() == ["two"]
 
 
+def test_a_cancel_stands_when_only_its_prerequisite_is_edited(pubtx):
+    thread(pubtx.start(), "frist", LATER, code=5)
+    pubtx.cli("cancel", "launch/link", caller="author")
+    thread(pubtx, "first", "", code=7)
+    assert (pubtx.news.texts(), pubtx.blog.writes) == (["first"], [])
+
+
 def test_a_spent_row_is_renewed(pubtx):
     refuse(pubtx.start().news, "POST", 429)
     rows(pubtx, ["a,one,"], code=3)
@@ -179,6 +201,63 @@ def test_a_dropped_row_is_kept_or_pruned_and_can_come_back(pubtx):
     rows(pubtx, both, code=5)
     send_now(pubtx, "b")
     assert pubtx.news.texts() == ["one", "two"]
+
+
+def test_a_pruned_row_that_comes_back_long_after_its_time_stops(pubtx):
+    both = [f"a,one,{LONG_AGO}", f"b,two,{LATER}"]
+    rows(pubtx.start(news="approval = true"), both, "--allow-past", code=3)
+    rows(pubtx, both[1:], "--prune", code=3)
+    assert "--allow-past" in rows(pubtx, both, code=1)
+    assert pubtx.step("a")["state"] == "STATE_CANCELLED"
+
+
+@pytest.mark.parametrize("flag", ["--cancel", "--withdraw"])
+def test_stopping_a_file_names_an_unsent_row_that_is_gone_from_it(pubtx, flag):
+    both = [f"a,one,{LATER}", f"b,two,{LATER}"]
+    rows(pubtx.start(), both, code=5)
+    assert "b is gone from the file" in rows(pubtx, both[:1], flag, code=7)
+    assert pubtx.step("a")["state"] == "STATE_CANCELLED"
+    assert standing(pubtx.step("b")).endswith("SCHEDULED")
+
+
+def test_pruning_a_row_in_doubt_is_no_success(pubtx):
+    rows(pubtx.start(), ["a,one,"])
+    pubtx.news.fault = lambda method, path: LOSE_RESPONSE if method == "POST" else 500
+    rows(pubtx, ["a,one,", "b,two,"], code=3)
+    shown = rows(pubtx, ["a,one,"], "--prune", code=7)
+    assert "b is in doubt" in shown and pubtx.step("b")["publishTransactionId"] in shown
+
+
+def test_pruning_names_what_waits_for_the_row(pubtx):
+    both = ["a,one,", f"b,two,{LATER}"]
+    rows(pubtx.start(), both, code=5)
+    follower = pubtx.publish("follower", after=["b"], wait="0s")
+    assert "follower is cancelled" in rows(pubtx, both[:1], "--prune")
+    assert pubtx.get(follower)["state"] == "STATE_CANCELLED"
+
+
+def test_a_row_is_not_pruned_while_another_in_the_file_waits_for_it(pubtx):
+    sheet, headings = pubtx.start().folder / "rows.csv", "intent,payload.text,at,after"
+    sheet.write_text(f"{headings}\na,one,{LATER},\nb,two,,a")
+    pubtx.cli(*APPLY_ROWS, caller="author", code=5)
+    sheet.write_text(f"{headings}\nb,two,,a")
+    assert "it waits for a, which is gone" in pubtx.cli(*APPLY_ROWS, "--prune", caller="author", code=1)
+    assert standing(pubtx.step("a")).endswith("SCHEDULED")
+
+
+def test_an_emptied_sheet_is_taken_only_to_prune(pubtx):
+    rows(pubtx.start(), [f"a,one,{LATER}"], code=5)
+    assert "has no rows" in rows(pubtx, [], code=1)
+    rows(pubtx, [], "--prune")
+    assert pubtx.step("a")["state"] == "STATE_CANCELLED"
+
+
+def test_a_withdrawal_step_that_stops_an_unsent_post_is_a_success(pubtx):
+    text = THREAD.replace("WHEN", LATER).partition("steps.link")[0]
+    steps(pubtx.start(), text, code=5)
+    for _ in range(2):
+        steps(pubtx, text + 'steps.removal.withdraws = "post"')
+    assert (pubtx.step("launch/post")["state"], pubtx.news.writes) == ("STATE_CANCELLED", [])
 
 
 def test_a_published_row_under_a_new_id_is_not_published_again(pubtx):
@@ -261,6 +340,34 @@ def test_two_files_with_one_unique_name_are_refused(pubtx):
     text = RELEASE.replace("${file.name}", "key")
     shown = release(pubtx.start(operations=ASSETS_AND_NOTES), text=text, a="A", b="B", code=1)
     assert "same unique name" in shown and not pubtx.news.writes
+
+
+def test_a_new_file_with_the_unique_name_of_a_recorded_one_is_refused(pubtx):
+    text = RELEASE.replace("${file.name}", "key")
+    release(pubtx.start(operations=ASSETS_AND_NOTES), text=text, b="B")
+    writes = list(pubtx.news.writes)
+    assert "same unique name as v1/assets/b.png" in release(pubtx, text=text, a="A", code=1)
+    assert pubtx.news.writes == writes
+
+
+def test_a_new_file_is_moved_with_the_withdrawal_of_the_old_one(pubtx):
+    withdrawal = schedule_a_new_logo(pubtx)
+    logo(pubtx, MUCH_LATER, code=5)
+    assert (pubtx.get(withdrawal)["sendAfterTime"], assets(pubtx.news)) == (MUCH_LATER, as_assets(a="old"))
+    logo(pubtx, "")
+    assert assets(pubtx.news) == as_assets(a="new")
+
+
+def test_a_new_file_is_cancelled_with_the_withdrawal_of_the_old_one(pubtx):
+    withdrawal = schedule_a_new_logo(pubtx)
+    logo(pubtx, LATER, "--cancel", code=6)
+    assert (pubtx.get(withdrawal)["state"], assets(pubtx.news)) == ("STATE_CANCELLED", as_assets(a="old"))
+
+
+def test_a_new_file_is_pruned_with_the_withdrawal_of_the_old_one(pubtx):
+    withdrawal = schedule_a_new_logo(pubtx)
+    steps(pubtx, THREAD.replace("launch", "site").replace("WHEN", ""), "--prune")
+    assert (pubtx.get(withdrawal)["state"], assets(pubtx.news)) == ("STATE_CANCELLED", as_assets(a="old"))
 
 
 def test_a_release_outlasts_its_assets_though_one_was_withdrawn_earlier(pubtx):

@@ -40,8 +40,12 @@ SCHEMAS = "http://schemas.openxmlformats.org"
 RELATIONS = f"{SCHEMAS}/officeDocument/2006/relationships"
 
 
-def write_workbook(path, **worksheets):
+def write_workbook(path, merged=(), **worksheets):
+    """A text that starts with = is a formula with no value. `merged` has ranges such as A1:A2."""
+
     def cell(place, value):
+        if str(value).startswith("="):
+            return f'<c r="{place}"><f>{value[1:]}</f><v></v></c>'
         if isinstance(value, datetime):
             days = (value - datetime.fromisoformat("1899-12-30")) / timedelta(days=1)
             return f'<c r="{place}" s="1"><v>{days}</v></c>'
@@ -73,9 +77,11 @@ def write_workbook(path, **worksheets):
         relations(
             "xl/_rels/workbook.xml.rels", "worksheet", [f"worksheets/{name}.xml" for name in worksheets]
         )
+        ranges = "".join(f'<mergeCell ref="{cells}"/>' for cells in merged)
+        merges = ranges and f"<mergeCells>{ranges}</mergeCells>"
         for name, rows in worksheets.items():
             data = "".join(row(line, values) for line, values in enumerate(rows, 1))
-            part(f"worksheets/{name}", "worksheet", f"<sheetData>{data}</sheetData>")
+            part(f"worksheets/{name}", "worksheet", f"<sheetData>{data}</sheetData>{merges}")
 
 
 def write_sheet(pubtx, name, rows):
@@ -144,6 +150,26 @@ def test_the_worksheet_is_the_one_with_the_headings_or_the_named_one(pubtx):
     assert '"May", "June"' in apply(pubtx, path.name, *TARGET, code=1)
     apply(pubtx, path.name, *TARGET, "--sheet", "june")
     assert pubtx.news.texts() == ["june", "may"]
+
+
+def test_a_merged_cell_fills_its_rows(pubtx):
+    rows = [["intent", "at", "payload.text"], ["a", SUMMER, "one"], ["b", "", "two"], ["c", "", "three"]]
+    write_workbook(pubtx.start().folder / "plan.xlsx", merged=["B2:B3"], Plan=rows)
+    apply(pubtx, "plan.xlsx", *TARGET, "--timezone", "UTC", code=5)
+    assert [pubtx.step(name)["sendAfterTime"] for name in "ab"] == ["2098-07-01T09:05:00Z"] * 2
+    assert pubtx.news.texts() == ["three"]
+
+
+def test_a_formula_with_no_value_is_refused(pubtx):
+    rows = [["intent", "payload.text", "at"], ["a", "one", SUMMER], ["b", "two", "=C2+1"]]
+    shown = apply(pubtx, write_sheet(pubtx.start(), "plan.xlsx", rows), *TARGET, "--timezone", "UTC", code=1)
+    assert "plan.xlsx:3:" in shown and "formula with no value" in shown and not pubtx.news.writes
+
+
+def test_a_stray_comma_is_refused_though_the_last_cell_is_blank(pubtx):
+    (pubtx.start().folder / "plan.csv").write_text("intent,payload.text,labels.topic\na,Hello, world,\n")
+    assert "cell 4 has no column" in apply(pubtx, "plan.csv", *TARGET, code=1)
+    assert not pubtx.news.writes
 
 
 def test_a_path_from_a_cell_stays_in_the_folder_of_the_sheet(pubtx):
