@@ -1,4 +1,7 @@
-"""A real server as a provider, behind a loopback proxy that loses or delays the writes that a test names."""
+"""A real server as a provider, behind `pubtx mock` or a proxy that can hold a write back.
+
+The mock's `late_commit` goes by the clock alone, so it cannot make a write land just before a chosen request.
+"""
 
 import json
 import re
@@ -12,6 +15,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 from conftest import PROJECT, run
+from stand_in import stand_in
 from test_example_profiles import server
 
 SETTLE = 1  # seconds
@@ -43,13 +47,13 @@ class Relay(BaseHTTPRequestHandler):
     do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = relay
 
 
-class Provider(ThreadingHTTPServer):
-    """Each write meets the next of `faults`, or `usual_fault` once those are spent."""
+class DelayingProxy(ThreadingHTTPServer):
+    """Each write meets the next of `faults`."""
 
-    def __init__(self, name, facts):
+    def __init__(self, facts):
         super().__init__(("127.0.0.1", 0), Relay)
-        self.name, self.facts, self.lock = name, facts, threading.Lock()
-        self.faults, self.usual_fault, self.writes, self.delayed = deque(), None, [], None
+        self.facts, self.lock, self.url = facts, threading.Lock(), f"http://127.0.0.1:{self.server_port}"
+        self.faults, self.writes, self.delayed = deque(), [], None
         self.last_fault = None
 
     def handle(self, request, is_write):
@@ -65,7 +69,7 @@ class Provider(ThreadingHTTPServer):
             if not is_write:
                 return self.forward(request)
             self.writes.append(request[:2])
-            self.last_fault = fault = self.faults.popleft() if self.faults else self.usual_fault
+            self.last_fault = fault = self.faults.popleft() if self.faults else None
             if fault == DELAY:
                 self.delayed = time.monotonic() + SETTLE, request
             answer = None if fault in (DELAY, LOSE_REQUEST) else self.forward(request)
@@ -86,6 +90,13 @@ class Provider(ThreadingHTTPServer):
             upstream.request(*request)
             response = upstream.getresponse()
             return response, response.read()
+
+
+class Provider:
+    """`name` is that of a built-in profile."""
+
+    def __init__(self, name, facts, proxy):
+        self.name, self.facts, self.proxy = name, facts, proxy
 
     def ask(self, path, method="GET", body=None, token="TOKEN"):
         """The server's own answer, past the proxy. `None` says that it has no such thing."""
@@ -120,7 +131,7 @@ class Provider(ThreadingHTTPServer):
         return f"""
             [providers.{name}]
             profile = "{name}.toml"
-            base_url = "http://127.0.0.1:{self.server_port}"
+            base_url = "{self.proxy.url}"
             provenance.valid_for = "100years"
             accounts.alice = {{ id = "{account}", secret.file = "{name}.secret" }}
             budget = {{ initial_backoff = "20ms", max_backoff = "500ms" }}
@@ -130,12 +141,21 @@ class Provider(ThreadingHTTPServer):
         """
 
 
+def real_server(name):
+    return server(f"{SCRIPTS.get(name, name)}.sh")
+
+
 @contextmanager
 def faulty_provider(name):
-    """`name` is that of a built-in profile."""
-    with server(f"{SCRIPTS.get(name, name)}.sh") as facts, Provider(name, facts) as provider:
-        threading.Thread(target=provider.serve_forever).start()
+    with real_server(name) as facts, stand_in("--upstream", facts["BASE_URL"]) as mock:
+        yield Provider(name, facts, mock)
+
+
+@contextmanager
+def delayed_provider(name):
+    with real_server(name) as facts, DelayingProxy(facts) as proxy:
+        threading.Thread(target=proxy.serve_forever).start()
         try:
-            yield provider
+            yield Provider(name, facts, proxy)
         finally:
-            provider.shutdown()
+            proxy.shutdown()

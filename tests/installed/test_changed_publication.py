@@ -3,7 +3,7 @@
 import os
 import subprocess
 
-from faulty_provider import HEAD_OF_CONFIG, LOSE_RESPONSE, faulty_provider
+from faulty_provider import HEAD_OF_CONFIG, faulty_provider
 
 RELEASES = "/api/v1/repos/alice/demo/releases"
 CALLERS = """
@@ -45,9 +45,10 @@ def test_it_is_approved_published_corrected_audited_and_withdrawn(serve, tmp_pat
         (tmp_path / "demo.txt").write_text("Demo")
         steps, room = tmp_path / "release.toml", matrix.facts["ROOM"]
         steps.write_text(STEPS.replace("ROOM", room))
-        gitea.usual_fault = matrix.usual_fault = LOSE_RESPONSE
+        losses = ["lose_response"] * 100
+        gitea.proxy.script(creates=losses, changes=losses)
         # Only a replay finds a message, so that one response has to arrive.
-        matrix.faults.extend([LOSE_RESPONSE, None])
+        matrix.proxy.script(creates=["lose_response", "none", *losses], changes=losses)
         address = serve(AUTHOR="long-token-of-the-author", EDITOR="long-token-of-the-editor")["grpc"]
 
         def pubtx(*words, caller="author", code=0):
@@ -61,9 +62,9 @@ def test_it_is_approved_published_corrected_audited_and_withdrawn(serve, tmp_pat
             return result.stdout
 
         def apply_once_approved(*flags):
-            before = len(gitea.writes + matrix.writes)
+            before = len(gitea.proxy.writes() + matrix.proxy.writes())
             pubtx("apply", steps.name, *flags, code=3)
-            assert len(gitea.writes + matrix.writes) == before
+            assert len(gitea.proxy.writes() + matrix.proxy.writes()) == before
             pubtx("approve", "--all", "--note", "x", "--yes", caller="editor")
             pubtx("apply", steps.name, *flags)
 
@@ -104,3 +105,4 @@ def test_it_is_approved_published_corrected_audited_and_withdrawn(serve, tmp_pat
 
         apply_once_approved("--withdraw")
         assert (gitea.ask(RELEASES), messages()) == ([], [None])
+        assert sum(not write["faulted"] for write in gitea.proxy.writes() + matrix.proxy.writes()) == 1

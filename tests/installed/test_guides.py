@@ -20,7 +20,7 @@ from zoneinfo import ZoneInfo
 import pytest
 import workbook
 from conftest import PROJECT, free_port, run, until
-from lossy_proxy import lossy_proxy
+from stand_in import stand_in
 
 TOOLS = os.environ.get("PUBTX_TOOLS", "/tmp/pubtx-tools")
 
@@ -98,6 +98,14 @@ def test_the_guide_to_a_new_api(folder):
     assert '{"creates_received":1,' in printed
 
 
+def test_the_guide_to_the_mock(folder):
+    [example] = blocks("docs/mock.md", "sh")
+    assert len(example.splitlines()) < 25
+    printed = follow("docs/mock.md", folder)
+    assert "VERIFIED" in printed
+    assert printed.endswith(blocks("docs/mock.md", "text")[0])
+
+
 def test_the_guide_to_accounts(folder):
     printed = follow("docs/accounts.md", folder)
     states = re.findall(r"^tx_\w+ +(\w+)", printed, re.MULTILINE)
@@ -147,13 +155,13 @@ def test_a_release_through_lost_responses_and_a_kill(real_server, tmp_path):
     notes = '# Demo\n\n- Reads `${HOME}` and "${vars.version}" as they stand.\n- Grüße\n'
     (tmp_path / "NOTES.md").write_text(notes)
     (tmp_path / "dist").mkdir()
-    assets, shells = {}, []
+    assets = {}
 
     def build(name):
         assets[name] = random.Random(f"{name}{len(assets)}").randbytes(1 << 20)
         (tmp_path / "dist" / name).write_bytes(assets[name])
 
-    def apply(command):
+    def apply(command, kill_when=None):
         secrets = {
             "GITEA_SECRET": gitea["TOKEN"],
             "S3_KEY_ID": s3["ACCESS_KEY"],
@@ -161,10 +169,11 @@ def test_a_release_through_lost_responses_and_a_kill(real_server, tmp_path):
             "MATRIX_SECRET": synapse["TOKEN"],
         }
         options = {"cwd": tmp_path, "env": os.environ | secrets, "stdout": subprocess.PIPE, "text": True}
-        shells.append(
-            shell := subprocess.Popen(["bash", "-e", "-c", command], start_new_session=True, **options)
-        )
+        shell = subprocess.Popen(["bash", "-e", "-c", command], start_new_session=True, **options)
         try:
+            if kill_when:
+                until(lambda: kill_when() or shell.poll() is not None)
+                os.killpg(shell.pid, signal.SIGKILL)
             printed = shell.communicate(timeout=600)[0]
         finally:
             if shell.poll() is None:
@@ -172,9 +181,8 @@ def test_a_release_through_lost_responses_and_a_kill(real_server, tmp_path):
         print(printed)
         return shell.returncode, printed
 
-    def kill_at_the_last_asset(lost):
-        if len(shells) == 1 and len(lost) == 1 + len(assets):
-            os.killpg(shells[0].pid, signal.SIGKILL)
+    def lost(mock):
+        return sum(write["faulted"] for write in mock.writes())
 
     def the_release():
         [release] = json.loads(
@@ -207,10 +215,15 @@ def test_a_release_through_lost_responses_and_a_kill(real_server, tmp_path):
         build(f"demo-{system}-amd64.tar.gz")
         build(f"demo-{system}-arm64.tar.gz")
     with (
-        lossy_proxy(gitea["PORT"], kill_at_the_last_asset) as to_gitea,
-        lossy_proxy(s3["PORT"]) as to_s3,
-        lossy_proxy(synapse["PORT"]) as to_synapse,
+        stand_in("--upstream", gitea["BASE_URL"]) as to_gitea,
+        stand_in("--upstream", s3["BASE_URL"]) as to_s3,
+        stand_in("--upstream", synapse["BASE_URL"]) as to_synapse,
     ):
+        # The kill comes when Gitea has stored the release and every asset, and the last answer is outstanding.
+        until_the_kill = ["lose_response"] * len(assets) + [{"slow_response": {"ms": 600_000}}]
+        to_gitea.script(creates=until_the_kill, first_tries=["lose_response"])
+        to_s3.script(first_tries=["lose_response"])
+        to_synapse.script(first_tries=["lose_response"])
         # What the page tells its reader to put in.
         own = {
             "https://gitea.example": to_gitea.url,
@@ -226,15 +239,15 @@ def test_a_release_through_lost_responses_and_a_kill(real_server, tmp_path):
         bases = re.findall(r'base_url = "(.*)"', (tmp_path / "pubtx.toml").read_text())
         assert bases == [to_gitea.url, to_s3.url, to_synapse.url]
 
-        assert apply(publish)[0] == -signal.SIGKILL
+        assert apply(publish, lambda: len(to_gitea.posts()) == len(until_the_kill))[0] == -signal.SIGKILL
         assert the_release()["draft"]
-        assert not to_synapse.lost
+        assert not to_synapse.writes()
         # The second of these has nothing left to do.
         for code, printed in [apply(publish), apply(publish)]:
             assert code == 0
             assert printed.endswith(blocks(page, "text")[0])
         assert the_release()["html_url"] in printed
-        assert (len(to_gitea.lost), len(to_s3.lost), len(to_synapse.lost)) == (8, 6, 1)
+        assert (lost(to_gitea), lost(to_s3), lost(to_synapse)) == (8, 6, 1)
         check_the_providers()
 
         build("demo-freebsd-amd64.tar.gz")
