@@ -21,6 +21,8 @@ pub const MAX_PAYLOAD_BYTES: usize = 1 << 20;
 /// The most that a batch may have, in requests and in bytes.
 pub const MAX_BATCH_REQUESTS: usize = 1000;
 pub const MAX_BATCH_BYTES: usize = 32 << 20;
+/// In all of one request's lists and maps, since each takes far more memory than bytes.
+pub const MAX_ENTRIES: usize = 300_000;
 
 /// The most steps that one call cancels or withdraws.
 pub const MAX_STOPPED_STEPS: usize = 20_000;

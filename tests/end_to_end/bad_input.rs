@@ -60,6 +60,52 @@ async fn a_bad_request_names_its_field_and_leaves_no_trace() {
 }
 
 #[tokio::test]
+async fn entries_past_a_limit_are_refused_before_they_are_decoded() {
+    let site = Site::new().await;
+    let server = site.start().await;
+    let crowded =
+        pb::PublishRequest { after: vec![String::new(); pb::MAX_ENTRIES / 2], ..Default::default() };
+    for (requests, cause) in
+        [(vec![Default::default(); 10_000], "1 to 1000"), (vec![crowded; 2], "300,000 entries")]
+    {
+        let json =
+            Vec::from_iter(requests.iter().map(|request| serde_json::json!({ "after": request.after })));
+        let call = crate::support::http_client()
+            .post(format!("{}/pubtx.v1.PublishService/BatchPublish", server.http));
+        let call = call
+            .bearer_auth("long-token-of-the-newsroom")
+            .body(serde_json::json!({ "requests": json }).to_string());
+        crate::support::assert_has(&call.send().await.unwrap().text().await.unwrap(), cause);
+        let batch = pb::BatchPublishRequest { requests, ..Default::default() };
+        crate::support::assert_has(
+            server.api().await.batch_publish(batch).await.unwrap_err().message(),
+            cause,
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_file_over_the_limit_is_refused_by_a_check() {
+    let mut site = Site::with_media().await;
+    site.set("files.max_size = '1KiB'");
+    site.write("large.png", [0; 1025]);
+    let publish = [
+        "publish",
+        "media/alice",
+        "image",
+        "--intent",
+        "a",
+        "--param",
+        "board=b",
+        "--file",
+        "file=large.png",
+    ];
+    let told =
+        site.start().await.pubtx_as("newsroom", &[&publish[..], &["--dry-run"]].concat()).await.ends(1);
+    crate::support::assert_has(&told, "files.max_size");
+}
+
+#[tokio::test]
 async fn input_at_each_limit_is_published() {
     let site = Site::new().await;
     let server = site.start().await;

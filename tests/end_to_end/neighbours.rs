@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use pubtx_mock::Fault;
 use pubtx_proto::{self as pb, State};
 use sea_orm::{ConnectionTrait, TransactionTrait};
+use tokio::io::AsyncWriteExt;
 use wiremock::{Mock, MockServer, Request, ResponseTemplate};
 
 use crate::support::{PATIENCE, Site, command, post, until};
@@ -158,4 +159,35 @@ async fn running_out_of_file_descriptors_is_logged_once_and_passes() {
     limit(hard.min(1024));
     assert_eq!(server.publish(post("keyed", "a")).await.state(), State::Verified);
     assert!(server.log().matches("cannot accept connections").count() < 10);
+}
+
+#[tokio::test]
+async fn one_callers_stalled_bodies_shut_out_neither_another_caller_nor_an_operator() {
+    let mut site = Site::new().await;
+    site.set("server.max_calls = 8");
+    let server = site.start().await;
+    let head = "POST /pubtx.v1.PublishService/BatchPublish HTTP/1.1\r\nHost: localhost\r\n\
+                Authorization: Bearer long-token-of-the-shop\r\nContent-Length: 9\r\n\r\n{";
+    let (shop, mut stalled) = (server.client("shop").await, Vec::new());
+    for _ in 0..8 {
+        stalled
+            .push(tokio::net::TcpStream::connect(server.http.trim_start_matches("http://")).await.unwrap());
+        stalled.last_mut().unwrap().write_all(head.as_bytes()).await.unwrap();
+    }
+    until("the shop has used its share", async || {
+        let answer = shop.publish_service().list_operations(pb::ListOperationsRequest {}).await;
+        if answer.is_ok() {
+            // Its own call may have taken the place of one of those.
+            stalled.push(
+                tokio::net::TcpStream::connect(server.http.trim_start_matches("http://")).await.unwrap(),
+            );
+            stalled.last_mut().unwrap().write_all(head.as_bytes()).await.unwrap();
+        }
+        answer.is_err()
+    })
+    .await;
+    assert!(server.status().await.counts.is_empty());
+    let published =
+        server.newsroom().await.ensure_published(post("keyed", "a"), Duration::from_secs(20)).await;
+    assert!(published.is_ok() && site.tally("a") == (1, 1));
 }

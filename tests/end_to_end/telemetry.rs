@@ -92,7 +92,7 @@ async fn each_wait_is_a_span_with_its_cause_and_a_stream_has_its_last_status() {
         assert_has(&causes.join("\n"), cause);
     }
     assert!(waits.iter().all(|span| span.end_time_unix_nano > span.start_time_unix_nano
-        && attribute(span, "pubtx.caller") == "local"));
+        && attribute(span, "pubtx.caller") == "newsroom"));
     let status = |name: &str| {
         attribute(spans.iter().find(|span| span.name.ends_with(name)).unwrap(), "rpc.response.status_code")
     };

@@ -8,6 +8,8 @@ use serde_json::value::RawValue;
 
 /// How many arrays and objects may be nested.
 pub const MAX_DEPTH: usize = 64;
+/// No payload of 1 MiB has more.
+const MAX_PAYLOAD_VALUES: usize = 1 << 19;
 
 /// A JSON value. `serde_json::Value` would round large numbers and hide repeated keys.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,6 +34,8 @@ pub enum JsonError {
     RepeatedKey(String),
     #[error("is nested more than {MAX_DEPTH} levels deep")]
     TooDeep,
+    #[error("has too many values")]
+    TooMany,
 }
 
 impl Json {
@@ -42,6 +46,14 @@ impl Json {
     /// With room for the envelope around a payload, and for a byte-order mark.
     pub fn parse_response(text: &str) -> Result<Self, JsonError> {
         Tokens::of(text.trim_start_matches('\u{feff}'))?.value(2 * MAX_DEPTH)
+    }
+
+    /// A request with at most `most` values around its payloads, which are the members `payload` of the objects that are
+    /// `depth` deep. Each becomes its canonical text as soon as it is read, since a tree takes sixteen times as much.
+    pub fn parse_request(text: &str, depth: Option<usize>, most: usize) -> Result<Self, JsonError> {
+        let payloads_at = depth.map(|depth| (2 * MAX_DEPTH).saturating_sub(depth));
+        Tokens { room: most, payloads_at, ..Tokens::of(text.trim_start_matches('\u{feff}'))? }
+            .value(2 * MAX_DEPTH)
     }
 
     /// Keys sorted by their UTF-8 bytes, no whitespace, minimal escapes, numbers digit for digit.
@@ -131,22 +143,28 @@ impl Serialize for Json {
 
 /// What is left of a text that serde_json has found well-formed. Its own tree builder shows a number's
 /// digits only by reading each level again, which makes a deep payload cost its size times its depth.
-struct Tokens<'a>(&'a str);
+struct Tokens<'a> {
+    rest: &'a str,
+    /// For how many more values.
+    room: usize,
+    /// The levels that are left in an object whose `payload` is kept as text.
+    payloads_at: Option<usize>,
+}
 
 impl<'a> Tokens<'a> {
     fn of(text: &'a str) -> Result<Self, JsonError> {
-        Ok(Self(serde_json::from_str::<&RawValue>(text)?.get()))
+        Ok(Self { rest: serde_json::from_str::<&RawValue>(text)?.get(), room: usize::MAX, payloads_at: None })
     }
 
     /// The first byte of the next token. In a well-formed text, commas and colons say nothing.
     fn peek(&mut self) -> Option<u8> {
-        self.0 = self.0.trim_start_matches([' ', '\t', '\r', '\n', ',', ':']);
-        self.0.bytes().next()
+        self.rest = self.rest.trim_start_matches([' ', '\t', '\r', '\n', ',', ':']);
+        self.rest.bytes().next()
     }
 
     fn take(&mut self, length: usize) -> &'a str {
-        let (token, rest) = self.0.split_at_checked(length).unwrap_or((self.0, ""));
-        self.0 = rest;
+        let (token, rest) = self.rest.split_at_checked(length).unwrap_or((self.rest, ""));
+        self.rest = rest;
         token
     }
 
@@ -158,22 +176,23 @@ impl<'a> Tokens<'a> {
     }
 
     fn string(&mut self) -> Result<String, JsonError> {
-        let inside = self.0.get(1..).unwrap_or_default();
+        let inside = self.rest.get(1..).unwrap_or_default();
         if let Some(end) = memchr::memchr2(b'"', b'\\', inside.as_bytes())
             && let Some((text, rest)) = inside.split_at_checked(end)
             && let Some(rest) = rest.strip_prefix('"')
         {
             // It has no escape.
-            self.0 = rest;
+            self.rest = rest;
             return Ok(text.to_owned());
         }
-        let mut strings = serde_json::Deserializer::from_str(self.0).into_iter();
+        let mut strings = serde_json::Deserializer::from_str(self.rest).into_iter();
         let text = strings.next().transpose()?.unwrap_or_default();
         self.take(strings.byte_offset());
         Ok(text)
     }
 
     fn value(&mut self, levels_left: usize) -> Result<Json, JsonError> {
+        self.room = self.room.checked_sub(1).ok_or(JsonError::TooMany)?;
         Ok(match self.peek() {
             Some(b'{' | b'[') if levels_left == 0 => return Err(JsonError::TooDeep),
             Some(b'{') => Json::Object(self.object(levels_left - 1)?),
@@ -181,13 +200,24 @@ impl<'a> Tokens<'a> {
             Some(b'"') => Json::String(self.string()?),
             _ => {
                 let is_end = |byte: u8| byte.is_ascii_whitespace() || matches!(byte, b',' | b']' | b'}');
-                match self.take(self.0.bytes().position(is_end).unwrap_or(self.0.len())) {
+                match self.take(self.rest.bytes().position(is_end).unwrap_or(self.rest.len())) {
                     "null" => Json::Null,
                     "true" => Json::Bool(true),
                     "false" => Json::Bool(false),
                     digits => Json::Number(digits.to_owned()),
                 }
             }
+        })
+    }
+
+    fn payload(&mut self, levels_left: usize) -> Result<Json, JsonError> {
+        let outer = std::mem::replace(&mut self.room, MAX_PAYLOAD_VALUES);
+        let payload = self.value(levels_left)?;
+        self.room = outer;
+        Ok(if matches!(payload, Json::String(_) | Json::Null) {
+            payload
+        } else {
+            Json::String(payload.canonical())
         })
     }
 
@@ -205,7 +235,10 @@ impl<'a> Tokens<'a> {
         let mut members = Vec::new();
         self.take(1);
         while self.has_item() {
-            members.push((self.string()?, self.value(levels_left)?));
+            let name = self.string()?;
+            let is_payload = self.payloads_at == Some(levels_left) && name == "payload";
+            members
+                .push((name, if is_payload { self.payload(levels_left)? } else { self.value(levels_left)? }));
         }
         members.sort_unstable_by(|left, right| left.0.cmp(&right.0));
         let mut object = LiteMap::with_capacity(members.len());

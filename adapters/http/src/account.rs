@@ -11,6 +11,7 @@ use crate::facets::Handles;
 use crate::provider::Provider;
 use crate::shared_scan::SharedScans;
 use crate::token_cache::TokenCache;
+use crate::transport::Room;
 use crate::whoami::Owners;
 
 pub(crate) struct Account {
@@ -22,6 +23,7 @@ pub(crate) struct Account {
     pub scans: SharedScans,
     pub owners: Owners,
     pub handles: Handles,
+    pub room: Room,
     /// The latest secret and its credential. It is kept because parsing a private key takes longer than a request.
     credential: Mutex<Option<(Arc<SecretString>, Arc<Credential>)>>,
 }
@@ -45,6 +47,7 @@ impl Account {
             scans: SharedScans::default(),
             owners: Owners::default(),
             handles: Handles::default(),
+            room: Room::default(),
             credential: Mutex::default(),
         })
     }

@@ -51,7 +51,12 @@ impl Requester {
                 return Answer { retry_after: Some(wait), ..Answer::silent(Class::NotSent, detail) };
             }
         };
-        let response = match self.account.provider.send(&credential, request.clone(), deadline, call).await {
+        let response = match self
+            .account
+            .provider
+            .send(&credential, request.clone(), (deadline, &self.account.room), call)
+            .await
+        {
             Ok(response) => response,
             Err(failure)
                 if matches!(

@@ -21,7 +21,7 @@ use crate::request::{Common, Endpoint, Request};
 use crate::response::Response;
 use crate::setup_error::SetupError;
 use crate::template::{Template, Values};
-use crate::transport::{Failure, FailureKind};
+use crate::transport::{Failure, FailureKind, Room};
 use crate::urls::plain_url;
 
 const MAX_CONNECT_TIMEOUT: Span = Span::seconds(5);
@@ -191,7 +191,7 @@ impl Provider {
         &self,
         credential: &Credential,
         request: Request,
-        deadline: Instant,
+        bounds: (Instant, &Room),
         call: &dyn Call,
     ) -> Result<Response, Failure> {
         let is_chosen = self
@@ -208,7 +208,7 @@ impl Provider {
         let own = own.map_err(|error| {
             Failure::new(FailureKind::Connect, format!("the client certificate cannot be used: {error}"))
         })?;
-        own.as_ref().unwrap_or(transport).send(credential, request, deadline, call).await
+        own.as_ref().unwrap_or(transport).send(credential, request, bounds, call).await
     }
 
     pub(crate) fn credential(&self, account: &str, secret: &str) -> Result<Credential, Problem> {

@@ -46,16 +46,18 @@ impl Refresher for HttpRefresher {
             return Refreshed::Refused("the profile has no token_url".into());
         };
         let asked_at = Unmetered.now();
-        let (refreshed, head) = match self.provider.send(&credential, request, deadline, &Unmetered).await {
-            Ok(response) => (
-                token_answer::refreshed(&response, &client.revoked_errors, &credential.scrubber),
-                Some(response),
-            ),
-            Err(failure) => (
-                Refreshed::Unknown(format!("no OAuth2 token: {}", failure.detail)),
-                failure.head.map(|head| *head),
-            ),
-        };
+        let (refreshed, head) =
+            match self.provider.send(&credential, request, (deadline, &Default::default()), &Unmetered).await
+            {
+                Ok(response) => (
+                    token_answer::refreshed(&response, &client.revoked_errors, &credential.scrubber),
+                    Some(response),
+                ),
+                Err(failure) => (
+                    Refreshed::Unknown(format!("no OAuth2 token: {}", failure.detail)),
+                    failure.head.map(|head| *head),
+                ),
+            };
         let now = Unmetered.now();
         match (refreshed, head.and_then(|head| head.retry_after(&self.provider.profile.retry_after, now))) {
             (Refreshed::Unknown(detail) | Refreshed::Refused(detail), Some(wait)) => {

@@ -215,7 +215,8 @@ impl Requester {
             (request.shown_url(), request.is_url_private(), !request.is_anonymous);
 
         let endpoint = request.endpoint.clone();
-        let response = self.account.provider.send(&credential, request, deadline, call).await;
+        let response =
+            self.account.provider.send(&credential, request, (deadline, &self.account.room), call).await;
         let response = match response {
             Ok(response) => response,
             // These say enough without their bodies.

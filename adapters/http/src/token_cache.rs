@@ -116,7 +116,7 @@ impl TokenSource<'_> {
                     .token_request("client_credentials", &[])
                     .ok_or_else(|| unavailable("there is no token_url"))?,
             };
-        let response = self.provider.send(&credential, request, deadline, call).await;
+        let response = self.provider.send(&credential, request, (deadline, &Default::default()), call).await;
         let wait_in =
             |response: &Response| response.retry_after(&self.provider.profile.retry_after, call.now());
         let (issued, wait) = match response {

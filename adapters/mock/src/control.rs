@@ -82,6 +82,18 @@ async fn requests(State(controls): State<Controls>, Query(which): Query<Which>) 
 }
 
 async fn set_script(State(controls): State<Controls>, Path(board): Path<String>, body: String) -> Response {
+    // A test whose faults never come would pass.
+    if let Some(player) = controls
+        .player()
+        .map(Mutex::lock)
+        .filter(|player| board != "*" && !player.operations().contains(&&*board))
+    {
+        return (
+            StatusCode::BAD_REQUEST,
+            format!("a board is * or one of {}", player.operations().join(", ")),
+        )
+            .into_response();
+    }
     parsed(&body, |script: Script| controls.store.lock().set_script(&board, script))
 }
 

@@ -129,12 +129,18 @@ impl Calendar {
         let year = if parts[2].len() == 2 { 2000 + third } else { third };
         let (year, month, day) = match self.order {
             _ if parts[0].len() == 4 => (first, second, third),
- _ if parts[0].len() > 2 => return Ok(None),
+            _ if parts[0].len() > 2 => return Ok(None),
             Some(DateOrder::Dmy) => (year, second, first),
             Some(DateOrder::Mdy) => (year, first, second),
             None if parts[2].len() == 4 && (first > 12 || first == second) => (year, second, first),
             None if parts[2].len() == 4 && second > 12 => (year, first, second),
-            None => return Err("could have its day or its month first; give a file its date_order = \"dmy\" or \"mdy\", or --date-order".into()),
+            None => {
+                return Err(
+                    "could have its day or its month first; give a file its date_order = \"dmy\" or \
+                            \"mdy\", or --date-order"
+                        .into(),
+                );
+            }
         };
         Ok(month
             .try_into()

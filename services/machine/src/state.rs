@@ -109,7 +109,7 @@ numbered! {
         NotVerifiable = 26 "NOT_VERIFIABLE",
         NeedsApproval = 27 "NEEDS_APPROVAL",
         DifferenceAccepted = 28 "DIFFERENCE_ACCEPTED",
- Replaced = 29 "REPLACED",
+        Replaced = 29 "REPLACED",
     }
 }
 

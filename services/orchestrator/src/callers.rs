@@ -113,7 +113,7 @@ impl Caller {
         }
     }
 
-    fn publishes(&self) -> bool {
+    pub fn publishes(&self) -> bool {
         !(self.accounts.is_empty() && self.manages.is_empty())
     }
 

@@ -12,7 +12,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{HeaderMap, Method};
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderName, Method};
 use pubtx_contract::{Class, Json, Purpose, Span, Time};
 use url::Url;
 
@@ -21,7 +22,7 @@ use self::resource::Resource;
 use self::route::{Bound, Role, Route};
 use self::tree::put;
 use crate::profile::auth::TokenPlace;
-use crate::profile::{IdSource, Operation, Profile, Search};
+use crate::profile::{Auth, IdSource, Operation, Profile, Search};
 
 /// A request as the provider gets it.
 pub struct Heard {
@@ -57,6 +58,8 @@ pub struct Manner {
 
 pub struct Player {
     routes: Vec<Route>,
+    /// The headers that carry a credential.
+    credential: Vec<HeaderName>,
     unplayable: Vec<(String, &'static str)>,
     resources: Vec<Resource>,
     /// By account and key: what it was first used for, and the answer.
@@ -75,7 +78,17 @@ struct Found<'a> {
 impl Player {
     pub fn new(profile: &Profile) -> Self {
         let (routes, unplayable) = route::all(profile);
-        Self { routes, unplayable, resources: Vec::new(), keys: HashMap::new(), last_serial: 0 }
+        let credential = match &profile.auth {
+            Auth::Scheme(scheme) => scheme
+                .headers
+                .iter()
+                .map(|(name, _)| name.clone())
+                .chain(scheme.basic.as_ref().map(|_| AUTHORIZATION))
+                .collect(),
+            Auth::OAuth2 { .. } => vec![AUTHORIZATION],
+            Auth::None | Auth::Relayed => Vec::new(),
+        };
+        Self { routes, credential, unplayable, resources: Vec::new(), keys: HashMap::new(), last_serial: 0 }
     }
 
     /// Each operation that it cannot play, and why.
@@ -83,8 +96,12 @@ impl Player {
         &self.unplayable
     }
 
-    pub fn plays_any(&self) -> bool {
-        self.routes.iter().any(|route| matches!(route.role, Role::Create))
+    pub fn operations(&self) -> Vec<&str> {
+        self.routes
+            .iter()
+            .filter(|route| matches!(route.role, Role::Create))
+            .map(|route| &*route.name)
+            .collect()
     }
 
     pub fn reset(&mut self) {
@@ -148,10 +165,15 @@ impl Player {
 
     pub fn answer(&mut self, heard: &Heard, manner: &Manner) -> Said {
         let Some(Found { routes, bound, resource }) = self.find(heard) else {
-            return Said::error(404, "the profile has no such request");
+            return Said::error(404, "the profile has no such request, or none with such a body");
         };
         let routes = Vec::from_iter(routes.into_iter().cloned());
         let Some(route) = routes.first() else { return Said::not_found() };
+        let is_guarded = route.endpoint.origin.is_none() && !matches!(route.role, Role::Login(_));
+        if is_guarded && !self.credential.iter().all(|name| heard.headers.contains_key(name)) {
+            return answer::meaning(route.rules(), Class::Unauthorized)
+                .unwrap_or_else(|| Said::error(401, "no credential"));
+        }
         let mut said = answer::success(route.rules());
         let operation = match (&route.role, &route.operation) {
             (Role::WhoAmI(place), _) => return said.with(place, Json::String(heard.account.clone())),

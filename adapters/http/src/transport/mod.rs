@@ -1,6 +1,7 @@
 //! The one send site. It never retries and never follows a redirect.
 
 mod failure;
+mod room;
 
 use std::io;
 use std::pin::Pin;
@@ -13,6 +14,8 @@ use pubtx_contract::{Call, Digester, Exchange, Json};
 
 pub(crate) use self::failure::{Failure, FailureKind};
 use self::failure::{file_failure, timed_out};
+use self::room::Places;
+pub(crate) use self::room::Room;
 use crate::credential::{Credential, Signed};
 use crate::pool::{Transport, root_cause};
 use crate::relay::{Relay, Relayed, Undelivered};
@@ -22,6 +25,8 @@ use crate::transcript;
 use crate::upload::Progress;
 
 const MAX_RESPONSE_BYTES: usize = 8 << 20;
+/// A larger answer would hold up every other request on its thread.
+const PARSED_IN_PLACE: usize = 256 << 10;
 
 type Head = (u16, http::HeaderMap);
 
@@ -30,7 +35,7 @@ impl Transport {
         &self,
         credential: &Credential,
         request: Request,
-        deadline: Instant,
+        (deadline, room): (Instant, &Room),
         call: &dyn Call,
     ) -> Result<Response, Failure> {
         let (scrubber, started) = (&credential.scrubber, SystemTime::now());
@@ -62,9 +67,9 @@ impl Transport {
                 body.map(|bytes| reqwest::Body::wrap(Perishable { bytes: Some(bytes), deadline }));
             match transfer {
                 Some(transfer) => {
-                    Box::pin(self.transfer(outgoing, transfer, deadline, &mut head, call)).await
+                    Box::pin(self.transfer(outgoing, transfer, (deadline, room), &mut head, call)).await
                 }
-                None => read_whole(self.client.execute(outgoing).await?, &mut head).await,
+                None => read_whole(self.client.execute(outgoing).await?, &mut head, room).await,
             }
         });
         let result = exchange.await.unwrap_or_else(|_| Err(timed_out("no answer within the timeout")));
@@ -107,7 +112,7 @@ impl Transport {
         &self,
         mut request: reqwest::Request,
         transfer: Transfer,
-        deadline: Instant,
+        (deadline, room): (Instant, &Room),
         head: &mut Option<Head>,
         call: &dyn Call,
     ) -> Result<Response, Failure> {
@@ -135,7 +140,7 @@ impl Transport {
             let response = client.execute(request).await?;
             match size.filter(|_| response.status().is_success()) {
                 Some(size) => read_digest(response, size, &progress).await,
-                None => read_whole(response, head).await,
+                None => read_whole(response, head, room).await,
             }
         };
         let standstill = async {
@@ -178,17 +183,27 @@ async fn relayed(
 
 /// A compressed body is decoded as it comes, so the cap is on what it decodes to. `head` keeps what has come
 /// if the body does not.
-async fn read_whole(mut response: reqwest::Response, head: &mut Option<Head>) -> Result<Response, Failure> {
+async fn read_whole(
+    mut response: reqwest::Response,
+    head: &mut Option<Head>,
+    room: &Room,
+) -> Result<Response, Failure> {
     *head = Some((response.status().as_u16(), std::mem::take(response.headers_mut())));
-    let mut body = Vec::new();
+    let (mut body, mut places) = (Vec::new(), Places::new(room));
     while let Some(chunk) = response.chunk().await? {
         if body.len() + chunk.len() > MAX_RESPONSE_BYTES {
             return Err(Failure::new(FailureKind::ResponseTooLarge, "the response is larger than 8 MiB"));
         }
+        places.grow_to(body.len() + chunk.len()).await;
         body.extend_from_slice(&chunk);
     }
-    let (status, headers) = head.take().unwrap_or_default();
-    Ok(Response::new(status, headers, body))
+    if body.len() <= PARSED_IN_PLACE {
+        let (status, headers) = head.take().unwrap_or_default();
+        return Ok(Response::new(status, headers, body));
+    }
+    let (status, headers) = head.clone().unwrap_or_default();
+    let parsed = tokio::task::spawn_blocking(move || Response::new(status, headers, body)).await;
+    parsed.map_err(|_| Failure::new(FailureKind::ConnectionLost, "the server is stopping"))
 }
 
 /// Once it is longer than `size`, the rest cannot make it the same file.

@@ -26,6 +26,9 @@ const ROUTES: &str = r#"Routes (the account NAME sends `Authorization: Bearer se
 
 With --profile or --upstream only the routes under /_mock are its own. A board is then an operation or a path, and * is any."#;
 
+/// Few reads, so that what will be held is held within a test's patience.
+const PLAYED_BUDGET: &str = "budget = { initial_backoff = \"50ms\", max_backoff = \"1s\", max_reads = 12 }\n";
+
 #[derive(Args)]
 #[command(after_help = ROUTES)]
 pub struct Mock {
@@ -35,7 +38,7 @@ pub struct Mock {
     /// Play the provider that this built-in profile, or this file, describes
     #[arg(long, value_name = "NAME_OR_FILE")]
     profile: Option<String>,
-    /// With --profile: whose any secret is, apart from secret-of-NAME
+    /// With --profile: whose any secret is, apart from secret-of-NAME. --write-config always uses alice
     #[arg(
         long,
         value_name = "ID",
@@ -89,7 +92,7 @@ impl Mock {
                     .iter()
                     .for_each(|(name, cause)| remark!("It cannot play {}: {cause}.", safe(name)));
                 anyhow::ensure!(
-                    player.plays_any(),
+                    !player.operations().is_empty(),
                     "it can play none of the operations; use --upstream with a sandbox"
                 );
                 Some(StandIn::playing(player, &self.account_id))
@@ -118,7 +121,7 @@ impl Mock {
                 .as_ref()
                 .zip(self.profile.as_deref().and_then(|name| Path::new(name).file_stem()?.to_str()))
             {
-                Some(((text, profile), name)) => setup.played(name, text, profile, budget)?,
+                Some(((text, profile), name)) => setup.played(name, text, profile, PLAYED_BUDGET)?,
                 None => setup
                     .provider("keyed", KEYED_PROFILE, budget)?
                     .provider("listed", LISTED_PROFILE, budget)?

@@ -1,6 +1,7 @@
-//! The way in. Outermost first, a call passes `trace`, `error_info`, `auth`, `shed` and `transcode`.
+//! The way in. Outermost first, a call passes `trace`, `error_info`, `auth`, `shed`, `transcode` and `census`.
 
 mod auth;
+mod census;
 mod error_info;
 mod middleware;
 #[cfg(test)]
@@ -57,8 +58,9 @@ pub(crate) fn calls(api: &Arc<Api>) -> (Calls, HealthReporter) {
         .layer(MiddlewareLayer::new(trace::Trace(api.telemetry.traces.clone())))
         .layer(MiddlewareLayer::new(error_info::ErrorInfo))
         .layer(MiddlewareLayer::new(auth::Auth(api.config.subscribe())))
-        .layer(MiddlewareLayer::new(shed::Shed::new(api.config().max_calls)))
+        .layer(MiddlewareLayer::new(shed::Shed::new(api.config.subscribe())))
         .layer(MiddlewareLayer::new(transcode::Transcode(api.engine.clone())))
+        .layer(MiddlewareLayer::new(census::Census))
         .service(reflection::add_to(routes).prepare());
     (BoxCloneSyncService::new(calls), reporter)
 }

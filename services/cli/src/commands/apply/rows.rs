@@ -13,7 +13,8 @@ use super::sheet::{self, Row, Sheet, Wanted};
 use crate::arguments::{Target, parse_pair};
 use crate::when::Calendar;
 
-const COLUMNS: &str = "intent, to, operation, payload, payload.NAME, params.NAME, files.NAME, labels.NAME, amends, withdraws, after, at, not_after and approval";
+const COLUMNS: &str = "intent, to, operation, payload, payload.NAME, params.NAME, files.NAME, labels.NAME, \
+                       amends, withdraws, after, at, not_after and approval";
 const PLAIN: [&str; 10] =
     ["intent", "to", "operation", "payload", "amends", "withdraws", "after", "at", "not_after", "approval"];
 const NAMED: [&str; 4] = ["payload", "params", "files", "labels"];
@@ -94,7 +95,13 @@ fn fault_of_headings(sheet: &Sheet) -> Option<String> {
     let is_filled = |place: usize| sheet.rows.iter().any(|row| !row.cell(place).is_empty());
     let unknown =
         sheet.headings.cells.iter().find(|(place, heading)| column(heading).is_none() && is_filled(*place));
-    let unknown = unknown.map(|(_, heading)| format!("{:?} is not a column; they are {COLUMNS}. For headings of your own, use a steps file with --rows", heading.trim()));
+    let unknown = unknown.map(|(_, heading)| {
+        format!(
+            "{:?} is not a column; they are {COLUMNS}. For headings of your own, use a steps file with \
+             --rows",
+            heading.trim()
+        )
+    });
     let has_intent = sheet.headings.cells.iter().any(|(_, heading)| sheet::plain(heading) == "intent");
     unknown.or_else(|| {
         (!has_intent).then(|| {

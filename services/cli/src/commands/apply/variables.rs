@@ -112,8 +112,15 @@ impl Variable {
         };
         match (&origin.env, &origin.file, &origin.column) {
             (Some(variable), None, None) => Ok(match std::env::var(variable) {
-                Err(std::env::VarError::NotUnicode(_)) => Value::faulty(format!("the environment variable {variable} is not UTF-8 text")),
-                text => origin.value(text.unwrap_or_default(), || format!("the environment variable {variable} is not set, or is empty; set it, or pass --var {name}=VALUE")),
+                Err(std::env::VarError::NotUnicode(_)) => {
+                    Value::faulty(format!("the environment variable {variable} is not UTF-8 text"))
+                }
+                text => origin.value(text.unwrap_or_default(), || {
+                    format!(
+                        "the environment variable {variable} is not set, or is empty; set it, or pass --var \
+                         {name}=VALUE"
+                    )
+                }),
             }),
             (None, Some(path), None) => {
                 let path = match scope.plain(path) {
@@ -121,13 +128,19 @@ impl Variable {
                     Err(cause) => return Ok(Value::faulty(cause)),
                 };
                 Ok(match sheet::text_of(&path) {
-                    Err(_) if origin.default.is_some() && !path.exists() => origin.value(String::new(), String::new),
+                    Err(_) if origin.default.is_some() && !path.exists() => {
+                        origin.value(String::new(), String::new)
+                    }
                     Err(cause) => Value::faulty(format!("{cause:#}")),
                     // Or the text would differ by the system that the file was checked out on.
-                    Ok(text) => origin.value(text.replace("\r\n", "\n"), || format!("{} is empty", path.display())),
+                    Ok(text) => {
+                        origin.value(text.replace("\r\n", "\n"), || format!("{} is empty", path.display()))
+                    }
                 })
             }
-            (None, None, None) => Ok(origin.value(String::new(), || format!("it has no value; pass --var {name}=VALUE"))),
+            (None, None, None) => {
+                Ok(origin.value(String::new(), || format!("it has no value; pass --var {name}=VALUE")))
+            }
             (None, None, Some(_)) => Err("a column needs a sheet; name one with --rows".into()),
             _ => Err("it has only one of env, file and column".into()),
         }
@@ -138,7 +151,12 @@ impl Variable {
         let Self::From(origin @ Origin { column: Some(heading), .. }) = self else { return Value::default() };
         let value = match sheet::damage(cell) {
             Some(damage) => Value::faulty(format!("the cell {heading:?} {damage}")),
-            None => origin.value(cell.to_owned(), || format!("the cell {heading:?} is empty; fill it in, or give the step an `if` or the variable a `default`")),
+            None => origin.value(cell.to_owned(), || {
+                format!(
+                    "the cell {heading:?} is empty; fill it in, or give the step an `if` or the variable a \
+                     `default`"
+                )
+            }),
         };
         Value { is_cell: true, ..value }
     }
@@ -170,7 +188,8 @@ impl<'a> Scope<'a> {
             }
             None => {
                 return Err(format!(
-                    "nothing fills ${{{inner}}}; declare it under [vars] and write ${{vars.NAME}}, or write $${{ for a ${{ that is only text"
+                    "nothing fills ${{{inner}}}; declare it under [vars] and write ${{vars.NAME}}, or write \
+                     $${{ for a ${{ that is only text"
                 ));
             }
         };

@@ -209,7 +209,8 @@ impl Api {
         }
         if let Some(name) = written.removed(&all) {
             let message = format!(
-                "it was published with the field {name:?}, and an amendment cannot take one away; give it an empty value"
+                "it was published with the field {name:?}, and an amendment cannot take one away; give it \
+                 an empty value"
             );
             verdict.stop(blocked("payload", message));
             return Ok(());
@@ -266,7 +267,8 @@ impl Api {
         }
         verdict.action = Action::Amend;
         if refusal.is_some_and(|invalid| invalid.field == ChangeKind::Amend.field()) {
-            let message = "it was published with another payload, and its operation has no amendment; put the payload back, or withdraw it and give the step a new name";
+            let message = "it was published with another payload, and its operation has no amendment; put \
+                           the payload back, or withdraw it and give the step a new name";
             verdict.stop(blocked("payload", message.into()));
         } else if !plan.asked.amend {
             verdict.stop(blocked(

@@ -13,7 +13,7 @@ use tonic::Status;
 use super::likeness::content_of;
 use super::steps::Plan;
 use super::verdict::Verdict;
-use crate::api::errors::{invalid, not_submitted, unavailable};
+use crate::api::errors::{invalid, not_submitted, too_many_steps, unavailable};
 use crate::api::publishing::checking::{Origin, references};
 use crate::api::publishing::follow::Waits;
 use crate::api::{Api, Arrival, check, view};
@@ -28,10 +28,7 @@ pub(super) type Allowance = Arc<Mutex<Box<dyn Send>>>;
 fn check_request(asked: &pb::ApplyPlanRequest) -> Result<(), Status> {
     check::required("plan", &asked.plan)?;
     if asked.steps.len() > pb::MAX_BATCH_REQUESTS {
-        return Err(invalid(
-            "steps",
-            format!("has more than {} entries; name the rest in other_steps", pb::MAX_BATCH_REQUESTS),
-        ));
+        return Err(too_many_steps("steps"));
     }
     if asked.prune && asked.keep {
         return Err(invalid("prune", "and keep cannot both be set"));

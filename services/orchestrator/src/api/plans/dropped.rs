@@ -59,7 +59,8 @@ impl Api {
             && !plan.steps.is_empty()
             && plan.steps.iter().all(|step| step.recorded.is_none());
         let advice = if is_all_new {
-            "if it is from another file of the same name, rename this one; otherwise --prune cancels it, and --keep lets it go"
+            "if it is from another file of the same name, rename this one; otherwise --prune cancels it, and \
+             --keep lets it go"
         } else {
             "--prune cancels it, and --keep lets it go"
         };
@@ -119,12 +120,22 @@ impl Api {
                     continue;
                 }
                 stranded.push(if verdict.action == Action::Cancel && plan.has(intent_id) {
-    let problem = format!("it waits for {step}, which is gone from the plan; take it out too, or have it wait no longer");
-    Verdict { step: step_of(intent_id).to_owned(), problem: Some(ErrorReason::StepDropped.status(problem, [])), ..Verdict::default() }
- } else {
-    let problem = format!("it waits for {step}, which is to be replaced, and is not a later step of the plan; --prune cancels it");
-    verdict_on(plan, &record, Some(problem))
- });
+                    let problem = format!(
+                        "it waits for {step}, which is gone from the plan; take it out too, or have it wait \
+                         no longer"
+                    );
+                    Verdict {
+                        step: step_of(intent_id).to_owned(),
+                        problem: Some(ErrorReason::StepDropped.status(problem, [])),
+                        ..Verdict::default()
+                    }
+                } else {
+                    let problem = format!(
+                        "it waits for {step}, which is to be replaced, and is not a later step of the plan; \
+                         --prune cancels it"
+                    );
+                    verdict_on(plan, &record, Some(problem))
+                });
             }
         }
         Ok(stranded)

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use pubtx_config::ByteCount;
 use pubtx_contract::Invalid;
 use pubtx_engine::{Account, Checked, Engine, LaneId, TraceLink};
 use pubtx_proto as pb;
@@ -11,7 +12,7 @@ use tonic::Status;
 
 use super::subjects::{self, Subjects};
 use super::submission::{is_digest, submission};
-use crate::api::errors::{shutting_down, unavailable};
+use crate::api::errors::{invalid, shutting_down, unavailable};
 use crate::api::{Api, check};
 use crate::callers::Caller;
 use crate::config::is_name;
@@ -96,12 +97,13 @@ impl Api {
             .map(|request| request.payload.len())
             .filter(|bytes| *bytes <= pb::MAX_PAYLOAD_BYTES)
             .sum();
+        let max_size = self.config().files.as_ref().map(|files| files.max_size);
         let check = move || {
             let mut additions = additions.into_iter();
             let each = requests.into_iter().zip(completions).map(|(request, completion)| {
                 let (account, added) =
                     (accounts.get(&lane_of(&request)).cloned(), additions.next().unwrap_or_default());
-                completion.and_then(|()| {
+                completion.and_then(|()| refuse_oversize(&request, &sizes, max_size)).and_then(|()| {
                     check_one(&engine, &origin, request, added, &mut subjects, account, &sizes)
                 })
             });
@@ -144,6 +146,22 @@ impl Api {
             .await
             .map_err(unavailable)
     }
+}
+
+/// So that a check says so before the file is uploaded.
+fn refuse_oversize(
+    request: &pb::PublishRequest,
+    stored: &BTreeMap<String, u64>,
+    limit: Option<ByteCount>,
+) -> Result<(), Status> {
+    let Some(limit) = limit else { return Ok(()) };
+    let is_oversize = |file: &pb::File| {
+        !stored.contains_key(&file.digest) && file.size.is_some_and(|size| size > limit.0.cast_signed())
+    };
+    let oversize = request.files.iter().find(|(_, file)| is_oversize(file));
+    oversize.map_or(Ok(()), |(name, _)| {
+        Err(invalid(&format!("files.{name}"), format!("is larger than {limit}, the server's files.max_size")))
+    })
 }
 
 fn lane_of(request: &pb::PublishRequest) -> LaneId {

@@ -12,7 +12,7 @@ use tonic::Status;
 use super::checking::Origin;
 use super::follow::Waits;
 use crate::api::Api;
-use crate::api::errors::{invalid, not_submitted, of_member, unavailable};
+use crate::api::errors::{invalid, not_submitted, of_member, too_many_steps, unavailable};
 use crate::callers::Caller;
 
 /// What comes with a call that records intents.
@@ -66,7 +66,7 @@ impl Api {
         batch: pb::BatchPublishRequest,
     ) -> Result<pb::BatchPublishResponse, Status> {
         if !(1..=pb::MAX_BATCH_REQUESTS).contains(&batch.requests.len()) {
-            return Err(invalid("requests", format!("must have 1 to {} entries", pb::MAX_BATCH_REQUESTS)));
+            return Err(too_many_steps("requests"));
         }
         let mut seen = BTreeSet::new();
         for (place, request) in batch.requests.iter().enumerate() {

@@ -94,8 +94,14 @@ pub(crate) fn refused(invalid: Invalid) -> Status {
 pub(crate) fn too_large() -> Status {
     invalid(
         "payload",
-        "is larger than 1 MiB, a batch is larger than 32 MiB, or another field is far past its limit",
+        "is larger than 1 MiB, a batch is larger than 32 MiB or has over 300,000 entries, or another field is far past its limit",
     )
+}
+
+/// `list` is a batch's `requests` or a plan's `steps`.
+pub(crate) fn too_many_steps(list: &str) -> Status {
+    let advice = if list == "steps" { "; name the rest in other_steps" } else { "" };
+    invalid(list, format!("must have 1 to {} entries{advice}", pubtx_proto::MAX_BATCH_REQUESTS))
 }
 
 /// Turns one request's error into the batch's, by putting `requests[N]` before its field and message. The

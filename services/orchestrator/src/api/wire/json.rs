@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 
 use prost::Message;
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, MethodDescriptor, SerializeOptions};
-use pubtx_contract::Json;
+use pubtx_contract::{Json, JsonError};
 use tonic::Status;
 
-use super::errors::malformed;
+use super::errors::{malformed, too_large, too_many_steps};
 
 pub(crate) static API: LazyLock<DescriptorPool> =
     LazyLock::new(|| DescriptorPool::decode(pubtx_proto::DESCRIPTORS).unwrap_or_default());
@@ -46,27 +46,22 @@ pub(crate) fn of(type_name: &str, encoded: &[u8]) -> Option<serde_json::Value> {
 /// From JSON to the binary form.
 pub(crate) fn encode(message: MessageDescriptor, body: &[u8]) -> Result<Vec<u8>, Status> {
     let text = str::from_utf8(body).map_err(|_| malformed("is not UTF-8"))?;
-    let mut json =
-        Json::parse_response(if text.trim().is_empty() { "{}" } else { text }).map_err(malformed)?;
+    let text = if text.trim().is_empty() { "{}" } else { text };
     // A payload may be given as JSON, and is then made the text that the field holds, digit for digit.
-    let each = |list: &str, within: &str| {
-        let count = if let Some(Json::Array(all)) = json.at(list) { all.len() } else { 0 };
-        (0..count).map(|place| format!("{list}/{place}{within}/payload")).collect()
+    let depth = match message.name() {
+        "PublishRequest" => Some(1),
+        "BatchPublishRequest" => Some(3),
+        "ApplyPlanRequest" => Some(4),
+        _ => None,
     };
-    let places = match message.name() {
-        "PublishRequest" => vec!["/payload".to_owned()],
-        "BatchPublishRequest" => each("/requests", ""),
-        "ApplyPlanRequest" => each("/steps", "/request"),
-        _ => Vec::new(),
-    };
-    for place in places {
-        if let Some(text) = json
-            .at(&place)
-            .filter(|payload| !matches!(payload, Json::String(_) | Json::Null))
-            .map(Json::canonical)
-            && let Some(payload) = json.slot(&place)
+    let json = Json::parse_request(text, depth, pubtx_proto::MAX_ENTRIES).map_err(|error| match error {
+        JsonError::TooMany => too_large(),
+        error => malformed(error),
+    })?;
+    for list in ["requests", "steps"].into_iter().filter(|_| depth > Some(1)) {
+        if matches!(json.at(&Json::pointer_to(list)), Some(Json::Array(all)) if all.len() > pubtx_proto::MAX_BATCH_REQUESTS)
         {
-            *payload = Json::String(text.clone());
+            return Err(too_many_steps(list));
         }
     }
     // A parser's position would be one in the canonical text, not in the caller's, and a value has none.
