@@ -113,6 +113,9 @@ fn endpoints(operation: &Operation) -> Vec<(Role, Arc<Endpoint>)> {
     all.into_iter().map(|(role, endpoint)| (role, endpoint.clone())).collect()
 }
 
+/// A request, with its operation's name and the operation whose rules it goes by.
+type Listed<'a> = (&'a str, Option<&'a Arc<Operation>>, Role, Arc<Endpoint>);
+
 /// With the operations that are left out, and why.
 pub(super) fn all(profile: &Profile) -> (Vec<Route>, Vec<(String, &'static str)>) {
     let (mut listed, mut unplayable) = (Vec::new(), Vec::new());
@@ -152,10 +155,7 @@ pub(super) fn all(profile: &Profile) -> (Vec<Route>, Vec<(String, &'static str)>
         }
         Auth::None | Auth::Relayed => {}
     }
-    let route = |(place, (name, operation, role, endpoint)): (
-        usize,
-        (&str, Option<&Arc<Operation>>, Role, Arc<Endpoint>),
-    )| {
+    let route = |(place, (name, operation, role, endpoint)): (usize, Listed<'_>)| {
         let template =
             |text: String| Template::try_from(text.clone()).unwrap_or_else(|_| Template::literal(&text));
         let plain = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();

@@ -71,9 +71,11 @@ impl Outbox {
     /// Calls `wake` when there may be new rows. It fails when the connection is lost. A pooler passes no notification
     /// on, so behind one this only keeps time.
     pub async fn listen(&self, wake: impl Fn()) -> Result<(), Unavailable> {
-        while self.server.is_pooled {
-            tokio::time::sleep(Span::millis(200).to_std()).await;
-            wake();
+        if self.server.is_pooled {
+            loop {
+                tokio::time::sleep(Span::millis(200).to_std()).await;
+                wake();
+            }
         }
         let pool = self.server.pool(1, &Settings::serving(PATIENCE));
         let mut listener = PgListener::connect_with(&pool).await.map_err(unavailable)?;
