@@ -255,7 +255,7 @@ def test_a_lookup_pages_past_a_hundred_resources(play, name):
         if name == "slack":
             payload |= {"channel": "C1", "metadata": {"event_type": "pubtx_publish"}}
         body = urlencode(payload) if name == "stripe" else json.dumps(payload)
-        opener.open(Request(played.mock.url + case.path, body.encode())).close()
+        opener.open(Request(played.mock.url + case.path, body.encode(), {"Authorization": "any"})).close()
     played.mock.script(creates=["lose_response"])
     played.publish("Hello")
     assert (played.texts(), played.creates()) == ([*others, "Hello"], 121)
