@@ -58,6 +58,17 @@ fn what_each_edit_does_to_each_standing() {
 }
 
 #[test]
+fn a_persons_cancel_outlasts_a_revision_of_what_it_waited_for() {
+    let first = Intent { after: ["post".into()].into(), ..Intent::default() };
+    let led_on = Intent { after: ["post#revision-2".into()].into(), is_revised: true, ..first.clone() };
+    let wish = |intent| Wish { intent, schedule: starting(HOUR) };
+    let waiting = Run::queued(scheduled(), BUDGET);
+    let each = [waiting.clone(), waiting.cancel()]
+        .map(|run| run.tx.revising(wish(&first), wish(&led_on), START, SKEW));
+    assert_eq!(each, [Revising::Replace, Revising::Leave]);
+}
+
+#[test]
 fn only_what_has_had_no_effect_gives_way() {
     let replaced = Run::queued(World::of(keyed()), BUDGET).observe(giving_way(Some("next")));
     assert_eq!((replaced.tx.state(), replaced.tx.reason()), (State::Cancelled, Reason::Replaced));
