@@ -24,8 +24,11 @@ const NEW: &str = "SELECT id, CASE WHEN size <= 4000000 THEN request::text END F
     SELECT *, sum(size) OVER (ORDER BY id) - size AS before FROM (
         SELECT id, request, octet_length(request::text) AS size FROM pubtx_outbox WHERE outcome IS NULL ORDER BY id LIMIT 1000
     ) oldest) sized WHERE before < 4000000 ORDER BY id";
+/// Each spells its condition as its index does.
 const OPEN: &str = "SELECT transaction_id FROM pubtx_outbox
-    WHERE outcome IN ('working', 'held') AND outcome = $1 AND transaction_id > $2 ORDER BY transaction_id LIMIT 1000";
+    WHERE outcome IN ('working', 'held') AND transaction_id > $1 ORDER BY transaction_id LIMIT 1000";
+const HELD: &str = "SELECT transaction_id FROM pubtx_outbox
+    WHERE outcome = 'held' AND transaction_id > $1 ORDER BY transaction_id LIMIT 1000";
 
 /// It passes over a row that the service has locked, and answers whether it has written them all.
 macro_rules! write_where {
@@ -99,9 +102,13 @@ impl Outbox {
             .map_err(unavailable)
     }
 
-    /// A page of the transaction ids of the rows that are `working`, or of those that are `held`.
-    pub async fn open_rows(&self, outcome: &str, after: &str) -> Result<Vec<String>, Unavailable> {
-        let rows = self.pool.run(sqlx::query(OPEN).bind(outcome).bind(after)).await.map_err(unavailable)?;
+    /// A page of the transaction ids of the rows that are not final, or only of those that are held.
+    pub async fn open_rows(&self, is_only_held: bool, after: &str) -> Result<Vec<String>, Unavailable> {
+        let rows = self
+            .pool
+            .run(sqlx::query(if is_only_held { HELD } else { OPEN }).bind(after))
+            .await
+            .map_err(unavailable)?;
         rows.iter().map(|row| row.try_get(0).map_err(unavailable)).collect()
     }
 

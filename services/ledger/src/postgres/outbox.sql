@@ -10,7 +10,8 @@ CREATE TABLE pubtx_outbox (
     error text
 );
 CREATE INDEX pubtx_outbox_new ON pubtx_outbox (id) WHERE outcome IS NULL;
-CREATE INDEX pubtx_outbox_open ON pubtx_outbox (outcome, transaction_id) WHERE outcome IN ('working', 'held');
+CREATE INDEX pubtx_outbox_open ON pubtx_outbox (transaction_id) WHERE outcome IN ('working', 'held');
+CREATE INDEX pubtx_outbox_held ON pubtx_outbox (transaction_id) WHERE outcome = 'held';
 
 -- Without this, a row waits for up to a second.
 CREATE OR REPLACE FUNCTION pubtx_outbox_notify() RETURNS trigger LANGUAGE plpgsql

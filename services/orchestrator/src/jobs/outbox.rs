@@ -96,10 +96,7 @@ async fn relay(api: &Api, config: &OutboxConfig) -> Result<(), Unavailable> {
     let look = async {
         loop {
             let began = Instant::now();
-            if relay.is_behind.swap(false, Relaxed) {
-                relay.refresh("working").await?;
-            }
-            relay.refresh("held").await?;
+            relay.refresh(!relay.is_behind.swap(false, Relaxed)).await?;
             sleep(BETWEEN_LOOKS_AT_HOLDS.max(began.elapsed() * 50)).await;
         }
     };
@@ -242,11 +239,11 @@ impl Relay<'_> {
         }
     }
 
-    /// Compares every row of this outcome with the ledger.
-    async fn refresh(&self, outcome: &str) -> Result<(), Unavailable> {
+    /// Compares the rows that are not final with the ledger.
+    async fn refresh(&self, is_only_held: bool) -> Result<(), Unavailable> {
         let mut after = String::new();
         loop {
-            let names = self.table.open_rows(outcome, &after).await?;
+            let names = self.table.open_rows(is_only_held, &after).await?;
             let Some(last) = names.last() else { return Ok(()) };
             after.clone_from(last);
             let ids: Vec<TxId> = names.iter().filter_map(|name| name.parse().ok()).collect();
