@@ -167,7 +167,7 @@ class Site:
 
     def publish_all(self, provider, texts, board="news", caller="app"):
         """One batch, in which each text is its intent's id too."""
-        rows = self.folder / "rows.jsonl"
+        rows = self.folder / f"{provider}-{board}-{texts[0]}.jsonl"
         rows.write_text("\n".join(json.dumps({"intent": text, "payload": {"text": text}}) for text in texts))
         target = ["--to", f"{provider}/alice", "--operation", "post", "--param", f"board={board}"]
         self.pubtx("apply", rows, *target, caller=caller)

@@ -31,9 +31,9 @@ class StandIn:
 
 
 @contextmanager
-def stand_in(*flags):
+def stand_in(*flags, env=None):
     command = ["pubtx", "mock", "--listen", "127.0.0.1:0", *flags]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as process:
         try:
             url = process.stdout.readline().strip()
             assert url

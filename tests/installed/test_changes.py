@@ -10,7 +10,7 @@ from functools import lru_cache
 
 import pytest
 from conftest import run
-from faulty_provider import DELAY, HEAD_OF_CONFIG, LOSE_REQUEST, LOSE_RESPONSE, delayed_provider
+from faulty_provider import DELAY, HEAD_OF_CONFIG, LOGIN, LOSE_REQUEST, LOSE_RESPONSE, faulty_provider
 
 REPO, DEMO = "/api/v1/repos/alice/demo", {"owner": "alice", "repo": "demo"}
 CONFIGMAPS = "/api/v1/namespaces/default/configmaps"
@@ -122,7 +122,7 @@ def providers():
         @lru_cache(maxsize=1)
         def provider(name):
             stack.close()
-            started = stack.enter_context(delayed_provider(name))
+            started = stack.enter_context(faulty_provider(name))
             if name == "gitea":
                 started.ask(f"{REPO}/issues", "POST", {"title": "For comments"})
                 started.ask(f"{REPO}/releases", "POST", {"tag_name": "for-assets"})
@@ -150,15 +150,16 @@ def test_a_draft_that_can_no_longer_be_seen_is_not_taken_for_gone(providers, ser
 @pytest.mark.parametrize(("profile", "operation"), CASES)
 def test_changes_outlast_losses_and_delays(profile, operation, providers, serve, tmp_path):
     case, provider = CASES[profile, operation], providers(profile)
-    provider.proxy.faults.clear()
     (tmp_path / "pubtx.toml").write_text(HEAD_OF_CONFIG + provider.configure(tmp_path))
     address = serve()["grpc"]
 
     def pubtx(*words, faults=()):
-        provider.proxy.faults.extend(faults)
-        provider.proxy.writes.clear()
+        before = len(provider.proxy.writes())
+        provider.proxy.script(creates=faults, changes=faults)
         printed = run("pubtx", *words, "--wait", "3m", "--json", "--server", address, cwd=tmp_path)
-        assert len(provider.proxy.writes) == (len(faults) or 1)
+        assert sum(write["board"] != LOGIN for write in provider.proxy.writes()[before:]) == (
+            len(faults) or 1
+        )
         return json.loads(printed)
 
     def publish(name):
@@ -186,8 +187,8 @@ def test_changes_outlast_losses_and_delays(profile, operation, providers, serve,
         amend("second", [DELAY, LOSE_RESPONSE])
         assert subject() == "second"
         # With no declared lag, a read could be from before an earlier edit, so it takes an answer too.
-        amend("third", [LOSE_REQUEST, LOSE_RESPONSE] + [None] * (profile == "matrix"))
-        provider.proxy.land()
+        amend("third", [LOSE_REQUEST, LOSE_RESPONSE] + ["none"] * (profile == "matrix"))
+        provider.proxy.ask("/_mock/land", "POST")
         assert subject() == "third"
     run("pubtx", "audit", "--server", address)
 

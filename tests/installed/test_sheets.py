@@ -226,3 +226,12 @@ def test_deep_nesting_is_refused(pubtx, name):
 def test_text_that_is_not_utf_8_is_refused(pubtx):
     (pubtx.start().folder / "plan.csv").write_bytes("intent,payload.text\na,Grüße".encode("cp1252"))
     assert "UTF-8" in apply(pubtx, "plan.csv", *TARGET, code=1)
+
+
+def test_a_second_download_with_rewritten_ids_publishes_nothing_twice(pubtx):
+    folder = pubtx.start().folder
+    (folder / "rows.csv").write_text("intent,payload.text\n001,one\n")
+    (folder / "rows (1).csv").write_text("intent,payload.text\n1,one\n")
+    apply(pubtx, "rows.csv", *TARGET)
+    assert "001" in apply(pubtx, "rows (1).csv", *TARGET, code=1)
+    assert pubtx.news.texts() == ["one"]

@@ -39,6 +39,7 @@ impl Controls {
             .route("/_mock/requests", get(requests))
             .route("/_mock/boards/{*board}", put(set_script))
             .route("/_mock/conditions", put(set_conditions))
+            .route("/_mock/land", post(land))
             .route("/_mock/reset", post(async |State(controls): State<Self>| controls.reset()))
             .with_state(self)
     }
@@ -50,6 +51,7 @@ impl Controls {
     pub fn reset(&self) {
         self.store.lock().reset();
         self.player().into_iter().for_each(|player| player.lock().reset());
+        self.stage.iter().flat_map(|stage| stage.held_back.try_lock()).for_each(|mut writes| writes.clear());
     }
 }
 
@@ -95,6 +97,12 @@ async fn set_script(State(controls): State<Controls>, Path(board): Path<String>,
             .into_response();
     }
     parsed(&body, |script: Script| controls.store.lock().set_script(&board, script))
+}
+
+async fn land(State(controls): State<Controls>) {
+    if let Some(stage) = controls.stage {
+        stage.land(|_| true).await;
+    }
 }
 
 async fn set_conditions(State(controls): State<Controls>, body: String) -> Response {

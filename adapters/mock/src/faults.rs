@@ -19,6 +19,9 @@ pub enum Fault {
     SlowResponse { ms: u64 },
     /// Closes the connection, and stores it this much later.
     LateCommit { ms: u64 },
+    /// The same, but it waits for a resend too, and lands just before the first request after both. With no stand-in it
+    /// goes by the clock alone.
+    HeldBack { ms: u64 },
     /// Answers with this status, having stored it or not.
     Status {
         status: u16,

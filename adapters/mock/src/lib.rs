@@ -82,7 +82,9 @@ impl MockProvider {
         let listener = TcpListener::bind(address).await?;
         let (address, store) = (listener.local_addr()?, Arc::<Mutex<Store>>::default());
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let stage = stand_in.map(|stand_in| Arc::new(Stage { stand_in, store: store.clone() }));
+        let stage = stand_in.map(|stand_in| {
+            Arc::new(Stage { stand_in, store: store.clone(), held_back: Default::default() })
+        });
         let provider = match stage.clone() {
             None => routes::router(store.clone()),
             Some(stage) => Router::new()

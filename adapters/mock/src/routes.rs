@@ -50,7 +50,9 @@ pub fn hang_up() -> Response {
 /// What the client gets in place of the truth.
 pub(crate) async fn distort(fault: &Fault, truth: Response) -> Response {
     match *fault {
-        Fault::LoseRequest | Fault::LoseResponse | Fault::LateCommit { .. } => hang_up(),
+        Fault::LoseRequest | Fault::LoseResponse | Fault::LateCommit { .. } | Fault::HeldBack { .. } => {
+            hang_up()
+        }
         Fault::SlowResponse { ms } => {
             sleep(Duration::from_millis(ms)).await;
             truth
@@ -124,7 +126,7 @@ async fn create(
             return distort(&fault, hang_up()).await;
         }
         Fault::NeverSaved => return json(201, r#"{"id":999999999}"#.into()),
-        Fault::LateCommit { ms } => *ms,
+        Fault::LateCommit { ms } | Fault::HeldBack { ms } => *ms,
         _ => 0,
     };
     fields.extend(fault.rewritten().into_iter().flatten());
@@ -213,7 +215,7 @@ async fn change(
     let truth = match fault {
         _ if fault.keeps_it_out() => hang_up(),
         Fault::NeverSaved => json(200, "{}".into()),
-        Fault::LateCommit { ms } => {
+        Fault::LateCommit { ms } | Fault::HeldBack { ms } => {
             tokio::spawn(async move {
                 sleep(Duration::from_millis(ms)).await;
                 edit();

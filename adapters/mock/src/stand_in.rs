@@ -1,7 +1,7 @@
 //! The mock in another provider's place: it plays a profile, or stands before a real server.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use axum::body::Bytes;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header};
@@ -54,6 +54,14 @@ impl StandIn {
 pub(crate) struct Stage {
     pub stand_in: StandIn,
     pub store: Arc<Mutex<Store>>,
+    pub held_back: tokio::sync::Mutex<Vec<HeldBack>>,
+}
+
+pub(crate) struct HeldBack {
+    heard: Heard,
+    uri: Uri,
+    due: Instant,
+    is_resent: bool,
 }
 
 fn text_of(headers: &HeaderMap, name: HeaderName) -> &str {
@@ -122,7 +130,14 @@ impl Stage {
             StandIn::Upstream { .. } => String::new(),
         };
         let heard = Heard { method, url, headers, body, parts, account };
-        let fault = match (self.classify(&heard), &self.stand_in) {
+        let class = self.classify(&heard);
+        let is_write = matches!(class, Some((Kind::Create | Kind::Change, _)));
+        self.land(|late| {
+            late.is_resent |= is_write;
+            late.is_resent && late.due <= Instant::now()
+        })
+        .await;
+        let fault = match (class, &self.stand_in) {
             (_, StandIn::Upstream { oracle: Some(oracle), .. }) => oracle(&heard.method, &uri),
             (Some((kind, board)), _) => {
                 let (fault, latency) = {
@@ -151,6 +166,11 @@ impl Stage {
                 });
                 hang_up()
             }
+            Fault::HeldBack { ms } => {
+                let due = Instant::now() + Duration::from_millis(ms.min(u32::MAX.into()));
+                self.held_back.lock().await.push(HeldBack { heard, uri, due, is_resent: false });
+                hang_up()
+            }
             // A task of its own, since a real server goes on when its client hangs up.
             _ => {
                 let fault = fault.clone();
@@ -160,6 +180,14 @@ impl Stage {
             }
         };
         distort(&fault, truth).await
+    }
+
+    /// Carries out the writes that are held back and pass the test. Every other request waits meanwhile.
+    pub async fn land(&self, is_due: impl FnMut(&mut HeldBack) -> bool) {
+        let mut held_back = self.held_back.lock().await;
+        for HeldBack { heard, uri, .. } in Vec::from_iter(held_back.extract_if(.., is_due)) {
+            self.perform(heard, &uri, &Fault::None).await;
+        }
     }
 
     /// Its board is its operation, or with no profile its path. Logging in and `whoami` meet no faults.

@@ -7,6 +7,7 @@ use pubtx_engine::Swept;
 use pubtx_orchestrator::{Config, RestoreOptions, Restored, begin_restore};
 use pubtx_proto as pb;
 
+use crate::connection::SUBMIT_PATIENCE;
 use crate::destination::{Destination, Session};
 use crate::filter::parse_time;
 use crate::output::{Exit, print_json, remark, safe, say};
@@ -76,8 +77,11 @@ impl Restore {
 
 impl End {
     async fn run(&self, client: &Session<'_>) -> anyhow::Result<Exit> {
-        let (mut service, as_json) = (client.operator_service(), self.destination.json());
-        let listed = service.list_unknown_resources(pb::ListUnknownResourcesRequest {}).await?.into_inner();
+        let as_json = self.destination.json();
+        let list = || async {
+            client.operator_service().list_unknown_resources(pb::ListUnknownResourcesRequest {}).await
+        };
+        let listed = client.patiently(SUBMIT_PATIENCE, list).await?.into_inner();
         match (as_json, self.dry_run) {
             (true, true) => print_json("ListUnknownResourcesResponse", &listed)?,
             (true, false) => unknown_lines(&listed).iter().for_each(|line| remark!("{line}")),
@@ -98,7 +102,14 @@ impl End {
             note: self.note.clone(),
             despite_unknown_resources: has_unknown || self.yes,
         };
-        let response = service.end_restore_mode(request).await?.into_inner();
+        let mut calls = 0;
+        let end = || {
+            calls += 1;
+            async { client.operator_service().end_restore_mode(request.clone()).await }
+        };
+        let mut response = client.patiently(SUBMIT_PATIENCE, end).await?.into_inner();
+        // Just after a failover, a call can end it and yet fail.
+        response.was_on |= calls > 1;
         match response.was_on {
             _ if as_json => print_json("EndRestoreModeResponse", &response)?,
             true => say!("Restore mode is off."),

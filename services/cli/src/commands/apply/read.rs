@@ -47,6 +47,15 @@ pub fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(Path::new(""))
 }
 
+/// A browser saves a second download of `posts.csv` as `posts (1).csv`.
+fn plan_name(file: &str) -> String {
+    let first = file.rsplit_once(").").and_then(|(stem, ending)| {
+        let (name, number) = stem.rsplit_once('(')?;
+        number.parse::<u8>().ok().map(|_| format!("{}.{ending}", name.trim_end()))
+    });
+    first.unwrap_or_else(|| file.to_owned())
+}
+
 impl Source {
     fn has_steps(&self) -> bool {
         ending(&self.file) == "toml"
@@ -71,7 +80,7 @@ impl Source {
             plan.rows_file = Some(rows.display().to_string());
             plan.folders =
                 [folder_of(rows).to_owned()].into_iter().chain(self.allow_folder.iter().cloned()).collect();
-            plan.request.plan = rows.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            plan.request.plan = plan_name(&rows.file_name().unwrap_or_default().to_string_lossy());
             plan.request.joins_plan = true;
         }
         if self.has_steps() {

@@ -66,9 +66,13 @@ pub fn read(source: &Source, calendar: &Calendar, plan: &mut Plan) -> anyhow::Re
         }
     };
     if ["jsonl", "ndjson"].contains(&&*ending(&source.file)) {
-        for (number, line) in
-            (1..).zip(sheet::text_of(&source.file)?.lines()).filter(|(_, line)| !line.trim().is_empty())
-        {
+        let text = sheet::text_of(&source.file)?;
+        anyhow::ensure!(
+            !text.trim_start().starts_with('['),
+            "{} is a JSON array; write one object on each line",
+            source.file.display()
+        );
+        for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
             let cells = cells_of_json(line);
             if !cells.as_ref().is_ok_and(Vec::is_empty) {
                 add(plan, number, cells);
@@ -112,6 +116,9 @@ fn fault_of_headings(sheet: &Sheet) -> Option<String> {
 }
 
 fn cells_of_row(sheet: &Sheet, row: &Row) -> Result<Cells, String> {
+    if matches!(&row.cells[..], [(0, only)] if only.starts_with("```")) {
+        return Err("the line is a Markdown fence; take it out".into());
+    }
     let cell = |(place, cell): &(usize, String)| match sheet.headings.cell(*place).trim() {
         "" => {
             Err(sheet.shift_in(row).unwrap_or_else(|| format!("cell {} has no heading above it", place + 1)))

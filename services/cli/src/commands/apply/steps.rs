@@ -63,7 +63,16 @@ impl Template {
                 }
                 Ok(Err(after)) => Earlier::LeftOut(after),
                 Err((key, cause)) => {
-                    plan.fail(&place, Some(key), cause);
+                    let is_inherited = match key {
+                        "at" => step.at.is_none(),
+                        "not_after" => step.not_after.is_none(),
+                        _ => key == "approval",
+                    };
+                    plan.fail(
+                        &if is_inherited { Place { line, step: None } } else { place },
+                        Some(key),
+                        cause,
+                    );
                     continue;
                 }
             };
