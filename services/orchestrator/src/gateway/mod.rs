@@ -19,12 +19,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tonic::codec::{DecodeBuf, Decoder};
 use tonic::{Code, Status, Streaming};
-use tonic_types::StatusExt;
+
 use tower::ServiceExt;
 
 pub use self::openapi::openapi;
 use crate::api::Api;
-use crate::api::errors::{ErrorReason, invalid};
+use crate::api::errors::{ErrorReason, info_of, invalid};
 use crate::api::wire::json::{self, methods, path_of};
 use crate::grpc::{Calls, Transcoded};
 
@@ -133,8 +133,7 @@ fn answer(status: StatusCode, body: &Value) -> Response {
 }
 
 fn error(status: &Status) -> Value {
-    let (reason, metadata) =
-        status.get_details_error_info().map(|info| (info.reason, info.metadata)).unwrap_or_default();
+    let (reason, metadata) = info_of(status);
     json!({ "error": { "code": status.code() as i32, "reason": reason, "message": status.message(), "metadata": metadata } })
 }
 

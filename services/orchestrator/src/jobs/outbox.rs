@@ -16,10 +16,9 @@ use pubtx_proto as pb;
 use tokio::sync::{Mutex, Notify};
 use tokio::time::{sleep, timeout};
 use tonic::{Code, Status};
-use tonic_types::StatusExt;
 
 use super::{AFTER_FAILURE, while_holding};
-use crate::api::errors::{ErrorReason, invalid, malformed};
+use crate::api::errors::{ErrorReason, info_of, invalid, malformed};
 use crate::api::wire::json;
 use crate::api::{Api, Arrival};
 use crate::callers::Caller;
@@ -119,14 +118,11 @@ fn request(text: Option<String>) -> Result<pb::PublishRequest, Status> {
     Ok(pb::PublishRequest { wait: None, patience: None, ..request })
 }
 
-fn reason(status: &Status) -> String {
-    status.get_details_error_info().map(|info| info.reason).unwrap_or_default()
-}
-
 fn refusal(status: &Status) -> OutboxNews {
+    let (reason, _) = info_of(status);
     OutboxNews {
         outcome: "refused".into(),
-        error: format!("{}: {}", reason(status), status.message()),
+        error: format!("{reason}: {}", status.message()),
         ..Default::default()
     }
 }
@@ -181,7 +177,7 @@ impl Relay<'_> {
                 Err(_) if part.len() > 1 => parts.extend([&part[part.len() / 2..], &part[..part.len() / 2]]),
                 Err(status)
                     if status.code() == Code::ResourceExhausted
-                        || reason(&status) == ErrorReason::LedgerFull.name() =>
+                        || info_of(&status).0 == ErrorReason::LedgerFull.name() =>
                 {
                     has_room = false
                 }

@@ -152,22 +152,16 @@ impl Answer {
 
     /// Of what a withdrawal has taken down, or stopped in time.
     pub fn of_removed(subjects: &Link) -> Self {
-        let summary = if subjects.iter().any(|one| one.outcome() == Outcome::Withdrawn) {
-            "It has been taken down."
+        let (outcome, summary) = if subjects.iter().any(|one| one.outcome() == Outcome::Withdrawn) {
+            (Outcome::Withdrawn, "It has been taken down.")
         } else {
-            "It was never published, and will not be."
-        };
-        let answer = Self::of(subjects);
-        let outcome = if answer.outcome == Outcome::NotPublished.name().to_lowercase() {
-            Outcome::NotPublished
-        } else {
-            Outcome::Withdrawn
+            (Outcome::NotPublished, "It was never published, and will not be.")
         };
         Self {
             outcome: outcome.name().to_lowercase(),
             summary: summary.into(),
             next_step: "Nothing more is needed.".into(),
-            ..answer
+            ..Self::of(subjects)
         }
     }
 

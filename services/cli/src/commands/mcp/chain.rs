@@ -52,7 +52,8 @@ impl Chain {
     /// `listed` is newest first.
     pub fn new(target: &str, listed: &[Transaction]) -> Self {
         let mut chain = Self { target: target.to_owned(), links: Vec::new() };
-        let is_ours = |one: &&Transaction| one.publish_intent_id.starts_with(&format!("agent/{target}/"));
+        let prefix = chain.id_after("");
+        let is_ours = |one: &&Transaction| one.publish_intent_id.starts_with(&prefix);
         for one in listed.iter().filter(is_ours) {
             match chain
                 .links
@@ -65,8 +66,9 @@ impl Chain {
         }
         chain.links.iter_mut().for_each(|link| link.sort_by_key(|one| place_of(one).1.unwrap_or(usize::MAX)));
         // Replicas' clocks can list a call behind the one that it follows.
-        let is_followed =
-            |link: &Link| listed.iter().any(|other| other.publish_intent_id == chain.id_after(receipt(link)));
+        let is_followed = |link: &Link| {
+            listed.iter().any(|other| other.publish_intent_id.strip_prefix(&prefix) == Some(receipt(link)))
+        };
         if let Some(newest) = chain.links.iter().position(|link| !is_followed(link)) {
             chain.links[..=newest].rotate_right(1);
         }

@@ -5,8 +5,8 @@ use pubtx_machine::Observation;
 use pubtx_proto as pb;
 use pubtx_proto::step_result::Action;
 use tonic::Status;
-use tonic_types::StatusExt;
 
+use crate::api::errors::info_of;
 use crate::api::publishing::checking::Additions;
 
 #[derive(Default)]
@@ -36,8 +36,7 @@ impl Verdict {
 
     pub fn into_result(self, transaction: Option<pb::Transaction>) -> pb::StepResult {
         let problem = |status: Status| {
-            let (reason, mut metadata) =
-                status.get_details_error_info().map(|info| (info.reason, info.metadata)).unwrap_or_default();
+            let (reason, mut metadata) = info_of(&status);
             pb::StepProblem {
                 reason,
                 field: metadata.remove("field").unwrap_or_default(),

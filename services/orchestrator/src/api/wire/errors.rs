@@ -212,3 +212,8 @@ pub(crate) fn version_changed(what: &str, version: i64) -> Status {
 pub(crate) fn malformed(problem: impl std::fmt::Display) -> Status {
     ErrorReason::MalformedCall.status(format!("the request {problem}"), [])
 }
+
+/// The `reason` and the `metadata` of a status's ErrorInfo. Both are empty if it has none.
+pub(crate) fn info_of(status: &Status) -> (String, HashMap<String, String>) {
+    status.get_details_error_info().map(|info| (info.reason, info.metadata)).unwrap_or_default()
+}
