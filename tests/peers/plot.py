@@ -6,7 +6,6 @@ from html import escape
 from statistics import median
 
 from results import (
-    CAVEAT,
     CONTENDERS,
     CPU,
     LATENCY,
@@ -21,7 +20,7 @@ from results import (
     number,
 )
 
-MARGIN, PANEL_WIDTH, LABEL_WIDTH, BAR_WIDTH, ROW, HEADING = 24, 416, 144, 196, 22, 46
+MARGIN, PANEL_WIDTH, LABEL_WIDTH, BAR_WIDTH, ROW, HEADING = 24, 456, 184, 196, 22, 46
 WIDTH = 2 * (MARGIN + PANEL_WIDTH)
 
 STYLE = """
@@ -99,14 +98,14 @@ def plot(results: Results) -> str:
         for column, panel in enumerate(pair):
             shapes += draw(panel, MARGIN + column * PANEL_WIDTH, top)
         top += max(panel.height for panel in pair)
-    for note in [results.conditions, "A bar is the median, and its line spans the rounds.", CAVEAT]:
+    for note in [results.conditions, "A bar is the median, and its line spans the rounds.", *results.caveats]:
         top += 17
         shapes.append(text(MARGIN, top, note, "note"))
     height = top + MARGIN
     return "\n".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" viewBox="0 0 {WIDTH} {height}" role="img">',
-            "<title>pubtx against Restate and DBOS</title>",
+            "<title>pubtx against its peers</title>",
             f"<style>{STYLE}</style>",
             f'<rect x="0.5" y="0.5" width="{WIDTH - 1}" height="{height - 1}" rx="6" class="card"/>',
             *shapes,

@@ -6,11 +6,13 @@ const STATE_VERIFIED = 5;
 
 const varint = (n) => (n < 128 ? [n] : [(n & 127) | 128, ...varint(n >>> 7)]);
 
+const fieldHeader = (number, size) => Buffer.from([(number << 3) | 2, ...varint(size)]);
+
 // A length-delimited field, of texts or of the fields of a message.
 function field(number, ...values) {
   const parts = values.map((value) => (Buffer.isBuffer(value) ? value : Buffer.from(value)));
   const size = parts.reduce((sum, part) => sum + part.length, 0);
-  return Buffer.concat([Buffer.from([(number << 3) | 2, ...varint(size)]), ...parts]);
+  return Buffer.concat([fieldHeader(number, size), ...parts]);
 }
 
 // The values of one varint or length-delimited field of a protobuf message.
@@ -40,10 +42,11 @@ function outcome(response) {
 
 export function connect(port) {
   const connection = http2.connect(`http://127.0.0.1:${port}`);
-  const call = (method, ...fields) =>
+  // `tail` ends the message, and is written as it is: the peers' files are not copied either.
+  const call = (method, fields, tail) =>
     new Promise((resolve, reject) => {
       const frame = Buffer.concat([Buffer.alloc(5), ...fields]);
-      frame.writeUInt32BE(frame.length - 5, 1);
+      frame.writeUInt32BE(frame.length - 5 + (tail?.length ?? 0), 1);
       const parts = [];
       let refusal;
       const stream = connection.request({
@@ -57,7 +60,10 @@ export function connect(port) {
       stream.on("end", () =>
         parts.length ? resolve(Buffer.concat(parts).subarray(5)) : reject(new Error(`${method}: ${refusal}`)),
       );
-      stream.end(frame);
+      if (!tail) return stream.end(frame);
+      stream.cork(); // so that both leave in one write
+      stream.write(frame);
+      stream.end(tail);
     });
 
   const target = (operation) => Buffer.concat([field(2, "board"), field(3, "alice"), field(4, operation)]);
@@ -66,10 +72,10 @@ export function connect(port) {
   const [wait, batchWait] = [field(10, thirtySeconds), field(2, thirtySeconds)];
 
   return {
-    run: (id, post) => call("Publish", field(1, id), toPosts, field(6, JSON.stringify(post)), wait).then(outcome),
+    run: (id, post) => call("Publish", [field(1, id), toPosts, field(6, JSON.stringify(post)), wait]).then(outcome),
 
     async store(bytes) {
-      const [digest] = read(await call("UploadFile", field(1, bytes)), 1);
+      const [digest] = read(await call("UploadFile", [fieldHeader(1, bytes.length)], bytes), 1);
       return digest.toString();
     },
 
@@ -81,7 +87,7 @@ export function connect(port) {
       const payload = field(6, JSON.stringify({ ...post, uploads: files.map(() => null) }));
       const inputs = files.map(({ name }, i) => field(13, field(1, name), field(4, `/uploads/${i}`)));
       const last = field(1, field(1, id), toPosts, payload, ...inputs);
-      const outcomes = [...read(await call("BatchPublish", ...uploads, last, batchWait), 1)].map(outcome);
+      const outcomes = [...read(await call("BatchPublish", [...uploads, last, batchWait]), 1)].map(outcome);
       const verified = outcomes.filter((step) => step === "VERIFIED").length;
       return verified === files.length + 1 ? "VERIFIED" : `steps: ${outcomes}`;
     },

@@ -14,15 +14,19 @@ PEERS = {
     "restate": "Restate",
     "pubtx-postgres": "pubtx, PostgreSQL",
     "dbos": "DBOS",
+    "graphile": "Graphile Worker",
 }
 
 # The label, peer and LOOKUP of each way to run a safety mode.
 CONTENDERS = [(label, peer, "off") for peer, label in PEERS.items()]
-CONTENDERS += [(f"{PEERS[peer]}, with lookup", peer, "on") for peer in ("restate", "dbos")]
+CONTENDERS += [(f"{PEERS[peer]}, with lookup", peer, "on") for peer in ("restate", "dbos", "graphile")]
 
 CAVEAT = (
     "The peers can avoid duplicates too, with a lookup and a wait written by hand. "
     "In pubtx those are built in, bounded and tested."
+)
+NO_OUTCOME = (
+    "Graphile Worker stores no outcome: its caller hears from memory, and a crash after a create repeats it."
 )
 
 
@@ -93,6 +97,10 @@ class Results:
         if not all(run.get("post_retries", True) for run in self.runs):
             text += ", the peers' creates not retried"
         return text + "."
+
+    @property
+    def caveats(self) -> list[str]:
+        return [CAVEAT, NO_OUTCOME] if any(run["peer"] == "graphile" for run in self.runs) else [CAVEAT]
 
     def series(self, figure: Figure, peer: str, lookup: str = "off") -> Series:
         return {

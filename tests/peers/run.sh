@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # One bounded measurement of one peer, on loopback. Prints one JSON line. See docs/comparison.md.
 #
-#   run.sh pubtx|pubtx-postgres|restate|dbos|temporal|loop [MODE]
+#   run.sh pubtx|pubtx-postgres|restate|dbos|graphile|temporal|loop [MODE]
 #
 # The job: POST 1 KiB of JSON to a provider, GET it back by id, compare.
 #   speed               nginx as provider; jobs/s with 64 and 256 in flight, latency with 1, RSS, CPU
@@ -9,30 +9,30 @@
 # The publication: upload two files of 256 KiB, then POST with their ids; read all three back.
 #   publication         jobs/s with 16 in flight, RSS, CPU
 #   publication-safety  as safety
-# temporal, and loop, a plain retry loop with no durability, have only the first two modes.
+# graphile, temporal, and loop, a plain retry loop with no durability, have only the first two modes.
 #
 # Settings:
 #   PUBTX_BIN       pubtx only, the release binary
 #   PREFIX          installs and scratch data (must be on a real disk: fsync counts)
 #   DURATION        seconds per throughput phase, 1 to 60 (default 15)
-#   TUNED           on (default), or off to leave Restate and DBOS at their defaults
+#   TUNED           on (default), or off to leave Restate, DBOS and Graphile Worker at their defaults
 #   PARTITIONS      Restate's when tuned, 1 to 999 (default: one for every two cores)
-#   POOL_SIZE       DBOS's when tuned, 1 to 89 (default 20)
+#   POOL_SIZE       DBOS's and Graphile Worker's when tuned, 1 to 89 (default 20)
 #   POST_RETRIES    on (default), or off for a single attempt of each POST step
 #   LOOKUP          safety modes only: on gives a peer a hand-written lookup before each POST (default off)
 #   LATE_MS         safety modes only, 0 to 999: a POST whose answer is lost is stored this much later
 #   SQLITE_PRAGMAS  temporal only, e.g. "journal_mode=WAL synchronous=FULL"
 #   PG_BIN          PostgreSQL's server programs (default: pg_config --bindir)
 #
-# Needs Linux, micromamba and curl; for speed, nginx or apt-get; for dbos and pubtx-postgres, PostgreSQL.
+# Needs Linux, micromamba and curl; for speed, nginx or apt-get; for dbos, graphile and pubtx-postgres, PostgreSQL.
 set -euo pipefail
 
 die() { echo "run.sh: $*" >&2; exit 2; }
 
 peer=${1:-} mode=${2:-speed}
-peers='pubtx|pubtx-postgres|restate|dbos|temporal|loop' modes='speed|safety|publication|publication-safety'
+peers='pubtx|pubtx-postgres|restate|dbos|graphile|temporal|loop' modes='speed|safety|publication|publication-safety'
 [[ $# -le 2 && $peer =~ ^($peers)$ && $mode =~ ^($modes)$ ]] || die "usage: run.sh $peers [$modes]"
-[[ $mode != publication* || ! $peer =~ ^(temporal|loop)$ ]] || die "$peer has no mode $mode"
+[[ $mode != publication* || ! $peer =~ ^(graphile|temporal|loop)$ ]] || die "$peer has no mode $mode"
 export DURATION=${DURATION:-15} TUNED=${TUNED:-on} POST_RETRIES=${POST_RETRIES:-on}
 export LOOKUP=${LOOKUP:-off} LATE_MS=${LATE_MS:-0} PARTITIONS=${PARTITIONS:-$((($(nproc) + 1) / 2))} POOL_SIZE=${POOL_SIZE:-20}
 [[ $DURATION =~ ^([1-9]|[1-5][0-9]|60)$ ]] || die "DURATION must be 1 to 60"

@@ -7,6 +7,7 @@ nodejs=24.16.0 # Restate's SDK fails on Node.js 20
 restate_server=1.8.1
 restate_sdk=1.17.2
 dbos_sdk=5.3.0
+graphile_worker=0.18.0
 temporal_cli=1.7.0
 temporal_sdk=1.28.0
 
@@ -119,6 +120,14 @@ start_dbos() {
   start_postgres
   DATABASE_URL="postgresql://postgres@127.0.0.1:$internal_port/baseline" start_worker
   setup="dbos-sdk $dbos_sdk, $postgres"
+  [[ $TUNED == off ]] || setup+=", pool $POOL_SIZE"
+}
+
+start_graphile() {
+  npm_install "graphile-worker@$graphile_worker"
+  start_postgres
+  DATABASE_URL="postgresql://postgres@127.0.0.1:$internal_port/postgres" start_worker
+  setup="graphile-worker $graphile_worker, $postgres"
   [[ $TUNED == off ]] || setup+=", pool $POOL_SIZE"
 }
 

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from statistics import median
 
 from results import (
-    CAVEAT,
     CONTENDERS,
     CPU,
     LATENCY,
@@ -20,7 +19,8 @@ from results import (
     number,
 )
 
-RIVALS = [("SQLite", "pubtx", "restate"), ("PostgreSQL", "pubtx-postgres", "dbos")]
+LEDGERS = {"pubtx": "SQLite", "pubtx-postgres": "PostgreSQL"}
+RIVALS = [("pubtx", "restate"), ("pubtx-postgres", "dbos"), ("pubtx-postgres", "graphile")]
 LOADED_PHASES = [("Job", "speed", "in_flight_64"), ("Publication", "publication", "in_flight_16")]
 SIDES = ["peer", "postgres", "generator", "provider"]
 
@@ -37,12 +37,13 @@ def ratio(value: float) -> str:
 
 
 def pairs(results: Results) -> Iterator[tuple[str, Series, Series]]:
-    for figure in [RATE, LATENCY, MEMORY, CPU, PUBLICATIONS, PUBLICATION_CPU]:
+    for figure in [RATE, RATE_256, LATENCY, MEMORY, CPU, PUBLICATIONS, PUBLICATION_CPU]:
         # Memory leaves PostgreSQL out, so it compares only those that have none.
-        for ledger, ours, theirs in RIVALS[:1] if figure is MEMORY else RIVALS:
-            title = f"{figure.title}: {ledger} against {PEERS[theirs]}"
+        for ours, theirs in RIVALS[:1] if figure is MEMORY else RIVALS:
+            title = f"{figure.title}: {LEDGERS[ours]} against {PEERS[theirs]}"
+            title += ", which stores no outcome" if theirs == "graphile" else ""
             yield title, results.series(figure, ours), results.series(figure, theirs)
-    for ledger, ours, _ in RIVALS:
+    for ours, ledger in LEDGERS.items():
         title = f"Jobs/s at 256 in flight against 64: {ledger}"
         yield title, results.series(RATE_256, ours), results.series(RATE, ours)
 
@@ -105,6 +106,6 @@ def table(results: Results) -> str:
             ["500 publications, 20% of answers lost", "Verified", "Duplicate uploads", "Duplicate posts"],
             safety_rows(results, "publication-safety", publication_counts),
         ),
-        f"{results.conditions}\n{CAVEAT}",
+        "\n".join([results.conditions, *results.caveats]),
     ]
     return "\n\n".join(filter(None, parts))
