@@ -119,7 +119,8 @@ def refused(answer, words):
 
 def refuse_post(pubtx, text):
     news = pubtx.news
-    news.fault = lambda method, _: 422 if method == "POST" and text.encode() in news.writes[-1][2] else None
+    quoted = f'"{text}"'.encode()  # a marker's hex digits can spell a short word
+    news.fault = lambda method, _: 422 if method == "POST" and quoted in news.writes[-1][2] else None
 
 
 @pytest.mark.parametrize("revision", REVISIONS)
