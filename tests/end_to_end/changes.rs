@@ -135,3 +135,27 @@ async fn a_change_in_an_adapters_profile_is_refused_with_the_config() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_long_line_keeps_its_order_through_a_cancel_and_a_restart() {
+    let site = Site::with_media().await;
+    let server = site.start().await;
+    let subject = server.publish(post("media", "a")).await.publish_transaction_id;
+    server.pubtx(&["pause", "media", "--note", "to line them up"]).await.ends(0);
+    let mut ids = Vec::new();
+    for number in 0..30 {
+        ids.push(server.submit(amendment("a", &number.to_string())).await);
+    }
+    server.cancel(&ids[20]).await;
+    server.pubtx(&["resume", "media"]).await.ends(0);
+    server.outcome(&ids[10]).await;
+    server.stop().await;
+
+    let server = site.start().await;
+    assert_eq!(server.outcome(&ids[29]).await.state(), State::Verified);
+    assert_eq!(site.provider.received(Kind::Change).len(), 29);
+    assert_eq!(site.provider.posts_on("a")[0].field("text").unwrap(), "29");
+    assert_eq!(server.get(&subject).await.outcome(), pb::Outcome::Published);
+    server.publish(withdrawal("a")).await;
+    assert_eq!(server.get(&subject).await.outcome(), pb::Outcome::Withdrawn);
+}

@@ -191,3 +191,26 @@ async fn one_callers_stalled_bodies_shut_out_neither_another_caller_nor_an_opera
         server.newsroom().await.ensure_published(post("keyed", "a"), Duration::from_secs(20)).await;
     assert!(published.is_ok() && site.tally("a") == (1, 1));
 }
+
+#[tokio::test]
+async fn long_payloads_wait_in_the_ledger_while_their_account_has_no_room() {
+    let mut site = Site::new().await;
+    site.add_mock("stalled", pubtx_mock::KEYED_PROFILE);
+    site.set("providers.stalled.overrides.post.timeout = '10m'");
+    site.script("stalled", vec![Fault::SlowResponse { ms: 600_000 }; 20]);
+    let server = site.start().await;
+    let long = |provider, name: String| pb::PublishRequest {
+        publish_intent_id: name.clone(),
+        payload: serde_json::json!({ "text": name + &"x".repeat(1_000_000) }).to_string(),
+        ..post(provider, provider)
+    };
+    let mut ids = Vec::new();
+    for number in 0..20 {
+        ids.push(server.submit(long("stalled", number.to_string())).await);
+    }
+    until("sixteen have arrived", async || site.tally("stalled").0 >= 16).await;
+    server.submit(long("keyed", "other".into())).await;
+    site.await_create("keyed").await;
+    assert_eq!(site.tally("stalled"), (16, 16));
+    assert_eq!(server.get(&ids[19]).await.attempts, []);
+}

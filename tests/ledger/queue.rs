@@ -12,7 +12,13 @@ impl Bench {
             .claim(Claim { lane: &lane(), kind, replica: ReplicaId(replica), now, limit })
             .await
             .unwrap();
-        assert!(claimed.work.iter().all(|(record, payload)| *payload == format!("[{}]", record.id.0)));
+        assert!(
+            claimed
+                .work
+                .iter()
+                .all(|(record, payload)| *payload
+                    == pubtx_engine::Payload::Short(format!("[{}]", record.id.0)))
+        );
         let mut ids: Vec<_> = claimed.work.iter().map(|(record, _)| record.id.0).collect();
         ids.sort_unstable();
         ids

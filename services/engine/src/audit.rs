@@ -153,7 +153,7 @@ impl Engine {
     ) -> Option<Observation> {
         let lane = LaneId::of(&record.head.intent);
         while !self.is_paused(&lane) && !self.draining.is_cancelled() {
-            if let Some(mut permit) = self.permit_for_new_work(&lane) {
+            if let Some(mut permit) = self.permit_for_new_work(&lane, 0) {
                 return self.perform(record, preparation, &mut permit, &command).await;
             }
             tokio::time::sleep(BETWEEN_TRIES_FOR_CAPACITY).await;

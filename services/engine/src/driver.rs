@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use crate::decision::Preparation;
 use crate::dispatcher::{Assignment, Decider, Permit, QUICK_READ};
-use crate::{Engine, LaneId, Place, Record, Snapshot, Write, WriteError};
+use crate::{Engine, LaneId, Payload, Place, Record, Snapshot, Write, WriteError};
 
 /// The waits between tries at an unavailable ledger.
 const LEDGER_RETRY: Backoff = Backoff { first: Span::millis(20), longest: Span::seconds(1) };
@@ -47,9 +47,18 @@ impl Driver {
     }
 
     /// Takes up work that was claimed from the queue.
-    pub async fn resume(mut self, payload: String, observation: Observation) {
+    pub async fn resume(mut self, payload: Payload, observation: Observation) {
         let (engine, record) = (&self.engine, &self.record);
         // The heartbeat queues work again that is left with no driver.
+        let (payload, _room) = match payload {
+            Payload::Short(text) => (text, None),
+            Payload::Long(bytes) => {
+                let lane = engine.lane(&LaneId::of(&record.head.intent));
+                let Some(room) = Box::pin(engine.await_room(&lane, bytes)).await else { return };
+                let Ok(text) = engine.store.payload(record.id).await else { return };
+                (text.unwrap_or_default(), Some(room))
+            }
+        };
         let Ok(preparation) = engine.prepare(&record.head, payload, record.transaction.inputs()).await else {
             return;
         };

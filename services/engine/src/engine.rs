@@ -13,9 +13,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::clock::Clock;
-use crate::dispatcher::Lanes;
+use crate::dispatcher::{Lanes, Room};
 use crate::heartbeat::Health;
 use crate::heavy::HeavyWork;
+use crate::line::Lines;
 use crate::registry::Registry;
 use crate::waker::Alarm;
 use crate::watch::Watchers;
@@ -52,6 +53,8 @@ pub struct Engine {
     pub(crate) heavy_work: HeavyWork,
     pub(crate) accounts: Registry,
     pub(crate) lanes: Lanes,
+    pub(crate) room: Room,
+    pub(crate) lines: Lines,
     pub(crate) watchers: Watchers,
     pub(crate) ledger_age: LedgerAge,
     pub(crate) is_passing: bool,
@@ -92,6 +95,8 @@ impl Engine {
             heavy_work: HeavyWork::default(),
             accounts: Registry::new(settings.setup),
             lanes: Lanes::default(),
+            room: Room::of_all(),
+            lines: Lines::default(),
             watchers: Watchers::default(),
             ledger_age: settings.ledger_age,
             is_passing: settings.is_passing,

@@ -48,8 +48,8 @@ pub use record::{Head, Place, Record, ReplicaId, Snapshot, TraceLink, TxId};
 pub use registry::{ALL_STORED, Account, Approval, LaneId, Permissions, Policy, Setup, Stored, Vault};
 pub use revisions::Revisions;
 pub use store::{
-    Claim, ClaimKind, Claimed, Dependents, Due, Era, Files, Heartbeat, Member, PauseSpan, Pauses, Pulse,
-    Queue, RecordPage, SHORT_PAYLOAD_BYTES, Store, Unavailable, Write, WriteError,
+    Claim, ClaimKind, Claimed, Dependents, Due, Era, Files, Heartbeat, Member, PauseSpan, Pauses, Payload,
+    Pulse, Queue, RecordPage, SHORT_PAYLOAD_BYTES, Store, Unavailable, Write, WriteError,
 };
 pub use subject::Earlier;
 pub use submit::{Checked, Submission, SubmitError, Submitted};

@@ -5,15 +5,58 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pubtx_machine::{Phase, Readiness, readiness, release_time, turn};
+use parking_lot::Mutex;
+use pubtx_contract::Time;
+use pubtx_machine::{Finished, Phase, Readiness, Transaction, readiness, release_time, turn};
 
 use crate::intervene::MAX_CONFLICTS;
 use crate::{Engine, Record, TxId, Unavailable};
 
 const PAGE: usize = 256;
+/// So many changes are read before it is known whether more are needed.
+const FEW: usize = 4;
+const MAX_REMEMBERED: usize = 1024;
+const STRIPES: usize = 31;
+
+/// Keeps a long line from being read whole for each of its changes.
+#[derive(Default)]
+pub(crate) struct Lines {
+    /// By era, scope and subject. A line only grows within an era.
+    finished: Mutex<BTreeMap<(Time, String, String), Finished>>,
+    /// By subject. The first change to join brings the others, which then need not read each other.
+    joining: [tokio::sync::Mutex<()>; STRIPES],
+}
+
+impl Lines {
+    fn key(change: &Record, subject: &str) -> (Time, String, String) {
+        (change.era, change.head.intent.scope.clone(), subject.to_owned())
+    }
+
+    fn finished(&self, change: &Record, subject: &str) -> Finished {
+        self.finished.lock().get(&Self::key(change, subject)).copied().unwrap_or_default()
+    }
+
+    fn remember(&self, change: &Record, subject: &str, finished: Finished) {
+        let mut known = self.finished.lock();
+        if known.len() >= MAX_REMEMBERED {
+            known.clear();
+        }
+        known.insert(Self::key(change, subject), finished);
+    }
+}
 
 fn by_intent_id(records: &[Record]) -> BTreeMap<&str, &Record> {
     records.iter().map(|record| (&*record.head.intent.intent_id, record)).collect()
+}
+
+fn named<'a>(
+    intent_ids: &'a [String],
+    records: &'a [Option<Record>],
+) -> impl Iterator<Item = (&'a str, Option<&'a Transaction>)> {
+    intent_ids
+        .iter()
+        .zip(records)
+        .map(|(intent_id, record)| (&**intent_id, record.as_ref().map(|one| &one.transaction)))
 }
 
 impl Engine {
@@ -31,26 +74,38 @@ impl Engine {
             return Ok(Some(Readiness::Unusable("its subject's resource is another transaction's".into())));
         }
         let Some(ahead) = self.join_line(record, subject).await? else { return Ok(None) };
-        let ahead: Vec<_> = ahead.iter().map(String::as_str).collect();
-        let found = self.store.find_many(&intent.scope, &ahead).await?;
-        let found = by_intent_id(&found);
-        let earlier = ahead
-            .iter()
-            .map(|intent_id| (*intent_id, found.get(intent_id).map(|record| &record.transaction)));
-        Ok(Some(turn(inputs, &subject.transaction, earlier)))
+        let name = &subject.head.intent.intent_id;
+        let known = Some(self.lines.finished(record, name)).filter(|known| known.count() <= ahead.len());
+        let mut finished = known.unwrap_or_default();
+        let unknown = &ahead[finished.count()..];
+        if unknown.len() > FEW {
+            let last = &unknown[unknown.len() - 1..];
+            let found = self.in_order(&intent.scope, last).await?;
+            if let blocked @ Readiness::Blocked(_) =
+                turn(Vec::new(), &subject.transaction, named(last, &found))
+            {
+                return Ok(Some(blocked));
+            }
+        }
+        let found = self.in_order(&intent.scope, unknown).await?;
+        let readiness = finished.turn(inputs, &subject.transaction, named(unknown, &found));
+        if finished.count() > 0 {
+            self.lines.remember(record, name, finished);
+        }
+        Ok(Some(readiness))
     }
 
     /// Puts the change into its subject's line, unless it is there. Gives the intent ids of those ahead of it.
     async fn join_line(&self, record: &Record, subject: &Record) -> Result<Option<Vec<String>>, Unavailable> {
         let (own, name) = (&record.head.intent, &subject.head.intent.intent_id);
+        let _joining = self.lines.joining[subject.id.0.unsigned_abs() as usize % STRIPES].lock().await;
         for _ in 0..MAX_CONFLICTS {
             let mut line = self.store.line(&own.scope, name).await?;
             if let Some(place) = line.iter().position(|intent_id| *intent_id == own.intent_id) {
                 line.truncate(place);
                 return Ok(Some(line));
             }
-            let (from, mut released) = (line.len(), self.released_changes(subject).await?);
-            released.retain(|intent_id| !line.contains(intent_id));
+            let (from, mut released) = (line.len(), self.released_changes(subject, &line).await?);
             // It may have been cancelled meanwhile.
             if !released.contains(&own.intent_id) {
                 return Ok(None);
@@ -61,13 +116,13 @@ impl Engine {
         Ok(None)
     }
 
-    /// The intent ids of the waiting changes that need nothing more than their turn, in the order of their release.
+    /// The intent ids of the changes outside `line` that need nothing more than their turn, in the order of their release.
     /// They all join together, so that the order does not depend on which was looked at first. That includes those
     /// that await approval, or an older one that is approved later would undo a newer one.
-    async fn released_changes(&self, subject: &Record) -> Result<Vec<String>, Unavailable> {
+    async fn released_changes(&self, subject: &Record, line: &[String]) -> Result<Vec<String>, Unavailable> {
         let (mut changes, mut cursor, intent) = (Vec::new(), Some(TxId(0)), &subject.head.intent);
         while let Some(after) = cursor {
-            let page = self.store.dependents(subject, after, PAGE).await?;
+            let page = self.store.dependents(subject, line, after, PAGE).await?;
             let is_change = |record: &Record| {
                 record.head.intent.change.as_ref().is_some_and(|change| change.subject == intent.intent_id)
             };
@@ -101,7 +156,10 @@ impl Engine {
         scope: &str,
         subject: &str,
     ) -> Result<Vec<Option<Record>>, Unavailable> {
-        let line = self.store.line(scope, subject).await?;
+        self.in_order(scope, &self.store.line(scope, subject).await?).await
+    }
+
+    async fn in_order(&self, scope: &str, line: &[String]) -> Result<Vec<Option<Record>>, Unavailable> {
         if line.is_empty() {
             return Ok(Vec::new());
         }
@@ -118,11 +176,15 @@ impl Engine {
         if ended.transaction.is_verified_withdrawal() {
             self.store.free_address(&intent.scope, &change.subject).await?;
         }
-        Ok(self
-            .changes_of(&intent.scope, &change.subject)
-            .await?
-            .into_iter()
-            .flatten()
-            .find(|record| record.transaction.phase() != Phase::Final))
+        let line = self.store.line(&intent.scope, &change.subject).await?;
+        let unknown = line.get(self.lines.finished(ended, &change.subject).count()..).unwrap_or(&line);
+        let (first, rest) = unknown.split_at(FEW.min(unknown.len()));
+        for part in [first].into_iter().chain(rest.chunks(PAGE)) {
+            let mut found = self.in_order(&intent.scope, part).await?.into_iter().flatten();
+            if let Some(next) = found.find(|record| record.transaction.phase() != Phase::Final) {
+                return Ok(Some(next));
+            }
+        }
+        Ok(None)
     }
 }

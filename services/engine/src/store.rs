@@ -61,9 +61,14 @@ pub trait Store: Send + Sync {
     async fn due(&self, now: Time, limit: usize) -> Result<Due, Unavailable>;
 
     /// A page of the transactions that name this one as a prerequisite, and are PENDING or await approval, with ids
-    /// above `after`.
-    async fn dependents(&self, record: &Record, after: TxId, limit: usize)
-    -> Result<Dependents, Unavailable>;
+    /// above `after`. It leaves out the intent ids of `except`.
+    async fn dependents(
+        &self,
+        record: &Record,
+        except: &[String],
+        after: TxId,
+        limit: usize,
+    ) -> Result<Dependents, Unavailable>;
 
     /// The intent ids of a create's changes that have been released, in the order in which they take effect.
     async fn line(&self, scope: &str, subject: &str) -> Result<Vec<String>, Unavailable>;
@@ -193,10 +198,17 @@ pub enum ClaimKind {
     Expired,
 }
 
+/// The canonical payload of work that has been claimed.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Payload {
+    Short(String),
+    /// Of this many bytes. It is loaded once there is room for it.
+    Long(usize),
+}
+
 #[derive(Debug, Default)]
 pub struct Claimed {
-    /// Each with its canonical payload.
-    pub work: Vec<(Record, String)>,
+    pub work: Vec<(Record, Payload)>,
     /// When the lane's next queued transaction is due.
     pub next_due: Option<Time>,
 }

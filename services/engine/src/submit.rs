@@ -207,7 +207,9 @@ impl Engine {
         let Admission { head, preparation, .. } = &admission;
         for _ in 0..MAX_ID_DRAWS {
             let is_time = head.schedule.send_after.is_none_or(|time| time <= self.now());
-            let permit = is_time.then(|| self.permit_for_new_work(&LaneId::of(&head.intent))).flatten();
+            let permit = is_time
+                .then(|| self.permit_for_new_work(&LaneId::of(&head.intent), admission.payload.len()))
+                .flatten();
             let token = permit.is_some().then(|| self.new_token());
             let (write, command) = self.first_write(&admission, token, Prerequisites::None, false);
             let driver = permit.and_then(|permit| {

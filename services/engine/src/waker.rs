@@ -93,7 +93,7 @@ impl Engine {
             }
             let page = self
                 .store
-                .dependents(record, cursors.get(&record.id).copied().unwrap_or(TxId(0)), PAGE)
+                .dependents(record, &[], cursors.get(&record.id).copied().unwrap_or(TxId(0)), PAGE)
                 .await?;
             let dependents = page
                 .records
@@ -153,17 +153,18 @@ impl Engine {
             self.observer.unblocked(&record, prerequisites);
         }
         let inputs = readiness.as_ref().map_or(Some(record.transaction.inputs()), Readiness::inputs);
-        let mut preparation = Preparation::default();
+        let (mut preparation, mut bytes) = (Preparation::default(), 0);
         if let Some(inputs) = inputs {
             self.load_account(&LaneId::of(&record.head.intent)).await?;
             let payload = self.store.payload(record.id).await?.unwrap_or_default();
+            bytes = payload.len();
             preparation = self.prepare(&record.head, payload, inputs).await?;
         }
         if let Some(invalid) = preparation.unusable_input.take() {
             readiness = Some(Readiness::Unusable(invalid.to_string()));
         }
         let permit = (is_time && preparation.request.is_some())
-            .then(|| self.permit_for_new_work(&LaneId::of(&record.head.intent)))
+            .then(|| self.permit_for_new_work(&LaneId::of(&record.head.intent), bytes))
             .flatten();
         let token = permit.is_some().then(|| self.new_token());
         let Some(driver) = Driver::new(&self, Arc::new(record), preparation.into(), permit) else {

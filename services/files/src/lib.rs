@@ -2,6 +2,7 @@
 //! Which files exist, and for how long, is the ledger's to say.
 
 mod location;
+mod reserve;
 mod upload;
 
 use std::future::ready;
@@ -34,6 +35,12 @@ pub struct FileStore {
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
 pub struct StoreError(#[from] object_store::Error);
+
+impl From<std::io::Error> for StoreError {
+    fn from(error: std::io::Error) -> Self {
+        Self(object_store::Error::Generic { store: "folder", source: error.into() })
+    }
+}
 
 impl StoreError {
     pub fn is_full(&self) -> bool {

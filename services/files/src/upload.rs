@@ -59,6 +59,7 @@ impl Upload {
     }
 
     async fn write_part(&mut self) -> Result<(), StoreError> {
+        self.store.require_room(self.waiting.content_length() as u64)?;
         let parts = match &mut self.parts {
             Some(parts) => parts,
             none => {
@@ -73,6 +74,7 @@ impl Upload {
     pub async fn finish(mut self, scope: &str) -> Result<(), StoreError> {
         let (objects, named) = (self.store.objects.clone(), self.store.path(scope, &self.seen.label()));
         if self.parts.is_none() {
+            self.store.require_room(self.seen.size)?;
             self.store.make_folder();
             return Ok(objects.put(&named, std::mem::take(&mut self.waiting).freeze()).await.map(drop)?);
         }

@@ -9,6 +9,13 @@ use crate::Ledger;
 use crate::entities::file;
 use crate::queries::files;
 
+pub struct OldFile {
+    pub scope: String,
+    pub digest: String,
+    /// A transaction names it that is unfinished, or has only lately ended.
+    pub is_needed: bool,
+}
+
 impl Ledger {
     /// Call it once the bytes are durable in the file store.
     pub async fn add_file(&self, scope: &str, digest: &str, size: u64, now: Time) -> Result<(), Unavailable> {
@@ -54,22 +61,18 @@ impl Ledger {
         Ok(rows.into_iter().map(|(digest, size)| (digest, size.unsigned_abs())).collect())
     }
 
-    /// Goes over up to `batch` files that were last used before `cutoff`, and forgets those that no transaction
-    /// needs. Gives each one's scope and digest, or `None` if there was none to go over.
-    pub async fn forget_unused_files(
-        &self,
-        cutoff: Time,
-        now: Time,
-        batch: usize,
-    ) -> Result<Option<Vec<(String, String)>>, Unavailable> {
-        let (unused, mut forgotten) = (self.reader.find(files::unused(cutoff, batch)).await?, Vec::new());
-        for file in &unused {
-            if !self.reader.raw_rows(&files::user(file, cutoff)).await?.is_empty() {
-                self.use_files(&file.scope, vec![file.digest.clone()], now).await?;
-            } else if !self.control.raw_rows(&files::forget(file, cutoff)).await?.is_empty() {
-                forgotten.push((file.scope.clone(), file.digest.clone()));
-            }
+    /// Up to `batch` files that were last used before `cutoff`, the oldest first. It only reads.
+    pub async fn old_files(&self, cutoff: Time, batch: usize) -> Result<Vec<OldFile>, Unavailable> {
+        let mut old = Vec::new();
+        for file in self.reader.find(files::unused(cutoff, batch)).await? {
+            let is_needed = !self.reader.raw_rows(&files::user(&file, cutoff)).await?.is_empty();
+            old.push(OldFile { scope: file.scope, digest: file.digest, is_needed });
         }
-        Ok((!unused.is_empty()).then_some(forgotten))
+        Ok(old)
+    }
+
+    /// False if it has been used meanwhile.
+    pub async fn forget_file(&self, file: &OldFile, cutoff: Time) -> Result<bool, Unavailable> {
+        Ok(!self.control.raw_rows(&files::forget(&file.scope, &file.digest, cutoff)).await?.is_empty())
     }
 }

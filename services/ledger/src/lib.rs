@@ -50,8 +50,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::RwLock;
-use pubtx_contract::Span;
-use pubtx_engine::{Capabilities, Era, LaneId, Unavailable};
+use pubtx_contract::{Span, Time};
+use pubtx_engine::{Capabilities, Era, LaneId, TxId, Unavailable};
 use sea_orm::DbErr;
 use tokio::sync::watch;
 
@@ -59,6 +59,7 @@ pub use crate::accounts::{AccountFilter, Resealed, SealedIn};
 use crate::database::Database;
 pub use crate::entities::account::Model as AccountRow;
 pub use crate::entities::grant::Model as GrantRow;
+pub use crate::files::OldFile;
 pub use crate::findings::Finding;
 pub use crate::jobs::Job;
 use crate::keeper::Keeper;
@@ -188,6 +189,8 @@ pub struct Ledger {
     first_account_ids: RwLock<BTreeMap<LaneId, String>>,
     /// Those of the live replicas, by version.
     known_capabilities: RwLock<BTreeMap<i64, Arc<Capabilities>>>,
+    /// By era and subject: how many changes at the head of its line are amendments, which a load of it need not read.
+    leading_amendments: RwLock<BTreeMap<(Time, TxId), usize>>,
     _lock: Option<std::fs::File>,
 }
 
@@ -220,6 +223,7 @@ impl Ledger {
             halt,
             first_account_ids: RwLock::default(),
             known_capabilities: RwLock::default(),
+            leading_amendments: RwLock::default(),
             _lock: lock,
         };
         ledger.read_era().await?;

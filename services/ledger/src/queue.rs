@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use pubtx_contract::Time;
 use pubtx_engine::{
-    Capabilities, Claim, Claimed, Heartbeat, LaneId, Member, Place, Pulse, Queue, ReplicaId, Store, TxId,
-    Unavailable,
+    Capabilities, Claim, Claimed, Heartbeat, LaneId, Member, Payload, Place, Pulse, Queue, ReplicaId, Store,
+    TxId, Unavailable,
 };
 
 use crate::Ledger;
@@ -23,12 +23,27 @@ impl Ledger {
         let ids: Vec<_> = self.control.tuples(&lease).await?.into_iter().map(TxId).collect();
         let mut work = Vec::with_capacity(ids.len());
         if !ids.is_empty() {
-            let rows =
-                self.select(Bulk::SnapshotBodyAndPayload, records::with_ids(self.dialect(), &ids)).await?;
+            let rows = self
+                .select(Bulk::SnapshotBodyAndShortPayload, records::with_ids(self.dialect(), &ids))
+                .await?;
             // One damaged row must not stop the queue.
-            let ours =
-                rows.into_iter().flatten().filter(|(record, _)| record.place == Place::Leased(claim.replica));
-            work.extend(ours.map(|(record, payload)| (record, payload.unwrap_or_default())));
+            let ours = Vec::from_iter(
+                rows.into_iter().flatten().filter(|(record, _)| record.place == Place::Leased(claim.replica)),
+            );
+            let long =
+                Vec::from_iter(ours.iter().filter(|(_, text)| text.is_none()).map(|(record, _)| record.id));
+            let mut sizes = BTreeMap::<i64, Option<i64>>::new();
+            if !long.is_empty() {
+                sizes.extend(
+                    self.reader
+                        .tuples::<(i64, Option<i64>)>(&records::payload_sizes(self.dialect(), &long))
+                        .await?,
+                );
+            }
+            for (record, text) in ours {
+                let size = sizes.get(&record.id.0).copied().flatten().unwrap_or(0);
+                work.push((record, text.map_or(Payload::Long(size as usize), Payload::Short)));
+            }
         }
         if work.len() == claim.limit {
             return Ok(Claimed { work, next_due: Some(claim.now) });

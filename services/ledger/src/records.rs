@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use pubtx_contract::Time;
+use pubtx_contract::{ChangeKind, Time};
 use pubtx_engine::{Place, Record, ReplicaId, TxId, Unavailable};
 use pubtx_machine::Transaction;
 use sea_orm::sea_query::Expr;
@@ -15,6 +15,8 @@ use crate::encoding::{Names, decode_head, decode_snapshot, unpack_body};
 use crate::format::{FORMAT, IS_AWAITED, KNOWN_FEATURES};
 use crate::format_1;
 use crate::queries::records::{self, Bulk, StoredRecord};
+
+const MAX_LINES_REMEMBERED: usize = 1024;
 
 /// A record, with its payload if that was asked for; or what is wrong with it.
 pub(crate) type Loaded = Result<(Record, Option<String>), Unavailable>;
@@ -57,12 +59,29 @@ impl Ledger {
 
     async fn note_changes(&self, record: &mut Record, line: &str) -> Result<(), Unavailable> {
         let line: Vec<String> = serde_json::from_str(line).unwrap_or_default();
-        let names = Vec::from_iter(line.iter().map(String::as_str));
+        let key = (record.era, record.id);
+        let amendments = self.leading_amendments.read().get(&key).copied().unwrap_or(0);
+        let names = Vec::from_iter(line.iter().skip(amendments).map(String::as_str));
+        if names.is_empty() {
+            return Ok(());
+        }
         let condition = records::with_identities(self.dialect(), &record.head.intent.scope, &names);
         let changes = select_as_stored(&self.reader, FORMAT, Bulk::None, condition).await?;
-        record.transaction.note_changes(
-            changes.iter().flat_map(|(loaded, _)| loaded).map(|(change, _)| &change.transaction),
-        );
+        let changes = changes.iter().flat_map(|(loaded, _)| loaded);
+        let changes =
+            BTreeMap::from_iter(changes.map(|(one, _)| (&*one.head.intent.intent_id, &one.transaction)));
+        record.transaction.note_changes(changes.values().copied());
+
+        let is_amendment = |name: &&&str| {
+            changes.get(**name).is_some_and(|one| one.change_kind() == Some(ChangeKind::Amend))
+        };
+        if let more @ 1.. = names.iter().take_while(is_amendment).count() {
+            let mut known = self.leading_amendments.write();
+            if known.len() >= MAX_LINES_REMEMBERED {
+                known.clear();
+            }
+            known.insert(key, amendments + more);
+        }
         Ok(())
     }
 }

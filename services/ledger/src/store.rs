@@ -87,11 +87,13 @@ impl Store for Ledger {
     async fn dependents(
         &self,
         record: &Record,
+        except: &[String],
         after: TxId,
         limit: usize,
     ) -> Result<Dependents, Unavailable> {
-        let ids: Vec<i64> =
-            self.reader.tuples(&waits::dependents(&record.head.intent, true, after, limit)).await?;
+        let mut query = waits::dependents(&record.head.intent, true, after, limit);
+        query.and_where_option((!except.is_empty()).then(|| waits::is_none_of(self.dialect(), except)));
+        let ids: Vec<i64> = self.reader.tuples(&query).await?;
         let ids: Vec<_> = ids.into_iter().map(TxId).collect();
         Ok(Dependents {
             records: self.load_many(&ids).await?,

@@ -74,7 +74,7 @@ pub use forecast::{Forecast, ForecastEnd, after_acceptance, after_timeout};
 pub use grant::{Grant, GrantStep};
 pub use history::{Event, LookupVerdict};
 pub use hold::{Hold, HoldKind, Remedy};
-pub use line::{Fence, Turn, release_time, subject_to_cancel, turn};
+pub use line::{Fence, Finished, Turn, release_time, subject_to_cancel, turn};
 pub use list_doubt::doubt_about;
 pub use loss::{Finding, Inquiry, Loss, Progress, ServerChange, against_witness};
 pub use patience::{Obstacle, Patience, late_look};

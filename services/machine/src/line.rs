@@ -57,52 +57,84 @@ pub fn release_time(
     prerequisite_ends.chain(schedule.send_after).fold(accepted_at, Time::max)
 }
 
-/// Whether a change's turn has come. `earlier` is the changes ahead of it, by intent id; an unreadable one counts as
-/// unfinished.
-pub fn turn<'a>(
-    inputs: Vec<String>,
-    subject: &'a Transaction,
-    earlier: impl IntoIterator<Item = (&'a str, Option<&'a Transaction>)>,
-) -> Readiness {
-    let bounded = subject.open_ends().filter_map(|(end, settle)| Some(end + settle?));
-    let unbounded_end = subject.open_ends().filter(|(_, settle)| settle.is_none()).map(|(end, _)| end).max();
-    let (mut settled_at, mut is_withdrawn, mut blocker) = (bounded.fold(Time::EPOCH, Time::max), false, None);
-    let mut writes = EarlierWrites {
-        landed_by: subject.writes_land_by(),
-        version: subject.resource_version,
-        has_change: false,
-    };
-    for (intent_id, change) in earlier {
-        let Some(change) = change.filter(|change| change.phase() == Phase::Final) else {
-            blocker = Some(intent_id);
-            continue;
-        };
-        settled_at =
-            change.open_ends().map(|(end, settle)| lands_by(end, settle)).fold(settled_at, Time::max);
-        is_withdrawn |= change.is_verified_withdrawal();
-        writes.landed_by = writes.landed_by.max(change.writes_land_by());
-        writes.has_change = true;
-        if change.is_published() {
-            writes.version = change.resource_version;
-        }
+/// What the final changes at the head of a line leave to the next. They never change, so it can be kept and added to.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Finished {
+    count: usize,
+    settled_at: Time,
+    landed_by: Time,
+    is_withdrawn: bool,
+    /// The resource's, after the last that is published.
+    version: Option<Option<u64>>,
+}
+
+impl Finished {
+    pub fn count(&self) -> usize {
+        self.count
     }
-    match (blocker, subject.resource_id()) {
-        (Some(intent_id), _) => Readiness::Blocked(intent_id.to_owned()),
-        (None, Some(id)) => Readiness::Turn(Turn {
+
+    /// Takes in the changes that come next, by intent id, and says whether it is the turn of the one after them. An
+    /// unreadable one counts as unfinished. Nothing is taken in from the first unfinished one on.
+    pub fn turn<'a>(
+        &mut self,
+        inputs: Vec<String>,
+        subject: &Transaction,
+        next: impl IntoIterator<Item = (&'a str, Option<&'a Transaction>)>,
+    ) -> Readiness {
+        let mut blocker = None;
+        for (intent_id, change) in next {
+            match change.filter(|change| change.phase() == Phase::Final) {
+                None => blocker = Some(intent_id),
+                Some(change) if blocker.is_none() => self.add(change),
+                Some(_) => {}
+            }
+        }
+        if let Some(intent_id) = blocker {
+            return Readiness::Blocked(intent_id.to_owned());
+        }
+        let Some(resource_id) = subject.resource_id() else {
+            return Readiness::Unusable("its subject has no resource id".into());
+        };
+        let bounded = subject.open_ends().filter_map(|(end, settle)| Some(end + settle?));
+        let unbounded = subject.open_ends().filter(|(_, settle)| settle.is_none());
+        Readiness::Turn(Turn {
             inputs,
-            resource_id: id.to_owned(),
-            settled_at,
-            unbounded_end,
+            resource_id: resource_id.to_owned(),
+            settled_at: bounded.fold(self.settled_at, Time::max),
+            unbounded_end: unbounded.map(|(end, _)| end).max(),
             subjects_method: if subject.terms.method == Method::ProviderKey && subject.past.has_unkeyed_send {
                 Method::None
             } else {
                 subject.terms.method
             },
-            earlier: writes,
-            is_withdrawn,
-        }),
-        (None, None) => Readiness::Unusable("its subject has no resource id".into()),
+            earlier: EarlierWrites {
+                landed_by: subject.writes_land_by().max(self.landed_by),
+                version: self.version.unwrap_or(subject.resource_version),
+                has_change: self.count > 0,
+            },
+            is_withdrawn: self.is_withdrawn,
+        })
     }
+
+    fn add(&mut self, change: &Transaction) {
+        let landings = change.open_ends().map(|(end, settle)| lands_by(end, settle));
+        self.count += 1;
+        self.settled_at = landings.fold(self.settled_at, Time::max);
+        self.landed_by = self.landed_by.max(change.writes_land_by());
+        self.is_withdrawn |= change.is_verified_withdrawal();
+        if change.is_published() {
+            self.version = Some(change.resource_version);
+        }
+    }
+}
+
+/// Whether a change's turn has come, given all that are ahead of it.
+pub fn turn<'a>(
+    inputs: Vec<String>,
+    subject: &Transaction,
+    earlier: impl IntoIterator<Item = (&'a str, Option<&'a Transaction>)>,
+) -> Readiness {
+    Finished::default().turn(inputs, subject, earlier)
 }
 
 impl Readiness {

@@ -7,8 +7,10 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use pubtx_contract::Time;
+use pubtx_machine::Obstacle;
 use tokio::sync::Notify;
 
+use super::room::{Room, Share};
 use super::waits::Waits;
 use crate::LaneId;
 use crate::flow::{Closed, Flow, Probe, Stack};
@@ -19,6 +21,7 @@ pub(crate) const QUICK_READ: Duration = Duration::from_millis(20);
 pub(crate) struct Lane {
     pub id: LaneId,
     pub flow: Flow,
+    pub room: Room,
     pub waits: Mutex<Waits>,
     /// Rung whenever capacity or work may have appeared.
     pub wake: Notify,
@@ -37,11 +40,17 @@ pub(crate) struct Lane {
 /// Leave for one send or lookup and the reads that follow it. Dropping it gives the capacity back.
 pub(crate) struct Permit {
     pub stack: Stack,
+    room: Share,
     /// Declared last, so that the capacity is free by the time that the lane wakes.
     lane: WakeOnDrop,
 }
 
 impl Permit {
+    pub fn with(mut self, room: Share) -> Self {
+        self.room = room;
+        self
+    }
+
     pub fn are_reads_quick(&self) -> bool {
         self.lane.0.are_reads_quick.load(SeqCst)
     }
@@ -65,6 +74,7 @@ impl Lane {
         Self {
             id,
             flow,
+            room: Room::of_account(),
             waits: Mutex::default(),
             wake: Notify::new(),
             may_have_untried: false.into(),
@@ -77,7 +87,14 @@ impl Lane {
 
     /// Never waits.
     pub fn permit(self: &Arc<Self>, probe: Probe) -> Result<Permit, Closed> {
-        Ok(Permit { stack: self.flow.ready_stack(probe)?, lane: WakeOnDrop(self.clone()) })
+        if self.room.is_awaited() {
+            return Err(Closed::by(Obstacle::Concurrency, Time::NEVER));
+        }
+        Ok(Permit {
+            stack: self.flow.ready_stack(probe)?,
+            room: Share::default(),
+            lane: WakeOnDrop(self.clone()),
+        })
     }
 
     pub fn next_due(&self) -> Time {

@@ -6,6 +6,7 @@
 mod lane;
 mod lanes;
 mod queue;
+mod room;
 mod waits;
 
 use pubtx_contract::Span;
@@ -14,6 +15,7 @@ use pubtx_machine::{Command, Decision, Obstacle};
 pub(crate) use self::lane::{Permit, QUICK_READ};
 pub use self::lanes::AccountStatus;
 pub(crate) use self::lanes::Lanes;
+pub(crate) use self::room::Room;
 use crate::flow::Probe;
 use crate::{Engine, LaneId, Place, Record};
 
@@ -58,9 +60,10 @@ impl Engine {
     }
 
     /// New work starts at once if its account has capacity, and no backlog that it would overtake.
-    pub(crate) fn permit_for_new_work(&self, id: &LaneId) -> Option<Permit> {
+    pub(crate) fn permit_for_new_work(&self, id: &LaneId, payload_bytes: usize) -> Option<Permit> {
         let lane = Some(self.lane(id)).filter(|lane| lane.next_due() > self.now())?;
         let _turn = lane.flow.total.turn_now()?;
-        lane.permit(Probe::Untried).ok()
+        let room = self.room_now(&lane, payload_bytes)?;
+        lane.permit(Probe::Untried).ok().map(|permit| permit.with(room))
     }
 }

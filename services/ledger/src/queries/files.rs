@@ -56,8 +56,8 @@ pub(crate) fn user(file: &Model, cutoff: Time) -> SelectStatement {
 }
 
 /// Returns a row unless it has been used meanwhile.
-pub(crate) fn forget(file: &Model, cutoff: Time) -> DeleteStatement {
-    let is_that_file = Column::Scope.eq(&file.scope).and(Column::Digest.eq(&file.digest));
+pub(crate) fn forget(scope: &str, digest: &str, cutoff: Time) -> DeleteStatement {
+    let is_that_file = Column::Scope.eq(scope).and(Column::Digest.eq(digest));
     Query::delete()
         .from_table(Entity)
         .and_where(is_that_file.and(is_unused(cutoff)))

@@ -18,6 +18,7 @@ use crate::entities::{history, intent, line, snapshot};
 pub(crate) enum Bulk {
     None,
     SnapshotBody,
+    SnapshotBodyAndShortPayload,
     SnapshotBodyAndPayload,
 }
 
@@ -77,15 +78,29 @@ pub(crate) fn select(format: i64, bulk: Bulk, condition: Expr) -> SelectStatemen
     let (payload, has_packed_body) =
         (intent::Column::Payload.into_expr(), bulk >= Bulk::SnapshotBody && format >= 6);
     query.exprs(has_packed_body.then(|| snapshot::Column::BodyLz4.into_expr()));
+    let is_short = payload_bytes().lte(constant(SHORT_PAYLOAD_BYTES as i64));
     if bulk == Bulk::SnapshotBodyAndPayload {
         query.expr(payload);
+    } else if bulk == Bulk::SnapshotBodyAndShortPayload {
+        query.expr_as(Expr::case(is_short, payload), "payload");
     } else if has_packed_body {
-        let size = Expr::from(Func::cust("octet_length").arg(payload.clone()));
-        let is_dictionary =
-            snapshot::Column::BodyLz4.is_not_null().and(size.lte(constant(SHORT_PAYLOAD_BYTES as i64)));
+        let is_dictionary = snapshot::Column::BodyLz4.is_not_null().and(is_short);
         query.expr_as(Expr::case(is_dictionary, payload), "payload");
     }
     query
+}
+
+fn payload_bytes() -> Expr {
+    Func::cust("octet_length").arg(intent::Column::Payload.into_expr()).into()
+}
+
+/// Each id, and the size of its payload if it has one.
+pub(crate) fn payload_sizes(dialect: Dialect, ids: &[TxId]) -> SelectStatement {
+    Query::select()
+        .exprs([intent::Column::Id.into_expr(), payload_bytes().cast_as("BIGINT")])
+        .from(intent::Entity)
+        .and_where(dialect.any_of(intent::Column::Id, ids.iter().map(|id| id.0)))
+        .take()
 }
 
 pub(crate) fn with_id(id: TxId) -> Expr {

@@ -56,6 +56,10 @@ pub(crate) fn dependents(intent: &Intent, only_waiting: bool, after: TxId, limit
         .take()
 }
 
+pub(crate) fn is_none_of(dialect: Dialect, intent_ids: &[String]) -> Expr {
+    Column::IntentId.into_expr().not_in_subquery(dialect.items(intent_ids.to_vec()))
+}
+
 /// For final transactions, which nothing else writes.
 pub(crate) fn dismiss(dialect: Dialect, ids: &[TxId]) -> UpdateStatement {
     Query::update()

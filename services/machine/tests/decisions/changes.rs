@@ -2,8 +2,8 @@ use pubtx_contract::{
     ChangeKind, CheckKind, Class, Contract, Gone, Method, Miss, ReadBack, Reading, Span, Terms,
 };
 use pubtx_machine::{
-    Action, Cause, Command, Fence, Observation, Prerequisites, Readiness, Refusal, Schedule, Start, State,
-    Verdict, Why, audit, turn,
+    Action, Cause, Command, Fence, Finished, Observation, Prerequisites, Readiness, Refusal, Schedule, Start,
+    State, Verdict, Why, audit, turn,
 };
 
 use crate::holds::takes_retry;
@@ -142,6 +142,26 @@ fn the_next_waits_until_no_earlier_request_can_land() {
         inspect(next.resolve(Action::Retry).turn(), differing(CheckKind::Content)).tx.state(),
         State::Sending
     );
+}
+
+#[test]
+fn a_line_gives_the_same_turn_whole_and_in_pieces() {
+    let (subject, unfinished) = (subject(), answered(Amend, Class::Unknown));
+    let line = [
+        inspect(answered(Amend, Class::Unknown), as_wanted()),
+        inspect(first(Amend), as_wanted()),
+        inspect(first(Withdraw), gone(Gone::Witnessed)),
+    ];
+    let named = || line.iter().map(|run| ("earlier", Some(&run.tx)));
+    let whole = turn(Vec::new(), &subject.tx, named());
+    assert!(matches!(whole, Readiness::Turn(_)));
+    for cut in 0..=line.len() {
+        let mut finished = Finished::default();
+        let broken = named().take(cut).chain([("open", Some(&unfinished.tx))]).chain(named().skip(cut));
+        assert_eq!(finished.turn(Vec::new(), &subject.tx, broken), Readiness::Blocked("open".into()));
+        assert_eq!(finished.count(), cut);
+        assert_eq!(finished.turn(Vec::new(), &subject.tx, named().skip(cut)), whole);
+    }
 }
 
 #[test]

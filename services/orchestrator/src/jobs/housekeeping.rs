@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use pubtx_contract::Span;
+use pubtx_contract::{Span, Time};
 use pubtx_engine::Unavailable;
+use pubtx_ledger::OldFile;
 use tokio::time::sleep;
 
 use crate::api::Api;
@@ -65,8 +66,11 @@ pub(crate) async fn retain(api: &Api) -> Result<(), Unavailable> {
     Ok(())
 }
 
+/// What needs no write to the ledger comes first, since that may share a disk which is full.
 async fn drop_unused_files(api: &Api, files: &FilesConfig) -> anyhow::Result<()> {
     let cutoff = api.engine.now() - files.keep_unused;
+    files.store.sweep(ABANDONED_AFTER).await?;
+    drop_old_files(api, files, cutoff).await?;
     // Bytes are stored before their row and deleted after it, so a failure in between leaves them with none.
     let scopes: BTreeSet<_> = api.config().callers.all().map(|caller| caller.scope.clone()).collect();
     for scope in &scopes {
@@ -75,12 +79,37 @@ async fn drop_unused_files(api: &Api, files: &FilesConfig) -> anyhow::Result<()>
             api.ledger.adopt_files(scope, page).await?;
         }
     }
-    while let Some(forgotten) =
-        api.ledger.forget_unused_files(cutoff, api.engine.now(), RETENTION_BATCH / 10).await?
-    {
-        for (scope, digest) in forgotten {
-            files.store.delete(&scope, &digest, cutoff + api.config().skew).await?;
+    drop_old_files(api, files, cutoff).await
+}
+
+async fn drop_old_files(api: &Api, files: &FilesConfig, cutoff: Time) -> anyhow::Result<()> {
+    let delete = async |file: &OldFile| {
+        files.store.delete(&file.scope, &file.digest, cutoff + api.config().skew).await
+    };
+    loop {
+        let old = api.ledger.old_files(cutoff, RETENTION_BATCH).await?;
+        if old.is_empty() {
+            return Ok(());
+        }
+        let (needed, unused): (Vec<_>, Vec<_>) = old.into_iter().partition(|file| file.is_needed);
+        let mut unforgotten = Vec::new();
+        for file in &unused {
+            match api.ledger.forget_file(file, cutoff).await {
+                Ok(false) => {}
+                Ok(true) => delete(file).await?,
+                // Its bytes make room for that write. An intent that names it meanwhile is held, with nothing sent.
+                Err(_) if files.store.require_room(0).is_err() => {
+                    delete(file).await?;
+                    unforgotten.push(file);
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        for file in unforgotten {
+            api.ledger.forget_file(file, cutoff).await?;
+        }
+        for file in needed {
+            api.ledger.use_files(&file.scope, vec![file.digest], api.engine.now()).await?;
         }
     }
-    Ok(files.store.sweep(ABANDONED_AFTER).await?)
 }

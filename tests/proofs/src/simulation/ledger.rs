@@ -7,8 +7,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use pubtx_contract::{ChangeKind, Time};
 use pubtx_engine::{
-    Claim, ClaimKind, Claimed, Dependents, Due, Era, Heartbeat, LaneId, Member, Place, Pulse, Queue, Record,
-    RecordPage, ReplicaId, Store, TxId, Unavailable, Write, WriteError,
+    Claim, ClaimKind, Claimed, Dependents, Due, Era, Heartbeat, LaneId, Member, Payload, Place, Pulse, Queue,
+    Record, RecordPage, ReplicaId, Store, TxId, Unavailable, Write, WriteError,
 };
 use pubtx_machine::{Event, Phase, State};
 
@@ -82,9 +82,10 @@ impl Tables {
     }
 
     /// Pages of two, so that paging happens.
-    fn dependents(&self, intent_id: &str, after: TxId) -> Dependents {
+    fn dependents(&self, intent_id: &str, except: &[String], after: TxId) -> Dependents {
         let waits = |record: &&Record| {
             record.id > after
+                && !except.contains(&record.head.intent.intent_id)
                 && (record.transaction.state() == State::Pending || record.transaction.awaits_approval())
                 && record.head.intent.prerequisites().contains(intent_id)
         };
@@ -127,7 +128,14 @@ impl Tables {
             .into_iter()
             .take(claim.limit)
             .filter_map(|(_, id)| self.place(id, Place::Leased(claim.replica)));
-        let work = work.map(|record| (record, "null".to_owned())).collect();
+        // Some have to wait for room, and to load their payloads.
+        let payload = |record: &Record| {
+            if record.version % 5 == 0 { Payload::Long(1 << 20) } else { Payload::Short("null".into()) }
+        };
+        let work = work
+            .map(|record| (payload(&record), record))
+            .map(|(payload, record)| (record, payload))
+            .collect();
         Claimed { work, next_due: self.queued(claim.lane).map(|(_, due, _)| due).min() }
     }
 
@@ -310,9 +318,16 @@ impl Store for Process {
         Ok(due)
     }
 
-    async fn dependents(&self, record: &Record, after: TxId, _: usize) -> Result<Dependents, Unavailable> {
+    async fn dependents(
+        &self,
+        record: &Record,
+        except: &[String],
+        after: TxId,
+        _: usize,
+    ) -> Result<Dependents, Unavailable> {
         let era = self.era().began;
-        let mut page = self.call(|tables, _| tables.dependents(&record.head.intent.intent_id, after)).await?;
+        let mut page =
+            self.call(|tables, _| tables.dependents(&record.head.intent.intent_id, except, after)).await?;
         page.records.iter_mut().for_each(|record| record.era = era);
         Ok(page)
     }

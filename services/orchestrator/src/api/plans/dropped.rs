@@ -111,14 +111,15 @@ impl Api {
             };
             let waiting = self
                 .ledger
-                .dependents(replaced, TxId(0), pb::MAX_BATCH_REQUESTS)
+                .dependents(replaced, &[], TxId(0), pb::MAX_BATCH_REQUESTS)
                 .await
                 .map_err(unavailable)?;
             for record in waiting.records {
                 let (intent_id, step) = (&record.head.intent.intent_id, &verdict.step);
-                if plan.has_elsewhere(intent_id) || !ending.insert(record.id) {
+                if ending.contains(&record.id) || plan.has_elsewhere(intent_id) {
                     continue;
                 }
+                ending.insert(record.id);
                 stranded.push(if verdict.action == Action::Cancel && plan.has(intent_id) {
                     let problem = format!(
                         "it waits for {step}, which is gone from the plan; take it out too, or have it wait \
