@@ -30,6 +30,9 @@ pub const MAX_STOPPED_STEPS: usize = 20_000;
 /// The most that one message of an upload may carry.
 pub const MAX_CHUNK_BYTES: usize = 1 << 20;
 
+/// The metadata in which an upload may say its size, so that a file which is too large is refused at once.
+pub const FILE_SIZE_KEY: &str = "pubtx-file-size";
+
 /// Milliseconds since the epoch as a timestamp.
 pub fn timestamp(millis: i64) -> prost_types::Timestamp {
     prost_types::Timestamp {

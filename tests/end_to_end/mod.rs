@@ -17,6 +17,7 @@ mod files;
 mod flow;
 mod holds;
 mod ledger_outage;
+mod long_plans;
 mod neighbours;
 mod operator;
 mod outage;

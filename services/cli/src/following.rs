@@ -1,8 +1,9 @@
 //! Following recorded transactions until they are at rest.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use pubtx_client::{Batch, Client, Error, Outcome};
+use pubtx_client::{Batch, Client, Error, Outcome, Packed};
 use pubtx_proto as pb;
 
 use crate::connection::SUBMIT_PATIENCE;
@@ -34,15 +35,16 @@ impl Waiting {
     }
 }
 
-/// Gives the transactions as they are in the end, and the held intents outside them that they wait for.
+/// Gives the transactions as they are in the end, and the held intents outside them that they wait for. Each of the
+/// former goes through `trim`.
 pub async fn follow(
     client: &Client,
-    recorded: Vec<pb::Transaction>,
+    recorded: impl IntoIterator<Item = pb::Transaction>,
     waiting: Waiting,
     progress: &mut Progress,
-) -> Result<(Vec<pb::Transaction>, Vec<pb::Transaction>), Error> {
-    let (mut transactions, mut blockers) =
-        (Vec::with_capacity(recorded.len()), Vec::<pb::Transaction>::new());
+    trim: fn(&mut pb::Transaction),
+) -> Result<(Packed<pb::Transaction>, Vec<pb::Transaction>), Error> {
+    let (mut transactions, mut blockers) = (Packed::default(), BTreeMap::new());
     let mut recorded = recorded.into_iter().peekable();
     while recorded.peek().is_some() {
         let outcomes = recorded.by_ref().take(pb::MAX_BATCH_REQUESTS).map(Outcome::from).collect();
@@ -55,14 +57,17 @@ pub async fn follow(
                 .follow_recorded(batch.outcomes, waiting.left(), |outcomes| progress.show(outcomes))
                 .await?;
         }
-        transactions.extend(batch.outcomes.iter().map(|outcome| outcome.transaction().clone()));
-        for held in batch.blockers {
-            let is_known = |one: &pb::Transaction| one.publish_transaction_id == held.publish_transaction_id;
-            if !transactions.iter().chain(&blockers).any(is_known) {
-                blockers.push(held);
-            }
+        for outcome in &batch.outcomes {
+            let mut one = outcome.transaction().clone();
+            trim(&mut one);
+            transactions.push(&one);
         }
+        blockers.extend(batch.blockers.into_iter().map(|held| (held.publish_transaction_id.clone(), held)));
+        progress.next_batch();
     }
     progress.finish();
-    Ok((transactions, blockers))
+    if !blockers.is_empty() {
+        transactions.iter().for_each(|one| _ = blockers.remove(&one.publish_transaction_id));
+    }
+    Ok((transactions, blockers.into_values().collect()))
 }

@@ -10,6 +10,7 @@ use anyhow::Context;
 use clap::builder::styling::{AnsiColor, Style};
 use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
 
+use pubtx_client::Packed;
 use pubtx_contract::Time;
 use pubtx_proto::{self as pb, Outcome};
 
@@ -56,26 +57,25 @@ impl Exit {
     }
 
     /// The code of each, where one that is withdrawn or cancelled by another of them is as was asked.
-    pub fn of_each(transactions: &[pb::Transaction]) -> impl Iterator<Item = Self> {
-        let withdrawals = transactions.iter().filter(|one| one.is_withdrawal());
-        let unwanted: HashSet<_> = withdrawals.filter_map(pb::Transaction::subject).collect();
-        let is_stopped = |one: &&pb::Transaction| {
-            one.state() == pb::State::Cancelled && unwanted.contains(&*one.publish_intent_id)
+    pub fn of_each(transactions: &Packed<pb::Transaction>) -> impl Iterator<Item = Self> {
+        let withdrawals = || transactions.iter().filter(pb::Transaction::is_withdrawal);
+        let unwanted: HashSet<_> = withdrawals().filter_map(|one| one.subject().map(str::to_owned)).collect();
+        let is_stopped = |one: &pb::Transaction| {
+            one.state() == pb::State::Cancelled && unwanted.contains(&one.publish_intent_id)
         };
         let stopped: HashSet<_> =
-            transactions.iter().filter(is_stopped).map(|one| &*one.publish_intent_id).collect();
+            transactions.iter().filter(is_stopped).map(|one| one.publish_intent_id).collect();
         let is_due = |one: &pb::Transaction| {
             one.send_after_time.is_none_or(|time| pb::epoch_millis(&time) <= now().as_millis())
         };
-        let done = transactions.iter().filter(|one| one.is_withdrawal() && is_due(one));
-        let done = done.filter_map(|one| {
-            Some([&*one.publish_intent_id, one.subject().filter(|subject| stopped.contains(subject))?])
-        });
+        let done = withdrawals()
+            .filter(is_due)
+            .filter_map(|one| Some([stopped.get(one.subject()?)?.clone(), one.publish_intent_id]));
         let done: HashSet<_> = done.flatten().collect();
         transactions.iter().map(move |one| match one.outcome() {
-            Outcome::NotPublished if done.contains(&*one.publish_intent_id) => Self::Done,
-            Outcome::Withdrawn if unwanted.contains(&*one.publish_intent_id) => Self::Done,
-            _ => Self::of(one),
+            Outcome::NotPublished if done.contains(&one.publish_intent_id) => Self::Done,
+            Outcome::Withdrawn if unwanted.contains(&one.publish_intent_id) => Self::Done,
+            _ => Self::of(&one),
         })
     }
 

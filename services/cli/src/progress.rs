@@ -116,6 +116,10 @@ impl Progress {
         }
     }
 
+    pub fn next_batch(&mut self) {
+        self.seen.clear();
+    }
+
     pub fn finish(&self) {
         if let Some(bar) = &self.bar {
             bar.finish_and_clear();

@@ -103,7 +103,7 @@ impl SendOptions {
             as_json,
         )?;
         if !as_json {
-            show::troubles(&blockers)?;
+            show::troubles(blockers.iter().cloned())?;
         }
         Ok(if blockers.is_empty() { exit.unless_under_way(!self.no_wait) } else { Exit::Held })
     }

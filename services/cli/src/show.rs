@@ -129,25 +129,25 @@ pub fn preview(preview: &pb::RequestPreview, as_json: bool) -> anyhow::Result<()
 }
 
 /// Says what stands in the way of the first few that need a person.
-pub fn troubles(transactions: &[pb::Transaction]) -> anyhow::Result<()> {
+pub fn troubles(transactions: impl Iterator<Item = pb::Transaction> + Clone) -> anyhow::Result<()> {
     const MAX_NAMED: usize = 10;
     // One that was cancelled for another's sake has nothing of its own to say.
-    let is_troubled = |one: &&pb::Transaction| {
+    let is_troubled = |one: &pb::Transaction| {
         !matches!(one.outcome(), pb::Outcome::Published | pb::Outcome::Working | pb::Outcome::Withdrawn)
             && one.reason() != pb::Reason::PrerequisiteFailed
     };
     // Unless that other one is not among them.
-    let orphan = transactions.iter().find(|one| one.reason() == pb::Reason::PrerequisiteFailed);
-    let orphan = orphan.filter(|_| !transactions.iter().any(|one| is_troubled(&one)));
-    for one in transactions.iter().filter(is_troubled).take(MAX_NAMED).chain(orphan) {
+    let orphan = transactions.clone().find(|one| one.reason() == pb::Reason::PrerequisiteFailed);
+    let orphan = orphan.filter(|_| !transactions.clone().any(|one| is_troubled(&one)));
+    for one in transactions.filter(is_troubled).take(MAX_NAMED).chain(orphan) {
         say!(
             "\n{}: {}\n  {}\n  {}",
             safe(&one.publish_intent_id),
-            headline(one),
+            headline(&one),
             safe(&one.explanation),
             safe(&one.next_step)
         );
-        remedies(one)?;
+        remedies(&one)?;
     }
     Ok(())
 }

@@ -64,13 +64,15 @@ pub async fn all(
         return Ok(is_known.then_some(Exit::Done));
     }
     client.work().await?;
-    let (withdrawals, blockers) = follow(client, recorded, waiting, &mut Progress::of_steps(false)).await?;
+    let (withdrawals, blockers) =
+        follow(client, recorded, waiting, &mut Progress::of_steps(false), |_| ()).await?;
+    let withdrawals = Vec::from_iter(withdrawals.iter());
     if as_json {
         withdrawals.iter().try_for_each(|withdrawal| print_json("Transaction", withdrawal))?;
     } else {
         show::steps(&withdrawals)?;
-        show::troubles(&withdrawals)?;
-        show::troubles(&blockers)?;
+        show::troubles(withdrawals.iter().cloned())?;
+        show::troubles(blockers.iter().cloned())?;
         let done = withdrawals.iter().filter(|one| Exit::of(one) == Exit::Done).count();
         say!("\n{done} of {} withdrawn.", withdrawals.len() + standing.len());
     }

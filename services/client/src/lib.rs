@@ -14,6 +14,8 @@
 mod connect;
 mod outcome;
 mod outcomes;
+mod packed;
+mod parts;
 mod plan;
 mod publish;
 mod upload;
@@ -24,6 +26,8 @@ use tonic_types::StatusExt;
 pub use crate::connect::{Builder, Client, Connection};
 pub use crate::outcome::{Batch, Outcome};
 pub use crate::outcomes::Outcomes;
+pub use crate::packed::Packed;
+pub use crate::plan::{LongAnswer, LongPlan};
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

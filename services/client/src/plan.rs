@@ -1,68 +1,51 @@
-//! Applying a plan of any length, which goes in as few calls as the limits allow.
+//! Applying a plan of any length.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::ops::Range;
 use std::time::Duration;
 
-use prost::Message;
-use pubtx_proto::{
-    ApplyPlanRequest, ApplyPlanResponse, MAX_BATCH_BYTES, MAX_BATCH_REQUESTS, PlanStep, PublishRequest, span,
-};
+use pubtx_proto::{ApplyPlanRequest, ApplyPlanResponse, PlanStep, StepResult, span};
 
+use crate::parts::{Part, name_of, parts};
 use crate::publish::with_timeout;
-use crate::{Client, Error};
+use crate::{Client, Error, Packed};
 
 /// What one call may take. Pruning a long plan is many writes.
 const CALL_TIME: Duration = Duration::from_secs(300);
 
-fn name_of(step: &PlanStep) -> &str {
-    step.request.as_ref().map_or("", |request| &request.publish_intent_id)
+/// A plan whose steps take little memory.
+#[derive(Clone, Debug, Default)]
+pub struct LongPlan {
+    /// All but the steps.
+    pub options: ApplyPlanRequest,
+    pub steps: Packed<PlanStep>,
+    /// Takes what its caller will not need out of each result.
+    pub trim: Option<fn(&mut StepResult)>,
 }
 
-/// The steps that it cannot be checked without.
-fn givers(step: &PlanStep) -> impl Iterator<Item = &str> {
-    let request = step.request.iter();
-    request.flat_map(|request: &PublishRequest| {
-        request.inputs.iter().map(|input| &*input.publish_intent_id).chain(request.subject())
-    })
+/// An `ApplyPlanResponse` for a [`LongPlan`].
+#[derive(Clone, Debug, Default)]
+pub struct LongAnswer {
+    pub stopped: bool,
+    pub plan: String,
+    pub steps: Packed<StepResult>,
+    pub dropped_steps: Vec<StepResult>,
+    /// For each call.
+    unchanged: Vec<bool>,
+    /// How many of `dropped_steps` are the first call's. A later one has any only if it changes something.
+    first_dropped: usize,
 }
 
-/// Each ends before a step that needs no earlier one, where there is such a step. It leaves room for what is brought along.
-fn parts(steps: &[PlanStep]) -> Vec<Range<usize>> {
-    let places: HashMap<_, _> = steps.iter().map(name_of).zip(0..).collect();
-    // For each step: the earliest that it or a later one needs.
-    let mut reach = vec![steps.len(); steps.len() + 1];
-    for (place, step) in steps.iter().enumerate().rev() {
-        let after = step.request.iter().flat_map(|request| &request.after).map(String::as_str);
-        reach[place] = givers(step)
-            .chain(after)
-            .filter_map(|name| places.get(name).copied())
-            .fold(reach[place + 1].min(place), usize::min);
+impl From<&ApplyPlanRequest> for LongPlan {
+    fn from(plan: &ApplyPlanRequest) -> Self {
+        let mut options = plan.clone();
+        Self { steps: std::mem::take(&mut options.steps).into_iter().collect(), options, trim: None }
     }
-    let names: usize = places.keys().map(|name| name.len() + 3).sum();
-    let room = MAX_BATCH_BYTES.saturating_sub(names + (1 << 20));
-    let (mut parts, mut start) = (Vec::new(), 0);
-    while start < steps.len() || parts.is_empty() {
-        let (mut end, mut count, mut bytes) = (start, 0, 0);
-        while let Some(step) = steps.get(end) {
-            let brought = givers(step).filter_map(|name| places.get(name)).filter(|place| **place < start);
-            for one in brought.map(|place| &steps[*place]).chain([step]) {
-                count += 1;
-                bytes += one.encoded_len() + 8;
-            }
-            if end > start && (count > MAX_BATCH_REQUESTS || bytes > room) {
-                break;
-            }
-            end += 1;
-        }
-        let end = ((start + end).div_ceil(2).max(start + 1)..=end)
-            .rev()
-            .find(|cut| reach[*cut] >= *cut)
-            .unwrap_or(end);
-        parts.push(start..end);
-        start = end;
+}
+
+impl From<LongAnswer> for ApplyPlanResponse {
+    fn from(LongAnswer { stopped, plan, steps, dropped_steps, unchanged, .. }: LongAnswer) -> Self {
+        let unchanged = unchanged.iter().all(|call| *call);
+        Self { stopped, plan, steps: steps.iter().collect(), dropped_steps, unchanged, ..Self::default() }
     }
-    parts
 }
 
 impl Client {
@@ -74,13 +57,7 @@ impl Client {
         plan: &ApplyPlanRequest,
         patience: Duration,
     ) -> Result<ApplyPlanResponse, Error> {
-        if !plan.validate_only && parts(&plan.steps).len() > 1 {
-            let checked = self.check_plan(plan, patience).await?;
-            if checked.stopped {
-                return Ok(checked);
-            }
-        }
-        self.apply_checked_plan(plan, patience).await
+        self.apply_long_plan(&plan.into(), None, patience).await.map(Into::into)
     }
 
     /// What applying it would do. Only a plan with `validate_only` gets the previews.
@@ -89,107 +66,113 @@ impl Client {
         plan: &ApplyPlanRequest,
         patience: Duration,
     ) -> Result<ApplyPlanResponse, Error> {
-        self.in_parts(plan, true, patience).await
+        self.check_long_plan(&plan.into(), patience).await.map(Into::into)
     }
 
-    /// For a plan that has just been checked. Should a later call stop all the same, the answer has the steps up to its end.
-    pub async fn apply_checked_plan(
+    pub async fn check_long_plan(&self, plan: &LongPlan, patience: Duration) -> Result<LongAnswer, Error> {
+        self.in_parts(plan, &parts(&plan.steps), None, patience).await
+    }
+
+    /// `checked` is the answer of a check that has just been made. Should a later call stop all the same, the answer has
+    /// the steps up to its end.
+    pub async fn apply_long_plan(
         &self,
-        plan: &ApplyPlanRequest,
+        plan: &LongPlan,
+        checked: Option<LongAnswer>,
         patience: Duration,
-    ) -> Result<ApplyPlanResponse, Error> {
-        self.in_parts(plan, plan.validate_only, patience).await
+    ) -> Result<LongAnswer, Error> {
+        let parts = parts(&plan.steps);
+        let checked = match checked {
+            Some(checked) => checked,
+            None if parts.len() == 1 && !plan.options.validate_only => LongAnswer::default(),
+            None => self.in_parts(plan, &parts, None, patience).await?,
+        };
+        if checked.stopped || plan.options.validate_only {
+            return Ok(checked);
+        }
+        self.in_parts(plan, &parts, Some(checked), patience).await
     }
 
+    /// Checks the plan; or with the answer of that, applies it.
     async fn in_parts(
         &self,
-        plan: &ApplyPlanRequest,
-        validate_only: bool,
+        plan: &LongPlan,
+        parts: &[Part],
+        checked: Option<LongAnswer>,
         patience: Duration,
-    ) -> Result<ApplyPlanResponse, Error> {
-        let ApplyPlanRequest { joins_plan, amend, prune, keep, allow_past, continues, .. } = *plan;
-        let options = ApplyPlanRequest {
-            plan: plan.plan.clone(),
-            other_steps: plan.other_steps.clone(),
-            wait: Some(span(0)),
-            joins_plan,
-            amend,
-            prune,
-            keep,
-            allow_past,
-            continues,
-            validate_only,
-            ..Default::default()
-        };
-        let (steps, mut whole) = (&plan.steps, ApplyPlanResponse::default());
-        for part in parts(steps) {
-            // A check records nothing, so the server has not heard of an earlier call's steps.
-            let needed = HashSet::<_>::from_iter(
-                steps[part.clone()].iter().flat_map(givers).filter(|_| validate_only),
-            );
-            let brought = BTreeSet::from_iter(
-                (0..part.start)
-                    .filter(|place| !needed.is_empty() && needed.contains(name_of(&steps[*place]))),
-            );
-            let mut request = ApplyPlanRequest {
-                steps: brought
-                    .iter()
-                    .copied()
-                    .chain(part.clone())
-                    .map(|place| steps[place].clone())
-                    .collect(),
-                ..options.clone()
+    ) -> Result<LongAnswer, Error> {
+        let (is_check, mut checked) = (checked.is_none(), checked.unwrap_or_default());
+        let (mut whole, mut seen) = (LongAnswer::default(), checked.steps.drain());
+        for (number, part) in parts.iter().enumerate() {
+            let steps = Vec::from_iter(seen.by_ref().take(part.steps.len()));
+            // What an earlier call has replaced takes its later steps with it.
+            let is_undisturbed = part.stands_alone || whole.unchanged.iter().all(|call| *call);
+            let answer = if is_undisturbed && checked.unchanged.get(number) == Some(&true) {
+                let count = if number == 0 { checked.first_dropped } else { 0 };
+                let (plan, dropped_steps) = (checked.plan.clone(), checked.dropped_steps[..count].to_vec());
+                ApplyPlanResponse { plan, steps, dropped_steps, unchanged: true, ..Default::default() }
+            } else {
+                self.call_with_part(plan, part, is_check, &whole.plan, patience).await?
             };
-            request.other_steps.extend(
-                steps[..part.start].iter().chain(&steps[part.end..]).map(|step| name_of(step).to_owned()),
-            );
-            if part.start > 0 {
-                request = ApplyPlanRequest {
-                    plan: whole.plan.clone(),
-                    joins_plan: false,
-                    continues: true,
-                    ..request
-                };
-            }
-            let call = || async {
-                self.publish_service().apply_plan(with_timeout(request.clone(), CALL_TIME)).await
-            };
-            let answer = self.patiently(patience, call).await?.into_inner();
-            for mut step in answer.steps.into_iter().skip(brought.len()) {
-                if !plan.validate_only {
+            for mut step in answer.steps {
+                if !plan.options.validate_only {
                     step.request_previews = Vec::new();
                 }
-                whole.steps.push(step);
+                if let Some(trim) = plan.trim {
+                    trim(&mut step);
+                }
+                whole.steps.push(&step);
             }
             whole.dropped_steps.extend(answer.dropped_steps);
+            if number == 0 {
+                whole.first_dropped = whole.dropped_steps.len();
+            }
+            whole.unchanged.push(answer.unchanged);
             whole.plan = answer.plan;
             whole.stopped |= answer.stopped;
-            if whole.stopped && !validate_only {
+            if whole.stopped && !is_check {
                 break;
             }
         }
         Ok(whole)
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_long_plan_is_cut_between_its_publications() {
-        let step = |place: usize| {
-            let after = Vec::from_iter((!place.is_multiple_of(3)).then(|| (place - 1).to_string()));
-            PlanStep {
-                request: Some(PublishRequest {
-                    publish_intent_id: place.to_string(),
-                    after,
-                    ..Default::default()
-                }),
-                ..Default::default()
-            }
+    /// `name` is the plan's, as the first call has given it.
+    async fn call_with_part(
+        &self,
+        plan: &LongPlan,
+        part: &Part,
+        is_check: bool,
+        name: &str,
+        patience: Duration,
+    ) -> Result<ApplyPlanResponse, Error> {
+        // A check records nothing, so the server has not heard of an earlier call's steps.
+        let brought = Vec::from_iter(part.givers.iter().copied().filter(|_| is_check));
+        let places = brought.iter().copied().chain(part.steps.clone());
+        let mut request = ApplyPlanRequest {
+            steps: places.filter_map(|place| plan.steps.get(place)).collect(),
+            wait: Some(span(0)),
+            patience: None,
+            validate_only: is_check,
+            omits_other_steps: part.steps.len() < plan.steps.len(),
+            ..plan.options.clone()
         };
-        assert_eq!(parts(&Vec::from_iter((0..2100).map(step))), [0..999, 999..1998, 1998..2100]);
-        assert_eq!(parts(&[]), vec![0..0; 1]);
+        if part.steps.start > 0 {
+            request =
+                ApplyPlanRequest { plan: name.to_owned(), joins_plan: false, continues: true, ..request };
+        }
+        loop {
+            let call = || async {
+                self.publish_service().apply_plan(with_timeout(request.clone(), CALL_TIME)).await
+            };
+            let mut answer = self.patiently(patience, call).await?.into_inner();
+            if !(answer.needs_other_steps && request.omits_other_steps) {
+                answer.steps.drain(..brought.len().min(answer.steps.len()));
+                return Ok(answer);
+            }
+            let others = plan.steps.iter().enumerate().filter(|(place, _)| !part.steps.contains(place));
+            request.other_steps.extend(others.map(|(_, step)| name_of(step)));
+            request.omits_other_steps = false;
+        }
     }
 }

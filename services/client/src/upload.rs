@@ -46,8 +46,10 @@ impl Client {
                 tokio::fs::File::open(path).await.map_err(unreadable)?,
                 Arc::<OnceLock<io::Error>>::default(),
             );
-            let answer =
-                self.publish_service().upload_file(chunks(source, fault.clone(), report.clone())).await;
+            let size = source.metadata().await.map_err(unreadable)?.len();
+            let mut call = tonic::Request::new(chunks(source, fault.clone(), report.clone()));
+            call.metadata_mut().insert(pubtx_proto::FILE_SIZE_KEY, size.into());
+            let answer = self.publish_service().upload_file(call).await;
             if let Some(fault) = fault.get() {
                 return Err(unreadable(io::Error::new(fault.kind(), fault.to_string())));
             }

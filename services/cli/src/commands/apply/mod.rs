@@ -22,7 +22,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use clap::Args;
 pub use publication::json_schema;
-use pubtx_client::Client;
+use pubtx_client::{Client, Packed};
 use pubtx_contract::Span;
 use pubtx_proto as pb;
 use pubtx_proto::step_result::Action;
@@ -111,8 +111,14 @@ impl Apply {
             "--results names a file that is applied"
         );
         let Self { amend, prune, keep, allow_past, dry_run, .. } = self;
-        plan.request =
-            pb::ApplyPlanRequest { amend, prune, keep, allow_past, validate_only: dry_run, ..plan.request };
+        plan.request.options = pb::ApplyPlanRequest {
+            amend,
+            prune,
+            keep,
+            allow_past,
+            validate_only: dry_run,
+            ..plan.request.options
+        };
         let apply = async |client: &Session| self.apply(client, &mut plan, waiting, results.as_deref()).await;
         self.destination.with_session(if dry_run { Mode::Compare } else { publishing }, apply).await
     }
@@ -121,9 +127,10 @@ impl Apply {
     async fn list_faults(&self, mut plan: Plan, waiting: Waiting) -> anyhow::Error {
         if plan.need == Need::Content && !plan.request.steps.is_empty() {
             let (amend, allow_past) = (self.amend, self.allow_past);
-            plan.request = pb::ApplyPlanRequest { amend, allow_past, keep: true, ..plan.request };
+            plan.request.options =
+                pb::ApplyPlanRequest { amend, allow_past, keep: true, ..plan.request.options };
             let check = async |client: &Session| {
-                let checked = client.check_plan(&plan.request, waiting.for_answer()).await?;
+                let checked = client.check_long_plan(&plan.request, waiting.for_answer()).await?;
                 plan.blame(&checked);
                 Ok(Exit::Done)
             };
@@ -141,10 +148,15 @@ impl Apply {
         results: Option<&Path>,
     ) -> anyhow::Result<Exit> {
         let (as_json, is_young) = (self.destination.json(), self.amend && client.may_lack_earlier_runs());
+        let has_rows = self.source.rows().is_some();
+        let is_summed_up = has_rows && !as_json;
+        if is_summed_up {
+            plan.request.trim = Some(|step| step.transaction.iter_mut().for_each(report::trim));
+        }
+        let mut first_check = None;
         // Nothing is uploaded for a plan that stops.
-        let is_checked_first = self.dry_run || is_young || !plan.paths.is_empty();
-        if is_checked_first {
-            let checked = client.check_plan(&plan.request, waiting.for_answer()).await?;
+        if self.dry_run || is_young || !plan.paths.is_empty() {
+            let checked = client.check_long_plan(&plan.request, waiting.for_answer()).await?;
             anyhow::ensure!(
                 !(is_young && checked.steps.iter().all(|step| step.transaction.is_none())),
                 "this ledger is new and has none of the file's intents, so an edited text would be published as a second one. Apply the \
@@ -155,36 +167,37 @@ impl Apply {
                 return report::dry_run(plan, &checked, as_json).map(|()| Exit::Done);
             }
             upload(client, plan, &checked.steps, waiting).await?;
+            first_check = Some(checked);
         }
         client.prepare().await?;
-        let applied = if is_checked_first {
-            client.apply_checked_plan(&plan.request, waiting.for_answer()).await?
-        } else {
-            client.apply_plan(&plan.request, waiting.for_answer()).await?
-        };
+        let mut applied = client.apply_long_plan(&plan.request, first_check, waiting.for_answer()).await?;
         report::stop_if_stopped(plan, &applied)?;
         report::changes(&applied);
         // Only now, since an earlier run may have left work that needs those files, or that the file has moved.
         client.work().await?;
 
-        let has_rows = self.source.rows().is_some();
         let mut progress = if has_rows {
             Progress::counting("publishing", applied.steps.len())
         } else {
             Progress::of_steps(!as_json)
         };
-        let corrects =
-            applied.steps.iter().any(|step| matches!(step.action(), Action::Amend | Action::Republish));
-        let (names, recorded): (Vec<_>, Vec<_>) =
-            applied.steps.into_iter().map(|step| (step.step, step.transaction.unwrap_or_default())).unzip();
-        let (transactions, blockers) = follow(client, recorded, waiting, &mut progress).await?;
+        let is_correction = |(step, wanted): (pb::StepResult, pb::PublishRequest)| {
+            matches!(step.action(), Action::Amend | Action::Republish)
+                || (step.transaction.is_some_and(|one| one.change.is_some()) && wanted.change.is_none())
+        };
+        let corrects = applied.steps.iter().zip(plan.requests()).any(is_correction);
+        plan.request.steps = Packed::default();
+        let names = applied.steps.iter().map(|step| step.step).collect();
+        let recorded = applied.steps.drain().map(|step| step.transaction.unwrap_or_default());
+        let trim = if is_summed_up { report::trim } else { |_: &mut _| () };
+        let (transactions, blockers) = follow(client, recorded, waiting, &mut progress, trim).await?;
         let written = results.map(|path| results::write(&names, &transactions, path).map(|()| path));
         if as_json {
-            transactions.iter().try_for_each(|transaction| print_json("Transaction", transaction))?;
+            transactions.iter().try_for_each(|transaction| print_json("Transaction", &transaction))?;
             written.transpose()?;
         } else {
             report::outcomes(&transactions, has_rows, written)?;
-            show::troubles(&blockers)?;
+            show::troubles(blockers.iter().cloned())?;
         }
         let codes = Exit::of_each(&transactions).map(|code| code.unless_under_way(waiting.is_wanted()));
         let may_be_public = |step: &pb::StepResult| {
@@ -194,15 +207,7 @@ impl Apply {
         let pruned = applied.dropped_steps.iter().any(may_be_public).then_some(Exit::Incomplete);
         Ok(match Exit::combined(codes.chain(blockers.iter().map(Exit::of)).chain(pruned)) {
             // A correction that has failed leaves its step published.
-            Exit::Failed
-                if corrects
-                    || transactions
-                        .iter()
-                        .zip(plan.requests())
-                        .any(|(one, step)| one.change.is_some() && step.change.is_none()) =>
-            {
-                Exit::Incomplete
-            }
+            Exit::Failed if corrects => Exit::Incomplete,
             exit => exit,
         })
     }
@@ -233,9 +238,9 @@ impl Apply {
         waiting: Waiting,
         exit: Exit,
     ) -> anyhow::Result<Exit> {
-        let other_steps = plan.requests().map(|request| request.publish_intent_id.clone()).collect();
+        let other_steps = plan.requests().map(|request| request.publish_intent_id).collect();
         let request = pb::ApplyPlanRequest {
-            plan: plan.request.plan.clone(),
+            plan: plan.request.options.plan.clone(),
             other_steps,
             keep: true,
             ..Default::default()
@@ -289,22 +294,19 @@ impl Apply {
                 "this ledger has none of the file's intents, and can recognise them only with their files",
             ));
         }
-        for step in &mut plan.request.steps {
+        let too_late = |request| {
             let (send_after_time, send_before_time) = (None, Some(pb::timestamp(1)));
-            let request = step.request.take().map(|request| pb::PublishRequest {
-                send_after_time,
-                send_before_time,
-                ..request
-            });
-            *step = pb::PlanStep { request, ..Default::default() };
-        }
+            let request = Some(pb::PublishRequest { send_after_time, send_before_time, ..request });
+            pb::PlanStep { request, ..Default::default() }
+        };
+        plan.request.steps = plan.requests().map(too_late).collect();
         let waiting = Waiting::from_now(self.wait.to_std());
-        upload(client, &plan, &[], waiting).await?;
-        let applied = client.apply_plan(&plan.request, waiting.for_answer()).await?;
+        upload(client, &plan, &Packed::default(), waiting).await?;
+        let applied = client.apply_long_plan(&plan.request, None, waiting.for_answer()).await?;
         report::stop_if_stopped(&mut plan, &applied)?;
         client.work().await?;
-        let recorded = applied.steps.into_iter().filter_map(|step| step.transaction).collect();
-        let (steps, _) = follow(client, recorded, waiting, &mut Progress::of_steps(false)).await?;
+        let recorded = applied.steps.iter().filter_map(|step| step.transaction);
+        let (steps, _) = follow(client, recorded, waiting, &mut Progress::of_steps(false), |_| ()).await?;
         let missing = Vec::from_iter(steps.iter().filter(|step| step.effect() == pb::Effect::None));
         for step in &missing {
             remark!(
@@ -320,19 +322,19 @@ impl Apply {
 async fn upload(
     client: &Client,
     plan: &Plan,
-    checked: &[pb::StepResult],
+    checked: &Packed<pb::StepResult>,
     waiting: Waiting,
 ) -> anyhow::Result<()> {
-    let has_ended = |step: &pb::StepResult| {
+    let has_ended = |step: pb::StepResult| {
         matches!(step.action(), Action::Leave | Action::Amend)
             && step.transaction.as_ref().is_some_and(|one| one.phase() == pb::Phase::Final)
     };
     let unfinished =
         plan.requests().enumerate().filter(|(place, _)| !checked.get(*place).is_some_and(has_ended));
     let digests = BTreeSet::from_iter(
-        unfinished.flat_map(|(_, request)| request.files.values()).map(|file| &file.digest),
+        unfinished.flat_map(|(_, request)| request.files.into_values()).map(|file| file.digest),
     );
-    for (digest, path) in digests.into_iter().filter_map(|digest| plan.paths.get_key_value(digest)) {
+    for (digest, path) in digests.iter().filter_map(|digest| plan.paths.get_key_value(digest)) {
         let stored = files::upload_patiently(client, path, waiting.for_answer()).await?;
         anyhow::ensure!(
             stored.digest == *digest,

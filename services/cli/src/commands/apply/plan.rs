@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use pubtx_client::{LongAnswer, LongPlan};
 use pubtx_config::{FileError, TomlFile};
 use pubtx_proto as pb;
 
@@ -12,7 +13,7 @@ use crate::files;
 use crate::when::{self, Calendar};
 
 pub struct Plan {
-    pub request: pb::ApplyPlanRequest,
+    pub request: LongPlan,
     /// Where each file that the steps name is, by digest.
     pub paths: BTreeMap<String, PathBuf>,
     pub need: Need,
@@ -60,7 +61,7 @@ pub fn step_of(request: pb::PublishRequest, start: Moment, end: Moment) -> pb::P
 impl Plan {
     pub fn new(need: Need) -> Self {
         Self {
-            request: pb::ApplyPlanRequest::default(),
+            request: LongPlan::default(),
             paths: BTreeMap::new(),
             need,
             faults: Faults::default(),
@@ -74,8 +75,8 @@ impl Plan {
         }
     }
 
-    pub fn requests(&self) -> impl Iterator<Item = &pb::PublishRequest> {
-        self.request.steps.iter().flat_map(|step| &step.request)
+    pub fn requests(&self) -> impl Iterator<Item = pb::PublishRequest> {
+        self.request.steps.iter().filter_map(|step| step.request)
     }
 
     pub fn add(&mut self, place: Place, step: pb::PlanStep) {
@@ -85,16 +86,22 @@ impl Plan {
             return self.fail(&place, None, format!("the intent {name:?} {other} too"));
         }
         self.lines.insert(name, place.line);
-        self.request.steps.push(step);
+        self.request.steps.push(&step);
         self.places.push(place);
+    }
+
+    /// No step is added after this.
+    pub fn finish(mut self) -> Self {
+        self.lines = HashMap::new();
+        self
     }
 
     /// In as few calls as the limit allows. The name of a file of steps stands for those that it no longer has, too.
     pub fn names_last_first(&self) -> impl Iterator<Item = pb::StepNames> {
         let names = Vec::from_iter(
-            self.families.iter().chain(self.requests().map(|request| &request.publish_intent_id)).cloned(),
+            self.families.iter().cloned().chain(self.requests().map(|request| request.publish_intent_id)),
         );
-        let plan = if self.families.is_empty() { "" } else { &self.request.plan };
+        let plan = if self.families.is_empty() { "" } else { &self.request.options.plan };
         let each = names
             .rchunks(pb::MAX_STOPPED_STEPS)
             .map(|steps| pb::StepNames { steps: steps.to_vec(), plan: plan.to_owned() });
@@ -146,7 +153,7 @@ impl Plan {
     }
 
     /// Takes in the server's problems, each at its step's line.
-    pub fn blame(&mut self, answer: &pb::ApplyPlanResponse) {
+    pub fn blame(&mut self, answer: &LongAnswer) {
         for (number, step) in answer.steps.iter().enumerate() {
             let (Some(problem), Some(place)) = (&step.problem, self.places.get(number).cloned()) else {
                 continue;

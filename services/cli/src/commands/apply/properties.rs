@@ -30,11 +30,7 @@ fn read(name: &str, text: impl AsRef<[u8]>) -> Result<Vec<pubtx_proto::PublishRe
     std::fs::write(&path, text).unwrap();
     let source = Source { file: path, ..Source::default() };
     let plan: Plan = source.read(Need::Content).map_err(|error| error.to_string())?;
-    if plan.faults.is_empty() {
-        Ok(plan.requests().cloned().collect())
-    } else {
-        Err(plan.faults.lines().join("\n"))
-    }
+    if plan.faults.is_empty() { Ok(plan.requests().collect()) } else { Err(plan.faults.lines().join("\n")) }
 }
 
 proptest! {

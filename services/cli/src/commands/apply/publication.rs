@@ -185,7 +185,7 @@ impl Template {
         }
         if let Some(name) = self.add_steps(plan, &values, None) {
             plan.families = self.order.iter().map(|step| format!("{name}/{step}")).collect();
-            plan.request.plan = name;
+            plan.request.options.plan = name;
         }
         if plan.request.steps.len() > pb::MAX_BATCH_REQUESTS {
             Err(too_many(&self.file).into())
@@ -212,7 +212,7 @@ impl Template {
         let is_one =
             |cell: &str| columns.iter().any(|(.., heading)| sheet::plain(heading) == sheet::plain(cell));
         let described = Vec::from_iter(columns.iter().map(|(.., heading)| format!("{heading:?}"))).join(", ");
-        let sheet = sheet::read(path, worksheet, &Wanted { is_one: &is_one, described })?;
+        let mut sheet = sheet::read(path, worksheet, &Wanted { is_one: &is_one, described })?;
         let mut places = Vec::new();
         for (.., heading) in &columns {
             let found =
@@ -231,14 +231,14 @@ impl Template {
             plan.fail(&Place { line: Some(sheet.headings.line), step: None }, None, cause);
         }
         let has_content = columns.iter().any(|(name, ..)| !is_in_name(name));
-        for row in sheet.rows.iter().filter(|_| places.len() == columns.len()) {
+        for row in std::mem::take(&mut sheet.rows).into_iter().filter(|_| places.len() == columns.len()) {
             // Such a row has only notes, or a number that is waiting for its post.
             let mut content =
                 columns.iter().zip(&places).filter(|((name, ..), _)| !(has_content && is_in_name(name)));
             if content.all(|(_, place)| row.cell(*place).is_empty()) {
                 continue;
             }
-            if let Some(cause) = sheet.shift_in(row) {
+            if let Some(cause) = sheet.shift_in(&row) {
                 plan.fail(&Place { line: Some(row.line), step: None }, None, cause);
                 continue;
             }

@@ -80,8 +80,8 @@ impl Source {
             plan.rows_file = Some(rows.display().to_string());
             plan.folders =
                 [folder_of(rows).to_owned()].into_iter().chain(self.allow_folder.iter().cloned()).collect();
-            plan.request.plan = plan_name(&rows.file_name().unwrap_or_default().to_string_lossy());
-            plan.request.joins_plan = true;
+            plan.request.options.plan = plan_name(&rows.file_name().unwrap_or_default().to_string_lossy());
+            plan.request.options.joins_plan = true;
         }
         if self.has_steps() {
             anyhow::ensure!(
@@ -97,6 +97,6 @@ impl Source {
             );
             rows::read(self, &calendar, &mut plan)?;
         }
-        Ok(plan)
+        Ok(plan.finish())
     }
 }

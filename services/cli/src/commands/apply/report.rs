@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use pubtx_client::{LongAnswer, Packed};
 use pubtx_proto as pb;
 use pubtx_proto::step_result::Action;
 use pubtx_words as words;
@@ -40,11 +41,15 @@ fn tell(step: &pb::StepResult) {
 }
 
 /// The error names each problem, with its line.
-pub fn stop_if_stopped(plan: &mut Plan, answer: &pb::ApplyPlanResponse) -> anyhow::Result<()> {
+pub fn stop_if_stopped(plan: &mut Plan, answer: &LongAnswer) -> anyhow::Result<()> {
     if !answer.stopped {
         return Ok(());
     }
-    answer.steps.iter().filter(|step| step.problem.is_some() && !step.remarks.is_empty()).for_each(tell);
+    answer
+        .steps
+        .iter()
+        .filter(|step| step.problem.is_some() && !step.remarks.is_empty())
+        .for_each(|step| tell(&step));
     plan.blame(answer);
     // Only a send can come between a long plan's check and its last call.
     let is_partial =
@@ -54,12 +59,12 @@ pub fn stop_if_stopped(plan: &mut Plan, answer: &pb::ApplyPlanResponse) -> anyho
 }
 
 /// What has been done besides recording what is new.
-pub fn changes(answer: &pb::ApplyPlanResponse) {
-    let is_news = |step: &&pb::StepResult| deed(step.action()).is_some() || !step.remarks.is_empty();
-    let news = Vec::from_iter(answer.steps.iter().filter(is_news).chain(&answer.dropped_steps));
-    news.iter().copied().take(MAX_NAMED).for_each(tell);
-    if news.len() > MAX_NAMED {
-        remark!("and {} more", news.len() - MAX_NAMED);
+pub fn changes(answer: &LongAnswer) {
+    let is_news = |step: &pb::StepResult| deed(step.action()).is_some() || !step.remarks.is_empty();
+    let mut news = answer.steps.iter().filter(is_news).chain(answer.dropped_steps.iter().cloned());
+    news.by_ref().take(MAX_NAMED).for_each(|step| tell(&step));
+    if let more @ 1.. = news.count() {
+        remark!("and {more} more");
     }
 }
 
@@ -98,16 +103,16 @@ fn show_step(request: &pb::PublishRequest, step: &pb::StepResult) -> anyhow::Res
     Ok(())
 }
 
-pub fn dry_run(plan: &Plan, answer: &pb::ApplyPlanResponse, as_json: bool) -> anyhow::Result<()> {
+pub fn dry_run(plan: &Plan, answer: &LongAnswer, as_json: bool) -> anyhow::Result<()> {
     if as_json {
         changes(answer);
         return answer
             .steps
             .iter()
-            .flat_map(|step| &step.request_previews)
-            .try_for_each(|preview| show::preview(preview, true));
+            .flat_map(|step| step.request_previews)
+            .try_for_each(|preview| show::preview(&preview, true));
     }
-    plan.requests().zip(&answer.steps).try_for_each(|(request, step)| show_step(request, step))?;
+    plan.requests().zip(answer.steps.iter()).try_for_each(|(request, step)| show_step(&request, &step))?;
     for step in &answer.dropped_steps {
         say!(
             "== {}: is gone from the file, and {}\n",
@@ -118,22 +123,50 @@ pub fn dry_run(plan: &Plan, answer: &pb::ApplyPlanResponse, as_json: bool) -> an
     Ok(())
 }
 
+/// Leaves what the results file and the summary of a sheet show, which is a fifth of it.
+pub fn trim(one: &mut pb::Transaction) {
+    let whole = std::mem::take(one);
+    let (is_done, is_working) = (Exit::of(&whole) == Exit::Done, Exit::of(&whole) == Exit::Working);
+    let uncompared_fields = whole.read_back_snapshot.unwrap_or_default().uncompared_fields;
+    *one = pb::Transaction {
+        publish_transaction_id: whole.publish_transaction_id,
+        publish_intent_id: whole.publish_intent_id,
+        provider: whole.provider,
+        target_account: whole.target_account,
+        operation: whole.operation,
+        state: whole.state,
+        reason: whole.reason,
+        phase: whole.phase,
+        effect: whole.effect,
+        outcome: whole.outcome,
+        change: whole.change,
+        send_after_time: whole.send_after_time,
+        provider_resource_id: whole.provider_resource_id,
+        outputs: whole.outputs.into_iter().filter(|(name, _)| name == "url").collect(),
+        read_back_snapshot: Some(pb::ReadBackSnapshot { uncompared_fields, ..Default::default() }),
+        attempts: if is_done { Vec::new() } else { whole.attempts },
+        explanation: if is_done { String::new() } else { whole.explanation },
+        next_step: if is_done || is_working { String::new() } else { whole.next_step },
+        holds: whole.holds,
+        ..Default::default()
+    };
+}
+
 /// VERIFIED says nothing of these.
-fn uncompared(transactions: &[pb::Transaction]) {
+fn uncompared(transactions: &Packed<pb::Transaction>) {
     let mut by_operation = BTreeMap::<_, BTreeSet<_>>::new();
     for one in transactions.iter().filter(|one| one.outcome() == pb::Outcome::Published) {
-        for field in one.read_back_snapshot.iter().flat_map(|read| &read.uncompared_fields) {
-            by_operation
-                .entry((&one.provider, &one.operation))
-                .or_default()
-                .insert(field.trim_start_matches('/'));
+        let fields = one.read_back_snapshot.unwrap_or_default().uncompared_fields;
+        if !fields.is_empty() {
+            let names = fields.iter().map(|field| field.trim_start_matches('/').to_owned());
+            by_operation.entry((one.provider, one.operation)).or_default().extend(names);
         }
     }
     for ((provider, operation), fields) in by_operation {
         remark!(
             "Nothing compared these fields of {} at {}: {}.",
-            safe(operation),
-            safe(provider),
+            safe(&operation),
+            safe(&provider),
             safe(&Vec::from_iter(fields).join(", "))
         );
     }
@@ -141,15 +174,15 @@ fn uncompared(transactions: &[pb::Transaction]) {
 
 /// `results` is where they were written.
 pub fn outcomes(
-    transactions: &[pb::Transaction],
+    transactions: &Packed<pb::Transaction>,
     has_rows: bool,
     results: Option<anyhow::Result<&Path>>,
 ) -> anyhow::Result<()> {
     uncompared(transactions);
     if has_rows {
         let mut counts = BTreeMap::<_, usize>::new();
-        for transaction in transactions {
-            *counts.entry(words::standing(transaction)).or_default() += 1;
+        for transaction in transactions.iter() {
+            *counts.entry(words::standing(&transaction)).or_default() += 1;
         }
         print_table(
             "  ",
@@ -157,25 +190,23 @@ pub fn outcomes(
             counts.into_iter().map(|(standing, count)| vec![count.to_string(), standing]),
         )?;
     } else {
-        show::steps(transactions)?;
+        show::steps(&Vec::from_iter(transactions.iter()))?;
     }
-    show::troubles(transactions)?;
+    show::troubles(transactions.iter())?;
     // A withdrawal shows in how its subject stands.
-    let counted = Vec::from_iter(transactions.iter().filter(|one| !one.is_withdrawal()));
-    let count = |outcome| counted.iter().filter(|one| one.outcome() == outcome).count();
-    let is_later = |one: &&pb::Transaction| {
+    let counted = || transactions.iter().filter(|one| !one.is_withdrawal());
+    let count = |outcome| counted().filter(|one| one.outcome() == outcome).count();
+    let is_later = |one: &pb::Transaction| {
         one.outcome() == pb::Outcome::Working && one.send_after_time.is_some() && one.attempts.is_empty()
     };
-    let others = [
-        (count(pb::Outcome::Withdrawn), "withdrawn"),
-        (counted.iter().copied().filter(is_later).count(), "scheduled"),
-    ];
+    let others =
+        [(count(pb::Outcome::Withdrawn), "withdrawn"), (counted().filter(is_later).count(), "scheduled")];
     let others = String::from_iter(
         others.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", and {count} {what}")),
     );
-    say!("\n{} of {} published{others}.", count(pb::Outcome::Published), counted.len());
+    say!("\n{} of {} published{others}.", count(pb::Outcome::Published), counted().count());
     if Exit::of_each(transactions)
-        .zip(transactions)
+        .zip(transactions.iter())
         .any(|(code, one)| code != Exit::Done && one.outcome() == pb::Outcome::Withdrawn)
     {
         say!(

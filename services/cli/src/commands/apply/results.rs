@@ -1,22 +1,30 @@
 //! The results file.
 
+use std::fs::File;
+use std::io::Write;
 use std::path::Path;
 
 use anyhow::Context;
+use pubtx_client::Packed;
 use pubtx_proto as pb;
 
 use crate::output::Exit;
 
-pub fn write(names: &[String], transactions: &[pb::Transaction], path: &Path) -> anyhow::Result<()> {
-    let written = table(names, transactions).and_then(|table| Ok(std::fs::write(path, table)?));
-    written.with_context(|| {
+pub fn write(
+    names: &Packed<String>,
+    transactions: &Packed<pb::Transaction>,
+    path: &Path,
+) -> anyhow::Result<()> {
+    table(names, transactions, path).with_context(|| {
         format!("cannot write {}; run this again, which publishes nothing twice", path.display())
     })
 }
 
-fn table(names: &[String], transactions: &[pb::Transaction]) -> anyhow::Result<Vec<u8>> {
+fn table(names: &Packed<String>, transactions: &Packed<pb::Transaction>, path: &Path) -> anyhow::Result<()> {
+    let mut file = File::create(path)?;
     // The mark tells a spreadsheet that this is UTF-8.
-    let mut writer = csv::Writer::from_writer("\u{feff}".as_bytes().to_vec());
+    file.write_all("\u{feff}".as_bytes())?;
+    let mut writer = csv::Writer::from_writer(file);
     writer.write_record([
         "intent",
         "state",
@@ -27,13 +35,13 @@ fn table(names: &[String], transactions: &[pb::Transaction]) -> anyhow::Result<V
         "explanation",
         "outcome",
     ])?;
-    for (name, one) in names.iter().zip(transactions) {
+    for (name, one) in names.iter().zip(transactions.iter()) {
         let (url, explanation) = (
             one.outputs.get("url").map_or("", String::as_str),
-            if Exit::of(one) == Exit::Done { "" } else { &one.explanation },
+            if Exit::of(&one) == Exit::Done { "" } else { &one.explanation },
         );
         let cells = [
-            name,
+            &name,
             one.state().name(),
             one.reason().label(),
             &one.provider_resource_id,
@@ -51,5 +59,5 @@ fn table(names: &[String], transactions: &[pb::Transaction]) -> anyhow::Result<V
             }
         }))?;
     }
-    Ok(writer.into_inner()?)
+    Ok(writer.flush()?)
 }

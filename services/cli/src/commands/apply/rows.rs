@@ -60,7 +60,7 @@ pub fn read(source: &Source, calendar: &Calendar, plan: &mut Plan) -> anyhow::Re
         match cells.and_then(|cells| step(cells, &source.defaults, calendar, plan)) {
             Ok(step) => plan.add(place, step),
             Err(cause) => {
-                plan.request.other_steps.extend(name);
+                plan.request.options.other_steps.extend(name);
                 plan.fail(&place, None, cause);
             }
         }
@@ -84,13 +84,14 @@ pub fn read(source: &Source, calendar: &Calendar, plan: &mut Plan) -> anyhow::Re
         is_one: &|cell| column(cell).is_some(),
         described: format!("{COLUMNS}. For headings of your own, use a steps file with --rows"),
     };
-    let sheet = sheet::read(&source.file, source.sheet.as_deref(), &wanted)?;
+    let mut sheet = sheet::read(&source.file, source.sheet.as_deref(), &wanted)?;
     if let Some(cause) = fault_of_headings(&sheet) {
         plan.fail(&Place { line: Some(sheet.headings.line), step: None }, None, cause);
         return Ok(());
     }
-    for row in &sheet.rows {
-        add(plan, row.line, cells_of_row(&sheet, row));
+    // Each row's memory is then free for its step.
+    for row in std::mem::take(&mut sheet.rows) {
+        add(plan, row.line, cells_of_row(&sheet, &row));
     }
     Ok(())
 }

@@ -123,7 +123,7 @@ pub fn text_of(path: &Path) -> anyhow::Result<String> {
 pub fn read(path: &Path, worksheet: Option<&str>, wanted: &Wanted<'_>) -> anyhow::Result<Sheet> {
     let at = |(line, cause)| FileError { file: path.display().to_string(), line, cause };
     match &*ending(path) {
-        "csv" | "tsv" => Ok(table::read(&text_of(path)?, wanted).map_err(at)?),
+        "csv" | "tsv" => Ok(table::read(text_of(path)?, wanted).map_err(at)?),
         "xlsx" => {
             require_size(path)?;
             Ok(workbook::read(path, worksheet, wanted).map_err(|cause| at((None, cause)))?)

@@ -30,8 +30,11 @@ fn records(text: &str, delimiter: char) -> impl Iterator<Item = (Row, usize)> {
 }
 
 /// The error is what is wrong, and on which line.
-pub fn read(text: &str, wanted: &Wanted<'_>) -> Result<Sheet, (Option<usize>, String)> {
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+pub fn read(mut text: String, wanted: &Wanted<'_>) -> Result<Sheet, (Option<usize>, String)> {
+    if text.contains('\r') {
+        text = text.replace("\r\n", "\n");
+        text = text.replace('\r', "\n");
+    }
     let headings = |delimiter| {
         let (rows, widths): (Vec<_>, Vec<_>) = records(&text, delimiter).take(MAX_TITLE_ROWS).unzip();
         wanted.best(&rows).map(|(count, place)| (count, delimiter, rows[place].line, widths[place]))
@@ -40,13 +43,14 @@ pub fn read(text: &str, wanted: &Wanted<'_>) -> Result<Sheet, (Option<usize>, St
     let (_, delimiter, line, width) = best.ok_or_else(|| (None, wanted.not_found()))?;
     // The lines above are blanked, so that the others keep their numbers.
     let above: usize = text.split_inclusive('\n').take(line - 1).map(str::len).sum();
-    let text = "\n".repeat(line - 1) + &text[above..];
+    text.replace_range(..above, &"\n".repeat(line - 1));
     check_quotes(&text, delimiter).map_err(|(line, cause)| (Some(line), cause))?;
     let with_end = |(mut row, cells): (Row, usize)| {
         // A blank cell too many may be the last column's, pushed out by a stray delimiter.
         if cells > width && row.cells.last().is_some_and(|(last, _)| *last < width) {
             row.cells.push((cells - 1, String::new()));
         }
+        row.cells.shrink_to_fit();
         row
     };
     Ok(Sheet::under_first(records(&text, delimiter).map(with_end), Some(width)))

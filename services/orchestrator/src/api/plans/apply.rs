@@ -55,6 +55,21 @@ fn check_request(asked: &pb::ApplyPlanRequest) -> Result<(), Status> {
     Ok(())
 }
 
+/// By intent id, for the steps that the ledger does not have under this plan as they are.
+fn rows_to_write(plan: &Plan<'_>, verdicts: &[Verdict]) -> Vec<(String, PlanStep)> {
+    let rows = plan.steps.iter().zip(verdicts).filter_map(|(step, verdict)| {
+        let row = PlanStep {
+            plan: plan.name.clone(),
+            content: verdict.content,
+            relative_times: step.relative_times.clone(),
+        };
+        let is_known = step.row.as_ref() == Some(&row)
+            && step.current().is_some_and(|one| one.head.intent.intent_id == verdict.intent_id);
+        (!is_known).then(|| (verdict.intent_id.clone(), row))
+    });
+    rows.collect()
+}
+
 impl Api {
     pub async fn apply_plan(
         &self,
@@ -76,14 +91,25 @@ impl Api {
             self.refuse_namesakes(&plan, &members, &mut verdicts).await?;
             self.refuse_renamed(&plan, &mut verdicts).await?;
 
+            if plan.needs_other_steps() {
+                return Ok(pb::ApplyPlanResponse { needs_other_steps: true, ..Default::default() });
+            }
+
             let stopped = verdicts.iter().chain(&dropped).any(|verdict| verdict.problem.is_some());
+            let rows = rows_to_write(&plan, &verdicts);
+            let is_left = |verdict: &Verdict| verdict.action == Action::Leave && verdict.edits.is_empty();
+            let unchanged = !stopped
+                && members.is_empty()
+                && rows.is_empty()
+                && verdicts.iter().chain(&dropped).all(is_left);
             let view = |verdict: &Verdict| {
                 verdict.shown.as_ref().map(|record| self.view_in_brief(&origin.caller, record))
             };
             let shown = if stopped || asked.validate_only {
                 (verdicts.iter().map(view).collect(), false, Vec::new())
             } else {
-                self.name_steps(&plan, &verdicts).await?;
+                // It comes before the commit, so that no crash leaves a step which its plan cannot find.
+                self.ledger.put_plan_steps(plan.scope(), rows).await.map_err(unavailable)?;
                 let Some(watches) =
                     self.carry_out(&origin, &verdicts, &dropped, members, allowance.clone()).await?
                 else {
@@ -111,6 +137,8 @@ impl Api {
                     .collect(),
                 at_rest,
                 blockers,
+                unchanged,
+                needs_other_steps: false,
             });
         }
         Err(not_submitted(SubmitError::Overtaken))
@@ -166,21 +194,6 @@ impl Api {
             }
         }
         Ok(places.into_iter().zip(members).collect())
-    }
-
-    /// It comes before the commit, so that no crash leaves a step which its plan cannot find.
-    async fn name_steps(&self, plan: &Plan<'_>, verdicts: &[Verdict]) -> Result<(), Status> {
-        let rows = plan.steps.iter().zip(verdicts).filter_map(|(step, verdict)| {
-            let row = PlanStep {
-                plan: plan.name.clone(),
-                content: verdict.content,
-                relative_times: step.relative_times.clone(),
-            };
-            let is_known = step.row.as_ref() == Some(&row)
-                && step.current().is_some_and(|one| one.head.intent.intent_id == verdict.intent_id);
-            (!is_known).then(|| (verdict.intent_id.clone(), row))
-        });
-        self.ledger.put_plan_steps(plan.scope(), Vec::from_iter(rows)).await.map_err(unavailable)
     }
 
     /// One commit, and then the renewals. Gives a watch for each of `verdicts` that has something to follow; or `None`, with

@@ -1,6 +1,7 @@
 //! A plan's steps, each with what is recorded of it and with the times that it is to have.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::OnceLock;
 
 use pubtx_contract::{Time, step_of};
 use pubtx_engine::{Record, Revisions};
@@ -31,7 +32,8 @@ pub(super) struct Plan<'a> {
     pub leads: HashMap<String, String>,
     /// The names under which its steps are recorded, or will be.
     names: HashSet<String>,
-    others: std::sync::OnceLock<HashSet<&'a str>>,
+    /// Made when it is first asked.
+    others: OnceLock<HashSet<&'a str>>,
 }
 
 impl Step {
@@ -78,6 +80,12 @@ impl Plan<'_> {
     pub fn has_elsewhere(&self, intent_id: &str) -> bool {
         let others = self.others.get_or_init(|| self.asked.other_steps.iter().map(String::as_str).collect());
         others.contains(intent_id) || others.contains(step_of(intent_id))
+    }
+
+    /// Whether what has been worked out rests on steps that the call has left out.
+    pub fn needs_other_steps(&self) -> bool {
+        let is_unplaced = self.asked.joins_plan && self.steps.iter().all(|step| step.row.is_none());
+        self.asked.omits_other_steps && (self.others.get().is_some() || is_unplaced)
     }
 
     pub fn has(&self, intent_id: &str) -> bool {
