@@ -123,6 +123,21 @@ def test_a_restart_repeats_at_most_the_event_under_way(pubtx, receiver):
     assert receiver.names() == names[:7] + names[6:]
 
 
+def test_several_go_at_once_and_a_failing_one_keeps_its_place(pubtx, receiver):
+    names = [f"post{number}" for number in range(6)]
+    receiver.status = lambda event: 503 if event["data"]["publishIntentId"] == "post1" else 200
+    pubtx.start(top=receiver.hook(more="concurrency = 4"))
+    for name in names:
+        pubtx.publish(name)
+    until(lambda: len(receiver.taken) == 4 and pubtx.metric("pubtx_webhook_backlog", webhook="all") == 5)
+    assert sorted(receiver.names()) == ["post0", "post2", "post3", "post4"]
+    pubtx.process.kill()
+    receiver.status = lambda event: 200
+    pubtx.start()
+    until(lambda: set(receiver.names()) == set(names))
+    assert receiver.names().count("post0") == 1
+
+
 def test_a_clean_stop_hands_over_at_once(pubtx, receiver):
     pubtx.start(top=receiver.hook(), lease="60m").publish("before")
     until(lambda: receiver.taken)

@@ -85,6 +85,8 @@ pub(super) struct Webhook {
     pub url: String,
     /// As Standard Webhooks has it: `whsec_` and a key in base64.
     pub secret: SecretSource,
+    /// How many outcomes are delivered at once, up to 1,024. Above 1, the default, they can arrive out of order.
+    pub concurrency: Option<NonZeroU32>,
     pub only: Option<Only>,
     pub providers: Option<Vec<String>>,
     pub callers: Option<Vec<String>>,

@@ -10,8 +10,11 @@ use pubtx_machine::Phase;
 
 use super::{Source, file};
 
+const MAX_CONCURRENCY: usize = 1024;
+
 pub(crate) struct Webhook {
     pub adapter: HttpAdapter,
+    pub concurrency: usize,
     only: Option<Phase>,
     providers: Option<Vec<String>>,
     callers: Option<Vec<String>>,
@@ -71,7 +74,12 @@ pub(super) fn load(
         let adapter = HttpAdapter::new(provider, &name, Some(source.secret(&keys("secret"), &hook.secret)?));
         let adapter = adapter.map_err(|cause| source.file.error_at(&keys("secret"), cause))?;
         let only = hook.only.map(|only| if only == file::Only::Held { Phase::Held } else { Phase::Final });
-        Ok((name.clone(), Webhook { adapter, only, providers: hook.providers, callers: hook.callers }))
+        let concurrency = hook.concurrency.map_or(1, |count| count.get() as usize);
+        source.require(concurrency <= MAX_CONCURRENCY, &keys("concurrency"), "is at most 1024")?;
+        Ok((
+            name.clone(),
+            Webhook { adapter, concurrency, only, providers: hook.providers, callers: hook.callers },
+        ))
     };
     written.into_iter().map(load_one).collect()
 }

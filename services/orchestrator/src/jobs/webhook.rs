@@ -1,13 +1,16 @@
-//! Posts each outcome to a webhook, in order and at least once. The job's position is that of the last one that
-//! its receiver took. The request is signed and sent as any provider's is.
+//! Posts each outcome to a webhook, at least once. The job's position is that up to which its receiver has taken them
+//! all. The request is signed and sent as any provider's is.
 
 use std::time::Instant;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 use pubtx_contract::{Adapter, Backoff, Class, Intent, Json, Span, Unmetered};
 use pubtx_engine::{Head, Store, Unavailable};
 use pubtx_ledger::{Job, Outcome};
 use pubtx_machine::Viewer;
 use pubtx_proto as pb;
+use tokio::sync::{Semaphore, mpsc};
 
 use super::while_holding;
 use crate::api::Api;
@@ -44,42 +47,76 @@ pub(crate) async fn enrol(api: &Api, config: &Config) -> Result<(), Unavailable>
 
 pub(super) async fn run(api: &Api, name: &str, webhook: &Webhook, holder: i64) -> Result<(), Unavailable> {
     let job = job(api, name, holder);
-    let Some(mut position) = api.ledger.claim_job(&job, api.ledger.outcome_horizon().await?).await? else {
+    let Some(position) = api.ledger.claim_job(&job, api.ledger.outcome_horizon().await?).await? else {
         return Ok(());
     };
+    // A delivery keeps its place until its position is stored, so that a crash repeats no more than are sent at once.
+    let places = &Semaphore::new(webhook.concurrency);
+    let (done, mut to_store) = mpsc::unbounded_channel();
     let deliver_all = async {
-        loop {
-            let page = api.outcomes_after(None, position).await?;
-            api.ledger.flush().await?;
-            for (outcome, record) in page.outcomes.iter().filter(|(outcome, _)| outcome.position > position) {
-                if !webhook.wants(outcome, record.as_ref().map_or(&Head::default(), |record| &record.head)) {
-                    continue;
-                }
-                let transaction = &api.view_of_outcome(outcome, record.as_ref(), Viewer::Public);
-                // Before waiting to retry, move the position up to this outcome. The lag is then measured from it,
-                // and not from earlier ones that the webhook does not want.
-                let before_waiting = || api.ledger.advance_job(&job, outcome.position - 1);
-                deliver(name, webhook, outcome, transaction, before_waiting).await?;
-                if !api.ledger.advance_job(&job, outcome.position).await? {
-                    return Ok(());
-                }
+        let pages = stream::try_unfold(position, |position| async move {
+            let (stops, end) = stops_after(api, webhook, position).await?;
+            Ok::<_, Unavailable>(Some((stream::iter(stops.into_iter().map(Ok::<_, Unavailable>)), end)))
+        });
+        let deliveries = pages.try_flatten().boxed().map_ok(|(position, wanted)| async move {
+            let place = places.acquire().await;
+            if let Some((outcome, transaction)) = wanted {
+                deliver(name, webhook, &outcome, &transaction).await;
             }
-            position = page.to;
-            if !api.ledger.advance_job(&job, position).await? {
+            Ok((position, place))
+        });
+        let mut delivered = deliveries.try_buffered(webhook.concurrency).boxed();
+        while let Some(one) = delivered.try_next().await? {
+            let _ = done.send(one);
+        }
+        Ok(())
+    };
+    // One write stands for all that was delivered during the write before.
+    let store_position = async {
+        loop {
+            let mut delivered = Vec::new();
+            to_store.recv_many(&mut delivered, webhook.concurrency).await;
+            let Some((position, _)) = delivered.last() else { return Ok(()) };
+            if !api.ledger.advance_job(&job, *position).await? {
                 return Ok(());
             }
         }
     };
-    while_holding(api, &job, deliver_all).await.unwrap_or(Ok(()))
+    let both = async {
+        tokio::select! {
+            ended = deliver_all => ended,
+            ended = store_position => ended,
+        }
+    };
+    while_holding(api, &job, both).await.unwrap_or(Ok(()))
 }
 
-async fn deliver<F: Future<Output = Result<bool, Unavailable>>>(
-    name: &str,
+/// A position that the job comes to, and what has to be delivered for that.
+type Stop = (i64, Option<(Outcome, pb::Transaction)>);
+
+/// Those of the next page, and its end. The lag is measured from the first outcome after the job's position, so a run of
+/// unwanted ones has a stop at its end.
+async fn stops_after(
+    api: &Api,
     webhook: &Webhook,
-    outcome: &Outcome,
-    transaction: &pb::Transaction,
-    before_waiting: impl Fn() -> F,
-) -> Result<(), Unavailable> {
+    mut position: i64,
+) -> Result<(Vec<Stop>, i64), Unavailable> {
+    let (page, mut stops) = (api.outcomes_after(None, position).await?, Vec::new());
+    api.ledger.flush().await?;
+    for (outcome, record) in &page.outcomes {
+        let head = record.as_ref().map(|record| &*record.head);
+        if outcome.position > position && webhook.wants(outcome, head.unwrap_or(&Head::default())) {
+            stops.extend((outcome.position - 1 > position).then_some((outcome.position - 1, None)));
+            let transaction = api.view_of_outcome(outcome, record.as_ref(), Viewer::Public);
+            stops.push((outcome.position, Some((outcome.clone(), transaction))));
+            position = outcome.position;
+        }
+    }
+    stops.extend((page.to > position).then_some((page.to, None)));
+    Ok((stops, page.to))
+}
+
+async fn deliver(name: &str, webhook: &Webhook, outcome: &Outcome, transaction: &pb::Transaction) {
     // The `webhook-id` header is derived from this. The position alone would not be unique, since a restored ledger
     // uses positions again.
     let intent_id = format!("{} {} {}", outcome.id, outcome.position, outcome.at.as_millis());
@@ -98,13 +135,12 @@ async fn deliver<F: Future<Output = Result<bool, Unavailable>>>(
                 Err(invalid) => (invalid.to_string(), None),
             };
         tracing::warn!(webhook = name, transaction_id = %outcome.id, failures, problem, "an outcome was not delivered, and will be sent again");
-        before_waiting().await?;
+
         tokio::time::sleep(
             BACKOFF.after(failures).max(wait.unwrap_or_default().min(LONGEST_RETRY_AFTER)).to_std(),
         )
         .await;
     }
-    Ok(())
 }
 
 fn event(outcome: &Outcome, transaction: &pb::Transaction) -> Json {
