@@ -119,6 +119,15 @@ async fn an_upload_that_breaks_off_or_is_too_large_leaves_nothing() {
     until("the broken one is gone", async || files_in(&store).is_empty()).await;
 }
 
+#[tokio::test]
+async fn a_file_that_says_it_is_too_large_is_refused_before_its_first_byte() {
+    let site = Site::with_media().await;
+    let server = site.start().await;
+    let mut call = tonic::Request::new(stream::pending::<pb::UploadFileRequest>());
+    call.metadata_mut().insert(pb::FILE_SIZE_KEY, (3_u64 << 30).into());
+    assert_has(server.api().await.upload_file(call).await.unwrap_err().message(), "files.max_size");
+}
+
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_full_disk_is_named_and_leaves_nothing() {

@@ -2,17 +2,25 @@
 
 use std::io::ErrorKind;
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use futures_util::stream::{self, BoxStream, Stream, StreamExt};
+use futures_util::stream::{self, Stream, StreamExt};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// It runs while a connection is idle too, so it is above the minute for which load balancers keep one.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(75);
+/// What opens an HTTP/2 connection. TLS opens with more.
+const PREFACE_BYTES: usize = 24;
 
 /// Out of file descriptors, `accept` fails at once for as long as a connection waits.
 const REST_AFTER_FAILURE: Duration = Duration::from_millis(100);
@@ -31,35 +39,36 @@ impl Listener {
         Ok(Self { address: socket.local_addr()?, socket, last_complaint: None })
     }
 
-    pub fn connections(self) -> impl Stream<Item = TcpStream> {
-        stream::unfold(self, async |mut listener| Some((listener.accept().await, listener)))
+    /// Those that have begun to speak. Nothing else would end a gRPC connection that never does.
+    pub fn grpc_connections(self) -> impl Stream<Item = TcpStream> {
+        let all = stream::unfold(self, async |mut listener| Some((listener.accept().await, listener)));
+        let opened = all.map(|stream| tokio::time::timeout(HEADER_TIMEOUT, once_opened(stream)));
+        opened.buffer_unordered(usize::MAX).filter_map(async |opened| opened.ok()?)
     }
 
     /// Serves HTTP until `closing`.
     pub async fn serve(
-        self,
+        mut self,
         router: axum::Router,
         tls: Option<Arc<rustls::ServerConfig>>,
         closing: CancellationToken,
     ) {
-        let closed = closing.cancelled_owned();
-        let served = match tls.map(TlsAcceptor::from) {
-            None => {
-                axum::serve(Accepted(self.connections().boxed()), router).with_graceful_shutdown(closed).await
-            }
-            Some(tls) => {
-                // Handshakes run side by side, so that a stalled one keeps nobody out.
-                let handshakes = self
-                    .connections()
-                    .map(move |stream| tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)));
-                let secured =
-                    handshakes.buffer_unordered(usize::MAX).filter_map(async |shaken| shaken.ok()?.ok());
-                axum::serve(Accepted(secured.boxed()), router).with_graceful_shutdown(closed).await
-            }
-        };
-        if let Err(error) = served {
-            tracing::error!(%error, "the HTTP server stopped");
+        let (tls, connections) = (tls.map(TlsAcceptor::from), TaskTracker::new());
+        while let Some(stream) = closing.run_until_cancelled(self.accept()).await {
+            let (router, closing) = (router.clone(), closing.clone());
+            match tls.clone() {
+                None => connections.spawn(serve_http(stream, router, closing)),
+                Some(tls) => connections.spawn(async move {
+                    let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream));
+                    if let Some(Ok(Ok(stream))) = closing.run_until_cancelled(handshake).await {
+                        serve_http(stream, router, closing).await;
+                    }
+                }),
+            };
         }
+        drop(self);
+        connections.close();
+        connections.wait().await;
     }
 
     async fn accept(&mut self) -> TcpStream {
@@ -83,21 +92,55 @@ impl Listener {
     }
 }
 
-/// Endless connections, as axum takes them.
-struct Accepted<T>(BoxStream<'static, T>);
-
-impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> axum::serve::Listener for Accepted<T> {
-    type Io = T;
-    type Addr = ();
-
-    async fn accept(&mut self) -> (T, ()) {
-        match self.0.next().await {
-            Some(connection) => (connection, ()),
-            None => std::future::pending().await,
+async fn once_opened(stream: TcpStream) -> Option<TcpStream> {
+    loop {
+        match stream.peek(&mut [0; PREFACE_BYTES]).await.ok()? {
+            0 => return None,
+            PREFACE_BYTES => return Some(stream),
+            // What has come stays readable, so nothing tells of more.
+            _ => tokio::time::sleep(Duration::from_millis(50)).await,
         }
     }
+}
 
-    fn local_addr(&self) -> std::io::Result<()> {
-        Ok(())
+async fn serve_http(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    router: axum::Router,
+    closing: CancellationToken,
+) {
+    let mut http = hyper::server::conn::http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
+    let mut connection = pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)));
+    // A connection that fails is its client's to report.
+    if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn headers_that_stall_lose_their_connection() {
+        let ((mut client, server), began) = (tokio::io::duplex(1024), tokio::time::Instant::now());
+        client.write_all(b"POST / HTTP/1.1\r\nHost: local").await.unwrap();
+        let served = serve_http(server, axum::Router::new(), CancellationToken::new());
+        tokio::time::timeout(2 * HEADER_TIMEOUT, served).await.unwrap();
+        assert!(began.elapsed() >= HEADER_TIMEOUT);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_grpc_connection_that_never_opens_is_closed() {
+        let listener = Listener::bind(([127, 0, 0, 1], 0).into()).await.unwrap();
+        let mut client = TcpStream::connect(listener.address).await.unwrap();
+        let (mut connections, mut byte) = (pin!(listener.grpc_connections()), [0]);
+        tokio::select! {
+            _ = connections.next() => panic!("it was served"),
+            read = client.read(&mut byte) => assert_eq!(read.unwrap(), 0),
+        }
     }
 }

@@ -92,6 +92,9 @@ async fn call(
     } else {
         Transcoded::Json(method.input())
     };
+    if let Some(size) = request.headers().get(header::CONTENT_LENGTH).cloned() {
+        request.headers_mut().insert(pubtx_proto::FILE_SIZE_KEY, size);
+    }
     request.extensions_mut().insert(form);
     request.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
     let Ok(response) = calls.oneshot(request.map(tonic::body::Body::new)).await;

@@ -83,8 +83,13 @@ service! {
             let (arrival, message) = arrival(request)?;
             self.respond(self.0.wait(arrival, message).await).await
         }
+
+        async fn upload_file(&self, request: Request<Streaming<pb::UploadFileRequest>>) -> Result<Response<pb::UploadFileResponse>, Status> {
+            let size = request.metadata().get(pb::FILE_SIZE_KEY).and_then(|size| size.to_str().ok()?.parse().ok());
+            let caller = caller(&request)?;
+            self.respond(self.0.upload(&caller, size, request.into_inner()).await).await
+        }
     }
-    upload_file(Streaming<pb::UploadFileRequest>) -> pb::UploadFileResponse = upload;
     list_operations(pb::ListOperationsRequest) -> pb::ListOperationsResponse = list_operations;
     get_publication(pb::GetPublicationRequest) -> pb::GetPublicationResponse = publication;
     cancel_publication(pb::CancelPublicationRequest) -> pb::CancelPublicationResponse = cancel_publication;

@@ -206,3 +206,30 @@ impl http_body::Body for Metered {
         Poll::Ready(self.take(bytes).map_or_else(|refusal| Some(Err(refusal)), |()| frame))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures_util::{StreamExt, stream};
+    use http_body_util::BodyExt;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_body_that_stalls_is_refused_and_gives_its_room_back() {
+        let (room, began) = (Room::new(1, 1 << 20), Instant::now());
+        let pieces = stream::iter([Ok::<_, Status>(vec![0; 1 << 20])]).chain(stream::pending());
+        let seat = room.calls.clone().try_acquire_owned().unwrap();
+        let body = Metered {
+            inner: Body::new(axum::body::Body::from_stream(pieces)),
+            budgets: [Some(room.bytes.clone()), None],
+            allowance: Allowance { _call: Arc::new((seat, None)), bytes: Arc::default() },
+            room: usize::MAX,
+            received: 0,
+            began,
+            alarm: None,
+        };
+        assert_eq!(body.collect().await.unwrap_err().code(), tonic::Code::ResourceExhausted);
+        assert_eq!(began.elapsed().as_secs(), 30 + 16);
+        assert_eq!((room.calls.available_permits(), room.bytes.available_permits()), (1, 1 << 20));
+    }
+}

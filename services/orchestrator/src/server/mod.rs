@@ -61,7 +61,7 @@ impl Server {
         server.listeners.spawn(grpc::serve(
             api.clone(),
             (calls, health),
-            listener.connections(),
+            listener.grpc_connections(),
             tls.map(|tls| tls.for_grpc),
         )?);
         server.work().await?;

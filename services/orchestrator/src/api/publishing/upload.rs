@@ -15,15 +15,27 @@ pub(in crate::api) const MAX_AT_ONCE: usize = 32;
 const MAX_SILENCE: Duration = Duration::from_secs(300);
 
 impl Api {
+    /// `announced` is the size that the caller has said it will have.
     pub async fn upload(
         &self,
         caller: &Caller,
+        announced: Option<u64>,
         mut messages: Streaming<pb::UploadFileRequest>,
     ) -> Result<pb::UploadFileResponse, Status> {
         let config = self.config();
         let files = config.files.as_ref().ok_or_else(|| {
             ErrorReason::FilesNotConfigured.status("this server has no file store; with PostgreSQL, [files] must name one that the replicas share", [])
         })?;
+        let require_room = |size: u64| {
+            if size > files.max_size.0 {
+                let problem =
+                    format!("makes the file larger than {}, the server's files.max_size", files.max_size);
+                return Err(invalid("chunk", problem));
+            }
+            quota::require_room_for_bytes(caller, size)
+        };
+        require_room(announced.unwrap_or(0))?;
+        files.store.require_room(announced.unwrap_or(0)).map_err(not_stored)?;
         let _place = self.uploads.try_acquire().map_err(|_| overloaded())?;
         let (mut upload, mut promised) = (files.store.upload(), None);
         loop {
@@ -36,13 +48,7 @@ impl Api {
             if chunk.len() > pb::MAX_CHUNK_BYTES {
                 return Err(invalid("chunk", "is larger than 1 MiB"));
             }
-            if upload.seen.size + chunk.len() as u64 > files.max_size.0 {
-                return Err(invalid(
-                    "chunk",
-                    format!("makes the file larger than {}, the server's files.max_size", files.max_size),
-                ));
-            }
-            quota::require_room_for_bytes(caller, upload.seen.size + chunk.len() as u64)?;
+            require_room(upload.seen.size + chunk.len() as u64)?;
             if !digest.is_empty() && promised.replace(digest.clone()).is_some_and(|earlier| earlier != digest)
             {
                 return Err(invalid("digest", "differs between two messages"));
