@@ -165,7 +165,7 @@ def cases() -> Iterator[Case]:
 
     def case(name: str, what: str, interface: str, look: Callable[[Trial, Filled], None]) -> Case:
         feature = features.setdefault(
-            name, Feature(name, what, 500, "in the ledger", looks=True, most=10_000)
+            name, Feature(name, what, 300, "in the ledger", looks=True, most=10_000)
         )
         return Case(feature, interface, partial(with_filled, look))
 

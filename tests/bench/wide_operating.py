@@ -224,7 +224,7 @@ def cases() -> Iterator[Case]:
 
     feature = Feature("retry", "Retrying holds, until they are published", 50, "holds")
     yield from each_way(feature, retry, retry_by_wire, cli=retry_by_command, console=retry_in_console)
-    feature = Feature("approve", "Approving, until they are published", 50, "posts", most=1000)
+    feature = Feature("approve", "Approving, until they are published", 30, "posts", most=1000)
     yield from each_way(feature, approve, approve_by_wire, cli=approve_by_command, console=approve_in_console)
     feature = Feature("resume", "Resuming an account, until its backlog is published", 100, "posts")
     yield from each_way(feature, resume, resume_by_wire, cli=resume_by_command)
@@ -232,7 +232,7 @@ def cases() -> Iterator[Case]:
     yield from each_way(feature, cancel, cancel_by_wire, cli=cancel_by_command, console=cancel_in_console)
     feature = Feature("move", "Bringing scheduled posts forward, one by one", 20, "posts")
     yield from (Case(feature, door.name, partial(move, door)) for door in WIRES)
-    feature = Feature("take-down", "Withdrawing a thread", 20, "posts", most=1000)
+    feature = Feature("take-down", "Withdrawing a thread", 10, "posts", most=1000)
     yield from each_way(feature, take_down, take_down_by_wire, cli=take_down_by_command)
     feature = Feature("accounts", "Adding accounts one by one, then a post from each", 10, "accounts")
     puts = {"python": put_by_python, "asyncio": put_by_asyncio, "cli": put_by_command}

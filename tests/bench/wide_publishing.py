@@ -16,10 +16,10 @@ COMMANDS: list[type[Door]] = [CommandLine, Git]
 POST = Feature("post", "One post", 10_000, "characters", most=500_000)
 SINGLES = Feature("singles", "Posts, one call after another", 10, "calls")
 BATCH = Feature("batch", "A batch", 100, "posts", most=1000)
-THREAD = Feature("thread", "Each post after the last", 20, "posts", most=1000)
+THREAD = Feature("thread", "Each post after the last", 10, "posts", most=1000)
 FILE = Feature("file", "One file", 2000, "kB")
-AMEND = Feature("amend", "Amending each post", 50, "posts", most=1000)
-WITHDRAW = Feature("withdraw", "Withdrawing each post", 50, "posts", most=1000)
+AMEND = Feature("amend", "Amending each post", 30, "posts", most=1000)
+WITHDRAW = Feature("withdraw", "Withdrawing each post", 30, "posts", most=1000)
 
 
 def post(trial: Trial, door: Door) -> None:

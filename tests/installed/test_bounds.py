@@ -146,7 +146,7 @@ class Staller(ThreadingHTTPServer):
 
     def __init__(self, opening, over):
         super().__init__(("127.0.0.1", 0), Stalling)
-        self.opening, self.over, self.reached = opening, over, Event()
+        self.opening, self.over, self.stalled = opening, over, []
         self.url = f"http://127.0.0.1:{self.server_port}"
         Thread(target=self.serve_forever, daemon=True).start()
 
@@ -159,7 +159,7 @@ class Stalling(BaseHTTPRequestHandler):
     def do_POST(self):
         with suppress(ConnectionError):
             self.wfile.write(self.server.opening)
-        self.server.reached.set()
+        self.server.stalled.append(self.path)
         self.server.over.wait()
 
 
@@ -236,7 +236,7 @@ class Siege:
     def backlog(self):
         """600 payloads of 1 MiB, released at once."""
         self.server.command("resume", "backlog")
-        self.server.until(self.silent.reached.is_set)
+        self.server.until(lambda: self.silent.stalled)
 
     def batches(self):
         """Six of 30 MB. Each caller has one of tiny values, whose parsed tree is the largest."""
@@ -255,12 +255,12 @@ class Siege:
                 self.record("first", self.requests("silent", name, payloads))
 
         list(self.pool.map(record, range(6)))
-        self.server.until(self.silent.reached.is_set)
+        self.server.until(lambda: self.silent.stalled)
 
     def answers(self):
         """200 that expand to 8 MiB."""
         self.record("first", self.requests("expanding", "answer", ['{"text":"Hello"}'] * 200))
-        self.server.until(self.expanding.reached.is_set)
+        self.server.until(lambda: self.expanding.stalled)
 
     def uploads(self):
         """As many as a replica takes at once, each stopped just short of its end."""
@@ -281,6 +281,9 @@ class Siege:
 
         self.uploading = [self.pool.submit(upload, number) for number in range(32)]
         self.server.until(begun.is_set)
+
+    def stalled(self):
+        return len(self.silent.stalled) + len(self.expanding.stalled)
 
     def serve_the_healthy(self, text):
         flags = ["--intent", text, "--param", "board=news", "--payload", json.dumps({"text": text})]
@@ -306,11 +309,12 @@ def test_no_legal_load_takes_more_memory_than_the_manifest_allows(capped, mock, 
                 pressing = [pool.submit(getattr(siege, load)) for load in loads]
 
                 def is_at_its_worst():
-                    is_last = all(load.done() for load in pressing) and server.is_idle()
+                    are_done, stalled = all(load.done() for load in pressing), siege.stalled()
                     sent.append(f"healthy-{len(sent)}")
                     siege.serve_the_healthy(sent[-1])
-                    time.sleep(0 if is_last else 1)
-                    return is_last
+                    # The server also rests between two looks at its queue.
+                    time.sleep(2)
+                    return are_done and server.is_idle() and siege.stalled() == stalled
 
                 server.until(is_at_its_worst)
                 for load in pressing:
@@ -327,7 +331,9 @@ def test_no_legal_load_takes_more_memory_than_the_manifest_allows(capped, mock, 
                 over.set()
                 # pytest keeps the folders of its last runs.
                 shutil.rmtree(ledger)
-                print(f"{', '.join(loads)}: {server.peak // MIB} MiB at the peak")
+                print(
+                    f"{', '.join(loads)}: {server.peak // MIB} MiB at the peak, {siege.stalled()} sends stalled"
+                )
 
 
 DISK = 64 * MIB
