@@ -4,7 +4,7 @@
 use crate::draft::Draft;
 use crate::resource::Resource;
 use crate::stage::{Stage, Wait};
-use crate::{Phase, Transaction};
+use crate::{Evidence, Phase, Transaction};
 
 impl Transaction {
     pub fn awaits_approval(&self) -> bool {
@@ -13,6 +13,14 @@ impl Transaction {
 
     pub fn is_approved(&self) -> bool {
         self.past.is_approved
+    }
+
+    /// Who has closed it while it waited for an approval.
+    pub fn refused_by(&self) -> Option<&str> {
+        self.last_read.iter().find_map(|evidence| match evidence {
+            Evidence::Refused { by, .. } => Some(by.as_str()),
+            _ => None,
+        })
     }
 }
 

@@ -26,6 +26,11 @@ impl Verdict {
     pub fn is_finding(self) -> bool {
         !matches!(self, Self::Unchanged | Self::Present | Self::NotAuditable)
     }
+
+    /// Whether it takes the place of an open finding. A read that failed disproves nothing that an earlier one saw.
+    pub fn replaces(self, open: Self) -> bool {
+        self != Self::Unreadable || open == Self::Unreadable
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -108,6 +108,14 @@ pub enum Evidence {
     /// Names the listed items that may be ours without their marker.
     #[n(11)]
     Suspects(#[n(0)] String),
+    /// It was closed while it waited for an approval.
+    #[n(12)]
+    Refused {
+        #[n(0)]
+        by: String,
+        #[n(1)]
+        note: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
@@ -163,7 +171,7 @@ impl Transaction {
 
     /// Drops all that may quote the payload, for retention.
     pub fn forget_quotes(&mut self) {
-        self.last_read.retain(|evidence| matches!(evidence, Evidence::GaveUp(_)));
+        self.last_read.retain(|evidence| matches!(evidence, Evidence::GaveUp(_) | Evidence::Refused { .. }));
         for outcome in self.attempts.iter_mut().filter_map(|attempt| attempt.outcome.as_mut()) {
             outcome.detail = Content::default();
         }

@@ -4,7 +4,7 @@ use pubtx_contract::Span;
 
 use crate::draft::Draft;
 use crate::stage::{Recheck, Stage, Work};
-use crate::{Action, Actor, Authority, Cause, Effect, Ending, Event, Phase, Refusal};
+use crate::{Action, Actor, Authority, Cause, Effect, Ending, Event, Evidence, Phase, Refusal};
 
 /// The most of a Retry-After that outlives a grant, so that an absurd one is not for ever.
 const MAX_QUIET_AFTER_GRANT: Span = Span::minutes(60);
@@ -48,7 +48,14 @@ impl Draft<'_> {
                 self.tx.last_read.clear();
                 self.tx.hold(Cause::Attested);
             }
-            Action::Close => self.tx.stage = Stage::Closed,
+            Action::Close => {
+                // Its caller cannot read the history, and has to learn why.
+                if self.tx.awaits_approval() {
+                    self.tx.last_read =
+                        vec![Evidence::Refused { by: by.name.clone(), note: note.to_owned() }];
+                }
+                self.tx.stage = Stage::Closed;
+            }
             Action::Accept => {
                 self.tx.bind_read_id();
                 self.tx.stage = Stage::Stopped(Ending::DifferenceAccepted);

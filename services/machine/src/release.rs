@@ -128,6 +128,16 @@ impl Transaction {
         if let Stage::Waiting(Wait::Prerequisite(intent_id)) = &self.stage { Some(intent_id) } else { None }
     }
 
+    /// A copy for someone who may not know of some of its prerequisites. `rename` gives the name to show for each.
+    pub fn with_prerequisites_hidden(&self, rename: impl Fn(&str) -> String) -> Self {
+        let mut shown = self.clone();
+        if let Stage::Waiting(Wait::Prerequisite(intent_id)) = &mut shown.stage {
+            *intent_id = rename(intent_id);
+        }
+        shown.last_read.retain(|evidence| !matches!(evidence, Evidence::GaveUp(_)));
+        shown
+    }
+
     /// When it needs an [`Observation::Woken`](crate::Observation::Woken), whatever else happens.
     pub fn wake_time(&self, first: Schedule) -> Option<Time> {
         let schedule = self.schedule(first);

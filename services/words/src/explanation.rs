@@ -80,6 +80,7 @@ fn sentence(evidence: &Evidence, account_id: &str, viewer: Viewer) -> Option<Str
             format!("The secret is that of {owner:?}, and the account's id is {account_id:?}")
         }
         Evidence::Unbound { by, resource_id } => format!("The operator {by} gave the id {resource_id}"),
+        Evidence::Refused { by, note } => format!("The approval was refused by {by}: {note}"),
         Evidence::NoSecret(cause) | Evidence::GaveUp(cause) => format!("The cause: {cause}"),
     })
 }

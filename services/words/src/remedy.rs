@@ -55,6 +55,7 @@ pub fn advice(transaction: &Transaction, cause: Cause, action: &Action) -> &'sta
         (Action::Approve, _) => "it, as someone other than its caller",
         (Action::Close, Cause::MayBeCancelled) => "it if it is no longer wanted",
         (Action::Close, Cause::MaybeWithdrawn) => "it if it was withdrawn",
+        (Action::Close, Cause::NeedsApproval) => "it to refuse it; its caller sees the note",
         (Action::Close, _) => "it",
     }
 }

@@ -14,6 +14,9 @@ pub fn summary(transaction: &Transaction) -> &'static str {
             "Published, with a difference in content that an operator accepted."
         }
         State::Cancelled if transaction.reason() == Reason::Replaced => "A revision has taken its place.",
+        State::Closed if is_untouched && transaction.refused_by().is_some() => {
+            "Its approval was refused, and nothing was sent."
+        }
         _ if transaction.change_kind().is_some() => of_change(transaction),
         State::Pending if transaction.reason() == Reason::Scheduled => {
             "Not published yet; it is scheduled for later."
