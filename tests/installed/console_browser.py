@@ -102,9 +102,28 @@ class Console:
         within = f"//tr[contains(., '{row}')]" if row else ""
         return self.press(f"{within}//a[normalize-space() = '{words}']", By.XPATH)
 
-    def submit(self, note):
-        self.type("[name=note]", note)
-        return self.press(".submit button")
+    def submit(self, note, form=""):
+        self.type(f"{form} [name=note]", note)
+        return self.press(f"{form} .submit button")
+
+    def submit_twice(self, note, form="main form"):
+        """A double click, whose first request is still under way when the second is made."""
+        self.type(f"{form} [name=note]", note)
+        script = """
+            const form = document.querySelector(arguments[0]), body = new URLSearchParams(new FormData(form));
+            fetch(form.getAttribute("action"), { method: "POST", body, keepalive: true }).catch(() => {});
+            form.requestSubmit();
+        """
+        with self.leaving():
+            self.evaluate(script, form)
+        return self.text()
+
+    def fill(self, **values):
+        """Types into a filter, and applies it."""
+        for name, value in values.items():
+            self.evaluate("document.querySelector(arguments[0]).value = ''", f"main [name={name}]")
+            self.type(f"main [name={name}]", value)
+        return self.press(".filters button")
 
     def resolve(self, action, note):
         self.click(f"[name=action][value={action}]")

@@ -5,6 +5,7 @@ import os
 import ssl
 import subprocess
 import threading
+from base64 import b64decode, b64encode
 from contextlib import closing, contextmanager, suppress
 from functools import reduce
 from http.client import HTTPConnection
@@ -31,6 +32,7 @@ PROVIDERS = {
     "media": ("media", ""),
     "press": ("media", "approval = true"),
 }
+PIXEL = b64decode("R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7")
 # Its posts show their address, and a lookup need not wait long, since no test commits late.
 LISTED_EDITS = [
     ("/listed/", "/media/"),
@@ -143,6 +145,35 @@ class Site:
         if self.front:
             self.front.serve_from([one["http"] for one in found])
 
+    def serve_with(self, provider, settings):
+        """With one more provider, whose posts take images."""
+        self.serve(f"""
+            [providers.{provider}]
+            profile = "media.toml"
+            base_url = "{self.mock}"
+            accounts.alice = {{ id = "alice", secret.file = "alice.secret" }}
+            {settings}
+        """)
+
+    def serve_storing(self, *accounts):
+        """With these stored accounts at the provider `keyed`."""
+        (self.folder / "sealing.key").write_bytes(b64encode(bytes(32)))
+        (self.folder / "product.token").write_text("long-token-of-the-product")
+        self.serve("""
+            [secrets]
+            keys = [{ file = "sealing.key" }]
+            [callers.product]
+            token.file = "product.token"
+            accounts = []
+            manages = ["keyed"]
+        """)
+        secret = self.folder / "stored.secret"
+        for name in accounts:
+            secret.write_text(f"secret-of-{name}")
+            self.pubtx(
+                "accounts", "put", f"keyed/{name}", "--id", name, "--secret-file", secret, caller="product"
+            )
+
     def stop(self):
         for server in self.servers:
             server.kill()
@@ -159,10 +190,10 @@ class Site:
         assert result.returncode not in (1, 2), result.stderr
         return [json.loads(line) for line in result.stdout.splitlines()]
 
-    def publish(self, provider, intent, *flags, text="Hello", board="news", caller="app"):
+    def publish(self, provider, intent, *flags, text="Hello", board="news", caller="app", account="alice"):
         """The transaction, once it is held or final."""
         content = ["--param", f"board={board}", "--payload", json.dumps({"text": text})]
-        command = ["publish", f"{provider}/alice", "post", "--intent", intent, *content, *flags]
+        command = ["publish", f"{provider}/{account}", "post", "--intent", intent, *content, *flags]
         return self.pubtx(*command, caller=caller)[-1]
 
     def publish_all(self, provider, texts, board="news", caller="app"):
@@ -172,10 +203,28 @@ class Site:
         target = ["--to", f"{provider}/alice", "--operation", "post", "--param", f"board={board}"]
         self.pubtx("apply", rows, *target, caller=caller)
 
-    def hold(self, provider, intent, **options):
+    def publish_with_image(self, provider, text, times=""):
+        """The steps launch/image and launch/post, of which the second takes the first's number."""
+        (self.folder / "logo.gif").write_bytes(PIXEL)
+        target = f'to = "{provider}/alice"\nparams.board = "news"'
+        (self.folder / "launch.toml").write_text(f"""
+            name = "launch"
+            [steps.image]
+            {target}
+            operation = "image"
+            files.file = "logo.gif"
+            [steps.post]
+            {target}
+            operation = "post"
+            payload = {{ text = {json.dumps(text)}, images = ["${{image.number}}"] }}
+            {times}
+        """)
+        self.pubtx("apply", self.folder / "launch.toml", "--no-wait")
+
+    def hold(self, provider, intent, *flags, **options):
         """A transaction that is held with nothing sent, and that a RETRY publishes."""
         self.script(creates=[REFUSED])
-        return self.publish(provider, intent, **options)
+        return self.publish(provider, intent, *flags, **options)
 
     def doubt(self, intent, **options):
         """A transaction that is held since its answer was lost, and the provider's list is down."""

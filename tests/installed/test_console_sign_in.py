@@ -37,8 +37,49 @@ def test_an_action_after_the_session_has_ended_is_said_not_to_be_done(site, cons
     console.forget_cookies()
     assert "what you submitted was not done" in console.resolve("RETRY", "Too late")
     console.give_token("oncall")
-    assert console.path == page_of(one) and "DEFERRED" in console.text("h1")
+    assert console.path.split("?")[0] == page_of(one) and "DEFERRED" in console.text("h1")
+    assert console.properties("[name=action]:checked, [name=note]", "value") == ["RETRY", "Too late"]
     assert site.published() == []
+
+
+def test_a_session_that_ends_on_a_filled_form_leads_back_to_it(site, console):
+    site.hold("keyed", "wanted")
+    site.hold("media", "unwanted")
+    site.publish("press", "waiting")
+    note = "Später & <gone>?"
+
+    def interrupted(form):
+        console.forget_cookies()
+        console.submit(note, form)
+        page = console.give_token("oncall")
+        assert console.properties(f"{form} [name=note]", "value") == [note]
+        return page
+
+    console.sign_in("oncall", "/bulk?provider=media&action=CLOSE")
+    # The page of a refused form has no filter in its address.
+    console.submit("   ")
+    assert "CLOSE would be applied to 1" in interrupted("form.actions")
+    assert "CLOSE was applied to 1" in console.press(".submit button")
+
+    console.open("/pause?provider=keyed&account=alice")
+    console.click("[name=all]")
+    assert "Pause keyed/alice" in interrupted("form.actions") and console.texts("[name=all]:checked")
+
+    console.open("/approvals/review")
+    interrupted("#refuse")
+    assert console.properties("#allow [name=note]", "value") == [""]
+    console.follow("Held")
+    assert console.intents() == ["waiting", "wanted"] and site.published() == []
+
+
+def test_a_form_of_an_earlier_session_can_be_opened_again(site, console):
+    console.sign_in("author")
+    other = console.driver.get_cookie("pubtx_session")
+    console.sign_in("oncall", "/pause?provider=keyed&account=alice")
+    console.driver.add_cookie(other)
+    assert "Nothing was done" in console.submit("Maintenance")
+    console.follow("Open the form again")
+    assert console.properties("[name=note]", "value") == ["Maintenance"]
 
 
 @pytest.fixture(scope="module")

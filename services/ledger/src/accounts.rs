@@ -15,6 +15,8 @@ pub struct AccountFilter<'a> {
     pub owner: Option<&'a str>,
     pub is_refused: Option<bool>,
     pub refused_since: Option<Time>,
+    /// In any case.
+    pub name_part: Option<&'a str>,
 }
 
 #[derive(Clone, Copy)]

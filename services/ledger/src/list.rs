@@ -19,6 +19,7 @@ pub struct Filter {
     pub states: Option<Vec<State>>,
     pub reasons: Option<Vec<Reason>>,
     pub provider: Option<String>,
+    /// [`ALL_STORED`] stands for any stored account.
     pub account: Option<String>,
     pub labels: BTreeMap<String, String>,
     /// Inclusive.

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use pubtx_engine::ALL_STORED;
 use pubtx_proto::{AccountStatus, GetStatusResponse, Loss, Phase};
 
 /// Each account, with how many of its transactions are active, held and final.
@@ -23,6 +24,9 @@ pub fn accounts_with_counts(status: &GetStatusResponse) -> impl Iterator<Item = 
 pub fn obstacle(account: &AccountStatus) -> Option<String> {
     let AccountStatus { paused_by, pause_note, secret_problem, slowed_to_per_second: pace, .. } = account;
     Some(match account {
+        AccountStatus { pause_time: Some(_), .. } if account.target_account == ALL_STORED => {
+            format!("stored accounts paused by {paused_by}: {pause_note}")
+        }
         AccountStatus { pause_time: Some(_), .. } => format!("paused by {paused_by}: {pause_note}"),
         AccountStatus { breaker_open: true, .. } => "breaker open: the provider is failing".into(),
         _ if !secret_problem.is_empty() => {

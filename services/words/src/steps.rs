@@ -6,6 +6,9 @@ use pubtx_proto::{Outcome, Phase, Reason, Transaction};
 
 use super::timestamp;
 
+/// Stands in for the name of a step that the viewer may not see.
+pub const HIDDEN_STEP: &str = "(a step at another provider)";
+
 pub(super) fn prerequisites(transaction: &Transaction) -> BTreeSet<&str> {
     transaction
         .after
@@ -14,6 +17,18 @@ pub(super) fn prerequisites(transaction: &Transaction) -> BTreeSet<&str> {
         .map(String::as_str)
         .chain(transaction.subject())
         .collect()
+}
+
+/// What a transaction needs before it is sent, apart from its time.
+pub fn needs(transaction: &Transaction) -> Option<String> {
+    match transaction.reason() {
+        Reason::NeedsApproval => Some("an approval".into()),
+        Reason::WaitingForPrerequisite if transaction.waits_for.is_empty() => {
+            Some(Vec::from_iter(prerequisites(transaction)).join(", "))
+        }
+        Reason::WaitingForPrerequisite => Some(transaction.waits_for.clone()),
+        _ => None,
+    }
 }
 
 /// One of a publication's steps, as it is drawn.

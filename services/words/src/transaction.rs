@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use pubtx_config::ByteCount;
+use pubtx_machine::Verdict;
 use pubtx_proto::history_entry::Kind;
 use pubtx_proto::resolve_transaction_request::Action;
 use pubtx_proto::{GetEvidenceResponse, HistoryEntry, Outcome, Phase, Reason, RetryClass, Transaction, hold};
@@ -101,17 +102,50 @@ pub fn risk(transaction: &Transaction) -> Option<&str> {
 }
 
 /// Says so, if the latest RETRY has ended in a hold again with nothing sent.
-pub fn fruitless_retry(transaction: &Transaction, entries: &[HistoryEntry]) -> Option<&'static str> {
-    let is_deed = |entry: &&HistoryEntry| entry.kind() == Kind::Send || entry.action() != Action::Unspecified;
-    let last = entries.iter().rev().find(is_deed)?;
-    (transaction.phase() == Phase::Held && last.action() == Action::Retry).then(|| {
-        match transaction.reason() {
-            Reason::BudgetExhausted => {
-                "The RETRY sent nothing before its budget ran out; the timeline says what it waited for."
-            }
-            _ => "The RETRY sent nothing, since no send would be safe or of use. It is held again.",
+pub fn fruitless_retry(transaction: &Transaction, entries: &[HistoryEntry]) -> Option<String> {
+    let is_deed = |entry: &HistoryEntry| entry.kind() == Kind::Send || entry.action() != Action::Unspecified;
+    let (last, since) = entries[entries.iter().rposition(is_deed)?..].split_first()?;
+    let stall = since.iter().rev().map(|entry| &entry.stalled_by).find(|stall| !stall.is_empty());
+    let ending = match (transaction.reason(), stall) {
+        (Reason::BudgetExhausted | Reason::ReadBackUnavailable, Some(stall)) => {
+            format!(" before its budget ran out. It waited for {stall}.")
         }
-    })
+        (Reason::BudgetExhausted, None) => {
+            " before its budget ran out; the timeline says what it waited for.".into()
+        }
+        _ => ", since no send would be safe or of use. It is held again.".to_owned(),
+    };
+    (transaction.phase() == Phase::Held && last.action() == Action::Retry)
+        .then(|| format!("The RETRY sent nothing{ending}"))
+}
+
+/// Puts what an open finding means, and what to do about it, in the place of "it is done".
+pub fn note_finding(transaction: &mut Transaction, verdict: Verdict) {
+    let (summary, next_step) = match verdict {
+        Verdict::Gone => (
+            "It was published, and an audit has since found it gone.",
+            "Find out who removed it. To publish it anew, use a new intent id.",
+        ),
+        Verdict::Changed => (
+            "It was published, and an audit has since found it changed.",
+            "See what differs, and mend or amend it. Then audit it again.",
+        ),
+        Verdict::Duplicated => (
+            "It was published, and an audit has since found it more than once.",
+            "Delete the extra copies. Then audit it again.",
+        ),
+        Verdict::Unreadable => (
+            "It was published, and the latest audit could not read it.",
+            "Audit it again once the provider answers.",
+        ),
+        Verdict::Unchanged | Verdict::Present | Verdict::NotAuditable => return,
+    };
+    // A finding can be older than a withdrawal, which is then the last word.
+    if transaction.outcome() != Outcome::Withdrawn {
+        transaction.summary = summary.into();
+        transaction.next_step = next_step.into();
+        transaction.explanation.insert_str(0, "When it was published: ");
+    }
 }
 
 /// What the provider said to each attempt.

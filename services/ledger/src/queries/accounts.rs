@@ -83,6 +83,14 @@ pub(crate) fn delete(id: &LaneId, version: i64) -> DeleteStatement {
         .to_owned()
 }
 
+/// Unlike LIKE, this gives no character a meaning.
+fn name_has(part: &str) -> Expr {
+    let name = Expr::from(Func::lower(Column::Account.into_expr()));
+    let without =
+        Func::cust("replace").arg(name.clone()).arg(Func::lower(Expr::val(part))).arg(Expr::val(""));
+    name.ne(without)
+}
+
 fn matching(filter: &AccountFilter<'_>) -> Select<Entity> {
     Entity::find()
         .filter(Column::Provider.eq(filter.provider))
@@ -95,6 +103,7 @@ fn matching(filter: &AccountFilter<'_>) -> Select<Entity> {
             })
         })
         .apply_if(filter.refused_since, |query, time| query.filter(Column::RefusedAt.gte(time.as_millis())))
+        .apply_if(filter.name_part, |query, part| query.filter(name_has(part)))
 }
 
 pub(crate) fn page(filter: &AccountFilter<'_>, after: &str, limit: usize) -> Select<Entity> {

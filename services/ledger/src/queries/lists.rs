@@ -47,6 +47,10 @@ fn has_label(digest: i64) -> Expr {
     label::Column::Digest.eq(digest).and(label::Column::Id.into_expr().eq(Column::Id.into_expr()))
 }
 
+fn has_stored_account() -> Expr {
+    Column::Features.into_expr().bit_and(constant(HAS_STORED_ACCOUNT)).ne(constant(0))
+}
+
 /// Walks the index of the resource id, the trace id, a label or the id, and tests the rest of the filter.
 pub(crate) fn page_by_value(filter: &Filter, window: &Window) -> SelectStatement {
     let mut labels = filter.labels.iter().map(|(name, value)| label_digest(name, value));
@@ -93,11 +97,14 @@ pub(super) fn restrict<'a>(
         (Column::TraceId.into_expr(), &filter.trace_id),
         (unindexed_text(Column::Scope), &filter.scope),
         (unindexed_text(Column::Provider), &filter.provider),
-        (unindexed_text(Column::Account), &filter.account),
     ];
     for (column, wanted) in texts {
         query.and_where_option(wanted.as_deref().map(|wanted| column.eq(wanted)));
     }
+    query.and_where_option(filter.account.as_deref().map(|account| match account {
+        ALL_STORED => has_stored_account(),
+        account => unindexed_text(Column::Account).eq(account),
+    }));
     query.and_where_option(
         filter.providers.clone().map(|providers| unindexed_text(Column::Provider).is_in(providers)),
     );
@@ -112,7 +119,7 @@ pub(super) fn restrict<'a>(
 pub(crate) fn pages_of_groups(groups: &[Tally], window: &Window) -> Option<SelectStatement> {
     let page = |group: &Tally| {
         let is_account = match &*group.lane.account {
-            ALL_STORED => Column::Features.into_expr().bit_and(constant(HAS_STORED_ACCOUNT)).ne(constant(0)),
+            ALL_STORED => has_stored_account(),
             account => Column::Account.eq(account),
         };
         let is_in_group = (Column::State.into_expr().eq(constant(group.state as i64)))

@@ -19,15 +19,15 @@ pub(super) fn forms(
     history: &pb::GetHistoryResponse,
     typed: &Fields,
 ) -> Markup {
-    // An approval is given on the page that shows the request.
-    let (approval, actions): (Vec<_>, Vec<_>) =
-        history.allowed_actions().partition(|action| *action == Action::Approve);
+    // An approval is given or refused on the page that shows the request.
+    let may_approve = history.allowed_actions().any(|action| action == Action::Approve);
+    let actions = Vec::from_iter(history.allowed_actions().filter(|_| !may_approve));
     let can_cancel = one.phase() != pb::Phase::Final
         && !one.cancel_requested
         && one.effect() != pb::Effect::Reported
         && session.caller.may_act_at(&one.provider);
     html! {
-        @if !approval.is_empty() {
+        @if may_approve {
             p #approve { a.button href=(layout::link("/approvals/review", &[("caller", &one.caller), ("intent", &one.publish_intent_id)])) { "Review and approve" } }
         }
         @if !actions.is_empty() {

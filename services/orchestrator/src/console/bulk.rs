@@ -4,14 +4,16 @@ use axum::extract::State;
 use axum::response::Response;
 use futures_util::StreamExt;
 use maud::{Markup, html};
+use pubtx_contract::Time;
 use pubtx_proto as pb;
 use pubtx_proto::resolve_transaction_request::Action;
-use tonic::Status;
+use tonic::{Code, Status};
 
 use super::form::{self, Fields, Submitted};
 use super::list::{FILTERS, filter};
 use super::session::Session;
 use super::{Console, Shared, layout};
+use crate::api::wire;
 use pubtx_words as words;
 
 const ACTIONS: [Action; 5] =
@@ -30,12 +32,16 @@ async fn totals(
     fields: &Fields,
     preview: bool,
 ) -> Result<Totals, Status> {
+    // An age in the filter counts back from the preview, so that the action and each repeat of it mean the same.
+    let now = console.api.engine.now();
+    let previewed =
+        if preview { Some(now) } else { fields.get("previewed").parse().ok().map(Time::from_millis) };
     let request = pb::BulkResolveTransactionsRequest {
-        filter: Some(filter(console, fields)?),
+        filter: Some(filter(fields, previewed.unwrap_or(now))?),
         action: action_in(fields).into(),
         note: fields.get("note").to_owned(),
         preview,
-        preview_time: fields.get("previewed").parse().ok().map(pb::timestamp),
+        preview_time: previewed.map(wire::timestamp),
     };
     let mut progress = console.api.bulk_resolve(&session.caller, request).await?;
     while let Some(totals) = progress.next().await.transpose()? {
@@ -53,6 +59,9 @@ pub(super) async fn preview(State(console): Shared, session: Session, fields: Fi
             &session,
             Ok(html! { (choices(&fields)) (confirmation(&session, &fields, &totals)) }),
         ),
+        Err(refusal) if refusal.code() == Code::PermissionDenied => {
+            layout::still(TITLE, &session, Err(refusal))
+        }
         Err(refusal) => layout::refused(TITLE, &session, &refusal, &fields, choices(&fields)),
     }
 }

@@ -10,6 +10,11 @@ let updatedAt = new Date();
 
 main.addEventListener("input", (event) => touched.add(event.target.closest("main > *")));
 
+// Going back can bring a page as it was left, with the next page's filter above its own rows.
+addEventListener("pageshow", (event) => {
+  if (event.persisted) document.getElementById("filter")?.reset();
+});
+
 // What a person has typed, opened or selected is never taken from under them.
 function isInUse(part) {
   const selection = getSelection();

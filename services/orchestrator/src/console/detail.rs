@@ -8,7 +8,7 @@ use tonic::Status;
 
 use super::form::Fields;
 use super::session::Session;
-use super::{Console, Shared, actions, evidence, layout, steps};
+use super::{Console, Shared, actions, audit, evidence, layout, steps};
 use pubtx_words as words;
 
 pub(super) const TITLE: &str = "Transaction";
@@ -43,7 +43,15 @@ pub(super) async fn content(
             html! { span.text { (entry.text) @if !entry.note.is_empty() { ": " q { (entry.note) } } } },
         ]
     };
+    // A publication's form has the version of all its steps, which their table shows.
+    let seen = fields.get("version").parse::<i64>().ok().filter(|_| !fields.has("publication"));
+    let news =
+        Vec::from_iter(history.entries.iter().filter(|entry| seen.is_some_and(|seen| entry.version > seen)));
     Ok(html! {
+        @if !news.is_empty() {
+            section #news .card.timeline { h2 { "Since you looked" } (layout::table(["Time (UTC)", ""], news.into_iter().map(entry), "")) }
+        }
+        @if let Some(finding) = &history.finding { (audit::banner(session, &one, finding, now)) }
         @if let Some(notice) = words::fruitless_retry(&one, &history.entries) { p #retry .problem role="status" { (notice) } }
         section #summary .card {
             h1 { span.mono { (one.publish_transaction_id) } " " (layout::standing_of(&one)) }

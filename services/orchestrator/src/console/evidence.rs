@@ -39,7 +39,7 @@ fn content(evidence: &pb::GetEvidenceResponse) -> Markup {
             p.small { "This viewing is in its history." }
             @if let Some(snapshot) = &one.read_back_snapshot { (checks(snapshot)) }
             div.pair {
-                div { (payload(evidence)) (request(evidence)) }
+                div { (payload(evidence, &one)) (request(evidence)) }
                 div {
                     @for answer in words::answers(&one) { p.text { (answer) } }
                     h3 { "Read back" @if one.state() == pb::State::Verified { ", when it was verified" } }
@@ -66,15 +66,28 @@ fn failed(one: &pb::Transaction) -> Vec<&str> {
     checks.map(|check| &*check.subject).filter(|subject| subject.starts_with('/')).collect()
 }
 
-pub(super) fn payload(evidence: &pb::GetEvidenceResponse) -> Markup {
-    let one = evidence.transaction.clone().unwrap_or_default();
+fn payload(evidence: &pb::GetEvidenceResponse, one: &pb::Transaction) -> Markup {
     html! {
         h3 { "Payload" }
-        @for remark in words::request_remarks(evidence) { p.small.text { (remark) } }
-        @if let Some(subject) = one.subject() { p.text { @if one.is_withdrawal() { "It withdraws " } @else { "It amends " } (subject) "." } }
-        @if !one.is_withdrawal() { (document(&evidence.payload, &failed(&one))) }
+        (remarks(evidence))
+        (subject(one))
+        @if !one.is_withdrawal() { (document(&evidence.payload, &failed(one))) }
+        (files(one))
+    }
+}
+
+pub(super) fn remarks(evidence: &pb::GetEvidenceResponse) -> Markup {
+    html! { @for remark in words::request_remarks(evidence) { p.small.text { (remark) } } }
+}
+
+pub(super) fn subject(one: &pb::Transaction) -> Markup {
+    html! { @if let Some(subject) = one.subject() { p.text { @if one.is_withdrawal() { "It withdraws " } @else { "It amends " } (subject) "." } } }
+}
+
+pub(super) fn files(one: &pb::Transaction) -> Markup {
+    html! {
         @for (name, file) in &one.files {
-            @let address = layout::link(&format!("{}/file", layout::path_of(&one)), &[("name", name)]);
+            @let address = layout::link(&format!("{}/file", layout::path_of(one)), &[("name", name)]);
             p.text { a href=(address) download=(file.name) { (file.name) } " (" (file.media_type) ", " (ByteCount(file.size().unsigned_abs())) ")" }
             @if PICTURES.contains(&&*file.media_type) { img src=(address) alt=(file.name) loading="lazy"; }
         }
@@ -117,12 +130,14 @@ fn value(json: &Json, pointer: &str, marked: &[&str]) -> Markup {
 
 pub(super) fn checks(snapshot: &pb::ReadBackSnapshot) -> Markup {
     let row = |check: &pb::Check| {
-        let shown = |text: &str| html! { @if check.passed { (layout::text(text)) } @else if !text.is_empty() { mark.text { (text) } } };
+        let [expected, observed] = words::edits(&check.expected, &check.observed).map(|pieces| {
+            html! { span.text { @for (text, is_edit) in pieces { @if is_edit && !check.passed { mark { (text) } } @else { (text) } } } }
+        });
         [
             html! { span.text { (check.subject) } },
             html! { @if check.passed { span.badge.verified { "passed" } } @else { span.badge.failed { "differs" } } },
-            shown(&check.expected),
-            shown(&check.observed),
+            expected,
+            observed,
         ]
     };
     html! {

@@ -9,8 +9,8 @@ use axum::http::request::Parts;
 use axum::response::Response;
 use maud::{Markup, html};
 
-use super::guards::forged;
-use super::session::{Session, is_same};
+use super::session::{FilledForm, Session, is_same};
+use super::sign_in::MAX_NEXT_BYTES;
 use super::{Console, layout};
 
 /// A field that is empty is left out.
@@ -77,16 +77,31 @@ impl FromRequest<Arc<Console>> for Submitted {
 
     async fn from_request(request: Request, console: &Arc<Console>) -> Result<Self, Response> {
         let (mut parts, body) = request.into_parts();
+        let form = Form::from_request(Request::from_parts(parts.clone(), body), console).await;
+        let fields = Fields::of(form.map_err(|_| unreadable())?.0);
+        let page = filled_form(parts.uri.path(), &fields);
+        parts.extensions.insert(FilledForm(page.clone()));
         let session = Session::from_request_parts(&mut parts, console).await?;
-        let Form(pairs) =
-            Form::from_request(Request::from_parts(parts, body), console).await.map_err(|_| unreadable())?;
-        let fields = Fields::of(pairs);
         if is_same(fields.get("form_token"), &session.form_token) {
-            Ok(Self(session, fields))
-        } else {
-            Err(forged())
+            return Ok(Self(session, fields));
         }
+        let problem = "Nothing was done, since this form is of another session.";
+        Err(layout::detour(StatusCode::FORBIDDEN, "Not done", problem, (&page, "Open the form again")))
     }
+}
+
+/// It keeps what was chosen and typed. What was seen or vouched for has to be seen again.
+fn filled_form(path: &str, fields: &Fields) -> String {
+    const SEEN: [&str; 6] = ["form_token", "version", "publication", "previewed", "approval", "attested"];
+    let own_page =
+        ["/cancel", "/cancel-publication", "/difference"].iter().find_map(|end| path.strip_suffix(end));
+    let page = own_page.unwrap_or(path);
+    let pairs = fields.0.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+    let mut pairs = Vec::from_iter(pairs.filter(|(name, _)| !SEEN.contains(name)));
+    if layout::link(page, &pairs).len() > MAX_NEXT_BYTES {
+        pairs.retain(|(name, _)| *name != "note");
+    }
+    layout::link(page, &pairs)
 }
 
 pub(super) fn hidden(pairs: &[(&str, &str)]) -> Markup {

@@ -26,8 +26,8 @@ pub(super) async fn refuse_cross_site(request: Request, next: Next) -> Response 
     if is_own || request.method() == Method::GET { next.run(request).await } else { forged() }
 }
 
-pub(super) fn forged() -> Response {
-    let problem = "Nothing was done: this form is of another session, or did not come from the console. Open the page again.";
+fn forged() -> Response {
+    let problem = "Nothing was done: this form did not come from the console.";
     layout::dead_end(StatusCode::FORBIDDEN, "Not done", problem)
 }
 

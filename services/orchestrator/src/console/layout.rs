@@ -5,6 +5,7 @@ use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
 use prost_types::Timestamp;
 use pubtx_contract::Time;
+use pubtx_engine::ALL_STORED;
 use pubtx_proto as pb;
 use tonic::Status;
 use tonic_types::StatusExt;
@@ -132,7 +133,16 @@ fn in_plain_words(status: &Status) -> String {
 }
 
 pub(super) fn dead_end(status: StatusCode, title: &str, problem: &str) -> Response {
-    let content = html! { section.card.narrow { h1 { (title) } p role="alert" { (problem) } a href="/" { "Go to the overview" } } };
+    detour(status, title, problem, ("/", "Go to the overview"))
+}
+
+pub(super) fn detour(
+    status: StatusCode,
+    title: &str,
+    problem: &str,
+    (address, words): (&str, &str),
+) -> Response {
+    let content = html! { section.card.narrow { h1 { (title) } p role="alert" { (problem) } a href=(address) { (words) } } };
     respond(status, page(title, None, false, content))
 }
 
@@ -200,7 +210,11 @@ pub(super) fn text(text: &str) -> Markup {
 }
 
 pub(super) fn account(provider: &str, account: &str) -> Markup {
-    html! { span.text { (provider) "/" wbr; (account) } }
+    html! { span.text { (provider) "/" wbr; (account) } @if account == ALL_STORED { " " span.small { "(stored accounts)" } } }
+}
+
+pub(super) fn pause(pause: &pb::AccountStatus) -> Markup {
+    html! { span.badge.held.text { (words::obstacle(pause).unwrap_or_default()) } }
 }
 
 pub(super) fn intent(transaction: &pb::Transaction) -> Markup {
@@ -226,7 +240,7 @@ pub(super) fn next_page(path: &str, pairs: &[(&str, &str)], token: &str, words: 
 
 pub(super) fn standing_of(transaction: &pb::Transaction) -> Markup {
     match transaction.outcome() {
-        pb::Outcome::Withdrawn => html! { span.badge { (words::standing(transaction)) } },
+        pb::Outcome::Withdrawn => html! { span.badge.ended { (words::standing(transaction)) } },
         _ => standing(transaction.state(), transaction.reason()),
     }
 }

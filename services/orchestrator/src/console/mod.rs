@@ -19,6 +19,8 @@ mod overview;
 mod pause;
 #[cfg(test)]
 mod properties;
+mod review;
+mod scheduled;
 mod search;
 mod session;
 mod sign_in;
@@ -55,15 +57,16 @@ pub(crate) fn router(api: Arc<Api>, calls: &Calls) -> anyhow::Result<axum::Route
         .route("/transactions/{id}", get(detail::show).post(actions::resolve))
         .route("/transactions/{id}/cancel", post(actions::cancel))
         .route("/transactions/{id}/cancel-publication", post(steps::cancel))
+        .route("/transactions/{id}/difference", post(audit::difference))
         .route("/transactions/{id}/evidence", get(evidence::show))
         .route("/transactions/{id}/file", get(evidence::file))
         .route("/bulk", get(bulk::preview).post(bulk::run))
         .route("/pause", get(pause::show).post(pause::submit))
         .route("/approvals", get(approvals::show))
-        .route("/approvals/review", get(approvals::review).post(approvals::approve))
+        .route("/approvals/review", get(review::show).post(review::decide))
         .route("/audit", get(audit::show).post(audit::start))
         .route("/accounts", get(accounts::show))
-        .route("/scheduled", get(steps::scheduled))
+        .route("/scheduled", get(scheduled::show))
         .route("/sign-in", get(sign_in::show).post(sign_in::with_token))
         .route("/sign-in/start", get(oidc::start))
         .route("/sign-in/callback", get(oidc::finish))

@@ -65,16 +65,11 @@ async fn content(console: &Console, session: &Session, is_day: bool) -> Result<M
     })
 }
 
-/// A filter names one account, and so cannot name all stored ones.
-fn named(account: &str) -> &str {
-    if account == ALL_STORED { "" } else { account }
-}
-
 fn holds(status: &pb::GetStatusResponse, session: &Session) -> Markup {
     let row = |count: &pb::TransactionCount| {
         let filter = [
             ("provider", &*count.provider),
-            ("account", named(&count.target_account)),
+            ("account", &count.target_account),
             ("state", count.state().name()),
             ("reason", count.reason().label()),
         ];
@@ -103,7 +98,8 @@ fn accounts(status: &pb::GetStatusResponse, session: &Session) -> Markup {
             words::flow(account, counts),
         );
         let page = if account.target_account == ALL_STORED { "/accounts" } else { "/transactions" };
-        let [active, held, ended] = counts.map(|count| html! { (count) });
+        // One stored account has no counts of its own, and zeros would say that it holds nothing.
+        let [active, held, ended] = counts.map(|count| html! { @if !account.stored { (count) } });
         [
             html! { a href=(link(page, &pairs)) { (layout::account(&account.provider, &account.target_account)) } },
             html! { span.text.(if counts[1] == 0 && words::obstacle(account).is_none() { "" } else { "badge held" }) { (flow) } },
@@ -118,9 +114,16 @@ fn accounts(status: &pb::GetStatusResponse, session: &Session) -> Markup {
             },
         ]
     };
+    // A provider that has never had a stored account needs no row for them.
+    let is_in_use = |(account, counts): &(&pb::AccountStatus, [i64; 3])| {
+        account.target_account != ALL_STORED
+            || account.stored_count > 0
+            || account.pause_time.is_some()
+            || *counts != [0; 3]
+    };
     layout::table(
         ["Account", "Flow", "Owner", "Active", "Held", "Final", ""],
-        words::accounts_with_counts(status).map(row),
+        words::accounts_with_counts(status).filter(is_in_use).map(row),
         "None.",
     )
 }

@@ -1,7 +1,5 @@
 //! One box for any id.
 
-use std::collections::BTreeMap;
-
 use axum::extract::State;
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::html;
@@ -10,60 +8,70 @@ use pubtx_proto::get_transaction_request::Key;
 use tonic::{Code, Status};
 
 use super::form::Fields;
+use super::list::Matches;
 use super::session::Session;
 use super::{Console, Shared, layout};
 
-pub(super) async fn show(State(console): Shared, session: Session, fields: Fields) -> Response {
-    let found = find(&console, &session, fields.get("q")).await;
-    if let Ok([only]) = found.as_deref() {
-        return Redirect::to(&layout::path_of(only)).into_response();
-    }
-    let content = found.map(|found| {
-        html! {
-            section #results .card {
-                h1 { "Search: " (layout::text(fields.get("q"))) }
-                @if found.is_empty() { p { "No intent, transaction, resource or trace has this id. It has to be the whole id." } }
-                @else { (layout::transactions(&found, console.api.engine.now())) }
-            }
-        }
-    });
-    layout::live("Search", &session, content)
+const TITLE: &str = "Search";
+
+#[derive(Default)]
+struct Found {
+    /// The transaction whose own id it is.
+    itself: Option<pb::Transaction>,
+    /// By the list's filter that finds them.
+    lists: Vec<(&'static str, Matches)>,
 }
 
-/// The newest that have it as any of their ids.
-async fn find(console: &Console, session: &Session, id: &str) -> Result<Vec<pb::Transaction>, Status> {
-    if id.is_empty() || id.len() > pubtx_contract::MAX_RESOURCE_ID_BYTES {
-        return Ok(Vec::new());
+impl Found {
+    fn all(&self) -> impl Iterator<Item = &pb::Transaction> {
+        self.itself.iter().chain(self.lists.iter().flat_map(|(_, matches)| &matches.page.transactions))
     }
-    let mut found = match console
-        .api
-        .get(
-            &session.caller,
-            pb::GetTransactionRequest { key: Some(Key::PublishTransactionId(id.to_owned())) },
-        )
-        .await
-    {
-        Err(status) if status.code() == Code::NotFound => Vec::new(),
-        answer => Vec::from_iter(answer?.transaction),
+}
+
+pub(super) async fn show(State(console): Shared, session: Session, fields: Fields) -> Response {
+    let (id, now) = (fields.get("q"), console.api.engine.now());
+    let found = match find(&console, &session, id).await {
+        Ok(found) => found,
+        Err(refusal) => return layout::live(TITLE, &session, Err(refusal)),
     };
-    let (any, id) = (pb::TransactionFilter::default, || id.to_owned());
-    for filter in [
-        pb::TransactionFilter { publish_intent_id: id(), ..any() },
-        pb::TransactionFilter { provider_resource_id: id(), ..any() },
-        pb::TransactionFilter { trace_id: id(), ..any() },
-    ] {
-        found.extend(
-            console
-                .api
-                .list(
-                    &session.caller,
-                    pb::ListTransactionsRequest { filter: Some(filter), ..Default::default() },
-                )
-                .await?
-                .transactions,
-        );
+    if let Some(first) = found.all().next()
+        && found.all().all(|one| one.publish_transaction_id == first.publish_transaction_id)
+    {
+        return Redirect::to(&layout::path_of(first)).into_response();
     }
-    let by_id: BTreeMap<_, _> =
-        found.into_iter().map(|one| (one.publish_transaction_id.clone(), one)).collect();
-    Ok(by_id.into_values().rev().collect())
+    let content = html! {
+        section #results .card {
+            h1 { "Search: " (layout::text(id)) }
+            @if found.all().next().is_none() {
+                p { "No intent, transaction, resource or trace has this id. It has to be the whole id." }
+                p { a href=(layout::link("/accounts", &[("name", id)])) { "Look among the stored accounts' names" } }
+            }
+            @if found.itself.is_some() { h2 { "By transaction id" } (layout::transactions(found.itself.as_slice(), now)) }
+            @for (name, matches) in &found.lists { h2 { "By " (name) " id" } (matches.draw(&[(*name, id)], now)) }
+        }
+    };
+    layout::live(TITLE, &session, Ok(content))
+}
+
+async fn find(console: &Console, session: &Session, id: &str) -> Result<Found, Status> {
+    if id.is_empty() || id.len() > pubtx_contract::MAX_RESOURCE_ID_BYTES {
+        return Ok(Found::default());
+    }
+    let request = pb::GetTransactionRequest { key: Some(Key::PublishTransactionId(id.to_owned())) };
+    let itself = match console.api.get(&session.caller, request).await {
+        Err(status) if status.code() == Code::NotFound => None,
+        answer => answer?.transaction,
+    };
+    let (any, mut lists) = (pb::TransactionFilter::default, Vec::new());
+    for (name, filter) in [
+        ("intent", pb::TransactionFilter { publish_intent_id: id.to_owned(), ..any() }),
+        ("resource", pb::TransactionFilter { provider_resource_id: id.to_owned(), ..any() }),
+        ("trace", pb::TransactionFilter { trace_id: id.to_owned(), ..any() }),
+    ] {
+        let matches = Matches::of(console, session, filter, "").await?;
+        if !matches.page.transactions.is_empty() {
+            lists.push((name, matches));
+        }
+    }
+    Ok(Found { itself, lists })
 }

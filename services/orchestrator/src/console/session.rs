@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use cookie::{Cookie, SameSite};
 use data_encoding::HEXLOWER;
@@ -35,6 +35,10 @@ pub(super) struct Session {
     /// A fingerprint of its cookie, and when that expires. `None` where nobody signs in.
     pub cookie: Option<(u64, Time)>,
 }
+
+/// The address of the page that shows a submitted form as it was filled in.
+#[derive(Clone)]
+pub(super) struct FilledForm(pub String);
 
 pub(super) fn is_same(one: &str, other: &str) -> bool {
     one.as_bytes().ct_eq(other.as_bytes()).into()
@@ -132,13 +136,9 @@ impl FromRequestParts<Arc<Console>> for Session {
 
 /// Signing in leads back to the page that was asked for, or to the one whose form was sent.
 fn to_sign_in(parts: &Parts) -> Response {
-    let is_form = parts.method != Method::GET;
-    let page = if is_form {
-        text(&parts.headers, "referer").and_then(|page| page.parse::<Uri>().ok())
-    } else {
-        Some(parts.uri.clone())
+    let (next, undone) = match parts.extensions.get() {
+        Some(FilledForm(page)) => (page.as_str(), "1"),
+        None => (parts.uri.path_and_query().map_or("/", |page| page.as_str()), ""),
     };
-    let next = page.as_ref().and_then(Uri::path_and_query).map_or("/", |page| page.as_str());
-    Redirect::to(&layout::link("/sign-in", &[("next", next), ("undone", if is_form { "1" } else { "" })]))
-        .into_response()
+    Redirect::to(&layout::link("/sign-in", &[("next", next), ("undone", undone)])).into_response()
 }

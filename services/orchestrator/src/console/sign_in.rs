@@ -11,6 +11,9 @@ use serde::Deserialize;
 use super::session::{COOKIE, LIFE};
 use super::{Console, Shared, layout};
 
+/// In base64 this still fits the cookie of a sign-in at an issuer.
+pub(super) const MAX_NEXT_BYTES: usize = 2800;
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Asked {
@@ -25,7 +28,7 @@ impl Asked {
         let is_own = self.next.starts_with('/')
             && !self.next.starts_with("//")
             && self.next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
-        if is_own && self.next.len() <= 2000 { &self.next } else { "/" }
+        if is_own && self.next.len() <= MAX_NEXT_BYTES { &self.next } else { "/" }
     }
 
     pub fn leading_to(next: String) -> Self {

@@ -1,4 +1,4 @@
-//! A publication's steps, and the list of what is scheduled.
+//! A publication's steps.
 
 use axum::extract::{Path, State};
 use axum::response::Response;
@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use pubtx_proto as pb;
 use tonic::Status;
 
-use super::form::{self, Fields, Submitted};
+use super::form::{self, Submitted};
 use super::session::Session;
 use super::{Console, Shared, actions, layout};
 use pubtx_words as words;
@@ -16,10 +16,8 @@ const DEEPEST_INDENT: usize = 8;
 /// Nothing for a transaction that stands alone.
 pub(super) async fn graph(console: &Console, session: &Session, id: &str) -> Result<Markup, Status> {
     let request = pb::GetPublicationRequest { publish_transaction_id: id.to_owned() };
-    let pb::GetPublicationResponse { steps, truncated, version } =
+    let pb::GetPublicationResponse { steps, truncated, version, cancellable } =
         console.api.publication(&session.caller, request).await?;
-    let can_cancel =
-        steps.iter().any(|step| step.phase() != pb::Phase::Final) && !session.caller.role.is_read_only;
     let row = |step: words::GraphRow<'_>| {
         let one = step.transaction;
         [
@@ -38,10 +36,10 @@ pub(super) async fn graph(console: &Console, session: &Session, id: &str) -> Res
                 h2 { "Publication" }
                 (layout::table(["Step", "State", "Account", ""], words::graph(&steps).into_iter().map(row), ""))
                 @if truncated { p { "It has more steps than these." } }
-                @if can_cancel {
+                @if cancellable {
                     form.actions method="post" action={ "/transactions/" (id) "/cancel-publication" } {
                         (form::token(session))
-                        (form::hidden(&[("version", &version.to_string())]))
+                        (form::hidden(&[("version", &version.to_string()), ("publication", "1")]))
                         p { label { input type="checkbox" required; " Nothing that is still unsent should go out" } button.quiet { "Cancel the publication" } }
                     }
                 }
@@ -63,30 +61,4 @@ pub(super) async fn cancel(State(console): Shared, Path(id): Path<String>, submi
         console.api.cancel_publication(&submitted.0.caller, request).await,
     )
     .await
-}
-
-pub(super) async fn scheduled(State(console): Shared, session: Session, fields: Fields) -> Response {
-    let request = pb::ListTransactionsRequest {
-        scheduled: true,
-        page_token: fields.get("page").to_owned(),
-        ..Default::default()
-    };
-    let row = |one: &pb::Transaction| {
-        [
-            layout::intent(one),
-            html! { (words::moment(one.send_after_time, console.api.engine.now())) },
-            layout::account(&one.provider, &one.target_account),
-            layout::text(&one.operation),
-            html! { (layout::time(one.send_before_time)) },
-        ]
-    };
-    let content = console.api.list(&session.caller, request).await.map(|page| {
-        html! {
-            section #scheduled .card {
-                (layout::table(["Intent", "Goes out", "Account", "Operation", "Not after"], page.transactions.iter().map(row), "Nothing is scheduled."))
-                (layout::next_page("/scheduled", &[], &page.next_page_token, "Later"))
-            }
-        }
-    });
-    layout::live("Scheduled", &session, content)
 }

@@ -79,6 +79,17 @@ impl Api {
         caller: &Caller,
         request: pb::ListAccountsRequest,
     ) -> Result<pb::ListAccountsResponse, Status> {
+        self.find_accounts(caller, request, "").await
+    }
+
+    /// Lists only those with this text in their name, in any case.
+    pub async fn find_accounts(
+        &self,
+        caller: &Caller,
+        request: pb::ListAccountsRequest,
+        name_part: &str,
+    ) -> Result<pb::ListAccountsResponse, Status> {
+        check::id("target_account", name_part)?;
         let owner = self.visible_owner(caller, &request.provider)?;
         let size = check::page_size(request.page_size)?;
         let health =
@@ -96,6 +107,7 @@ impl Api {
             owner: owner.as_deref(),
             is_refused,
             refused_since: None,
+            name_part: Some(name_part).filter(|part| !part.is_empty()),
         };
         let mut rows = self.ledger.accounts(&filter, &after, size + 1).await.map_err(unavailable)?;
         let has_more = rows.len() > size;
@@ -132,7 +144,8 @@ impl Api {
         let (mut sent, mut refused_since) = (HashMap::new(), None);
         loop {
             let (floor, mut after) = (self.engine.now() - overlap, String::new());
-            let filter = AccountFilter { provider, owner, is_refused: Some(true), refused_since };
+            let filter =
+                AccountFilter { provider, owner, is_refused: Some(true), refused_since, name_part: None };
             loop {
                 let rows = self.ledger.accounts(&filter, &after, MAX_PAGE_SIZE).await.map_err(unavailable)?;
                 let next =

@@ -2,6 +2,7 @@
 //! rules and at the version that was seen, so stopping halfway harms nothing.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use prost::Message;
@@ -21,6 +22,7 @@ use crate::callers::Caller;
 
 const PAGE: usize = 64;
 const SKIPS_SHOWN: usize = 5;
+const BETWEEN_CLAIMS: Duration = Duration::from_millis(20);
 
 type Progress = pb::BulkResolveTransactionsResponse;
 
@@ -92,7 +94,7 @@ impl Api {
         let (mut resolved, mut cursor) = (Counts::default(), None);
         while !progress.done {
             // A page that has begun is finished and counted, even if the caller hangs up.
-            let page = tokio::spawn(self.clone().resolve_page(bulk.clone(), cursor));
+            let page = tokio::spawn(self.clone().resolve_page_alone(bulk.clone(), cursor));
             let page = page.await.map_err(|_| shutting_down())??;
             resolved.add_all(&page.resolved.view());
             progress.skipped_count += page.skipped.len() as i64;
@@ -125,12 +127,30 @@ impl Api {
         Ok(resolved)
     }
 
-    async fn resolve_page(
+    /// A repeat may reach another replica. A lease makes it see each page as counted or not begun there too.
+    async fn resolve_page_alone(
         self: Arc<Self>,
         bulk: Arc<Bulk>,
         cursor: Option<TxId>,
     ) -> Result<PageResult, Status> {
         let _one_page_at_a_time = self.bulk_page.lock().await;
+        let Some(identity) = bulk.identity else { return self.resolve_page(&bulk, cursor).await };
+        let lease = self.config().lease;
+        let job = self.ledger.job(format!("bulk action {identity:x}"), fastrand::i64(1..), lease);
+        // Only the count rests on it, so the action goes on without a lease that cannot be had.
+        let give_up = self.engine.now() + lease;
+        while self.ledger.claim_job(&job, 0).await.map_err(unavailable)?.is_none()
+            && self.engine.now() < give_up
+        {
+            tokio::time::sleep(BETWEEN_CLAIMS).await;
+        }
+        let page = self.resolve_page(&bulk, cursor).await;
+        // If this fails, the lease runs out by itself.
+        let _ = self.ledger.claim_job(&job.unleased(), 0).await;
+        page
+    }
+
+    async fn resolve_page(&self, bulk: &Bulk, cursor: Option<TxId>) -> Result<PageResult, Status> {
         let RecordPage { records, unreadable, next } = self
             .ledger
             .record_page(&bulk.filter, Order::OldestFirst, cursor, PAGE)
@@ -138,7 +158,7 @@ impl Api {
             .map_err(unavailable)?;
         let damaged = unreadable.into_iter().map(|id| (id, "its row in the ledger is damaged".to_owned()));
         let mut page = PageResult { skipped: damaged.collect(), next, ..PageResult::default() };
-        let outcomes = join_all(records.iter().map(|record| self.resolve_in_bulk(&bulk, record))).await;
+        let outcomes = join_all(records.iter().map(|record| self.resolve_in_bulk(bulk, record))).await;
         for (Record { id, head, transaction, .. }, outcome) in records.iter().zip(outcomes) {
             match outcome? {
                 Some(cause) => page.skipped.push((*id, cause)),

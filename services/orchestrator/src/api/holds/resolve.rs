@@ -102,7 +102,7 @@ impl Api {
             }
             Err(error) => return Err(self.not_done(caller, error)),
         };
-        Ok(self.view_for(caller, &record))
+        self.shown(caller, &record).await
     }
 
     /// Whether this same action is what followed the version that the caller saw, as after a double click.

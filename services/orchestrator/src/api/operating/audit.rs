@@ -5,14 +5,14 @@ use std::sync::Arc;
 use futures_util::future::try_join_all;
 use futures_util::{Stream as Results, StreamExt, TryStreamExt, stream};
 use pubtx_contract::Time;
-use pubtx_engine::{AuditReport, LaneId, Record, RecordPage, Store, TxId, Unavailable};
+use pubtx_engine::{ALL_STORED, AuditReport, LaneId, Record, RecordPage, Store, TxId, Unavailable};
 use pubtx_ledger::{Filter, Order};
 use pubtx_machine::{Audited, Event, State};
 use pubtx_proto as pb;
 use tonic::Status;
 
 use crate::api::errors::{invalid, unavailable};
-use crate::api::{Api, Stream, page_token, require_actor, require_operator, view, wire};
+use crate::api::{Api, Stream, page_token, require_actor, require_actor_at, require_operator, view, wire};
 use crate::callers::Caller;
 
 const PAGE: usize = 50;
@@ -22,7 +22,7 @@ const AT_ONCE: usize = 4;
 const PUBLISHED: [State; 2] = [State::Verified, State::Closed];
 const FINDINGS: &str = "findings";
 
-type Report = Result<AuditReport, &'static str>;
+pub(super) type Report = Result<AuditReport, &'static str>;
 
 impl Api {
     pub async fn audit(
@@ -30,9 +30,7 @@ impl Api {
         caller: &Arc<Caller>,
         request: pb::AuditTransactionsRequest,
     ) -> Result<Stream<pb::AuditTransactionsResponse>, Status> {
-        require_actor(caller)?;
-        let (filter, caller) = (self.filter(caller, request.filter.unwrap_or_default())?, caller.clone());
-        self.require_known_account(&filter).await?;
+        let (filter, caller) = (self.filter_for_audit(caller, request).await?, caller.clone());
         self.stream(|api, sink| async move {
             let mut reports = api.audits(filter, Some(&caller.name)).map_err(unavailable).boxed();
             while let Some((record, report)) = reports.try_next().await? {
@@ -43,15 +41,53 @@ impl Api {
         })
     }
 
-    /// An audit under a mistyped name would find nothing wrong.
-    async fn require_known_account(&self, filter: &Filter) -> Result<(), Status> {
-        let config = self.config();
-        filter.provider.iter().try_for_each(|name| config.provider(name).map(drop))?;
-        let Some(account) = &filter.account else { return Ok(()) };
-        for provider in
-            config.providers.keys().filter(|name| filter.provider.iter().all(|only| only == *name))
-        {
-            let lane = LaneId { provider: provider.clone(), account: account.clone() };
+    /// An audit under a mistyped name would find nothing wrong, so each name has to be known.
+    pub(super) async fn filter_for_audit(
+        &self,
+        caller: &Caller,
+        request: pb::AuditTransactionsRequest,
+    ) -> Result<Filter, Status> {
+        require_actor(caller)?;
+        let filter = self.filter(caller, request.filter.unwrap_or_default())?;
+        if let Some(provider) = &filter.provider {
+            require_actor_at(caller, provider)?;
+            self.config().provider(provider)?;
+        }
+        self.require_known_account(caller, &filter).await?;
+        let any = || Filter { providers: filter.providers.clone(), ..Filter::default() };
+        for (field, id, alone) in [
+            (
+                "filter.publish_intent_id",
+                &filter.intent_id,
+                Filter { intent_id: filter.intent_id.clone(), ..any() },
+            ),
+            (
+                "filter.provider_resource_id",
+                &filter.resource_id,
+                Filter { resource_id: filter.resource_id.clone(), ..any() },
+            ),
+            ("filter.trace_id", &filter.trace_id, Filter { trace_id: filter.trace_id.clone(), ..any() }),
+        ] {
+            if let Some(id) = id
+                && self
+                    .ledger
+                    .list(&alone, Order::NewestFirst, None, 1)
+                    .await
+                    .map_err(unavailable)?
+                    .is_empty()
+            {
+                return Err(invalid(field, format!("{id:?} is not that of any transaction")));
+            }
+        }
+        Ok(filter)
+    }
+
+    async fn require_known_account(&self, caller: &Caller, filter: &Filter) -> Result<(), Status> {
+        let Some(account) = filter.account.as_ref().filter(|name| *name != ALL_STORED) else { return Ok(()) };
+        let mut providers = Vec::from_iter(self.config().providers.keys().cloned());
+        providers.retain(|name| caller.oversees(name) && filter.provider.iter().all(|only| only == name));
+        for provider in providers {
+            let lane = LaneId { provider, account: account.clone() };
             if self.engine.load_account(&lane).await.map_err(unavailable)?.is_some() {
                 return Ok(());
             }
@@ -90,7 +126,7 @@ impl Api {
             .try_flatten()
     }
 
-    async fn audit_one(
+    pub(super) async fn audit_one(
         &self,
         record: Record,
         began: Time,
@@ -98,7 +134,9 @@ impl Api {
     ) -> Result<(Record, Report), Unavailable> {
         let report = self.engine.audit(&record, began).await?;
         let Ok(AuditReport { audited, .. }) = &report else { return Ok((record, report)) };
-        let is_news = self.ledger.record_audit(&record, audited, self.engine.now()).await?;
+        let open = self.ledger.finding(record.id).await?;
+        let is_news = open.is_none_or(|open| audited.verdict.replaces(open.audited.verdict))
+            && self.ledger.record_audit(&record, audited, self.engine.now()).await?;
         // A scheduled audit notes only a new verdict, or it would fill the history with the same line.
         if is_news || by.is_some() {
             let Audited { verdict, detail, .. } = audited.clone();
@@ -115,7 +153,7 @@ impl Api {
         Ok((record, report))
     }
 
-    async fn result_for(
+    pub(super) async fn result_for(
         &self,
         caller: &Caller,
         record: &Record,
@@ -135,7 +173,7 @@ impl Api {
             self.record_viewing(caller, record, None).await?;
         }
         Ok(pb::AuditResult {
-            transaction: Some(self.view_in_brief(caller, record)),
+            transaction: Some(self.shown_in_brief(caller, record).await?),
             verdict,
             detail,
             audit_time: Some(wire::timestamp(self.engine.now())),
@@ -167,20 +205,17 @@ impl Api {
             .map_err(unavailable)?;
         let next =
             page.last().filter(|_| page.len() == PAGE).map(|last| page_token::encode(last.id.0, FINDINGS));
-        let findings = page.into_iter().filter_map(|finding| {
-            Some(pb::AuditResult {
-                transaction: Some(
-                    self.view_in_brief(caller, records.iter().find(|record| record.id == finding.id)?),
-                ),
+        let mut findings = Vec::new();
+        for finding in page {
+            let Some(record) = records.iter().find(|record| record.id == finding.id) else { continue };
+            findings.push(pb::AuditResult {
+                transaction: Some(self.shown_in_brief(caller, record).await?),
                 verdict: finding.audited.verdict as i32,
                 detail: finding.audited.detail,
                 audit_time: Some(wire::timestamp(finding.at)),
                 ..Default::default()
-            })
-        });
-        Ok(pb::ListAuditFindingsResponse {
-            findings: findings.collect(),
-            next_page_token: next.unwrap_or_default(),
-        })
+            });
+        }
+        Ok(pb::ListAuditFindingsResponse { findings, next_page_token: next.unwrap_or_default() })
     }
 }

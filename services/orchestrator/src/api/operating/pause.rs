@@ -1,5 +1,7 @@
 //! Pausing and resuming accounts.
 
+use std::sync::Arc;
+
 use pubtx_contract::fingerprint;
 use pubtx_engine::{ALL_STORED, LaneId};
 use pubtx_ledger::OpenPause;
@@ -7,8 +9,9 @@ use pubtx_proto as pb;
 use tonic::Status;
 
 use crate::api::errors::{invalid, unavailable, version_changed};
-use crate::api::{Api, check, require_actor_at};
+use crate::api::{Api, check, require_actor_at, wire};
 use crate::callers::Caller;
+use crate::config::Config;
 
 /// The account to log: its name, or `*` for several. `None` if there is none.
 fn named(accounts: &[String]) -> Option<&str> {
@@ -38,7 +41,65 @@ fn require_version(pauses: &[OpenPause], provider: &str, expected: i64) -> Resul
     }
 }
 
+impl Config {
+    /// Whether the name is that of one stored account, if of any.
+    pub(super) fn is_stored(&self, provider: &str, account: &str) -> bool {
+        let mut configured = self.providers.get(provider).into_iter().flat_map(|provider| &provider.accounts);
+        account != ALL_STORED && configured.all(|one| one.id.account != account)
+    }
+}
+
+/// The open pauses that an operator may see. Unlike a status, it leaves none out.
+pub(crate) struct OpenPauses {
+    pub all: Vec<pb::AccountStatus>,
+    config: Arc<Config>,
+}
+
+impl OpenPauses {
+    /// The pause that stops this account: its own, or else that of all stored accounts.
+    pub fn over(&self, provider: &str, account: &str) -> Option<&pb::AccountStatus> {
+        let of =
+            |name: &str| self.all.iter().find(|one| one.provider == provider && one.target_account == name);
+        of(account).or_else(|| of(ALL_STORED).filter(|_| self.config.is_stored(provider, account)))
+    }
+
+    fn of(open: &[OpenPause], caller: &Caller, config: Arc<Config>) -> Self {
+        let status = |pause: &OpenPause| pb::AccountStatus {
+            provider: pause.lane.provider.clone(),
+            target_account: pause.lane.account.clone(),
+            pause_time: Some(wire::timestamp(pause.since)),
+            paused_by: pause.by.clone(),
+            pause_note: pause.note.clone(),
+            ..Default::default()
+        };
+        Self {
+            all: open.iter().filter(|pause| caller.oversees(&pause.lane.provider)).map(status).collect(),
+            config,
+        }
+    }
+}
+
 impl Api {
+    pub async fn pauses(&self, caller: &Caller) -> Result<OpenPauses, Status> {
+        Ok(OpenPauses::of(&self.ledger.open_pauses().await.map_err(unavailable)?, caller, self.config()))
+    }
+
+    /// For someone about to pause or resume an account: the provider's pauses, and their version. It fails where both
+    /// calls would.
+    pub async fn pauses_to_change(
+        &self,
+        caller: &Caller,
+        provider: &str,
+        account: &str,
+    ) -> Result<(OpenPauses, i64), Status> {
+        require_actor_at(caller, provider)?;
+        let mut open = self.ledger.open_pauses().await.map_err(unavailable)?;
+        open.retain(|pause| pause.lane.provider == provider);
+        let paused = Vec::from_iter(open.iter().map(|pause| pause.lane.account.clone()));
+        self.meant(provider, account, paused).await?;
+        Ok((OpenPauses::of(&open, caller, self.config()), pause_version(&open, provider)))
+    }
+
     pub async fn pause(
         &self,
         caller: &Caller,

@@ -60,6 +60,7 @@ impl Api {
                 evidence_expire_time: provider
                     .and_then(|provider| provider.provider.profile().provenance.expires_at())
                     .map(wire::timestamp),
+                stored: config.is_stored(&id.provider, &id.account),
                 provider: id.provider,
                 target_account: id.account,
                 ..flow

@@ -1,12 +1,13 @@
 //! What was to be published, for those who may see it. Each viewing is in the history before anything is shown.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::future::join_all;
 use pubtx_contract::{Digester, File, FileFault, Json};
-use pubtx_engine::{Record, Store};
+use pubtx_engine::{Record, Store, TxId};
 use pubtx_machine::{Event, Viewer};
 use pubtx_proto as pb;
 use tonic::Status;
@@ -41,11 +42,38 @@ impl Api {
         related.extend(transaction.suspect_ids().iter().map(|id| self.related(&record, id, true)));
         Ok(pb::GetEvidenceResponse {
             related_resources: join_all(related).await,
-            transaction: Some(self.view(&record, Viewer::SeesContent)),
+            input_steps: self.input_steps(caller, &record).await?,
+            transaction: Some(self.view(&*self.within_role(caller, &record).await?, Viewer::SeesContent)),
             payload: payload.unwrap_or_default(),
             request_changed: built.as_ref().is_some_and(|(_, has_changed)| *has_changed),
             request: built.map(|(preview, _)| view::preview(preview)),
         })
+    }
+
+    async fn input_steps(&self, caller: &Caller, record: &Record) -> Result<Vec<pb::Transaction>, Status> {
+        let intent = &record.head.intent;
+        let names = BTreeSet::from_iter(intent.inputs.iter().map(|input| input.intent_id.as_str()));
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut steps =
+            self.ledger.find_many(&intent.scope, &Vec::from_iter(names)).await.map_err(unavailable)?;
+        steps.sort_by_key(|step| step.id);
+        self.all_shown(caller, &steps).await
+    }
+
+    /// Whether a request that the caller is to approve takes an output of this step, as a post takes its image.
+    async fn is_part_of_a_review(&self, caller: &Caller, step: &Record) -> Result<bool, Status> {
+        let ids =
+            self.ledger.all_dependents(step, TxId(0), pb::MAX_BATCH_REQUESTS).await.map_err(unavailable)?;
+        let (dependents, own) = (self.ledger.load_many(&ids).await.map_err(unavailable)?, &step.head.intent);
+        Ok(dependents.iter().any(|later| {
+            let intent = &later.head.intent;
+            later.transaction.awaits_approval()
+                && caller.may_see_payload(later)
+                && intent.scope == own.scope
+                && intent.inputs.iter().any(|input| input.intent_id == own.intent_id)
+        }))
     }
 
     async fn related(&self, record: &Record, id: &str, look_alike: bool) -> pb::RelatedResource {
@@ -68,6 +96,15 @@ impl Api {
         if !caller.may_see_payload(record) {
             return Err(not_in_role(caller, "may not see payloads"));
         }
+        self.note_viewing(caller, record, file).await
+    }
+
+    async fn note_viewing(
+        &self,
+        caller: &Caller,
+        record: &Record,
+        file: Option<String>,
+    ) -> Result<(), Status> {
         let viewed = [Event::Viewed { by: caller.name.clone(), file }];
         self.ledger.note(record, self.engine.now(), &viewed).await.map_err(unavailable)
     }
@@ -85,7 +122,11 @@ impl Api {
             .get(&request.file)
             .ok_or_else(|| invalid("file", "is not one of this transaction's"))?
             .clone();
-        self.record_viewing(caller, &record, Some(request.file)).await?;
+        if !caller.may_see_payload(&record) && self.is_part_of_a_review(caller, &record).await? {
+            self.note_viewing(caller, &record, Some(request.file)).await?;
+        } else {
+            self.record_viewing(caller, &record, Some(request.file)).await?;
+        }
         let files = self.config().files.clone().ok_or_else(|| unreadable(&FileFault::Missing))?;
         let bytes = files
             .store

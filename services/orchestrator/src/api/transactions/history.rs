@@ -1,5 +1,7 @@
 //! GetHistory.
 
+use std::borrow::Cow;
+
 use pubtx_ledger::HistoryEntry;
 use pubtx_machine::{Event, Viewer};
 use pubtx_proto as pb;
@@ -30,11 +32,21 @@ impl Api {
         };
         let rows = self.ledger.history(record.id, skip, HISTORY_PAGE).await.map_err(unavailable)?;
         let is_full = rows.len() as i64 == HISTORY_PAGE;
+        let shown = self.within_role(caller, &record).await?;
+        let (viewer, hides_steps) = (caller.viewer_of(&record.head.intent), matches!(shown, Cow::Owned(_)));
+        let mut transaction = self.view_for(caller, &shown);
+        let finding = self.ledger.finding(record.id).await.map_err(unavailable)?;
+        if let Some(finding) = &finding {
+            pubtx_words::note_finding(&mut transaction, finding.audited.verdict);
+        }
         Ok(pb::GetHistoryResponse {
-            entries: rows
-                .iter()
-                .flat_map(|row| entries(row, caller.viewer_of(&record.head.intent)))
-                .collect(),
+            entries: rows.iter().flat_map(|row| entries(row, viewer, hides_steps)).collect(),
+            finding: finding.map(|finding| pb::AuditResult {
+                verdict: finding.audited.verdict as i32,
+                detail: finding.audited.detail,
+                audit_time: Some(wire::timestamp(finding.at)),
+                ..Default::default()
+            }),
             next_page_token: if is_full {
                 page_token::encode(skip + HISTORY_PAGE, &list)
             } else {
@@ -47,12 +59,12 @@ impl Api {
                 .as_ref()
                 .map(|url| url.replace("{trace_id}", &record.head.trace.trace_id))
                 .unwrap_or_default(),
-            transaction: Some(self.view_for(caller, &record)),
+            transaction: Some(transaction),
         })
     }
 }
 
-fn entries(row: &HistoryEntry, viewer: Viewer) -> Vec<pb::HistoryEntry> {
+fn entries(row: &HistoryEntry, viewer: Viewer, hides_steps: bool) -> Vec<pb::HistoryEntry> {
     let blank = || pb::HistoryEntry {
         time: Some(wire::timestamp(row.at)),
         version: row.version,
@@ -62,7 +74,12 @@ fn entries(row: &HistoryEntry, viewer: Viewer) -> Vec<pb::HistoryEntry> {
         return vec![pb::HistoryEntry { text: "this entry is damaged in the ledger".into(), ..blank() }];
     };
     let entry = |event: &Event| {
-        let (kind, text) = pubtx_words::event(event, row.at, viewer);
+        let (kind, text) = match event {
+            Event::GaveUp { .. } if hides_steps => {
+                pubtx_words::event(&Event::GaveUp { detail: String::new() }, row.at, viewer)
+            }
+            _ => pubtx_words::event(event, row.at, viewer),
+        };
         let entry = pb::HistoryEntry { kind: kind.into(), text, ..blank() };
         match event {
             Event::Resolved { action, by, note } => {
@@ -75,6 +92,9 @@ fn entries(row: &HistoryEntry, viewer: Viewer) -> Vec<pb::HistoryEntry> {
             | Event::Moved { by, .. }
             | Event::Superseded { by, .. }
             | Event::Viewed { by, .. } => pb::HistoryEntry { actor: by.clone(), ..entry },
+            Event::Waited { obstacle, .. } if !obstacle.is_limit() => {
+                pb::HistoryEntry { stalled_by: pubtx_words::obstacle_name(*obstacle).into(), ..entry }
+            }
             _ => entry,
         }
     };

@@ -32,11 +32,7 @@ impl Api {
             if request.scheduled { "scheduled/" } else { "" },
             fingerprint([written.encode_to_vec().as_slice()])
         );
-        let mut filter = self.filter(caller, written)?;
-        // A role's providers limit only what it sees of other callers, so they do not apply to a list of its own.
-        if filter.scope.as_ref() == Some(&caller.scope) {
-            filter.providers = None;
-        }
+        let filter = self.filter_for_list(caller, written)?;
         let cursor = Some(&request.page_token).filter(|token| !token.is_empty()).map(|token| {
             page_token::decode(token, &list).ok_or_else(|| {
                 invalid("page_token", "is not from this list; keep the filter and order as they were")
@@ -59,7 +55,7 @@ impl Api {
                     if filter.intent_id.is_some() && filter.states.is_none() {
                         record = self.newest(record).await?;
                     }
-                    let transaction = self.view_for(caller, &record);
+                    let transaction = self.shown(caller, &record).await?;
                     bytes += transaction.encoded_len() + 8;
                     if bytes > MAX_PAGE_BYTES && passed > 0 {
                         break 'page;
@@ -88,6 +84,26 @@ impl Api {
             })
             .unwrap_or_default();
         Ok(page)
+    }
+
+    /// How many match, counting no further than `limit`.
+    pub async fn count(
+        &self,
+        caller: &Caller,
+        filter: pb::TransactionFilter,
+        limit: usize,
+    ) -> Result<usize, Status> {
+        let filter = self.filter_for_list(caller, filter)?;
+        Ok(self.ledger.list(&filter, Order::NewestFirst, None, limit).await.map_err(unavailable)?.len())
+    }
+
+    fn filter_for_list(&self, caller: &Caller, written: pb::TransactionFilter) -> Result<Filter, Status> {
+        let mut filter = self.filter(caller, written)?;
+        // A role's providers limit only what it sees of other callers, so they do not apply to a list of its own.
+        if filter.scope.as_ref() == Some(&caller.scope) {
+            filter.providers = None;
+        }
+        Ok(filter)
     }
 
     pub(in crate::api) fn filter(

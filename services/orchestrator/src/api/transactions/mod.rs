@@ -7,3 +7,4 @@ mod one;
 pub(super) mod outcome_feed;
 mod outcomes;
 mod publication;
+mod shown;

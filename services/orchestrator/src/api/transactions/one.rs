@@ -31,7 +31,7 @@ impl Api {
             }
             None => return Err(invalid("publish_transaction_id", "or publish_intent_id is required")),
         };
-        Ok(pb::GetTransactionResponse { transaction: Some(self.view_for(caller, &record)) })
+        Ok(pb::GetTransactionResponse { transaction: Some(self.shown(caller, &record).await?) })
     }
 
     /// A step's name leads to its newest revision.
@@ -65,7 +65,7 @@ impl Api {
             .intervene(seen.id, &Observation::Move { to, by: caller.name.clone() }, expected)
             .await;
         let record = moved.map_err(|error| self.not_done(caller, error))?;
-        Ok(pb::MoveTransactionResponse { transaction: Some(self.view_for(caller, &record)) })
+        Ok(pb::MoveTransactionResponse { transaction: Some(self.shown(caller, &record).await?) })
     }
 
     pub async fn watch(
@@ -80,7 +80,7 @@ impl Api {
             loop {
                 let sent = sink
                     .send(Ok(pb::WatchTransactionResponse {
-                        transaction: Some(api.view_for(&caller, &record)),
+                        transaction: Some(api.shown(&caller, &record).await?),
                     }))
                     .await;
                 if sent.is_err() || record.transaction.phase() != Phase::Active {
@@ -115,7 +115,7 @@ impl Api {
         };
         Ok(pb::CancelTransactionResponse {
             outcome: outcome.into(),
-            transaction: Some(self.view_for(caller, &record)),
+            transaction: Some(self.shown(caller, &record).await?),
         })
     }
 }

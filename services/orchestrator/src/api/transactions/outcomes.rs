@@ -98,7 +98,11 @@ impl Api {
                     position = outcome.position;
                     let viewer = intent.map_or(Viewer::Public, |intent| caller.viewer_of(intent));
                     let time = Some(wire::timestamp(outcome.at));
-                    let transaction = Some(self.view_of_outcome(outcome, record.as_ref(), viewer));
+                    let shown = match record {
+                        Some(record) => Some(self.within_role(caller, record).await?),
+                        None => None,
+                    };
+                    let transaction = Some(self.view_of_outcome(outcome, shown.as_deref(), viewer));
                     responses.push(Response {
                         state: outcome.state as i32,
                         time,

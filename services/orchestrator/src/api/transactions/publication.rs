@@ -24,12 +24,11 @@ impl Api {
     ) -> Result<pb::GetPublicationResponse, Status> {
         let start = self.visible(caller, &request.publish_transaction_id).await?;
         let (steps, truncated) = self.steps_around(start, MAX_SHOWN).await.map_err(unavailable)?;
+        let unfinished = Vec::from_iter(steps.iter().filter(|step| step.transaction.phase() != Phase::Final));
         Ok(pb::GetPublicationResponse {
-            steps: steps
-                .iter()
-                .filter(|step| caller.may_see(&step.head.intent))
-                .map(|step| self.view_in_brief(caller, step))
-                .collect(),
+            cancellable: !unfinished.is_empty()
+                && unfinished.iter().all(|step| caller.may_cancel(&step.head.intent)),
+            steps: self.all_shown(caller, &steps).await?,
             truncated,
             version: steps.iter().map(|step| step.version).sum(),
         })
