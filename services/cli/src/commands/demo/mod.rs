@@ -1,6 +1,7 @@
 //! The real server, a real ledger and the mock provider in one process.
 
 mod images;
+mod practice;
 mod stories;
 
 use std::net::SocketAddr;
@@ -14,6 +15,7 @@ use pubtx_mock::{Conditions, Fault, Kind, MockProvider, Script};
 use pubtx_orchestrator::{Config, Server};
 use pubtx_proto as pb;
 
+use self::practice::Tokens;
 use self::stories::Story;
 use crate::output::{Exit, print_table, safe, say, shell_word};
 use crate::show;
@@ -47,14 +49,23 @@ impl Demo {
         } else {
             "listen = \"127.0.0.1:0\"".into()
         };
-        let head = format!("server = {{ {addresses} }}\nledger.url = \"sqlite://pubtx.db\"\n");
+        let (tokens, callers) = Tokens::write(folder.path())?;
+        let head = format!("server = {{ {addresses} }}\nledger.url = \"sqlite://pubtx.db\"\n{callers}");
         let config = stories::add_providers(MockSetup::new(folder.path(), provider.url(), head)?)?.write()?;
         let (server, address, http_address) = Server::start(Config::load(&config)?).await?;
-        let client = Client::builder(address.to_string()).connect().await?;
+        let client = Client::builder(address.to_string()).token(&tokens.oncall).connect().await?;
         let play = async {
             let held = tell_stories(&client, &provider).await?;
             if self.serve {
-                print_suggestions(address, http_address.unwrap_or(address), &provider, &held)?;
+                let newsroom = Client::builder(address.to_string()).token(&tokens.newsroom).connect().await?;
+                practice::fill(&newsroom, &client, &provider).await?;
+                print_suggestions(
+                    address,
+                    http_address.unwrap_or(address),
+                    &tokens.oncall,
+                    &provider,
+                    &held,
+                )?;
                 make_traffic(&client, &provider).await?;
                 std::future::pending().await
             }
@@ -147,15 +158,16 @@ async fn tell(
 fn print_suggestions(
     address: SocketAddr,
     http_address: SocketAddr,
+    token: &str,
     provider: &MockProvider,
     held: &str,
 ) -> anyhow::Result<()> {
     let program = shell_word(&std::env::args().next().unwrap_or("pubtx".into()));
     let found = provider.posts_on("ambiguous").first().map_or(0, |post| post.id);
     say!("\nStill running; Ctrl-C stops it and deletes its ledger.");
-    say!("Console: http://{http_address}");
+    say!("Console: http://{http_address}\nSign in with the token {token}");
     say!(
-        "\nIn another terminal:\n  export PUBTX_SERVER={address}\n  {program} status\n  {program} explain {held}"
+        "\nIn another terminal:\n  export PUBTX_SERVER={address} PUBTX_TOKEN={token}\n  {program} status\n  {program} explain {held}"
     );
     say!("  curl '{}/_mock/posts?board=ambiguous'", provider.url());
     say!("  {program} resolve bind {held} --resource-id {found} --note 'found it by hand'");

@@ -92,7 +92,7 @@ pub fn all() -> Vec<Story> {
     ]
 }
 
-/// The mock under six profiles that promise different things.
+/// The mock under six profiles that promise different things, and once more with posts that need an approval.
 pub fn add_providers(setup: MockSetup<'_>) -> anyhow::Result<MockSetup<'_>> {
     let settings = |more: &str| {
         format!("budget.initial_backoff = \"300ms\"\noverrides.post = {{ timeout = \"1500ms\"{more} }}\n")
@@ -108,6 +108,7 @@ pub fn add_providers(setup: MockSetup<'_>) -> anyhow::Result<MockSetup<'_>> {
         .provider("keyed", KEYED_PROFILE, &settings(""))?
         .provider("listed", LISTED_PROFILE, &settings(""))?
         .provider("media", MEDIA_PROFILE, &settings(""))?
+        .provider("press", MEDIA_PROFILE, &(settings("") + "approval = [\"post\"]\n"))?
         .provider("blind", &without("[operations.post.key]"), &settings(""))?
         .provider("forgetful", KEYED_PROFILE, &settings(", window = \"2s\""))?
         .provider("unsourced", &without("[provenance]"), &settings(""))
