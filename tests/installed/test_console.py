@@ -1,6 +1,7 @@
 """Finding and reading transactions in the console."""
 
 import re
+from datetime import date, timedelta
 
 from console_site import page_of
 from selenium.webdriver.common.keys import Keys
@@ -83,3 +84,46 @@ def test_peoples_text_stays_text(site, console):
     console.open("/pause?provider=media&account=alice")
     check(console.submit(MARKUP))
     console.until(lambda: site.published() == [MARKUP])
+
+
+def test_going_back_shows_the_filter_of_the_rows(site, console):
+    site.publish("keyed", "first")
+    site.publish("media", "second")
+    console.sign_in("oncall", "/transactions?provider=keyed")
+    console.click("[name=provider] option:nth-child(4)")
+    console.fill(intent="second")
+    assert console.intents() == ["second"]
+    console.driver.back()
+    console.until(lambda: console.intents() == ["first"])
+    console.until(lambda: console.properties("[name=provider], [name=intent]", "value") == ["keyed", ""])
+
+    console.open("/transactions?state=failed&state=VERIFIED&provider=retired")
+    assert console.properties("#filter select", "value") == ["", "failed", "VERIFIED", "", "retired"]
+
+
+def test_a_search_with_many_hits_has_a_count_and_a_next_page(site, console):
+    texts = [f"post-{number:02}" for number in range(60)]
+    site.publish_all("keyed", texts)
+    (one,) = site.pubtx("get", "--intent", texts[0])
+    console.sign_in("oncall")
+    assert "60 in all, 50 on this page" in search(console, one["trace_id"])
+    first = console.intents()
+    assert "60 in all, 10 on this page" in console.follow("Older")
+    assert sorted(first + console.intents()) == texts
+
+
+def test_the_list_takes_a_range_of_dates(site, console):
+    first, second, third = (site.publish("keyed", name)["create_time"] for name in ("a", "b", "c"))
+    day_before = date.fromisoformat(first[:10]) - timedelta(days=1)
+    console.sign_in("oncall", "/transactions")
+    for since, until, intents in [
+        (first[:10], third[:10], ["a", "b", "c"]),
+        (second, third, ["b"]),
+        ("", day_before.isoformat(), []),
+        ("2h", "", ["a", "b", "c"]),
+    ]:
+        console.fill(since=since, until=until)
+        assert (console.status, console.intents()) == (200, intents), (since, until)
+    for since, until in ("soon", ""), (third, first):
+        console.fill(since=since, until=until)
+        assert console.status == 400 and '"since"' in console.text("[role=alert]")

@@ -26,9 +26,33 @@ MISPLACED_WORDS = r"""
     return found;
 """
 OVERFLOW = "return document.documentElement.scrollWidth - document.documentElement.clientWidth"
+# The controls that are lower than a fingertip is wide. A box counts with its label.
+SMALL_TARGETS = """
+    const targets = [...document.querySelectorAll("a, button, select, summary, input")].filter((one) => one.checkVisibility());
+    const height = (one) => (one.matches("[type=checkbox], [type=radio]") ? one.closest("label") : one).offsetHeight;
+    return targets.filter((one) => height(one) < 44).map((one) => one.outerHTML);
+"""
+# The elements whose text has less contrast than the 4.5 of WCAG AA. A canvas blends the backgrounds.
+FAINT_TEXTS = """
+    const canvas = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
+    const luminance = (colour) => {
+      canvas.fillStyle = colour;
+      canvas.fillRect(0, 0, 1, 1);
+      const linear = (byte) => (byte <= 10 ? byte / 3294.6 : ((byte / 255 + 0.055) / 1.055) ** 2.4);
+      const [red, green, blue] = [...canvas.getImageData(0, 0, 1, 1).data].map(linear);
+      return 0.2126 * red + 0.7152 * green + 0.0722 * blue + 0.05;
+    };
+    const background = (one) => {
+      if (one.parentElement) background(one.parentElement);
+      return luminance(getComputedStyle(one).backgroundColor);
+    };
+    const hasText = (one) => [...one.childNodes].some((node) => node.nodeType == Node.TEXT_NODE && node.data.trim());
+    const isFaint = (one) => Math.abs(Math.log(background(one) / luminance(getComputedStyle(one).color))) < Math.log(4.5);
+    return [...document.querySelectorAll("body *")].filter(hasText).filter(isFaint).map((one) => one.outerHTML);
+"""
 
 
-def test_every_page_fits_a_phone_and_a_desktop(site, console):
+def test_every_page_fits_a_phone_and_a_desktop_and_can_be_read_and_tapped(site, console):
     site.script(creates=[{"rewrite": {"text": "Version 2 is"}}])
     cut = site.publish("media", "announcement-of-the-second-version", text="Version 2 is out. " * 12)
     held = site.hold("keyed", "newsletter_" + "0123456789" * 12)
@@ -43,7 +67,7 @@ def test_every_page_fits_a_phone_and_a_desktop(site, console):
     )
     paths = ["/", "/transactions", page_of(held), page_of(cut), f"{page_of(cut)}/evidence", "/bulk", "/audit"]
     paths += ["/approvals", "/approvals/review", "/scheduled", "/accounts", "/sign-in", "/nowhere"]
-    paths += ["/pause?provider=listed&account=alice", "/bulk?action=ACCEPT"]
+    paths += ["/pause?provider=listed&account=alice", "/bulk?action=ACCEPT", page_of(edited)]
 
     console.sign_in("oncall")
     faults = []
@@ -53,6 +77,11 @@ def test_every_page_fits_a_phone_and_a_desktop(site, console):
             console.resize(*size)
             if (fault := (console.evaluate(OVERFLOW), console.evaluate(MISPLACED_WORDS))) != (0, []):
                 faults.append((path, size, fault))
+        faults += [(path, "small", target) for target in console.evaluate(SMALL_TARGETS)]
+        for scheme in ("dark", "light"):
+            features = [{"name": "prefers-color-scheme", "value": scheme}]
+            console.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
+            faults += [(path, scheme, text) for text in console.evaluate(FAINT_TEXTS)]
     assert faults == []
     for path in ("/", "/transactions", page_of(held)):
         assert "DEFERRED CREDENTIALS_REFUSED" in console.open(path)

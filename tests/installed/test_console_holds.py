@@ -144,3 +144,66 @@ def test_a_form_is_refused_if_someone_else_has_acted_meanwhile(site, console):
     assert "It is wanted" in [*console.properties("[name=note]", "value"), *console.texts("main q")]
     assert "_" not in console.text("[role=alert]") and "version" not in console.text("[role=alert]")
     assert site.published() == []
+
+
+def test_a_cancel_from_an_old_page_is_refused_and_shows_what_has_changed(site, console):
+    first = site.hold("keyed", "first")
+    site.publish("media", "second", "--after", "first", "--no-wait")
+    console.sign_in("oncall")
+    for form in ("#cancel", "#publication"):
+        console.open(page_of(first))
+        console.click(f"{form} [type=checkbox]")
+        site.script(creates=[REFUSED])
+        site.pubtx("resolve", "retry", "first", "--note", f"Before {form}", "--yes", caller="author")
+        assert "has changed since you looked" in console.press(f"{form} button")
+        assert f"Before {form}" in console.text("#news" if form == "#cancel" else "#timeline")
+        console.until(lambda: "DEFERRED" in console.open(page_of(first)) and console.texts("#resolve"))
+    assert "CANCELLED" not in console.text() and "cancel requested" not in console.text()
+
+
+def test_a_pause_or_resume_from_an_old_page_is_refused_and_shows_the_other_pause(site, console):
+    console.sign_in("oncall", "/pause?provider=keyed&account=alice")
+    site.pubtx("pause", "keyed/alice", "--note", "First", caller="author")
+    assert "has changed since you looked" in console.submit("Mine")
+    assert "First" in console.text("#pauses")
+
+    console.open("/pause?provider=keyed&account=alice")
+    site.pubtx("resume", "keyed/alice", caller="author")
+    site.pubtx("pause", "keyed/alice", "--note", "Second", caller="author")
+    assert "has changed since you looked" in console.submit("The first is over")
+    assert "Second" in console.text("#pauses")
+    assert "paused by author: Second" in console.open("/")
+
+
+def test_a_double_click_on_a_bulk_action_counts_all_of_it(site, console):
+    console.sign_in("oncall")
+    for name, query in ("plain", ""), ("recent", "?since=2h"):
+        site.script(creates=[REFUSED] * 25)
+        site.publish_all("keyed", numbered(name, 25))
+        console.open(f"/bulk{query}")
+        assert "RETRY was applied to 25" in console.submit_twice("The token is renewed")
+        console.until(lambda name=name: set(numbered(name, 25)) <= set(site.published()))
+    assert len(site.published()) == 50
+
+
+def test_a_retry_behind_an_open_breaker_says_that_the_provider_is_failing(unstarted_site, console):
+    site = unstarted_site
+    breaker = 'breaker = { failures = 1, cooldown = "1h", max_cooldown = "1h" }'
+    site.serve_with("fragile", f'{breaker}\nbudget = {{ deadline = "3s", initial_backoff = "20ms" }}')
+    site.script(creates=[FAILING] * 100)
+    for text in numbered("opens", len(site.servers)):  # each replica has its own breaker
+        site.publish("fragile", text)
+
+    console.sign_in("oncall", page_of(site.publish("fragile", "behind")))
+    console.resolve("RETRY", "Once more")
+    console.reload_until(lambda: console.texts("#retry"))
+    assert "the provider is failing" in console.text("#retry") and "safe" not in console.text("#retry")
+
+
+def test_a_bind_to_anothers_resource_is_refused_and_accept_is_not_advised(site, console):
+    other = site.publish("listed", "other", text="Other")
+    console.sign_in("oncall", page_of(site.doubt("doubtful")))
+    console.type("[name=resource_id]", other["provider_resource_id"])
+    page = console.resolve("BIND", "I found it")
+    assert "that resource is another transaction's" in console.text("[role=alert]")
+    assert "AMBIGUOUS" in console.text("h1") and "ACCEPT" not in page
