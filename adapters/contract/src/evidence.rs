@@ -8,33 +8,47 @@ use serde::Deserialize;
 
 use crate::{Outputs, Span, Time};
 
-/// What one attempt's outcome says about that attempt alone.
+/// # Class
+///
+/// What one attempt's outcome says about that attempt alone. After an earlier unknown attempt, `rejected` and
+/// `unauthorized` stop the sends, but do not prove that nothing was created.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema, Encode, Decode)]
 #[serde(rename_all = "snake_case")]
 #[cbor(index_only)]
 pub enum Class {
+    /// The resource was created, or will be. pubtx reads it back. With no id, it looks the resource up or
+    /// replays the key.
     #[n(0)]
     Accepted,
-    /// No byte of the request left this process, or its last bytes were kept back.
+    /// No byte of the request left, its last bytes were kept back, or its HTTP/2 stream was refused. Only
+    /// pubtx gives this class, and a rule cannot.
     #[n(1)]
     NotSent,
+    /// This request created nothing, and may be repeated. pubtx waits, slows the account, and sends again.
     #[n(2)]
     Throttled,
+    /// This request created nothing, and a repeat is useless. The transaction ends as FAILED.
     #[n(3)]
     Rejected,
+    /// This request created nothing, because of the credential. The transaction is held as DEFERRED.
     #[n(4)]
     Unauthorized,
-    /// The provider is still executing an earlier request with this key.
+    /// The provider is still executing an earlier request with this key. pubtx treats this as `unknown`.
     #[n(5)]
     InFlight,
+    /// The key was used for another request. The transaction is held as DUPLICATE_BLOCKED.
     #[n(6)]
     KeyConflict,
-    /// A resource of this name exists; it may or may not be ours.
+    /// The unique name is taken. pubtx reads that resource, verifies it if it is ours, and otherwise holds
+    /// the transaction as DUPLICATE_BLOCKED.
     #[n(7)]
     Exists,
-    /// The provider repeated a stored error.
+    /// The key will only return this stored error. pubtx sends no more, and holds the transaction unless a
+    /// lookup finds the resource.
     #[n(8)]
     ReplayedError,
+    /// The request may or may not have taken effect. pubtx looks the resource up, sends again if that is
+    /// safe, and otherwise holds the transaction.
     #[default]
     #[n(9)]
     Unknown,

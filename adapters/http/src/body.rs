@@ -15,7 +15,18 @@ pub(crate) enum Body {
     Object(Vec<(String, Self)>),
 }
 
-pubtx_config::schema_of!(Body, { "description": "A value whose strings may have placeholders" });
+pubtx_config::schema_of!(Body, {
+    "title": "Body",
+    "description": "A table whose strings are templates, or the text of an XML document.\n\n\
+        A filled template is a string. But `{payload}`, `{payload./…}`, `{read./…}` and `{null}` keep their JSON \
+        type when they make up the whole string. So a body can wrap the payload, as in \
+        `{ repo = \"{account}\", record = \"{payload}\" }`, or pick from it, as in \
+        `{ post = { tags = \"{payload./tags}\" } }`.\n\n\
+        A member that is a single `{payload./…}` is left out if the payload lacks that value. Any other missing \
+        value is refused at Publish. So is a payload with a member that no placeholder in the request uses, since \
+        it would be lost. `fields`, `key.body` and `marker.field` go into the payload first, so the body must carry \
+        them too."
+});
 
 impl TryFrom<Literal> for Body {
     type Error = String;

@@ -1,4 +1,5 @@
-//! The built-in profiles: every file under `profiles/`.
+//! The built-in profiles: every file under `profiles/`. Their `##` comments are for users, and become
+//! docs/reference/providers.md.
 
 /// Each name with its TOML.
 pub const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/profiles.rs"));

@@ -5,28 +5,68 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::form_urlencoded::Serializer;
 
+/// # Encoding
+///
+/// How a request's body is written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Codec {
+    /// Canonical JSON.
     #[default]
     Json,
+    /// A form, as in `outer[inner]=…&list[0]=…`. Null is sent as an empty value.
     Form,
-    /// A part for each field of the payload, and one for each file.
+    /// A part for each field of the payload, named as in a form, and then a part for each file under its name
+    /// in `files`. This is for a create only.
     Multipart,
-    /// The body is the one file.
+    /// The one file, with its media type as `Content-Type`. The payload is not sent, so a key or marker has
+    /// to travel in the path or a header. This is for a create only.
     Raw,
-    /// The profile's `body` is a document with placeholders.
+    /// The `body` is the text of a well-formed document, with placeholders. The `Content-Type` is
+    /// `application/xml`, unless the request's `headers` give another. The caller's payload is still JSON,
+    /// and must have every value that the document names. `next.body` and `floor.body` cannot point into a
+    /// document.
     Xml,
 }
 
+/// # Answer format
+///
 /// The form of a provider's answers.
+///
+/// XML is read as JSON, so pointers, conditions and comparisons work as usual:
+///
+/// - `<Note><Id>7</Id></Note>` is `{"Note": {"Id": "7"}}`, so a pointer starts with the root element.
+/// - `<Tag>a</Tag><Tag>b</Tag>` is `"Tag": ["a", "b"]`, and `<Text/>` is `"Text": ""`.
+/// - `<Text lang="en">Hi</Text>` is `"Text": {"@lang": "en", "#text": "Hi"}`.
+/// - Prefixes, `xmlns` attributes and whitespace between elements are dropped. CDATA and character references
+///   are decoded.
+/// - Every value is a string. Write `"404"` in a condition, and compare a sent number with `stringify`.
+///
+/// XML cannot tell a list of one from its item, so `"/Tags/Tag/0"` finds nothing if there is one tag. Only
+/// `lookup.items` takes one element for a list of one, and no element for an empty list if the parent is
+/// there. The scan is inconclusive if that parent instead holds a repeated element or one that shows an id,
+/// or if the document has a usual sign of an error, such as an `Error` element. Give any other error that
+/// comes with a 200 as `lookup.incomplete`.
+///
+/// An unreadable body never counts as absence or failure. In a create, no condition on the body matches, but
+/// the status and headers still count. In a lookup, one unreadable item makes the whole scan inconclusive,
+/// whoever wrote it. A read-back is read again, and then held as UNVERIFIED.
+///
+/// A gzip or deflate answer is decoded. One that is over 8 MiB once decoded counts as no answer. An account
+/// reads at most 16 answers over 32 KiB at once, and 2 over 1 MiB. For a replica the limits are 96 and 12.
+/// The others wait, within their timeouts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Answers {
+    /// JSON in UTF-8. It is unreadable if it repeats an object key, holds a lone surrogate, or is nested more
+    /// than 128 deep.
     #[default]
     Json,
+    /// XML in UTF-8. It is unreadable if it is malformed or cut off, has a DTD, or is HTML.
     Xml,
-    /// A success is its headers, by their names in lower case.
+    /// A 2xx is read as an object of its headers, by their names in lower case, such as `"/etag"`. Values are
+    /// strings, a repeated header is joined by `, `, and `Set-Cookie` is left out. An error is still read
+    /// from its body.
     Headers,
 }
 

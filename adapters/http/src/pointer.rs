@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-/// An RFC 6901 JSON pointer.
+/// # Pointer
+///
+/// An RFC 6901 JSON pointer: `"/user/login"`, `"/items/0"`, or `""` for the whole.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub(crate) struct Pointer(String);

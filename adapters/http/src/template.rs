@@ -44,6 +44,47 @@ const STYLES: [(&str, Style); 4] = [
 /// All that cannot end a path segment or a query value, and `%`.
 const ENCODED_ALREADY: &AsciiSet = &UNRESERVED.remove(b'%').remove(b'+').remove(b':').remove(b'@');
 
+/// # Template
+///
+/// Text with placeholders. Write `{{` and `}}` for literal braces.
+///
+/// These work anywhere in an operation: in a `path`, `headers`, `body` and `variables`, in the parts of an
+/// `id`, in `marker.name`, in a URL among `outputs`, and in the strings of `create.fields` and
+/// `read_back.require`.
+///
+/// - `{params.NAME}` is a param of the request. It also works in the top-level `headers`. An operation's
+///   params are those that it uses, and a request must give all of them and no other.
+/// - `{account}` is the account's `id`. It also works in the top-level `headers`, `auth` and `whoami`.
+/// - `{key}` is the intent's key, a digest that holds none of the caller's text.
+/// - `{payload./POINTER}` is a value in the payload. It must be a string or a number, except where it
+///   keeps its JSON type in a body.
+/// - `{file.NAME.name}`, `.media_type`, `.size`, `.sha256` and `.sha256_base64` describe one of
+///   `create.files`. The size is in bytes, and `.sha256` is in hex.
+///
+/// These work only in some places, and `auth` has its own:
+///
+/// - `{payload}` is the whole payload, with `fields`, key and marker, in the `body` or `variables` of
+///   `create` and `amend`.
+/// - `{null}` is JSON's null, which TOML cannot write, in a `body` or `variables`.
+/// - `{id}` is the resource id, and `{id.0}` and `{id.1}` are its parts, in `read_back`, `outputs`, `amend`
+///   and `withdraw`.
+/// - `{read./POINTER}` is a value that was already read, in `read_back.then`, a `download`, `outputs`,
+///   `amend` and `withdraw`.
+/// - `{handle}` is the name of unfinished work, in `poll`.
+///
+/// A value is encoded for where it lands. In a URL it is percent-encoded, `/` included, and in the path an
+/// empty value, `.` or `..` is refused. In a header it must be printable ASCII. In XML it is escaped, and a
+/// character that XML 1.0 cannot carry is refused. One modifier can follow a bar:
+///
+/// - `{params.name|path}` keeps its slashes in a URL. No segment can be empty, `.` or `..`.
+/// - `{params.project|encoded}` is percent-encoded already, so `%`, `+`, `:` and `@` stay. A `/` is still
+///   encoded.
+/// - `{params.team|number}`, as a whole string in a body, becomes a JSON number. Any other value is refused.
+/// - `{payload./blocks|json}` is the JSON text of a value in the payload, or in what was read.
+///
+/// Nothing escapes a value for a query language inside a string, such as a search filter. Use only `{key}`
+/// there, and params that the operation's `params` limits. In a query parameter with `selector` in its name,
+/// any other placeholder is refused, since a comma would change the selector's meaning.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(with = "String")]

@@ -160,7 +160,16 @@ impl schemars::JsonSchema for Span {
     }
 
     fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-        schemars::json_schema!({ "type": "string", "pattern": r"^\s*[0-9.]", "examples": ["500ms", "10s", "1h 30m"] })
+        schemars::json_schema!({
+            "title": "Duration",
+            "description": "Numbers with units, in either case: `\"500ms\"`, `\"1.5s\"`, `\"1h 30m\"`, `\"2 days\"`, \
+                `\"1w\"`, `\"6months\"`, `\"1year\"`. It is rounded up to a millisecond, and capped at a century. \
+                A bare number, a negative one and `\"PT30S\"` are refused. So is `\"5M\"`, which could be minutes \
+                or months.",
+            "type": "string",
+            "pattern": r"^\s*[0-9.]",
+            "examples": ["500ms", "10s", "1h 30m"]
+        })
     }
 }
 

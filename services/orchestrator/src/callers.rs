@@ -16,10 +16,15 @@ use subtle::ConstantTimeEq;
 /// Anything shorter could be guessed.
 pub(crate) const MIN_TOKEN_LENGTH: usize = 16;
 
+/// A call that would pass a quota fails with `QUOTA_EXCEEDED`. Callers with the same `intent_scope` are
+/// counted together. Calls under way at several replicas can overshoot it. By default there is no limit.
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Quota {
+    /// How many active and held transactions it may have, scheduled ones included. A repeated intent is
+    /// accepted even at the limit.
     pub unfinished: Option<u32>,
+    /// How much its uploaded files may take up. Payloads do not count.
     pub stored_bytes: Option<ByteCount>,
 }
 

@@ -11,33 +11,39 @@ use serde::Deserialize;
 
 use crate::number;
 
+/// # Normalizer
+///
+/// A difference that a comparison ignores.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Normalizer {
+    /// Drops whitespace at both ends.
     Trim,
-    /// A run of whitespace is one space.
+    /// Drops whitespace at both ends, and makes each run of it one space.
     Spaces,
-    /// Markdown is what it shows, and where its links lead.
+    /// Keeps only the words and the targets of links, without emphasis, bullets, escapes or line breaks.
     Markdown,
-    /// CRLF and CR are LF.
+    /// Makes CRLF and CR into LF.
     Newlines,
+    /// Ignores case.
     Lowercase,
-    /// A letter is the same whether it is composed or decomposed.
+    /// Treats composed and decomposed letters as the same (NFC).
     Unicode,
-    /// Numeric references, and the entities that escaping makes, are their characters. Others, such as
-    /// `&copy;`, are text.
+    /// Decodes `&amp;`, `&lt;`, `&gt;`, `&quot;`, `&apos;` and numeric references, once. Others, such as
+    /// `&copy;`, stay text. A sent `&lt;` equals both a read `<` and a read `&amp;lt;`.
     HtmlEntities,
-    /// `<https://a.example>` and `<http://a.example|a.example>` are the bare address.
+    /// Makes `<https://a.example>` and `<http://a.example|a.example>` into the bare address.
     UnwrapLinks,
-    /// `:tada:` is the emoji of that name.
+    /// Treats `:tada:` as the emoji of that name, in the set that Slack uses.
     EmojiNames,
-    /// `@Bob@here.example` is `@bob`, at the server `here.example`.
+    /// Ignores case in mentions, and treats `@bob@here.example` as `@bob` if that domain is the provider's
+    /// own. Its own domains are the host of `base_url`, the hosts of `own_urls`, and their parent domains.
     LocalMentions,
-    /// Numbers and booleans are their text, as after a form.
+    /// Treats numbers and booleans as their text, as after a form.
     Stringify,
-    /// Objects that are read may have members that were not sent.
+    /// Lets an object that is read have members that were not sent.
     Subset,
-    /// An empty text, list or object is the same as null, and as none at all.
+    /// Treats an empty text, list or object as the same as null, and as a missing field.
     EmptyIsUnset,
 }
 

@@ -27,13 +27,15 @@ pub(crate) enum Auth {
     Relayed,
 }
 
+/// # OAuth2 grant
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum GrantType {
-    /// The account's secret is `client_id:client_secret`.
+    /// The account's secret is `client_id:client_secret`, which is sent as HTTP Basic.
     #[default]
     ClientCredentials,
-    /// The account's secret is a refresh token.
+    /// The account's secret is a refresh token, and the config needs an `oauth_client`. A 403 never causes a
+    /// refresh, and a token with no `expires_in` is used until it is refused.
     RefreshToken,
 }
 
@@ -52,19 +54,38 @@ pub(crate) struct Scheme {
     pub client_certificate: Option<Template>,
 }
 
+/// The JWT is signed anew for each use. For a provider whose clock is behind, `iat` is set back by a fifth of
+/// `life`, and by a minute at most.
+///
+/// ```toml
+/// [auth]
+/// header = "Authorization"
+/// value = "Ghost {jwt}"
+///
+/// [auth.jwt]
+/// algorithm = "HS256"
+/// key = "{secret.key}"
+/// key_encoding = "hex"
+/// key_id = "{secret.id}"
+/// claims = { aud = "/admin/" }
+/// life = "5m"
+/// ```
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Jwt {
+    /// How it is signed.
     pub algorithm: JwtAlgorithm,
-    /// A private key in PEM, or the shared key of HS256.
+    /// The shared key of HS256, or a private key in PEM. For ES256 that is PKCS #8, which starts with
+    /// `BEGIN PRIVATE KEY`.
     pub key: Template,
+    /// How a shared key is written. The default is `"text"`.
     #[serde(default)]
     pub key_encoding: Encoding,
     /// The header's `kid`.
     pub key_id: Option<Template>,
-    /// `iat` and `exp` are added.
+    /// Its claims. pubtx adds `iat` and `exp`.
     pub claims: Body,
-    /// From `iat` to `exp`.
+    /// The time from `iat` to `exp`, at least 10 s.
     pub life: Span,
 }
 
@@ -76,16 +97,29 @@ pub(crate) enum JwtAlgorithm {
     Es256,
 }
 
+/// A profile that sends files cannot use `hmac`, since their bodies are streamed.
+///
+/// ```toml
+/// [auth]
+/// headers = { X-Timestamp = "{timestamp}", X-Signature = "sha256={signature}" }
+/// hmac = { key = "{secret}", message = "{timestamp}.{method}.{path}.{body}", encoding = "hex" }
+/// ```
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Hmac {
+    /// The hash. The default is `"sha256"`.
     #[serde(default)]
     pub algorithm: HmacAlgorithm,
+    /// The shared key.
     pub key: Template,
+    /// How the key is written. The default is `"text"`. A key in base64 may start with `whsec_`.
     #[serde(default)]
     pub key_encoding: Encoding,
+    /// What is signed. It can use `{method}`, `{path}` with its query, `{header.NAME}`, and `{body}`, which
+    /// is the very bytes that are sent and is empty for a GET. The path and headers are taken before `auth`
+    /// adds anything, and a request that lacks such a header is not sent.
     pub message: Template,
-    /// Of the signature.
+    /// How the signature is written: `"hex"` or `"base64"`.
     pub encoding: Encoding,
 }
 
@@ -104,15 +138,19 @@ pub(crate) enum Encoding {
     #[default]
     Text,
     Hex,
-    /// A key may start with `whsec_`.
     Base64,
 }
 
+/// The account's secrets are `access_key_id`, `secret_access_key` and, for temporary credentials,
+/// `session_token`. pubtx takes none from the machine's role or from `~/.aws`. The signature covers the URL,
+/// `Content-Type`, the `x-amz-*` and `If-*` headers, and the body. A multipart body goes as
+/// `UNSIGNED-PAYLOAD`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct SigV4 {
+    /// The AWS service, such as `"s3"`.
     pub service: String,
-    /// A provider's config can replace it.
+    /// The region, such as `"us-east-1"`. A provider's config can replace it.
     pub region: String,
 }
 

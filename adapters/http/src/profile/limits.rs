@@ -6,15 +6,24 @@ use pubtx_config::PerSecond;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+/// # Limits
+///
+/// Limits apply to all replicas together. Waiting for one spends none of a transaction's deadline.
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Limits {
+    /// How many transactions are worked on at once. Each makes one request at a time. An account's default is
+    /// 512, or a quarter of `total_limits.concurrency` if that is less.
     pub concurrency: Option<NonZeroU32>,
-    /// Of all requests.
+    /// The rate of creates and reads together. A verified publish takes at least two requests. By default
+    /// there is no limit.
     pub rate: Option<PerSecond>,
+    /// How many requests may go at once after a quiet time. It needs `rate`. The default is a tenth of a
+    /// second's worth, and at least 1.
     pub burst: Option<NonZeroU32>,
-    /// Of creates alone.
+    /// The rate of creates alone. Both rates apply.
     pub create_rate: Option<PerSecond>,
+    /// The same as `burst`, for `create_rate`.
     pub create_burst: Option<NonZeroU32>,
 }
 

@@ -1,4 +1,4 @@
-//! The profile language. docs/profiles.md is its reference.
+//! The profile language. The doc comments of what is deserialized become docs/reference/profiles.md.
 //!
 //! A profile is read as it is `written`, and then compiled once into the types here, which cannot express
 //! one that is unsafe or contradicts itself.
@@ -53,10 +53,13 @@ pub struct Profile {
     pub(crate) operations: BTreeMap<String, Arc<Operation>>,
 }
 
-/// Another server than the base URL's, to which a request may go.
+/// Another server than that of `base_url`. A `download`, or the `path` of a create that names an origin, may
+/// be a single placeholder, such as `"{params.url}"`. Its value is then a whole URL, which must have this
+/// origin's scheme, host and port.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Origin {
+    /// Written like a `base_url`. A provider's config can replace it.
     pub url: String,
     /// Whether requests to it carry the account's credential.
     #[serde(default)]

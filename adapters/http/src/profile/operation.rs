@@ -42,21 +42,25 @@ pub(crate) struct Operation {
     pub mechanism: u64,
 }
 
-/// For `pubtx init` and `pubtx probe`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Example {
+    /// A value for each param.
     #[serde(default)]
     pub params: BTreeMap<String, String>,
-    /// JSON in whose strings `$TEXT` stands for any text, and `$NAME` for a fresh name.
+    /// The payload, as JSON text. In its strings `$TEXT` stands for any text, and `$NAME` for a fresh name.
     pub payload: String,
 }
 
+/// # Param kind
+///
+/// A limit on a param's value, which makes it safe inside a selector or a filter expression.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum ParamKind {
-    /// Letters, digits, `-`, `_` and `.`: safe inside a selector or a filter expression.
+    /// Only ASCII letters, digits, `-`, `_` and `.`.
     Name,
+    /// Only digits.
     Number,
 }
 
@@ -120,14 +124,21 @@ pub(crate) enum KeyFormat {
     Tid,
 }
 
-/// The bounds of an operation that a provider's config can set.
+/// A `settle` or `lag` that is too short, or a `window` that is too long, can cause a duplicate. Changing one
+/// of these three, or `base_url`, stops the resend of any transaction that is in doubt.
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Bounds {
+    /// How long to wait for a response, at most 10 minutes.
     pub timeout: Option<Span>,
+    /// How long after pubtx stops waiting a request can still take effect. Raise it if a proxy queues
+    /// requests.
     pub settle: Option<Span>,
+    /// How far a lookup can trail a write. The operation must have `lookup` or `unique`.
     pub lag: Option<Span>,
+    /// How long the provider remembers an idempotency key. The operation must have `key`.
     pub window: Option<Span>,
+    /// How many pages a scan may read, from 1 to 1000. The operation must have `lookup`.
     pub max_pages: Option<u32>,
 }
 

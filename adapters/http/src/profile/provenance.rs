@@ -8,10 +8,16 @@ use serde::Deserialize;
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Provenance {
+    /// Where the provider's promises are documented. Without it nothing is sent, and every intent is held as
+    /// UNKNOWN.
     pub source: Option<String>,
+    /// The day on which the profile was last compared with its source. It is required with `source`.
     pub checked: Option<Date>,
+    /// How long after that day the profile expires. It is required with `source`. An expired profile still
+    /// sends, finds and verifies, but holds as STALE_EVIDENCE what it would have resent. `pubtx check` and
+    /// `pubtx serve` warn from 30 days before.
     pub valid_for: Option<Span>,
-    /// The real server that the profile was tested on.
+    /// The real server that the profile was tested on, if any.
     pub tested_on: Option<String>,
 }
 

@@ -88,18 +88,29 @@ impl ShownFile {
     }
 }
 
+/// # Comparison
+///
+/// One field that must be read back as it was sent. The comparison is exact, but numbers go by value, so
+/// `19.90` equals `19.9`. VERIFIED says nothing of the fields that are not compared.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Compare {
+    /// The field in the payload as it was sent, with `fields`, key and marker. A payload that lacks it is
+    /// refused at Publish.
     pub sent: Pointer,
+    /// Where the resource shows it.
     pub read: Pointer,
-    /// Takes the place of `read` in a resource that has it, where a provider keeps an edit beside the original.
+    /// Takes the place of `read` in a resource that has it, for a provider that keeps an edit beside the
+    /// original.
     pub edited: Option<Pointer>,
+    /// What to undo first, in this order, on both sides and at any depth.
     #[serde(default)]
     pub normalize: Vec<Normalizer>,
+    /// Skips a field that is missing or null in the payload. A field that only the marker fills needs this.
+    /// Every payload still needs at least one compared field, or a file.
     #[serde(default)]
     pub optional: bool,
-    /// Where the resource shows addresses at the provider's own server, for `local_mentions`.
+    /// Where the resource shows URLs at the provider's own server, for `local_mentions`.
     #[serde(default)]
     pub own_urls: Vec<Pointer>,
     /// An amendment has taken this value away, so the resource must lack it.

@@ -104,7 +104,10 @@ pub(crate) enum NextBy {
 #[serde(untagged, deny_unknown_fields, expecting = "a pointer like \"/next\", or { header = \"NAME\" }")]
 pub(crate) enum Shown {
     Body(Pointer),
-    Header { header: String },
+    Header {
+        /// The name of the header that has it.
+        header: String,
+    },
 }
 
 /// Keeps a scan to what is new enough to be ours.

@@ -51,7 +51,17 @@ impl Constant {
     }
 }
 
-/// What pubtx works out for a payload that lacks it.
+/// # Default
+///
+/// A value that pubtx works out for a payload that lacks it.
+///
+/// - `"{time}"` is the start of the first attempt, in RFC 3339. A resend has the same.
+/// - `"{facets./POINTER}"` is the AT Protocol's facets for that text: hashtags, mentions, and links that
+///   start with `http://` or `https://`. A mention's handle is looked up once for each intent and process,
+///   and stays text if nobody has it.
+///
+/// Defaults are not compared, are no part of the intent's identity, and are not shown by `--dry-run`. With a
+/// `key` they need `unique` too, since a replay could differ.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(with = "String")]
@@ -192,8 +202,19 @@ impl TryFrom<String> for Output {
 }
 
 pubtx_config::schema_of!(IdSource, {
+    "title": "Id",
+    "description": "Where an answer names a resource. It has one of four forms:\n\n\
+        - A pointer, such as `\"/id\"`, takes the string or number there. A number keeps every digit.\n\
+        - A list, such as `[\"{params.channel}\", \"/ts\"]`, joins its parts with `:`. Requests use them as \
+          `{id.0}` and `{id.1}`.\n\
+        - Placeholders alone, such as `\"{key}\"` or `\"{params.name}\"`, are an id that the client chooses. This \
+          needs `unique`, since such an id would pass against any answer.\n\
+        - `{ header = \"Location\" }` takes the last path segment of that URL, which must keep the provider's \
+          origin. This form is not for reads.\n\n\
+        A value is not taken as an id if it is empty, `.` or `..`, is longer than 1,024 bytes, or holds a control \
+        character or the secret.",
     "type": ["string", "array", "object"],
     "items": { "type": "string" },
-    "properties": { "header": { "type": "string" } },
+    "properties": { "header": { "description": "The header that has the resource's URL.", "type": "string" } },
     "additionalProperties": false
 });
