@@ -17,13 +17,13 @@ pub const SUBMIT_PATIENCE: Duration = Duration::from_secs(30);
 #[derive(Args)]
 #[command(next_help_heading = "Connection and output")]
 pub struct Connection {
-    /// The server's address; https:// means TLS
+    /// The server's gRPC address; https:// means TLS
     #[arg(long, env = "PUBTX_SERVER", default_value = "127.0.0.1:50051")]
     server: String,
     /// A file with the caller's token [default: the token in PUBTX_TOKEN]
     #[arg(long, env = "PUBTX_TOKEN_FILE")]
     token_file: Option<PathBuf>,
-    /// PEM certificates to trust instead of the system's
+    /// PEM certificates to trust instead of the system's; it makes TLS the default
     #[arg(long, env = "PUBTX_CA_FILE")]
     ca_file: Option<PathBuf>,
     /// Print JSON, one object a line

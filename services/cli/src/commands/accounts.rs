@@ -30,17 +30,21 @@ enum Action {
     List(List),
     /// Erase an account's secret; its unfinished transactions are held
     Delete {
+        /// The stored account
         #[arg(value_name = "PROVIDER/ACCOUNT", value_parser = Target::parse_account)]
         target: Target,
         #[command(flatten)]
         destination: Destination,
     },
     /// Seal every stored secret anew, under the first of the server's keys
+    ///
+    /// It is for operators.
     Rekey(Destination),
 }
 
 #[derive(Args)]
 struct Put {
+    /// The provider, and a name for the account
     #[arg(value_name = "PROVIDER/ACCOUNT", value_parser = Target::parse_account)]
     target: Target,
     /// What a read-back must show as the resource's account
@@ -61,6 +65,7 @@ struct Put {
 
 #[derive(Args)]
 struct List {
+    /// A configured provider
     provider: String,
     /// Only those whose users have to connect them again
     #[arg(long)]

@@ -36,7 +36,9 @@ enum Stage {
         #[arg(long, value_name = "LEDGER", env = "PUBTX_NEWER_LEDGER", hide_env_values = true)]
         newer: Option<String>,
     },
-    /// Run once callers have repeated their intents and cancels since the loss
+    /// End restore mode, once callers have repeated their intents and cancels since the loss
+    ///
+    /// It is for operators. It first checks the providers for resources that the ledger does not know.
     End(End),
 }
 

@@ -12,7 +12,9 @@ pub struct Schema {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Kind {
+    /// A profile of an API
     Profile,
+    /// A config, such as pubtx.toml
     Config,
     /// The steps of `pubtx apply`
     Apply,

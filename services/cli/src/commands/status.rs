@@ -15,7 +15,7 @@ pub struct Status {
     /// Only this provider
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     provider: Option<String>,
-    /// Only the accounts of this name
+    /// Only the accounts of this name, or * for the stored ones
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     account: Option<String>,
     /// Only the accounts that hold something, or whose work does not flow

@@ -32,10 +32,15 @@ pub struct Probe {
     /// The config file
     #[arg(long, default_value = "pubtx.toml")]
     config: PathBuf,
-    /// A value for one of the operation's placeholders, with $NAME for a fresh name; may be repeated
+    /// A value for one of the operation's placeholders; may be repeated
+    ///
+    /// $NAME is a fresh name for each run, or for each resource if the operation has a unique name.
     #[arg(long, value_name = "NAME=VALUE", value_parser = parse_pair)]
     param: Vec<(String, String)>,
-    /// With $TEXT for any text, $BASE64 for that in base64, and $NAME for a fresh name [default: the profile's example]
+    /// With $TEXT for any text, $BASE64 for that in base64, and $NAME for a fresh name [default: the
+    /// profile's example]
+    ///
+    /// It needs $TEXT or $BASE64, unless the operation has files or a unique name.
     #[arg(long, value_name = "JSON")]
     payload: Option<String>,
     /// A small file to upload, under the name that the operation gives it; may be repeated
@@ -48,6 +53,9 @@ pub struct Probe {
     #[arg(long, value_name = "DURATION", default_value = "3s")]
     watch: Span,
     /// Show each request and answer, with secrets masked, and the rule or check that it met
+    ///
+    /// They go to standard error, with bodies cut at 4 KiB. Of a login it shows the names of JSON members and
+    /// cookies, and the words of a refusal.
     #[arg(long)]
     verbose: bool,
     /// Do not ask

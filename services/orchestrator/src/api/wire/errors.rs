@@ -1,4 +1,4 @@
-//! The one place where errors become statuses. docs/errors.md gives each reason's cause and fix.
+//! The one place where errors become statuses. The reasons' doc comments become docs/reference/errors.md.
 
 use std::collections::HashMap;
 
@@ -10,10 +10,10 @@ use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
 macro_rules! reasons {
-    ($($variant:ident = $name:literal, $code:ident;)*) => {
+    ($($(#[doc = $doc:literal])+ $variant:ident = $name:literal, $code:ident;)*) => {
         /// The `reason` of a `google.rpc.ErrorInfo`. Names and codes are permanent.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum ErrorReason { $($variant,)* }
+        pub enum ErrorReason { $($(#[doc = $doc])+ $variant,)* }
 
         impl ErrorReason {
             pub const ALL: &[Self] = &[$(Self::$variant,)*];
@@ -25,39 +25,166 @@ macro_rules! reasons {
             pub fn code(self) -> Code {
                 match self { $(Self::$variant => Code::$code,)* }
             }
+
+            /// The lines of its doc comment.
+            pub fn description(self) -> &'static [&'static str] {
+                match self { $(Self::$variant => &[$($doc),+],)* }
+            }
         }
     };
 }
 
 reasons! {
+    /// A field is missing, is past its limit, or does not fit the profile. Or it names something that is
+    /// unknown or not allowed, such as an account, a prerequisite, a file or a cursor.
+    ///
+    /// Fix: Correct that field. The intent id is still free.
+    ///
+    /// Metadata: `field` names it, and `refused_field` is the pointer of a payload field that the operation
+    /// never takes. The status also carries a `google.rpc.BadRequest`.
     InvalidField = "INVALID_FIELD", InvalidArgument;
+    /// The request is not that method's message, or has an unknown field.
+    ///
+    /// Fix: Upgrade the server, or generate the client from its `proto/`. Check any proxy.
     MalformedCall = "MALFORMED_CALL", InvalidArgument;
+    /// There is no such method, or the request is compressed.
+    ///
+    /// Fix: Upgrade the server, or turn compression off.
     UnknownMethod = "UNKNOWN_METHOD", Unimplemented;
+    /// The token is missing, is no caller's, or is shared by two callers. An open stream ends with this when
+    /// its caller loses the token, its role or an entry of `manages`.
+    ///
+    /// Fix: Send `authorization: Bearer TOKEN`. For a command, set `PUBTX_TOKEN` or pass `--token-file`.
     TokenRefused = "TOKEN_REFUSED", Unauthenticated;
+    /// The caller's `accounts` lack this account, its `manages` lacks the provider, or the stored account is
+    /// another caller's.
+    ///
+    /// Fix: Check the spelling, or add the right to the caller's config and reload.
+    ///
+    /// Metadata: `provider` and `target_account` name the account.
     AccountNotPermitted = "ACCOUNT_NOT_PERMITTED", PermissionDenied;
+    /// The caller's `operations` lack this operation, or a param's value.
+    ///
+    /// Fix: Call `ListOperations` to see what is allowed, or add the right and reload.
+    ///
+    /// Metadata: `field` is `operation` or `params.NAME`.
     OperationNotPermitted = "OPERATION_NOT_PERMITTED", PermissionDenied;
+    /// `OperatorService` is for operators.
+    ///
+    /// Fix: Use a caller with `operator = true`.
     OperatorRequired = "OPERATOR_REQUIRED", PermissionDenied;
+    /// The operator is read-only, does not oversee that provider or all of them, or may not see payloads.
+    /// Nothing was done.
+    ///
+    /// Fix: Ask another operator, or change the role and reload.
     NotInRole = "NOT_IN_ROLE", PermissionDenied;
+    /// The transaction does not exist, is another caller's, or is beyond the operator's providers. In the
+    /// API, an intent id finds only the caller's own.
+    ///
+    /// Fix: Check the id and the token.
     TransactionNotFound = "TRANSACTION_NOT_FOUND", NotFound;
+    /// The intent id was first used for a different request. The state of the same name is another matter: it
+    /// is about a key or name at the provider.
+    ///
+    /// Fix: For a retry, send the same request, and look for a timestamp or a random value in the payload.
+    /// Otherwise go by the first one's `outcome`: amend what is published, and replace only what is not.
+    ///
+    /// Metadata: `fields` lists those that differ, separated by commas. `publish_transaction_id`, `outcome`,
+    /// `provider_resource_id` and `outputs` (as JSON) are the first transaction's.
     DuplicateBlocked = "DUPLICATE_BLOCKED", FailedPrecondition;
+    /// The action does not fit the transaction. For example, it is not held, an attempt could still land, the
+    /// resource is another transaction's, or the approver submitted it.
+    ///
+    /// Fix: Choose an allowed action, or wait as the message says.
+    ///
+    /// Metadata: `state` is the transaction's, and `allowed_actions` lists what can be done.
     ActionNotAllowed = "ACTION_NOT_ALLOWED", FailedPrecondition;
+    /// The transaction, the publication or the provider's pauses are not at `expected_version`, or kept
+    /// changing. Nothing was done. The first step that waits for a transaction raises its version too.
+    ///
+    /// Fix: Read it and decide again.
+    ///
+    /// Metadata: `version` is the current one.
     VersionChanged = "VERSION_CHANGED", Aborted;
+    /// Retention has dropped outcomes after this `WatchOutcomes` cursor, or the ledger has lost commits.
+    ///
+    /// Fix: Watch again with `from_start`, and list what you missed.
     CursorExpired = "CURSOR_EXPIRED", OutOfRange;
+    /// The replica has `server.max_calls` calls or streams under way, 32 uploads, or 128 MiB of requests that
+    /// are not yet in the ledger. Where several callers publish, each may have three quarters of the calls
+    /// and half of the bytes. Operators have 64 calls besides. An abandoned `Publish` counts until it is
+    /// recorded. A request is also refused if its body takes over 30 s, and 1 s more for each 64 KiB. Nothing
+    /// was recorded.
+    ///
+    /// Fix: Back off and repeat. If it lasts, shorten `wait`, raise `max_calls` or add replicas.
     Overloaded = "OVERLOADED", ResourceExhausted;
+    /// The ledger is down, full or locked, or this transaction's row is damaged. The call may or may not be
+    /// recorded.
+    ///
+    /// Fix: Back off and repeat.
     LedgerUnavailable = "LEDGER_UNAVAILABLE", Unavailable;
+    /// The server has no file store, as by default with PostgreSQL.
+    ///
+    /// Fix: Set `files.url` on every replica, and reload.
     FilesNotConfigured = "FILES_NOT_CONFIGURED", FailedPrecondition;
+    /// The file store's disk or quota is full. Nothing was stored.
+    ///
+    /// Fix: Free some space or shorten `files.keep_unused`, and upload again.
     FileStoreFull = "FILE_STORE_FULL", ResourceExhausted;
+    /// The upload was not stored. Or the file of a `DownloadFile` is missing, damaged or out of reach.
+    ///
+    /// Fix: Back off and repeat.
     FileStoreUnavailable = "FILE_STORE_UNAVAILABLE", Unavailable;
+    /// No stored account has that name, or `GetAccount` named another caller's.
+    ///
+    /// Fix: Check the name and the token. After a repeated `DeleteAccount`, this means that it is gone.
     AccountNotFound = "ACCOUNT_NOT_FOUND", NotFound;
+    /// `PutAccount` gave another `id` or `base_url` than the account has. Nothing was changed.
+    ///
+    /// Fix: The user may be someone else. Use another name, or delete the account first.
+    ///
+    /// Metadata: `field` is `id` or `base_url`.
     AccountDiffers = "ACCOUNT_DIFFERS", FailedPrecondition;
+    /// The server has no key to encrypt secrets with.
+    ///
+    /// Fix: Set `secrets.keys` on every replica, and reload.
     SecretsNotConfigured = "SECRETS_NOT_CONFIGURED", FailedPrecondition;
+    /// The call would pass the caller's quota. Nothing was recorded.
+    ///
+    /// Fix: Let transactions end or unused files expire, resolve what is held, or raise the quota.
+    ///
+    /// Metadata: `quota` is `unfinished` or `stored_bytes`.
     QuotaExceeded = "QUOTA_EXCEEDED", ResourceExhausted;
+    /// The replica is stopping. Open streams end with this too.
+    ///
+    /// Fix: Repeat the call on any replica. Resume `WatchOutcomes` from its last cursor.
     ShuttingDown = "SHUTTING_DOWN", Unavailable;
+    /// The ledger lacks an id that `WaitTransactions` names, as after lost commits or a replaced ledger.
+    ///
+    /// Fix: The intent may be published, so repeat it only while restore mode is on.
+    ///
+    /// Metadata: `publish_transaction_id` is the id.
     TransactionForgotten = "TRANSACTION_FORGOTTEN", NotFound;
+    /// `EndRestoreMode` found resources that the ledger does not know, or could not read a list.
+    ///
+    /// Fix: Have callers repeat what `ListUnknownResources` names, or set `despite_unknown_resources`.
     UnknownResources = "UNKNOWN_RESOURCES", FailedPrecondition;
+    /// `CI` is set and the ledger is a new local file, so a rerun could publish again.
+    ///
+    /// Fix: Keep the ledger in git or a bucket, or pass `--new-ledger`.
     LedgerTooYoung = "LEDGER_TOO_YOUNG", FailedPrecondition;
+    /// A ledger in git or a bucket has reached 32 MiB.
+    ///
+    /// Fix: Set `ledger.retention`, or move the ledger to PostgreSQL.
     LedgerFull = "LEDGER_FULL", FailedPrecondition;
+    /// An unsent step is gone from the plan, or an intent outside the plan waits for a step that is to be
+    /// replaced.
+    ///
+    /// Fix: Set `prune` to cancel it. `keep` lets a step that is gone from the plan go out.
     StepDropped = "STEP_DROPPED", FailedPrecondition;
+    /// A step's new time is over a day past.
+    ///
+    /// Fix: Correct the time, or set `allow_past` to send at once.
     TimePassed = "TIME_PASSED", FailedPrecondition;
 }
 
