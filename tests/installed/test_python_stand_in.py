@@ -149,7 +149,7 @@ def test_a_failed_read_is_raised_as_it_is(stand_in):
 
 
 def test_every_documented_reason_has_a_class(stand_in):
-    page = (PROJECT / "docs/errors.md").read_text()
+    page = (PROJECT / "docs/reference/errors.md").read_text()
     reasons = re.findall(r"^\| `([A-Z_]+)` \| `([A-Z_]+)` \|", page, re.MULTILINE)
     assert len(reasons) >= 14
 

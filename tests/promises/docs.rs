@@ -1,14 +1,18 @@
-use pubtx_machine::{Phase, Reason, State};
-use pubtx_orchestrator::ErrorReason;
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
 
-use crate::support::{assert_has, project, project_text};
+use pubtx_machine::{Phase, Reason, State};
+use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+
+use super::reference;
+use crate::support::{Site, assert_has, project, project_text};
+
+const UPDATE: &str = "PUBTX_UPDATE_DOCS=1 cargo test --workspace --test system generated_docs";
 
 #[test]
-fn every_error_state_and_reason_has_its_entry() {
-    let [errors, states, runbook] = ["docs/errors.md", "docs/states.md", "docs/runbook.md"].map(project_text);
-    for reason in ErrorReason::ALL {
-        assert_has(&errors, &format!("| `{}` |", reason.name()));
-    }
+fn every_state_and_reason_has_its_entry() {
+    let [states, runbook] = ["docs/states.md", "docs/runbook.md"].map(project_text);
     for state in State::ALL {
         assert_has(&states, &format!("| `{}` |", state.name()));
     }
@@ -18,74 +22,88 @@ fn every_error_state_and_reason_has_its_entry() {
     }
 }
 
-/// The words that a text has between backticks.
-fn code_words(text: &str) -> Vec<&str> {
-    let code = text.split('`').skip(1).step_by(2);
-    code.flat_map(|code| code.split(|letter: char| !letter.is_alphanumeric() && letter != '_')).collect()
+#[tokio::test]
+async fn the_generated_docs_are_current() {
+    let (site, mut files) = (Site::new().await, Vec::new());
+    for name in ["profile", "config", "apply", "openapi"] {
+        files.push((format!("docs/schemas/{name}.json"), site.pubtx(&["schema", name]).await.ends(0)));
+    }
+    let pages = [
+        ("commands", reference::commands::page(&site).await),
+        ("config", reference::keys::config(&site.pubtx(&["schema", "config"]).await.json())),
+        ("errors", reference::errors::page()),
+        ("profiles", reference::keys::profile(&site.pubtx(&["schema", "profile"]).await.json())),
+        ("providers", reference::providers::page()),
+    ];
+    let notice =
+        format!("<!-- Generated from the descriptions in the source. To update it, run: {UPDATE} -->");
+    for (name, page) in pages {
+        files.push((format!("docs/reference/{name}.md"), format!("{notice}\n\n{}\n", page.trim_end())));
+    }
+
+    files.retain(|(path, text)| fs::read_to_string(project(path)).ok().as_ref() != Some(text));
+    if std::env::var_os("PUBTX_UPDATE_DOCS").is_some() {
+        for (path, text) in files {
+            fs::write(project(&path), text).unwrap();
+        }
+    } else {
+        let stale = Vec::from_iter(files.iter().map(|(path, _)| path));
+        assert!(stale.is_empty(), "{stale:?} differ from the source; run: {UPDATE}");
+    }
 }
 
-/// A key has its own heading or table row, or is written as code under the heading of a table that it is in.
-fn describes(page: &str, key: &str, parents: &[&str]) -> bool {
-    page.split("\n#").any(|section| {
-        let heading = code_words(section.lines().next().unwrap_or_default());
-        let subjects = section.lines().filter_map(|line| line.strip_prefix('|')?.split('|').next());
-        heading.contains(&key)
-            || subjects.flat_map(code_words).any(|word| word == key)
-            || (parents.iter().any(|parent| heading.contains(parent)) && code_words(section).contains(&key))
+fn pages_under(folder: &Path) -> Vec<PathBuf> {
+    let mut pages = Vec::new();
+    for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+        if path.is_dir() {
+            pages.extend(pages_under(&path));
+        } else if path.extension().is_some_and(|end| end == "md") {
+            pages.push(path);
+        }
+    }
+    pages
+}
+
+fn links(page: &str) -> impl Iterator<Item = String> {
+    Parser::new_ext(page, Options::ENABLE_TABLES).filter_map(|event| match event {
+        Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => Some(dest_url.to_string()),
+        _ => None,
     })
 }
 
-fn undescribed<'a>(page: &str, value: &'a toml::Value, parents: &[&'a str]) -> Vec<&'a str> {
-    let mut found: Vec<_> =
-        value.as_array().into_iter().flatten().flat_map(|item| undescribed(page, item, parents)).collect();
-    for (key, inner) in value.as_table().into_iter().flatten() {
-        // The fixtures' own names start with a capital or a slash.
-        found.extend(
-            Some(&**key).filter(|key| key.starts_with(char::is_lowercase) && !describes(page, key, parents)),
-        );
-        found.extend(undescribed(page, inner, &[parents, &[key]].concat()));
-    }
-    found
-}
-
-#[test]
-fn every_key_is_in_its_reference() {
-    for (fixture, page) in [("config.toml", "docs/config.md"), ("profile.toml", "docs/profiles.md")] {
-        let keys =
-            toml::Value::Table(project_text(&format!("tests/fixtures/released/{fixture}")).parse().unwrap());
-        assert_eq!(
-            undescribed(&project_text(page), &keys, &[]),
-            [""; 0],
-            "not in the reference for {fixture}"
-        );
-        let prose = project_text(page).replace('`', "");
-        assert!(undescribed(&prose, &keys, &[]).len() > 40, "a word in a sentence describes nothing");
-    }
-}
-
-#[test]
-fn every_link_leads_to_a_file() {
-    let pages = std::fs::read_dir(project("docs")).unwrap().map(|entry| entry.unwrap().path());
-    for page in pages
-        .filter(|path| path.extension().is_some_and(|end| end == "md"))
-        .chain(["README.md", "CHANGELOG.md"].map(project))
-    {
-        let text = std::fs::read_to_string(&page).unwrap();
-        let targets = text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
-        for target in targets.filter(|target| !target.contains("://")) {
-            assert!(page.parent().unwrap().join(target).exists(), "{} links to {target}", page.display());
+/// As GitHub makes them, which numbers a heading that is repeated.
+fn anchors(page: &str) -> BTreeSet<String> {
+    let (mut anchors, mut text) = (BTreeSet::new(), String::new());
+    for event in Parser::new_ext(page, Options::ENABLE_TABLES) {
+        match event {
+            Event::Start(Tag::Heading { .. }) => text.clear(),
+            Event::Text(part) | Event::Code(part) => text += &part,
+            Event::End(TagEnd::Heading(_)) => {
+                let first = reference::anchor(&text);
+                let (mut anchor, mut repeats) = (first.clone(), 0);
+                while !anchors.insert(anchor) {
+                    repeats += 1;
+                    anchor = format!("{first}-{repeats}");
+                }
+            }
+            _ => {}
         }
     }
+    anchors
 }
 
-#[tokio::test]
-async fn the_published_schemas_are_the_binarys() {
-    let site = crate::support::Site::new().await;
-    for file in ["profile", "config", "apply", "openapi"] {
-        let published = project_text(&format!("docs/schemas/{file}.json"));
-        assert!(
-            site.pubtx(&["schema", file]).await.ends(0) == published,
-            "run: pubtx schema {file} > docs/schemas/{file}.json"
-        );
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let mut broken = Vec::new();
+    for page in pages_under(&project("docs")).into_iter().chain(["README.md", "CHANGELOG.md"].map(project)) {
+        for link in links(&fs::read_to_string(&page).unwrap()).filter(|link| !link.contains("://")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((&link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let has_anchor = || anchors(&fs::read_to_string(&target).unwrap()).contains(anchor);
+            if !(target.exists() && (anchor.is_empty() || has_anchor())) {
+                broken.push(format!("{}: {link}", page.strip_prefix(project("")).unwrap().display()));
+            }
+        }
     }
+    assert!(broken.is_empty(), "these links lead nowhere:\n{}", broken.join("\n"));
 }

@@ -4,4 +4,5 @@ mod docs;
 mod interface;
 mod ledger_features;
 mod ledger_format;
+mod reference;
 mod upgrade;

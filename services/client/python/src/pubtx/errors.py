@@ -1,4 +1,4 @@
-"""One exception for each reason in docs/errors.md, named after it."""
+"""One exception for each reason in docs/reference/errors.md, named after it."""
 
 from collections.abc import Mapping
 from typing import Any
