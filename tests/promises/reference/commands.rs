@@ -120,7 +120,7 @@ fn rows(command: &str, lines: &[&str]) -> Vec<[String; 2]> {
         if let Some(value) = text.strip_prefix("- ") {
             let (value, meaning) = value.split_once(':').expect("a possible value has a doc comment");
             *description += &format!(" `{value}`: {}.", meaning.trim());
-        } else if description.is_empty() || description.ends_with(['.', ']']) || text.starts_with('[') {
+        } else if description.is_empty() || description.ends_with('.') || text.starts_with('[') {
             *description += &format!(" {text}");
         } else {
             *description += &format!(". {text}");

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{link, paragraph, table};
+use super::{items, link, paragraph, table};
 
 const CONFIG: &str = "\
 # Config reference
@@ -162,10 +162,6 @@ impl<'a> Reference<'a> {
 
 fn description(schema: &Value) -> &str {
     schema["description"].as_str().unwrap_or_default()
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 fn keys(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {

@@ -5,6 +5,8 @@ pub mod errors;
 pub mod keys;
 pub mod providers;
 
+use serde_json::Value;
+
 /// A Markdown table and the blank line after it, or nothing if there are no rows.
 fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let line = |cells: [String; N]| {
@@ -20,6 +22,10 @@ fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [St
 /// The text and the blank line after it, or nothing if it is empty.
 fn paragraph(text: &str) -> String {
     if text.trim().is_empty() { String::new() } else { format!("{}\n\n", text.trim()) }
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
 }
 
 fn one_line(text: &str) -> String {

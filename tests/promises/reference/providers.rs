@@ -12,7 +12,7 @@ use pubtx_http::{BUILT_IN, Outline, Profile};
 use pubtx_machine::{Activity, ForecastEnd, Situation, after_timeout};
 use serde_json::Value;
 
-use super::{escaped, link, one_line, paragraph, table};
+use super::{escaped, items, link, one_line, paragraph, table};
 
 const INTRODUCTION: &str = "\
 # Built-in providers
@@ -20,6 +20,9 @@ const INTRODUCTION: &str = "\
 A payload is the provider's own request body, as JSON. Every field is sent, but only those listed here are compared
 with what is read back. The secret needs the right to read as well as to write. [Providers](../providers.md) explains
 the time bounds, and what to do about a profile that has not been tested on a real server.
+
+An operation that cannot be read back is never VERIFIED. An accepted send of one is held, unless the config sets
+`unverifiable = \"close\"` or it is an upload whose unused copies nobody sees.
 
 An amendment gives only the fields to change, and at least one of them must be a compared one. An operation that
 lists no amendment or withdrawal has none. A withdrawal with *no witness* is held if its response is lost, or if
@@ -117,7 +120,7 @@ fn compared(read_back: &Value) -> String {
         return "nothing, since it cannot be read back".to_owned();
     }
     let fields = |is_optional: bool| {
-        let entries = read_back["compare"].as_array().into_iter().flatten();
+        let entries = items(&read_back["compare"]);
         let entries = entries.filter(|entry| (entry["optional"] == true) == is_optional);
         commas(entries.map(|entry| match entry["sent"].as_str().unwrap() {
             "" => "the whole payload".to_owned(),
@@ -173,23 +176,30 @@ fn change(operation: &Value, table: &str, note: &str) -> String {
         assert!(note.is_empty());
         return String::new();
     };
-    let mut text = format!("yes. {note}");
+    let mut text = "yes.".to_owned();
+    if operation["read_back"]["version"].is_string() {
+        text += " It is held if the resource has been written to since.";
+    }
     if table == "amend" {
         if change["replaces"].as_bool().unwrap_or(change["method"] == "PUT") {
             text += " It must also repeat the fields that stay.";
         }
-        if let Some(refused) = change.get("refuse").map(|fields| codes(strings(fields)))
-            && !refused.is_empty()
-        {
-            text += &format!(" It cannot have {refused}.");
+        if change["compare"].is_array() {
+            let fields = items(&change["compare"]).filter_map(|entry| entry["sent"].as_str());
+            text += &format!(" It compares {}.", codes(fields));
         }
-    } else if change["witness"].is_null() {
+        if strings(&change["refuse"]).next().is_some() {
+            text += &format!(" It cannot have {}.", codes(strings(&change["refuse"])));
+        }
+    } else if change["witness"].is_null() && items(&change["gone"]).all(is_error) {
         text += " It has no witness.";
     }
-    if operation["read_back"]["version"].is_string() {
-        text += " It is held if the resource has been written to since.";
-    }
-    one_line(&text)
+    one_line(&format!("{text} {note}"))
+}
+
+/// An answer that is no error, such as a tombstone, shows without a witness that a resource is gone.
+fn is_error(condition: &Value) -> bool {
+    condition["status"][0].as_u64() >= Some(400) || condition.to_string().contains("\"/errors/")
 }
 
 /// A list of the facts that are not empty.
@@ -203,7 +213,7 @@ fn members(table: &Value) -> impl Iterator<Item = (&String, &Value)> {
 }
 
 fn strings(list: &Value) -> impl Iterator<Item = &str> {
-    list.as_array().into_iter().flatten().filter_map(Value::as_str)
+    items(list).filter_map(Value::as_str)
 }
 
 fn commas(parts: impl Iterator<Item = String>) -> String {

@@ -203,7 +203,7 @@ impl TryFrom<String> for Output {
 
 pubtx_config::schema_of!(IdSource, {
     "title": "Id",
-    "description": "Where an answer names a resource. It has one of four forms:\n\n\
+    "description": "Where an answer names a resource. It has one of four forms:\n\
         - A pointer, such as `\"/id\"`, takes the string or number there. A number keeps every digit.\n\
         - A list, such as `[\"{params.channel}\", \"/ts\"]`, joins its parts with `:`. Requests use them as \
           `{id.0}` and `{id.1}`.\n\

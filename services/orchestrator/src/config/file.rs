@@ -181,6 +181,8 @@ pub(super) struct Tls {
     pub key_file: PathBuf,
 }
 
+/// SQLite suits one process. Several replicas need PostgreSQL.
+///
 /// **SQLite.** `sqlite://pubtx.db` is a file beside the config, and `sqlite:///var/lib/pubtx/pubtx.db` is an
 /// absolute path. The folder must exist, and the file is created with mode 0600. Options and `:memory:` are
 /// refused. One process at a time locks `pubtx.db.lock`. Keep `pubtx.db.witness` with the ledger.
