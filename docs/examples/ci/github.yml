@@ -32,6 +32,4 @@ jobs:
         env:
           PUBTX_KEY: ${{ secrets.PUBTX_KEY }}
           FORGE_TOKEN: ${{ secrets.FORGE_TOKEN }}
-        run: |
-          sed -i "s|@TAG@|$GITHUB_REF_NAME|g" release.toml
-          pubtx apply release.toml --config pubtx.toml
+        run: TAG=$GITHUB_REF_NAME pubtx apply release.toml --config pubtx.toml

@@ -15,5 +15,4 @@ publish:
     # this line out if "Allow Git push requests to the repository" is on, in Settings > CI/CD > Job token permissions.
     - git remote set-url --push origin "$CI_SERVER_PROTOCOL://oauth2:$PUSH_TOKEN@$CI_SERVER_FQDN/$CI_PROJECT_PATH.git"
 
-    - sed -i "s|@TAG@|$CI_COMMIT_TAG|g" release.toml
-    - pubtx apply release.toml --config pubtx.toml
+    - TAG=$CI_COMMIT_TAG pubtx apply release.toml --config pubtx.toml
