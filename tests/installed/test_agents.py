@@ -19,9 +19,10 @@ from anyio.from_thread import start_blocking_portal
 from board import LOSE_RESPONSE, MAX_TITLE, RULES, Board, intent, named, standing, unstarted_pubtx
 from conftest import PROJECT, until
 from mcp import Client, MCPError, StdioServerParameters, stdio_client
-from test_guides import ask, blocks
+from test_guides import ask, blocks, commands, running, user_folder
 
 pubtx = pytest.fixture(unstarted_pubtx)
+folder = pytest.fixture(user_folder)
 PAGE = "docs/agents.md"
 # The SDK's mode that leads to each.
 REVISIONS = {"2025-11-25": "legacy", "2026-07-28": "auto"}
@@ -514,17 +515,17 @@ def test_a_right_that_is_lost_stops_a_scheduled_send(pubtx, connect):
     assert news.texts() == ["2"]
 
 
-def test_the_manuals_example(mock, connect, tmp_path):
-    [caller], [host], [dialogue] = (blocks(PAGE, language) for language in ("toml", "json", "text"))
-    assert len((caller + host + dialogue).splitlines()) < 25
-    with (tmp_path / "pubtx.toml").open("a") as config:
-        config.write(caller)
-    (tmp_path / "agent.token").write_text("long-token-of-the-agent")
-    entry = json.loads(host.replace("/srv/pubtx", str(tmp_path)))["mcpServers"]["pubtx"]
-    agent = connect(command=[entry["command"], *entry["args"]], variables={})
+def test_the_guide(folder, connect):
+    [host], [dialogue] = blocks(PAGE, "json"), blocks(PAGE, "text")
+    assert len((commands(PAGE) + host + dialogue).splitlines()) < 25
+    with running(commands(PAGE), folder):
+        entry = json.loads(host.replace("/srv/pubtx", str(folder)))["mcpServers"]["pubtx"]
+        agent = connect(command=[entry["command"], *entry["args"]], variables={})
 
-    for tool, arguments, excerpts in re.findall(r"^> (\w+) (.*)\n((?:[^>].*\n)+)", dialogue, re.MULTILINE):
-        text = agent.call(tool, **json.loads(arguments))["text"]
-        for excerpt in excerpts.splitlines():
-            assert re.search(".*".join(map(re.escape, excerpt.split("…"))), text), text
-    assert ask(f"{mock}/_mock/posts?board=news").decode().count("back") == 1
+        for tool, arguments, excerpts in re.findall(
+            r"^> (\w+) (.*)\n((?:[^>].*\n)+)", dialogue, re.MULTILINE
+        ):
+            text = agent.call(tool, **json.loads(arguments))["text"]
+            for excerpt in excerpts.splitlines():
+                assert re.search(".*".join(map(re.escape, excerpt.split("…"))), text), text
+        assert ask("http://127.0.0.1:8080/_mock/posts").decode().count("back") == 1

@@ -11,7 +11,7 @@ import struct
 import subprocess
 import tempfile
 import zlib
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 from urllib.request import ProxyHandler, Request, build_opener
@@ -29,8 +29,7 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (PROJECT / page).read_text(), re.MULTILINE | re.DOTALL)
 
 
-@pytest.fixture
-def folder():
+def user_folder():
     """Gitea refuses root, so root follows the guides as nobody."""
     with tempfile.TemporaryDirectory() as name:
         if os.geteuid() == 0:
@@ -38,88 +37,44 @@ def folder():
         yield Path(name)
 
 
-def follow(page, folder):
+folder = pytest.fixture(user_folder)
+
+
+@contextmanager
+def running(script, folder, **more):
+    """Gives what the script has printed. What it has left in the background runs until the block ends."""
     user = "nobody" if os.geteuid() == 0 else None
-    variables = os.environ | {"HOME": folder} | ({"USER": user} if user else {})
-    script = "".join(blocks(page, "sh"))
+    variables = os.environ | {"HOME": folder} | ({"USER": user} if user else {}) | more
     with tempfile.TemporaryFile("w+") as output:
         options = {"cwd": folder, "env": variables, "user": user, "stdout": output, "stderr": output}
         shell = subprocess.Popen(["bash", "-eo", "pipefail", "-c", script], start_new_session=True, **options)
         try:
             code = shell.wait(300)
+            output.seek(0)
+            printed = output.read()
+            print(printed)
+            assert code == 0
+            yield printed
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(shell.pid, signal.SIGKILL)
-        output.seek(0)
-        printed = output.read()
-    print(printed)
-    assert code == 0
-    return printed
 
 
-@pytest.fixture
-def viewer(tmp_path):
-    """A trace viewer in a terminal. Presses keys, and returns the screen."""
-    tmux = ["tmux", "-u", "-S", tmp_path / "tmux"]
-
-    def screen(*keys):
-        run(*tmux, "send-keys", *keys)
-        return run(*tmux, "capture-pane", "-p")
-
-    session = ["new-session", "-d", "-x", "220", "-y", "60", "-P", "-F", "#{pane_pid}"]
-    pid = run(*tmux, *session, "otel-tui", "--host", "127.0.0.1", "--disable-internal-metrics")
-    try:
-        until(lambda: "Traces" in screen())
-        yield screen
-    finally:
-        # It would outlive tmux, which ends with it.
-        os.kill(int(pid), signal.SIGKILL)
+def commands(page):
+    return "".join(blocks(page, "sh"))
 
 
-def test_the_tutorial(folder, viewer):
-    printed = follow("docs/tutorial.md", folder)
-    assert '["Lost response","Hello"]' in printed
-    assert "attempt 1: unknown" in printed
-
-    until(lambda: "PublishService/Publish" in viewer())
-    viewer("Enter")
-    shown = until(lambda: "VERIFIED" in viewer() and viewer())
-    print(shown)
-    for span in blocks("docs/tutorial.md", "text")[-1].splitlines():
-        assert span.strip()[:20] in shown
+def follow(page, folder):
+    with running(commands(page), folder) as printed:
+        return printed
 
 
-def test_the_guide_to_a_new_api(folder):
-    [profile] = blocks("docs/new-api.md", "toml")
-    assert len(profile.splitlines()) < 40
-    (folder / "board.toml").write_text(profile)
-    printed = follow("docs/new-api.md", folder)
-    assert "that it made, in 2 pages" in printed
-    assert '{"creates_received":1,' in printed
-
-
-def test_the_guide_to_the_mock(folder):
-    [example] = blocks("docs/mock.md", "sh")
-    assert len(example.splitlines()) < 25
-    printed = follow("docs/mock.md", folder)
-    assert "VERIFIED" in printed
-    assert printed.endswith(blocks("docs/mock.md", "text")[0])
-
-
-def test_the_guide_to_accounts(folder):
-    printed = follow("docs/accounts.md", folder)
-    states = re.findall(r"^tx_\w+ +(\w+)", printed, re.MULTILINE)
-    assert states == ["VERIFIED", "VERIFIED", "VERIFIED", "DEFERRED", "VERIFIED"]
-    assert "CREDENTIALS_REFUSED" in printed
-    assert re.findall(r"^gitea/(\w+) +\w+ +NEEDS_CREDENTIAL", printed, re.MULTILINE) == ["bob"]
-    assert blocks("docs/accounts.md", "text")[-1] in printed
-
-    with closing(sqlite3.connect(folder / "gitea/data/gitea.db")) as gitea:
-        issues = gitea.execute("SELECT u.name, i.name FROM issue i JOIN user u ON u.id = i.poster_id")
-        assert sorted(issues) == [(user, title) for user in ["alice", "bob"] for title in ["first", "second"]]
-        # Gitea counts the refresh tokens of a grant: one for the consent, and one for each refresh.
-        issued = dict(gitea.execute("SELECT name, counter FROM oauth2_grant JOIN user u ON u.id = user_id"))
-        assert issued["alice"] >= 3
+def assert_prints_as_shown(page, printed):
+    """Each line of the page's `text` blocks is printed, in order. `…` stands for any text."""
+    rest = iter(printed.splitlines())
+    for line in "".join(blocks(page, "text")).splitlines():
+        pattern = ".*".join(map(re.escape, line.split("…")))
+        assert any(re.fullmatch(pattern, each) for each in rest), line
 
 
 @pytest.fixture
@@ -146,6 +101,85 @@ def ask(url, token=None):
     request = Request(url, headers={"Authorization": f"Bearer {token}"} if token else {})
     with build_opener(ProxyHandler({})).open(request) as response:
         return response.read()
+
+
+@pytest.fixture
+def viewer(tmp_path):
+    """A trace viewer in a terminal. Presses keys, and returns the screen."""
+    tmux = ["tmux", "-u", "-S", tmp_path / "tmux"]
+
+    def screen(*keys):
+        run(*tmux, "send-keys", *keys)
+        return run(*tmux, "capture-pane", "-p")
+
+    session = ["new-session", "-d", "-x", "220", "-y", "60", "-P", "-F", "#{pane_pid}"]
+    pid = run(*tmux, *session, "otel-tui", "--host", "127.0.0.1", "--disable-internal-metrics")
+    try:
+        until(lambda: "Traces" in screen())
+        yield screen
+    finally:
+        # It would outlive tmux, which ends with it.
+        os.kill(int(pid), signal.SIGKILL)
+
+
+def test_the_guide_for_a_service(folder):
+    assert_prints_as_shown("docs/service.md", follow("docs/service.md", folder))
+
+
+def test_the_guide_for_a_service_on_a_real_gitea_with_its_trace(folder, real_server, viewer):
+    gitea = real_server("gitea")
+    script = commands("docs/service.md").replace("--profile gitea", f"--upstream {gitea['BASE_URL']}")
+    script = script.replace("secret-of-alice", gitea["TOKEN"])
+    collector = {"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": "http://127.0.0.1:4318/v1/traces"}
+    with running(script, folder, **collector) as printed:
+        assert_prints_as_shown("docs/service.md", printed)
+    issues = json.loads(ask(f"{gitea['BASE_URL']}/api/v1/repos/{gitea['REPO']}/issues", gitea["TOKEN"]))
+    assert sorted(issue["title"] for issue in issues) == ["Hello", "Lost response"]
+
+    until(lambda: viewer().count("PublishService/Publish") >= 3)
+    viewer("Down", "Down", "Enter")
+    shown = until(lambda: "VERIFIED" in viewer() and viewer())
+    print(shown)
+    for span in blocks("docs/telemetry.md", "text")[0].splitlines():
+        assert span.strip()[:20] in shown
+
+
+def test_the_guide_for_a_release_job(folder):
+    assert_prints_as_shown("docs/release.md", follow("docs/release.md", folder))
+    assert (folder / "remote.git/refs/pubtx/ledger").exists()
+
+
+def test_the_guide_to_a_new_api(folder):
+    [profile] = blocks("docs/new-api.md", "toml")
+    assert len(profile.splitlines()) < 40
+    (folder / "board.toml").write_text(profile)
+    printed = follow("docs/new-api.md", folder)
+    assert "that it made, in 2 pages" in printed
+    assert '{"creates_received":1,' in printed
+
+
+def test_the_guide_to_the_mock(folder):
+    [example] = blocks("docs/mock.md", "sh")
+    assert len(example.splitlines()) < 25
+    printed = follow("docs/mock.md", folder)
+    assert "VERIFIED" in printed
+    assert printed.endswith(blocks("docs/mock.md", "text")[0])
+
+
+def test_the_example_of_accounts(folder):
+    with running((PROJECT / "docs/examples/accounts.sh").read_text(), folder) as printed:
+        states = re.findall(r"^tx_\w+ +(\w+)", printed, re.MULTILINE)
+    assert states == ["VERIFIED", "VERIFIED", "VERIFIED", "DEFERRED", "VERIFIED"]
+    assert "CREDENTIALS_REFUSED" in printed
+    assert re.findall(r"^gitea/(\w+) +\w+ +NEEDS_CREDENTIAL", printed, re.MULTILINE) == ["bob"]
+    assert '["alice: first","alice: second","bob: first","bob: second"]' in printed
+
+    with closing(sqlite3.connect(folder / "gitea/data/gitea.db")) as gitea:
+        issues = gitea.execute("SELECT u.name, i.name FROM issue i JOIN user u ON u.id = i.poster_id")
+        assert sorted(issues) == [(user, title) for user in ["alice", "bob"] for title in ["first", "second"]]
+        # Gitea counts the refresh tokens of a grant: one for the consent, and one for each refresh.
+        issued = dict(gitea.execute("SELECT name, counter FROM oauth2_grant JOIN user u ON u.id = user_id"))
+        assert issued["alice"] >= 3
 
 
 def test_a_release_through_lost_responses_and_a_kill(real_server, tmp_path):
@@ -232,7 +266,8 @@ def test_a_release_through_lost_responses_and_a_kill(real_server, tmp_path):
             "@alice:example.org": "@alice:localhost",
             "!news:example.org": synapse["ROOM"],
         }
-        for name, text in zip(["pubtx.toml", "release.toml"], blocks(page, "toml"), strict=False):
+        config = (PROJECT / "docs/examples/release/pubtx.toml").read_text()
+        for name, text in {"pubtx.toml": config, "release.toml": blocks(page, "toml")[0]}.items():
             for theirs, ours in own.items():
                 text = text.replace(theirs, ours)
             (tmp_path / name).write_text(text)
@@ -245,7 +280,7 @@ def test_a_release_through_lost_responses_and_a_kill(real_server, tmp_path):
         # The second of these has nothing left to do.
         for code, printed in [apply(publish), apply(publish)]:
             assert code == 0
-            assert printed.endswith(blocks(page, "text")[0])
+            assert printed.endswith("15 of 15 published.\n")
         assert the_release()["html_url"] in printed
         assert (lost(to_gitea), lost(to_s3), lost(to_synapse)) == (8, 6, 1)
         check_the_providers()
