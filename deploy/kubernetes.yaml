@@ -20,7 +20,7 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: pubtx
-          image: pubtx:0.1.0
+          image: pubtx:0.2.0
           ports:
             - { name: grpc, containerPort: 50051 }
             - { name: http, containerPort: 9464 }
