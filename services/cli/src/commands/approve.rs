@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::ensure;
@@ -8,7 +9,7 @@ use pubtx_proto as pb;
 use super::evidence;
 use crate::destination::{Destination, Session};
 use crate::filter::Filter;
-use crate::output::{Exit, print_json, remark, say};
+use crate::output::{Exit, print_json, remark, safe, say};
 use crate::{names, show, terminal};
 
 #[derive(Args)]
@@ -86,7 +87,13 @@ impl Approve {
             print_json("ApproveTransactionsResponse", &approved)?;
         } else {
             show::steps(&approved.transactions)?;
-            say!("\n{} approved.", approved.transactions.len());
+            let earlier = approved.already_approved.len();
+            say!("\n{} approved.", approved.transactions.len().saturating_sub(earlier));
+            if earlier > 0 {
+                let approvers =
+                    BTreeSet::from_iter(approved.already_approved.iter().map(|one| &*one.approver));
+                say!("Already approved by {}: {earlier}.", safe(&Vec::from_iter(approvers).join(", ")));
+            }
         }
         client.see_through().await?;
         Ok(Exit::Done)
@@ -129,6 +136,6 @@ impl Approve {
             .into_iter()
             .filter(|one| one.reason() == pb::Reason::NeedsApproval)
             .map(|one| one.publish_transaction_id);
-        Ok(waiting.collect::<std::collections::BTreeSet<_>>().into_iter().collect())
+        Ok(waiting.collect::<BTreeSet<_>>().into_iter().collect())
     }
 }
