@@ -29,9 +29,9 @@ const ANSWER_WITHIN: Duration = Duration::from_secs(19);
 /// With a ledger of its own, after a hang-up. The host may be waiting to start it again, and the rest goes on then.
 const LINGER: Duration = Duration::from_secs(2);
 
-const INSTRUCTIONS: &str = "These tools publish exactly once. If a call times out or you are unsure, repeat it with \
-the same arguments. Keep the receipt of each answer, and pass it as `previous` when you create something else at the \
-same place. Say that something is published only when its outcome is \"published\".";
+const INSTRUCTIONS: &str = "A repeat with the same arguments sends nothing more, so if a call times out or you \
+    are unsure, repeat it as it was. Keep the receipt of each answer, and pass it as `previous` when you create \
+    something else at the same place. Say that something is published only when its outcome is \"published\".";
 
 #[derive(Args)]
 pub struct Mcp {
