@@ -1,9 +1,10 @@
 //! WithdrawPublication, and the ids of the withdrawals that pubtx names itself.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use pubtx_contract::{ChangeKind, Series};
+use pubtx_contract::{ChangeKind, Series, step_of};
 use pubtx_engine::{Record, SubmitError};
 use pubtx_machine::{Effect, Outcome, Phase};
 use pubtx_proto as pb;
@@ -125,6 +126,7 @@ impl Api {
             .await
             .map_err(unavailable)?;
         let (mut order, mut verdicts, mut is_unsettled) = (Order::default(), Vec::new(), false);
+        let mut met = BTreeSet::new();
         for step in steps.iter().rev() {
             let (intent, outcome) = (&step.head.intent, step.transaction.outcome());
             let mut ahead = order.take(intent);
@@ -133,7 +135,9 @@ impl Api {
                 earlier.get(&intent.intent_id).map_or(&[], Vec::as_slice),
                 options,
             );
-            if !has_resource(step) || (outcome == Outcome::Withdrawn && standing.is_none()) {
+            // One that was taken down to make room for a later revision is no part of this withdrawal.
+            let is_replaced = has_resource(step) && !met.insert(step_of(&intent.intent_id));
+            if !has_resource(step) || (outcome == Outcome::Withdrawn && (is_replaced || standing.is_none())) {
                 order.pass_on(intent, &ahead);
                 continue;
             }
