@@ -56,7 +56,7 @@ struct Put {
     /// The account's own server, which the provider's account_urls must allow
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
-    /// Also retry what is held because its credential was refused or it was gone
+    /// Also retry its holds of kind SPENT, as after a refused secret or a spent budget
     #[arg(long)]
     resume_held: bool,
     #[command(flatten)]

@@ -56,7 +56,7 @@ pub(crate) async fn once_stored<T>(ledger: &Ledger, answer: Result<T, Status>) -
 }
 
 pub(crate) struct Api {
-    /// Subscribers are woken by every reload, even a refused one, since that still reads the tokens again.
+    /// Subscribers are woken by each reload that is taken.
     pub config: watch::Sender<Arc<Config>>,
     pub reloaded: parking_lot::Mutex<Reloaded>,
     pub engine: Arc<Engine>,

@@ -1,5 +1,5 @@
-//! Turns the body of a call that came as HTTP into gRPC's. It is the innermost layer, so the caller is known and the
-//! limits apply before any of that body is read.
+//! Turns the body of a call that came as HTTP into gRPC's. It is inside `auth` and `shed`, so the caller is known and
+//! the limits apply before any of that body is read.
 
 use std::sync::Arc;
 

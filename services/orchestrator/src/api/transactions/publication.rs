@@ -1,4 +1,4 @@
-//! A publication: the transactions that `after` and `inputs` tie together.
+//! A publication: the transactions that `after`, `inputs` and changes tie together.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
