@@ -1,17 +1,24 @@
 //! What a form or a query sends, and the parts that every form has.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Form;
+use axum::body::Body;
 use axum::extract::{FromRequest, FromRequestParts, Query, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::Response;
+use futures_util::{TryStreamExt, stream};
 use maud::{Markup, html};
+use tokio::time::{Instant, timeout_at};
 
 use super::session::{FilledForm, Session, is_same};
 use super::sign_in::MAX_NEXT_BYTES;
 use super::{Console, layout};
+
+/// About what the API gives a body of the largest form's size.
+const BODY_TIME: Duration = Duration::from_secs(35);
 
 /// A field that is empty is left out.
 #[derive(Clone, Default)]
@@ -51,6 +58,17 @@ impl Fields {
         let pairs = self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         pairs.filter(|(name, _)| names.contains(name)).collect()
     }
+}
+
+/// A form is read before anyone is known to be signed in, so one that stalls must not keep its connection.
+pub(super) async fn with_deadline(request: Request) -> Request {
+    let end = Instant::now() + BODY_TIME;
+    request.map(|body| {
+        Body::from_stream(stream::try_unfold(body.into_data_stream(), move |mut rest| async move {
+            let piece = timeout_at(end, rest.try_next()).await.map_err(axum::Error::new)??;
+            Ok::<_, axum::Error>(piece.map(|piece| (piece, rest)))
+        }))
+    })
 }
 
 fn unreadable() -> Response {
@@ -130,4 +148,22 @@ pub(super) fn unattested() -> tonic::Status {
     tonic::Status::invalid_argument(
         "CONFIRM_ABSENT needs the box ticked, to say that you have looked at the provider",
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::StreamExt;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_form_is_read_whole_unless_it_stalls() {
+        let read = async |body| {
+            axum::body::to_bytes(with_deadline(Request::new(body)).await.into_body(), usize::MAX).await
+        };
+        let (start, began) = (|| stream::iter(["note=", "x"].map(Ok::<_, axum::Error>)), Instant::now());
+        assert_eq!(read(Body::from_stream(start())).await.unwrap(), "note=x");
+        assert!(read(Body::from_stream(start().chain(stream::pending()))).await.is_err());
+        assert_eq!(began.elapsed().as_secs(), BODY_TIME.as_secs());
+    }
 }

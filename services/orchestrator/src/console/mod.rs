@@ -71,6 +71,7 @@ pub(crate) fn router(api: Arc<Api>, calls: &Calls) -> anyhow::Result<axum::Route
         .route("/sign-in/start", get(oidc::start))
         .route("/sign-in/callback", get(oidc::finish))
         .route("/sign-out", post(sign_in::sign_out))
+        .route_layer(axum::middleware::map_request(form::with_deadline))
         .route_layer(axum::middleware::map_response_with_state(api.clone(), once_stored));
     let router = gateway::router(&api, calls)
         .merge(pages)
