@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use futures_util::future::join_all;
 use pubtx_engine::{InterventionError, Record, TxId};
 use pubtx_machine::{Action, Authority, Event, Observation, Refusal};
 use pubtx_proto as pb;
@@ -12,6 +13,7 @@ use crate::api::{Api, check, require_actor, require_actor_at, transaction_id, wi
 use crate::callers::Caller;
 
 const HISTORY_PAGE: i64 = 500;
+const AT_ONCE: usize = 64;
 
 impl Api {
     pub async fn approve(
@@ -30,28 +32,45 @@ impl Api {
         }
         let approval = Observation::Resolve { action: Action::Approve, by, note: request.note };
         let mut already_approved = Vec::new();
-        // One at a time and oldest first, so that the changes of one resource keep their order.
-        for record in records.values_mut() {
-            if record.transaction.awaits_approval() {
-                match self.engine.intervene(record.id, &approval, None).await {
-                    Ok(approved) => {
-                        *record = Record::clone(&approved);
-                        continue;
-                    }
-                    // It was approved or cancelled meanwhile.
-                    Err(InterventionError::Refused(_, current)) => *record = *current,
-                    Err(error) => return Err(self.not_done(caller, error)),
-                }
+        // Oldest first. Creates share commits, but each change goes alone, so that those of one resource keep their order.
+        let mut in_order = Vec::from_iter(records.values_mut());
+        let runs = in_order
+            .chunk_by_mut(|one, next| one.head.intent.change.is_none() && next.head.intent.change.is_none());
+        let groups = Vec::from_iter(runs.flat_map(|run| run.chunks_mut(AT_ONCE)));
+        for group in groups {
+            let approvals =
+                Vec::from_iter(group.iter_mut().map(|record| self.approve_one(caller, record, &approval)));
+            for earlier in join_all(approvals).await {
+                already_approved.extend(earlier?);
             }
-            // The caller's own is this call's too, as after a double click.
-            let earlier = self.latest_approval(record.id).await?;
-            already_approved.extend(earlier.filter(|earlier| earlier.approver != caller.name));
         }
         let records = Vec::from_iter(ids.iter().filter_map(|id| records.get(id).cloned()));
         Ok(pb::ApproveTransactionsResponse {
             transactions: self.all_shown(caller, &records).await?,
             already_approved,
         })
+    }
+
+    /// Leaves the record as it is afterwards, and gives the approval if that was someone else's.
+    async fn approve_one(
+        &self,
+        caller: &Caller,
+        record: &mut Record,
+        approval: &Observation,
+    ) -> Result<Option<pb::EarlierApproval>, Status> {
+        if record.transaction.awaits_approval() {
+            match self.engine.intervene(record.id, approval, None).await {
+                Ok(approved) => {
+                    *record = Record::clone(&approved);
+                    return Ok(None);
+                }
+                // It was approved or cancelled meanwhile.
+                Err(InterventionError::Refused(_, current)) => *record = *current,
+                Err(error) => return Err(self.not_done(caller, error)),
+            }
+        }
+        // The caller's own is this call's too, as after a double click.
+        Ok(self.latest_approval(record.id).await?.filter(|earlier| earlier.approver != caller.name))
     }
 
     /// Closes each that was reviewed. If one has been approved, or refused by another, none is closed.
