@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use futures_util::future::try_join_all;
 use pubtx_engine::{Earlier, Submission};
 use pubtx_proto as pb;
 use tonic::Status;
@@ -9,6 +10,8 @@ use tonic::Status;
 use crate::api::errors::{invalid, unavailable};
 use crate::api::{Api, check};
 use crate::callers::Caller;
+
+const LOADS_AT_ONCE: usize = 8;
 
 /// The subjects of one call's changes, by intent id. A subject that is in the same batch is `None` until `meet` has
 /// seen it.
@@ -34,14 +37,13 @@ impl Api {
         requests: &[pb::PublishRequest],
     ) -> Result<Subjects, Status> {
         let mut subjects = Subjects::default();
-        for name in requests.iter().filter_map(pb::PublishRequest::subject).collect::<BTreeSet<_>>() {
-            let is_fit = check::required("", name).is_ok();
-            let recorded = if is_fit {
-                Box::pin(self.engine.earlier(&caller.scope, name)).await.map_err(unavailable)?
-            } else {
-                None
-            };
-            subjects.0.insert(name.to_owned(), recorded);
+        let names = BTreeSet::from_iter(requests.iter().filter_map(pb::PublishRequest::subject));
+        // `complete` refuses the others.
+        let names = Vec::from_iter(names.into_iter().filter(|name| check::required("", name).is_ok()));
+        for group in names.chunks(LOADS_AT_ONCE) {
+            let loads = Vec::from_iter(group.iter().map(|name| self.engine.earlier(&caller.scope, name)));
+            let recorded = try_join_all(loads).await.map_err(unavailable)?;
+            subjects.0.extend(group.iter().map(|name| (*name).to_owned()).zip(recorded));
         }
         Ok(subjects)
     }
