@@ -46,6 +46,7 @@ impl Api {
             let steps = steps.iter().map(|step| self.view_in_brief(caller, step)).collect();
             return Ok(pb::CancelPublicationResponse { steps, truncated: false });
         }
+        let ids = Vec::from_iter(steps.iter().map(|step| step.id));
         steps.retain(|step| step.transaction.phase() != Phase::Final);
         // A repeat finds nothing left to cancel, and so needs no version.
         if expected_version != 0 && steps.iter().any(|step| !step.transaction.cancel_requested()) {
@@ -57,6 +58,14 @@ impl Api {
             }
         }
         self.cancel_all(caller, &mut steps).await?;
+        // Finding the steps again would take two reads for each.
+        if ids.len() <= MAX_SHOWN {
+            let steps = self.ledger.load_many(&ids).await.map_err(unavailable)?;
+            return Ok(pb::CancelPublicationResponse {
+                steps: self.all_shown(caller, &steps).await?,
+                truncated: false,
+            });
+        }
         let pb::GetPublicationResponse { steps, truncated, .. } =
             self.publication(caller, pb::GetPublicationRequest { publish_transaction_id }).await?;
         Ok(pb::CancelPublicationResponse { steps, truncated })
