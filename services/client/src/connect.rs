@@ -71,11 +71,11 @@ impl Client {
     }
 
     pub fn account_service(&self) -> AccountServiceClient<Connection> {
-        AccountServiceClient::new(self.connection.clone())
+        AccountServiceClient::new(self.connection.clone()).max_decoding_message_size(MAX_ANSWER_BYTES)
     }
 
     pub fn operator_service(&self) -> OperatorServiceClient<Connection> {
-        OperatorServiceClient::new(self.connection.clone())
+        OperatorServiceClient::new(self.connection.clone()).max_decoding_message_size(MAX_ANSWER_BYTES)
     }
 }
 
