@@ -47,7 +47,7 @@ impl Driver {
     }
 
     /// Takes up work that was claimed from the queue.
-    pub async fn resume(mut self, payload: Payload, observation: Observation) {
+    pub async fn resume(mut self, payload: Payload, mut observation: Observation) {
         let (engine, record) = (&self.engine, &self.record);
         // The heartbeat queues work again that is left with no driver.
         let (payload, _room) = match payload {
@@ -56,6 +56,11 @@ impl Driver {
                 let lane = engine.lane(&LaneId::of(&record.head.intent));
                 let Some(room) = Box::pin(engine.await_room(&lane, bytes)).await else { return };
                 let Ok(text) = engine.store.payload(record.id).await else { return };
+                // Its permit may be from before a pause or a Retry-After. Without one, the work is queued again.
+                if lane.flow.stoppage.is_stopped() {
+                    self.permit = None;
+                    observation = Observation::Tick;
+                }
                 (text.unwrap_or_default(), Some(room))
             }
         };

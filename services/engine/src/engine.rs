@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::clock::Clock;
-use crate::dispatcher::{Lanes, Room};
+use crate::dispatcher::{Lanes, SharedRoom};
 use crate::heartbeat::Health;
 use crate::heavy::HeavyWork;
 use crate::line::Lines;
@@ -53,7 +53,7 @@ pub struct Engine {
     pub(crate) heavy_work: HeavyWork,
     pub(crate) accounts: Registry,
     pub(crate) lanes: Lanes,
-    pub(crate) room: Room,
+    pub(crate) room: SharedRoom,
     pub(crate) lines: Lines,
     pub(crate) watchers: Watchers,
     pub(crate) ledger_age: LedgerAge,
@@ -95,7 +95,7 @@ impl Engine {
             heavy_work: HeavyWork::default(),
             accounts: Registry::new(settings.setup),
             lanes: Lanes::default(),
-            room: Room::of_all(),
+            room: SharedRoom::default(),
             lines: Lines::default(),
             watchers: Watchers::default(),
             ledger_age: settings.ledger_age,

@@ -74,7 +74,7 @@ impl Lane {
         Self {
             id,
             flow,
-            room: Room::of_account(),
+            room: Room::default(),
             waits: Mutex::default(),
             wake: Notify::new(),
             may_have_untried: false.into(),

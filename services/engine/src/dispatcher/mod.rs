@@ -15,7 +15,7 @@ use pubtx_machine::{Command, Decision, Obstacle};
 pub(crate) use self::lane::{Permit, QUICK_READ};
 pub use self::lanes::AccountStatus;
 pub(crate) use self::lanes::Lanes;
-pub(crate) use self::room::Room;
+pub(crate) use self::room::SharedRoom;
 use crate::flow::Probe;
 use crate::{Engine, LaneId, Place, Record};
 
@@ -63,7 +63,7 @@ impl Engine {
     pub(crate) fn permit_for_new_work(&self, id: &LaneId, payload_bytes: usize) -> Option<Permit> {
         let lane = Some(self.lane(id)).filter(|lane| lane.next_due() > self.now())?;
         let _turn = lane.flow.total.turn_now()?;
-        let room = self.room_now(&lane, payload_bytes)?;
+        let room = lane.room.take_now(&self.room, payload_bytes)?;
         lane.permit(Probe::Untried).ok().map(|permit| permit.with(room))
     }
 }

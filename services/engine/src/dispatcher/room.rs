@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
+use pubtx_machine::Obstacle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::lane::Lane;
@@ -12,52 +13,118 @@ use crate::{Engine, SHORT_PAYLOAD_BYTES};
 
 /// A payload is in memory about three times while it is sent and read back.
 const ACCOUNTS_BYTES: usize = 16 << 20;
-const ALL_BYTES: usize = 64 << 20;
+const COMMON_BYTES: usize = 32 << 20;
+const RESERVED_BYTES: usize = 32 << 20;
 
+/// A replica's.
+pub(crate) struct SharedRoom {
+    common: Arc<Semaphore>,
+    /// For one payload of each account, so that a few stalled accounts cannot stop the others.
+    reserved: Arc<Semaphore>,
+}
+
+impl Default for SharedRoom {
+    fn default() -> Self {
+        Self { common: Semaphore::new(COMMON_BYTES).into(), reserved: Semaphore::new(RESERVED_BYTES).into() }
+    }
+}
+
+/// An account's.
 pub(crate) struct Room {
     bytes: Arc<Semaphore>,
+    /// Taken by the payload that is in [`SharedRoom::reserved`].
+    reservation: Arc<Semaphore>,
     waiting: AtomicUsize,
+}
+
+impl Default for Room {
+    fn default() -> Self {
+        Self {
+            bytes: Semaphore::new(ACCOUNTS_BYTES).into(),
+            reservation: Semaphore::new(1).into(),
+            waiting: 0.into(),
+        }
+    }
 }
 
 /// One payload's part of both rooms.
 #[derive(Default)]
 pub(crate) struct Share {
-    _bytes: Option<[OwnedSemaphorePermit; 2]>,
+    _permits: Vec<OwnedSemaphorePermit>,
 }
 
 impl Room {
-    pub fn of_all() -> Self {
-        Self { bytes: Semaphore::new(ALL_BYTES).into(), waiting: 0.into() }
-    }
-
-    pub fn of_account() -> Self {
-        Self { bytes: Semaphore::new(ACCOUNTS_BYTES).into(), waiting: 0.into() }
-    }
-
     /// More permits would then only pile up, and later go at once past the account's rate.
     pub fn is_awaited(&self) -> bool {
         self.waiting.load(SeqCst) > 0
     }
-}
 
-impl Engine {
-    pub(crate) fn room_now(&self, lane: &Lane, bytes: usize) -> Option<Share> {
+    pub fn take_now(&self, shared: &SharedRoom, bytes: usize) -> Option<Share> {
         if bytes <= SHORT_PAYLOAD_BYTES {
             return Some(Share::default());
         }
-        let take =
-            |room: &Room| room.bytes.clone().try_acquire_many_owned(bytes.min(ACCOUNTS_BYTES) as u32).ok();
-        Some(Share { _bytes: Some([take(&lane.room)?, take(&self.room)?]) })
+        let take = |from: &Arc<Semaphore>, count| from.clone().try_acquire_many_owned(count).ok();
+        let bytes = bytes.min(ACCOUNTS_BYTES) as u32;
+        let own = take(&self.bytes, bytes)?;
+        let reserved = || Some(vec![take(&self.reservation, 1)?, take(&shared.reserved, bytes)?]);
+        let mut permits = reserved().or_else(|| Some(vec![take(&shared.common, bytes)?]))?;
+        permits.push(own);
+        Some(Share { _permits: permits })
     }
 
+    async fn take(&self, shared: &SharedRoom, bytes: usize) -> Option<Share> {
+        let take = |from: &Arc<Semaphore>, count| from.clone().acquire_many_owned(count);
+        let bytes = bytes.min(ACCOUNTS_BYTES) as u32;
+        let own = take(&self.bytes, bytes).await.ok()?;
+        let reserved = async {
+            Some(vec![take(&self.reservation, 1).await.ok()?, take(&shared.reserved, bytes).await.ok()?])
+        };
+        let mut permits = tokio::select! {
+            biased;
+            permits = reserved => permits?,
+            permit = take(&shared.common, bytes) => vec![permit.ok()?],
+        };
+        permits.push(own);
+        Some(Share { _permits: permits })
+    }
+}
+
+impl Engine {
     /// `None` if this replica is stopping.
     pub(crate) async fn await_room(&self, lane: &Lane, bytes: usize) -> Option<Share> {
-        let take = |room: &Room| room.bytes.clone().acquire_many_owned(bytes.min(ACCOUNTS_BYTES) as u32);
-        let both = async { Some([take(&lane.room).await.ok()?, take(&self.room).await.ok()?]) };
+        if let Some(share) = lane.room.take_now(&self.room, bytes) {
+            return Some(share);
+        }
+        let began = self.now();
         lane.room.waiting.fetch_add(1, SeqCst);
-        let taken = self.draining.run_until_cancelled(both).await;
+        let taken = self.draining.run_until_cancelled(lane.room.take(&self.room, bytes)).await;
         lane.room.waiting.fetch_sub(1, SeqCst);
+        // Like any other limit of pubtx's own, it spends no deadline.
+        lane.waits.lock().note_line(Obstacle::Concurrency, began, self.now());
         lane.wake.notify_one();
-        Some(Share { _bytes: Some(taken??) })
+        taken?
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::{Room, SharedRoom};
+
+    #[test]
+    fn stalled_accounts_leave_another_room_for_one_payload() {
+        const BYTES: usize = 1 << 20;
+        let (shared, rooms) = (SharedRoom::default(), <[Room; 8]>::default());
+        let fill = |room: &Room| Vec::from_iter(std::iter::from_fn(|| room.take_now(&shared, BYTES)));
+        let stalled = Vec::from_iter(rooms.iter().map(fill));
+        assert_eq!(Vec::from_iter(stalled.iter().map(Vec::len)), [16, 16, 3, 1, 1, 1, 1, 1]);
+
+        let other = Room::default();
+        let first = other.take(&shared, BYTES).now_or_never().flatten();
+        let mut second = other.take(&shared, BYTES).boxed();
+        assert!(first.is_some() && second.as_mut().now_or_never().is_none());
+        drop(first);
+        assert!(second.now_or_never().flatten().is_some());
     }
 }

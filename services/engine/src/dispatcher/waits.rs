@@ -31,17 +31,21 @@ impl Waits {
         self.extend_to(now);
         self.current = obstacle;
         let Some(obstacle) = obstacle else { return };
-        let fresh = Stretch { obstacle, from: now, until: now };
         if obstacle.is_limit() {
-            self.line = Some(Stretch { from: self.line.map_or(now, |line| line.from), ..fresh });
+            self.note_line(obstacle, now, now);
         } else if self
             .stalls
             .back()
             .is_none_or(|last| last.obstacle != obstacle || now - last.until > SHORTEST_GAP)
         {
             self.stalls.drain(..self.stalls.len().saturating_sub(MAX_STALLS));
-            self.stalls.push_back(fresh);
+            self.stalls.push_back(Stretch { obstacle, from: now, until: now });
         }
+    }
+
+    /// A limit has been in the way for this time.
+    pub fn note_line(&mut self, obstacle: Obstacle, from: Time, until: Time) {
+        self.line = Some(Stretch { obstacle, from: self.line.map_or(from, |line| line.from), until });
     }
 
     fn extend_to(&mut self, now: Time) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
-use std::task::{Context, Poll};
+use std::task::Context;
 
 use pubtx_contract::{Span, Time};
 use pubtx_machine::Obstacle;
@@ -25,6 +25,16 @@ pub(super) struct Stop {
 }
 
 impl Stop {
+    fn check(&self) -> Result<(), Closed> {
+        if self.is_paused.load(Ordering::Relaxed) {
+            return Err(Closed::by(Obstacle::Pause, Time::NEVER));
+        }
+        match self.throttled_until(self.clock.now()) {
+            Some(until) => Err(Closed::by(Obstacle::AccountsRetryAfter, until)),
+            None => Ok(()),
+        }
+    }
+
     pub fn throttled_until(&self, now: Time) -> Option<Time> {
         Some(Time::from_millis(self.throttled_until.load(Ordering::Relaxed))).filter(|until| *until > now)
     }
@@ -42,6 +52,10 @@ impl StoppageLayer {
 
     pub fn set_paused(&self, is_paused: bool) {
         self.0.is_paused.store(is_paused, Ordering::Relaxed);
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.0.check().is_err()
     }
 
     /// For a Retry-After that another replica was given.
@@ -75,13 +89,8 @@ impl<'a, S: Onward<'a>> Service<Outbound<'a>> for Stoppage<S> {
     type Future = Reply<'a>;
 
     fn poll_ready(&mut self, context: &mut Context<'_>) -> Readiness {
-        if self.stop.is_paused.load(Ordering::Relaxed) {
-            return Poll::Ready(Err(Closed::by(Obstacle::Pause, Time::NEVER)));
-        }
-        match self.stop.throttled_until(self.stop.clock.now()) {
-            Some(until) => Poll::Ready(Err(Closed::by(Obstacle::AccountsRetryAfter, until))),
-            None => self.inner.poll_ready(context),
-        }
+        self.stop.check()?;
+        self.inner.poll_ready(context)
     }
 
     fn call(&mut self, mut outbound: Outbound<'a>) -> Reply<'a> {
