@@ -199,7 +199,9 @@ impl Driver {
         command: Option<&Command>,
     ) -> Result<Option<Observation>, WriteError> {
         // While the ledger fails, a read waits for it, or each try would make a read that no budget counts.
-        if matches!(command, Some(Command::ReadBack { .. })) && self.ledger_failures == 0 {
+        // And the waker, which all accounts share, must not wait for a provider's answer.
+        let may_overlap = self.ledger_failures == 0 && self.first_decision.is_none();
+        if matches!(command, Some(Command::ReadBack { .. })) && may_overlap {
             return Box::pin(self.commit_beside_read(write, command)).await;
         }
         // No byte of a create leaves before its attempt is durable.
