@@ -10,6 +10,7 @@ pub(crate) mod wire;
 
 use std::sync::Arc;
 
+use pubtx_contract::Intent;
 use pubtx_engine::{Engine, Record, Store, TxId};
 use pubtx_ledger::Ledger;
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc, watch};
@@ -164,6 +165,11 @@ pub(crate) fn require_actor_at(caller: &Caller, provider: &str) -> Result<(), St
     } else {
         Err(not_in_role(caller, &format!("does not oversee {provider:?}")))
     }
+}
+
+/// For what a transaction's own caller may do to it too.
+fn require_owner_or_actor(caller: &Caller, intent: &Intent) -> Result<(), Status> {
+    if caller.may_cancel(intent) { Ok(()) } else { require_actor_at(caller, &intent.provider) }
 }
 
 /// For what concerns the whole ledger.

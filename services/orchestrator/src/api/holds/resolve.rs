@@ -9,7 +9,7 @@ use pubtx_proto::resolve_transaction_request::Action as WireAction;
 use tonic::Status;
 
 use crate::api::errors::{ErrorReason, invalid, not_found, unavailable, version_changed};
-use crate::api::{Api, check, require_actor, require_actor_at};
+use crate::api::{Api, check, require_actor, require_actor_at, require_owner_or_actor};
 use crate::callers::Caller;
 
 pub(in crate::api) fn action(number: i32, resource_id: &str) -> Result<Action, Status> {
@@ -58,9 +58,7 @@ impl Api {
         request: pb::RenewTransactionRequest,
     ) -> Result<pb::RenewTransactionResponse, Status> {
         let seen = self.visible(caller, &request.publish_transaction_id).await?;
-        if !caller.may_cancel(&seen.head.intent) {
-            require_actor_at(caller, &seen.head.intent.provider)?;
-        }
+        require_owner_or_actor(caller, &seen.head.intent)?;
         let transaction = self.act(caller, seen.id, &self.renewal(caller), request.expected_version).await?;
         Ok(pb::RenewTransactionResponse { transaction: Some(transaction) })
     }

@@ -11,7 +11,7 @@ use tonic::Status;
 
 use crate::api::errors::{invalid, not_found, shutting_down, unavailable};
 use crate::api::publishing::submission::schedule;
-use crate::api::{Api, Stream, check, require_actor_at};
+use crate::api::{Api, Stream, check, require_owner_or_actor};
 use crate::callers::Caller;
 
 impl Api {
@@ -53,9 +53,7 @@ impl Api {
         request: pb::MoveTransactionRequest,
     ) -> Result<pb::MoveTransactionResponse, Status> {
         let seen = self.visible(caller, &request.publish_transaction_id).await?;
-        if !caller.may_cancel(&seen.head.intent) {
-            require_actor_at(caller, &seen.head.intent.provider)?;
-        }
+        require_owner_or_actor(caller, &seen.head.intent)?;
         let to = schedule(request.send_after_time, request.send_before_time)?;
         // A repeat changes nothing, and so needs no version.
         let expected =
@@ -98,9 +96,7 @@ impl Api {
     ) -> Result<pb::CancelTransactionResponse, Status> {
         let Record { id, head, transaction: seen, .. } =
             self.visible(caller, &request.publish_transaction_id).await?;
-        if !caller.may_cancel(&head.intent) {
-            require_actor_at(caller, &head.intent.provider)?;
-        }
+        require_owner_or_actor(caller, &head.intent)?;
         // A repeat changes nothing, and so needs no version.
         let expected =
             Some(request.expected_version).filter(|version| *version != 0 && !seen.cancel_requested());

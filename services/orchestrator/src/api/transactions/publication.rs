@@ -10,7 +10,7 @@ use pubtx_proto::{self as pb, MAX_STOPPED_STEPS};
 use tonic::Status;
 
 use crate::api::errors::{invalid, unavailable, version_changed};
-use crate::api::{Api, require_actor_at};
+use crate::api::{Api, require_owner_or_actor};
 use crate::callers::Caller;
 
 const MAX_SHOWN: usize = 1000;
@@ -103,10 +103,8 @@ impl Api {
     ) -> Result<(), Status> {
         let mut unfinished =
             Vec::from_iter(steps.iter_mut().filter(|step| step.transaction.phase() != Phase::Final));
-        for intent in
-            unfinished.iter().map(|step| &step.head.intent).filter(|intent| !caller.may_cancel(intent))
-        {
-            require_actor_at(caller, &intent.provider)?;
+        for step in &unfinished {
+            require_owner_or_actor(caller, &step.head.intent)?;
         }
         let cancel = Observation::Cancel { by: caller.name.clone() };
         // The last step is cancelled first, or an earlier one that ends meanwhile could release it.
