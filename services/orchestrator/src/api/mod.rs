@@ -12,7 +12,8 @@ use std::sync::Arc;
 
 use pubtx_contract::Intent;
 use pubtx_engine::{Engine, Record, Store, TxId};
-use pubtx_ledger::Ledger;
+use pubtx_ledger::{Filter, Ledger};
+use pubtx_machine::{Phase, State};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc, watch};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
@@ -138,6 +139,11 @@ impl Api {
         });
         Ok(ReceiverStream::new(source))
     }
+}
+
+pub(crate) fn held_at(provider: &str) -> Filter {
+    let held = State::ALL.iter().copied().filter(|state| state.phase() == Phase::Held).collect();
+    Filter { provider: Some(provider.to_owned()), states: Some(held), ..Filter::default() }
 }
 
 fn transaction_id(text: &str) -> Result<TxId, Status> {

@@ -11,7 +11,7 @@ use pubtx_engine::{LaneId, Record, Store, TxId, Unavailable};
 use pubtx_ledger::{Filter, Order};
 use pubtx_machine::{Action, Actor, Authority, Observation, Phase, Reason, State};
 
-use crate::api::Api;
+use crate::api::{Api, held_at};
 
 const PAGE: usize = 256;
 const PAGES_PER_ROUND: usize = 20;
@@ -65,11 +65,9 @@ async fn holds(
     cursor: &mut Option<TxId>,
 ) -> Result<BTreeMap<LaneId, Vec<Candidate>>, Unavailable> {
     let filter = Filter {
-        provider: Some(provider.to_owned()),
-        states: Some(State::ALL.iter().copied().filter(|state| state.phase() == Phase::Held).collect()),
         // Those that an outage leads to.
         reasons: Some(vec![Reason::BudgetExhausted, Reason::CredentialsRefused, Reason::ReadBackUnavailable]),
-        ..Filter::default()
+        ..held_at(provider)
     };
     let (mut holds, oldest) = (BTreeMap::<_, Vec<_>>::new(), api.engine.now() - max_age);
     let actor = auto_retry();

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use opentelemetry::KeyValue;
 use pubtx_engine::{ALL_STORED, Unavailable};
-use pubtx_ledger::{Filter, Order};
-use pubtx_machine::{Phase, State, Verdict};
+use pubtx_ledger::Order;
+use pubtx_machine::Verdict;
 use pubtx_proto as pb;
 
-use crate::api::Api;
+use crate::api::{Api, held_at};
 use pubtx_words as words;
 
 use crate::telemetry::{Metrics, Reading, dropped_lines};
@@ -99,9 +99,7 @@ async fn read_ledger(api: &Api, readings: &mut Vec<Reading>) -> Result<(), Unava
         readings.push(("pubtx.backlog", active as f64, labels));
     }
     for name in api.config().providers.keys() {
-        let held = State::ALL.iter().copied().filter(|state| state.phase() == Phase::Held).collect();
-        let filter = Filter { provider: Some(name.clone()), states: Some(held), ..Filter::default() };
-        let oldest = api.ledger.list(&filter, Order::OldestFirst, None, 1).await?.pop();
+        let oldest = api.ledger.list(&held_at(name), Order::OldestFirst, None, 1).await?.pop();
         let age = oldest.map_or(0.0, |id| (api.engine.now() - id.created_at()).as_seconds_f64());
         readings.push(("pubtx.oldest_held_age_seconds", age, vec![KeyValue::new("provider", name.clone())]));
     }

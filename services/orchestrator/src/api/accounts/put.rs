@@ -7,12 +7,12 @@ use pubtx_config::{Secret, as_pasted};
 
 use pubtx_engine::{InterventionError, LaneId, RecordPage};
 use pubtx_ledger::{AccountRow, Filter, Order, Seal};
-use pubtx_machine::{Action, Actor, Authority, Observation, Phase, State};
+use pubtx_machine::{Action, Actor, Authority, Observation};
 use pubtx_proto as pb;
 use tonic::Status;
 
 use crate::api::errors::{ErrorReason, invalid, not_permitted, overloaded, unavailable};
-use crate::api::{Api, check};
+use crate::api::{Api, check, held_at};
 use crate::callers::Caller;
 use crate::config::{Config, ProviderConfig};
 use crate::config::{NAME_RULE, is_name};
@@ -172,12 +172,7 @@ impl Api {
     /// Renews what the account holds as spent. The usual rules apply, so an intent that was accepted for another
     /// account id is held again.
     async fn resume_held(&self, caller: &Caller, id: &LaneId) -> Result<(), Status> {
-        let filter = Filter {
-            provider: Some(id.provider.clone()),
-            account: Some(id.account.clone()),
-            states: Some(State::ALL.iter().copied().filter(|state| state.phase() == Phase::Held).collect()),
-            ..Filter::default()
-        };
+        let filter = Filter { account: Some(id.account.clone()), ..held_at(&id.provider) };
         let by = Actor::new(&caller.name, Authority::Owner);
         let retry = Observation::Resolve {
             action: Action::Retry,
