@@ -110,9 +110,7 @@ impl Api {
     ) -> Result<(Vec<TxId>, BTreeMap<TxId, Record>), Status> {
         require_actor(caller)?;
         check::note(&request.note)?;
-        if !(1..=pb::MAX_BATCH_REQUESTS).contains(&request.approvals.len()) {
-            return Err(invalid("approvals", format!("must have 1 to {} entries", pb::MAX_BATCH_REQUESTS)));
-        }
+        check::batch("approvals", &request.approvals)?;
         let ids = request.approvals.iter().map(|approval| transaction_id(&approval.publish_transaction_id));
         let ids: Vec<_> = ids.collect::<Result<_, _>>()?;
         let found = self.ledger.load_many(&ids).await.map_err(unavailable)?;

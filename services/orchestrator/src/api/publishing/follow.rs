@@ -48,12 +48,7 @@ impl Api {
         let Arrival { caller, answer_by, allowance, .. } = arrival;
         let (names, waits) =
             (request.publish_transaction_ids, Waits::of(request.wait, request.patience, answer_by)?);
-        if !(1..=pb::MAX_BATCH_REQUESTS).contains(&names.len()) {
-            return Err(invalid(
-                "publish_transaction_ids",
-                format!("must have 1 to {} entries", pb::MAX_BATCH_REQUESTS),
-            ));
-        }
+        check::batch("publish_transaction_ids", &names)?;
         let ids: Vec<TxId> = names
             .iter()
             .map(|name| name.parse())

@@ -11,8 +11,8 @@ use tonic::Status;
 
 use super::checking::Origin;
 use super::follow::Waits;
-use crate::api::Api;
-use crate::api::errors::{invalid, not_submitted, of_member, too_many_steps, unavailable};
+use crate::api::errors::{invalid, not_submitted, of_member, unavailable};
+use crate::api::{Api, check, view};
 use crate::callers::Caller;
 
 /// What comes with a call that records intents.
@@ -65,9 +65,7 @@ impl Api {
         arrival: Arrival,
         batch: pb::BatchPublishRequest,
     ) -> Result<pb::BatchPublishResponse, Status> {
-        if !(1..=pb::MAX_BATCH_REQUESTS).contains(&batch.requests.len()) {
-            return Err(too_many_steps("requests"));
-        }
+        check::batch("requests", &batch.requests)?;
         let mut seen = BTreeSet::new();
         for (place, request) in batch.requests.iter().enumerate() {
             let faults = [
@@ -147,5 +145,5 @@ impl Api {
 }
 
 fn preview(preview: Preview) -> pb::PublishResponse {
-    pb::PublishResponse { request_preview: Some(crate::api::view::preview(preview)), ..Default::default() }
+    pb::PublishResponse { request_preview: Some(view::preview(preview)), ..Default::default() }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use pubtx_contract::{MAX_ID_BYTES, Span};
 use tonic::Status;
 
-use crate::api::errors::invalid;
+use crate::api::errors::{invalid, too_many_steps};
 
 const MAX_TEXT_BYTES: usize = 1024;
 const MAX_ENTRIES: usize = 32;
@@ -53,6 +53,14 @@ pub(in crate::api) fn entries(field: &str, entries: &BTreeMap<String, String>) -
         text(&format!("{field}.{name}"), value)?;
     }
     Ok(())
+}
+
+pub(in crate::api) fn batch<T>(field: &str, entries: &[T]) -> Result<(), Status> {
+    if (1..=pubtx_proto::MAX_BATCH_REQUESTS).contains(&entries.len()) {
+        Ok(())
+    } else {
+        Err(too_many_steps(field))
+    }
 }
 
 /// Rounded up to a millisecond.

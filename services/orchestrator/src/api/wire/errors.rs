@@ -225,7 +225,7 @@ pub(crate) fn too_large() -> Status {
     )
 }
 
-/// `list` is a batch's `requests` or a plan's `steps`.
+/// `list` is a field such as a batch's `requests` or a plan's `steps`.
 pub(crate) fn too_many_steps(list: &str) -> Status {
     let advice = if list == "steps" { "; name the rest in other_steps" } else { "" };
     invalid(list, format!("must have 1 to {} entries{advice}", pubtx_proto::MAX_BATCH_REQUESTS))
