@@ -8,7 +8,7 @@ use pubtx_machine::{Action, Authority, Event, Observation, Refusal};
 use pubtx_proto as pb;
 use tonic::Status;
 
-use crate::api::errors::{ErrorReason, invalid, not_found, unavailable};
+use crate::api::errors::{invalid, not_found, unavailable};
 use crate::api::{Api, check, require_actor, require_actor_at, transaction_id, wire};
 use crate::callers::Caller;
 
@@ -152,12 +152,9 @@ impl Api {
         let Some(decided) = decided else {
             return Ok(self.not_done(caller, InterventionError::Refused(refusal, record.clone().into())));
         };
-        let allowed = Vec::from_iter(self.allowed(caller, record).into_iter().map(|action| action.name()));
-        let metadata =
-            [("state", transaction.state().name().into()), ("allowed_actions", allowed.join(", "))];
         let message =
             format!("nothing was done, since {:?} was already {decided}", record.head.intent.intent_id);
-        Ok(ErrorReason::ActionNotAllowed.status(message, metadata))
+        Ok(self.not_allowed(caller, record, |_| message))
     }
 
     /// A move to an earlier time needs a new approval, so there can be several.

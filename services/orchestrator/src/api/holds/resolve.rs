@@ -126,23 +126,30 @@ impl Api {
             InterventionError::NotFound => not_found(),
             InterventionError::Unavailable(error) => unavailable(error),
             InterventionError::Changed(record) => version_changed("the transaction", record.version),
-            InterventionError::Refused(refusal, record) => {
-                let allowed = Vec::from_iter(self.allowed(caller, &record).into_iter().map(WireAction::name))
-                    .join(", ");
-                let instead = if refusal == Refusal::NotMovable {
-                    "ApplyPlan replaces one that has had no effect".into()
-                } else if refusal == Refusal::ResourceTaken {
-                    "find the id of its own, or close it".into()
-                } else if allowed.is_empty() {
-                    "no action is allowed now".into()
-                } else {
-                    format!("allowed now: {allowed}")
+            InterventionError::Refused(refusal, record) => self.not_allowed(caller, &record, |allowed| {
+                let instead = match refusal {
+                    Refusal::NotMovable => "ApplyPlan replaces one that has had no effect".into(),
+                    Refusal::ResourceTaken => "find the id of its own, or close it".into(),
+                    _ if allowed.is_empty() => "no action is allowed now".into(),
+                    _ => format!("allowed now: {allowed}"),
                 };
-                let metadata =
-                    [("state", record.transaction.state().name().into()), ("allowed_actions", allowed)];
-                ErrorReason::ActionNotAllowed.status(format!("not allowed: {refusal}; {instead}"), metadata)
-            }
+                format!("not allowed: {refusal}; {instead}")
+            }),
         }
+    }
+
+    /// `message` is given the actions that are allowed instead.
+    pub(super) fn not_allowed(
+        &self,
+        caller: &Caller,
+        record: &Record,
+        message: impl FnOnce(&str) -> String,
+    ) -> Status {
+        let allowed =
+            Vec::from_iter(self.allowed(caller, record).into_iter().map(WireAction::name)).join(", ");
+        let state = record.transaction.state().name().to_owned();
+        ErrorReason::ActionNotAllowed
+            .status(message(&allowed), [("state", state), ("allowed_actions", allowed)])
     }
 
     /// What ResolveTransaction would take from this caller now.
