@@ -210,10 +210,7 @@ impl Api {
             let Some(record) = records.iter().find(|record| record.id == finding.id) else { continue };
             findings.push(pb::AuditResult {
                 transaction: Some(self.shown_in_brief(caller, record).await?),
-                verdict: finding.audited.verdict as i32,
-                detail: finding.audited.detail,
-                audit_time: Some(wire::timestamp(finding.at)),
-                ..Default::default()
+                ..view::finding(finding)
             });
         }
         Ok(pb::ListAuditFindingsResponse { findings, next_page_token: next.unwrap_or_default() })

@@ -9,7 +9,7 @@ use pubtx_proto::resolve_transaction_request::Action as WireAction;
 use tonic::Status;
 
 use crate::api::errors::{invalid, unavailable};
-use crate::api::{Api, page_token, require_operator, wire};
+use crate::api::{Api, page_token, require_operator, view, wire};
 use crate::callers::Caller;
 
 /// History rows, each of a few entries.
@@ -41,12 +41,7 @@ impl Api {
         }
         Ok(pb::GetHistoryResponse {
             entries: rows.iter().flat_map(|row| entries(row, viewer, hides_steps)).collect(),
-            finding: finding.map(|finding| pb::AuditResult {
-                verdict: finding.audited.verdict as i32,
-                detail: finding.audited.detail,
-                audit_time: Some(wire::timestamp(finding.at)),
-                ..Default::default()
-            }),
+            finding: finding.map(view::finding),
             next_page_token: if is_full {
                 page_token::encode(skip + HISTORY_PAGE, &list)
             } else {

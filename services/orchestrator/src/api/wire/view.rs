@@ -2,6 +2,7 @@
 
 use pubtx_contract::{Change, ChangeKind, Check, Class, File, Input, Json, Method, Preview, Target};
 use pubtx_engine::{Place, Record, Snapshot};
+use pubtx_ledger::Finding;
 use pubtx_machine::{Activity, Attempt, Hold, Outcome, Reason, Remedy, Transaction, Viewer, Why};
 use pubtx_proto as pb;
 use pubtx_proto::duplicate_detection::Method as WireMethod;
@@ -213,6 +214,16 @@ fn snapshot(snapshot: &Snapshot, viewer: Viewer) -> pb::ReadBackSnapshot {
 
 pub(in crate::api) fn check(Check { subject, expected, observed, passed, .. }: Check) -> pb::Check {
     pb::Check { subject, expected, observed, passed }
+}
+
+/// Without its transaction.
+pub(in crate::api) fn finding(finding: Finding) -> pb::AuditResult {
+    pb::AuditResult {
+        verdict: finding.audited.verdict as i32,
+        detail: finding.audited.detail,
+        audit_time: Some(wire::timestamp(finding.at)),
+        ..Default::default()
+    }
 }
 
 pub(in crate::api) fn preview(Preview { method, url, headers, body }: Preview) -> pb::RequestPreview {
