@@ -51,12 +51,7 @@ pub enum Error {
     File { path: std::path::PathBuf, source: std::io::Error },
 }
 
-/// The `field` of a status's ErrorInfo, such as `requests[3].payload`.
-pub fn error_field(status: &tonic::Status) -> Option<String> {
-    error_metadata(status, "field")
-}
-
-/// One entry of the metadata in a status's ErrorInfo.
+/// One entry of the metadata in a status's ErrorInfo, such as its `field`.
 pub fn error_metadata(status: &tonic::Status, key: &str) -> Option<String> {
     status.get_details_error_info()?.metadata.remove(key)
 }
