@@ -36,7 +36,10 @@ impl Outcomes {
         loop {
             match self.read().await {
                 Ok(response) if response.transaction.is_some() => return Ok(response),
-                Ok(_) => (silent_since, failures) = (None, 0),
+                Ok(_) => {
+                    silent_since = None;
+                    failures = 0;
+                }
                 Err(status) if is_transient(&status) => {
                     self.stream = None;
                     let left =

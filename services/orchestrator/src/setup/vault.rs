@@ -66,10 +66,9 @@ impl Vault for LedgerVault {
         let Some(provider) = self.providers.get(&id.provider) else { return Ok(None) };
         let Some(row) = self.ledger.account(id).await? else { return Ok(None) };
         if let Some(known) = known.filter(|known| known.version() == Some(row.version)) {
-            known
-                .stored
-                .iter()
-                .for_each(|stored| stored.needs_credential.store(row.refusal.is_some(), SeqCst));
+            if let Some(stored) = &known.stored {
+                stored.needs_credential.store(row.refusal.is_some(), SeqCst);
+            }
             return Ok(Some(known));
         }
         let secret = secret_of(&row, &self.keys)
@@ -103,9 +102,9 @@ impl Vault for LedgerVault {
 
     async fn set_refusal(&self, account: &Account, refusal: Option<&str>) -> Result<(), Unavailable> {
         let LaneId { provider, account: name } = &account.id;
-        refusal.inspect(|refusal| {
-            tracing::warn!(provider, account = name, refusal, "an account needs a credential")
-        });
+        if let Some(refusal) = refusal {
+            tracing::warn!(provider, account = name, refusal, "an account needs a credential");
+        }
         self.ledger.set_refusal(&account.id, account.version().unwrap_or_default(), refusal).await
     }
 

@@ -136,7 +136,9 @@ impl Answer {
             let published = link.iter().filter(is(Outcome::Published)).count();
             answer.summary = format!("{published} of {} are published. {}", link.len(), answer.summary);
             answer.items = link.iter().map(|one| Item::new(one, None)).collect();
-            answer.items.last_mut().into_iter().for_each(|last| last.receipt += LAST_ALONE);
+            if let Some(last) = answer.items.last_mut() {
+                last.receipt += LAST_ALONE;
+            }
         }
         if outcome == Outcome::Working && telling.change.is_some() && !telling.waits_for.is_empty() {
             answer.next_step =
