@@ -257,6 +257,12 @@ pub struct Reading {
     pub age: Span,
 }
 
+impl Reading {
+    pub fn failed_checks(&self) -> impl Iterator<Item = &Check> {
+        self.checks.iter().filter(|check| !check.passed)
+    }
+}
+
 /// How a read showed that a resource is gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Gone {

@@ -200,15 +200,7 @@ impl Engine {
             snapshot: snapshot.map(Arc::new).or_else(|| record.snapshot.clone()),
             is_awaited: record.is_awaited,
         };
-        let previous = Some((record.transaction.state(), record.transaction.reason()));
-        Write {
-            record: Arc::new(revised),
-            previous,
-            payload: None,
-            events: decision.events.into(),
-            has_new_snapshot,
-            account_version: None,
-        }
+        Write { events: decision.events.into(), has_new_snapshot, ..Write::of(revised, Some(record)) }
     }
 
     /// Watchers, lanes and telemetry hear of a decision only once it is durable.

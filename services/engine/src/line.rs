@@ -142,10 +142,7 @@ impl Engine {
                 .filter_map(|name| prerequisites.get(name))
                 .map(|record| record.updated_at);
             let time = release_time(change.id.created_at(), schedule, ends);
-            schedule
-                .send_after
-                .is_none_or(|start| start <= now)
-                .then(|| (time, change.id, intent.intent_id.clone()))
+            schedule.has_begun(now).then(|| (time, change.id, intent.intent_id.clone()))
         });
         Ok(released.collect::<BTreeSet<_>>().into_iter().map(|(.., intent_id)| intent_id).collect())
     }

@@ -161,6 +161,20 @@ pub struct Write {
     pub account_version: Option<i64>,
 }
 
+impl Write {
+    /// Puts `record` in the place of `previous`, and adds nothing else.
+    pub fn of(record: Record, previous: Option<&Record>) -> Self {
+        Self {
+            record: Arc::new(record),
+            previous: previous.map(|previous| (previous.transaction.state(), previous.transaction.reason())),
+            payload: None,
+            events: Arc::default(),
+            has_new_snapshot: false,
+            account_version: None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum WriteError {
     #[error("the transaction has changed")]

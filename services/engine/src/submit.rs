@@ -206,7 +206,7 @@ impl Engine {
     async fn admit(self: Arc<Self>, admission: Admission, allowance: impl Send, reply: Reply) {
         let Admission { head, preparation, .. } = &admission;
         for _ in 0..MAX_ID_DRAWS {
-            let is_time = head.schedule.send_after.is_none_or(|time| time <= self.now());
+            let is_time = head.schedule.has_begun(self.now());
             let permit = is_time
                 .then(|| self.permit_for_new_work(&LaneId::of(&head.intent), admission.payload.len()))
                 .flatten();
@@ -291,17 +291,7 @@ impl Engine {
         };
         let account_version = admission.preparation.fence(&decision.events);
         let (payload, events) = (Some(admission.payload.clone()), decision.events.into());
-        (
-            Write {
-                record: Arc::new(record),
-                previous: None,
-                payload,
-                events,
-                has_new_snapshot: false,
-                account_version,
-            },
-            command,
-        )
+        (Write { payload, events, account_version, ..Write::of(record, None) }, command)
     }
 
     pub(crate) async fn repeat(

@@ -141,7 +141,7 @@ impl Engine {
         if !record.transaction.is_waiting() || record.transaction.awaits_approval() {
             return self.wake_in_place(record, readiness).await;
         }
-        let is_time = record.schedule().send_after.is_none_or(|time| time <= self.now());
+        let is_time = record.schedule().has_begun(self.now());
         let subject = intent.change.as_ref().filter(|_| is_time).and_then(|change| {
             prerequisites.iter().find(|earlier| earlier.head.intent.intent_id == change.subject)
         });
@@ -222,14 +222,5 @@ impl Engine {
 }
 
 fn marked_as_awaited(record: &Record) -> Write {
-    let marked = Record { is_awaited: true, version: record.version + 1, ..record.clone() };
-    let previous = Some((record.transaction.state(), record.transaction.reason()));
-    Write {
-        record: Arc::new(marked),
-        previous,
-        payload: None,
-        events: Arc::default(),
-        has_new_snapshot: false,
-        account_version: None,
-    }
+    Write::of(Record { is_awaited: true, version: record.version + 1, ..record.clone() }, Some(record))
 }

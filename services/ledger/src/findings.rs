@@ -15,15 +15,11 @@ pub struct Finding {
     pub at: Time,
 }
 
-fn verdict(number: i64) -> Option<Verdict> {
-    Verdict::from_number(number.try_into().ok()?)
-}
-
 fn finding(row: Model) -> Option<Finding> {
     Some(Finding {
         id: TxId(row.id),
         audited: Audited {
-            verdict: verdict(row.verdict)?,
+            verdict: Verdict::from_number(row.verdict)?,
             detail: row.detail,
             copies: serde_json::from_str(&row.copies).unwrap_or_default(),
         },
@@ -82,7 +78,9 @@ impl Ledger {
 
     /// By provider and verdict.
     pub async fn finding_counts(&self) -> Result<Vec<(String, Verdict, i64)>, Unavailable> {
-        let rows = self.reader.tuples(&findings::counts()).await?.into_iter();
-        Ok(rows.filter_map(|(provider, number, count)| Some((provider, verdict(number)?, count))).collect())
+        let rows = self.reader.tuples::<(String, i64, i64)>(&findings::counts()).await?.into_iter();
+        Ok(rows
+            .filter_map(|(provider, number, count)| Some((provider, Verdict::from_number(number)?, count)))
+            .collect())
     }
 }

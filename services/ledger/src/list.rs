@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pubtx_contract::Time;
 use pubtx_engine::{ALL_STORED, RecordPage, TxId, Unavailable};
-use pubtx_machine::{Phase, Reason, State};
+use pubtx_machine::{Reason, State};
 
 use crate::queries::lists::{self, Window};
 use crate::{Ledger, Tally};
@@ -41,8 +41,7 @@ pub enum Order {
 
 impl Filter {
     pub fn unfinished() -> Self {
-        let states = State::ALL.iter().copied().filter(|state| state.phase() != Phase::Final);
-        Self { states: Some(states.collect()), ..Self::default() }
+        Self { states: Some(State::unfinished().collect()), ..Self::default() }
     }
 
     fn admits(&self, tally: &Tally) -> bool {

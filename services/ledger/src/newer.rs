@@ -1,11 +1,9 @@
 //! After a restore: takes in what the ledger that was replaced still shows. That one may be damaged, so
 //! it is only read, and whatever cannot be read is counted and passed over.
 
-use std::sync::Arc;
-
 use pubtx_contract::{Span, Time};
 use pubtx_engine::{Place, Record, Store, TxId, Unavailable, Write, WriteError};
-use pubtx_machine::{Phase, State};
+use pubtx_machine::Phase;
 
 use crate::database::Database;
 use crate::entities::history;
@@ -47,10 +45,8 @@ impl Ledger {
         if format == 0 {
             return Err(OpenError::Database("it is not a pubtx ledger".into()));
         }
-        let unfinished =
-            State::ALL.iter().filter(|state| state.phase() != Phase::Final).map(|state| *state as i64);
         let first_new = TxId::first_at(backup_at - ID_MARGIN);
-        let mut ids: Vec<i64> = self.reader.tuples(&records::ids_in_states(unfinished, first_new)).await?;
+        let mut ids: Vec<i64> = self.reader.tuples(&records::unfinished_ids(first_new)).await?;
         let (mut taken, mut cursor) = (TakenIn::default(), first_new);
         loop {
             for id in ids {
@@ -99,22 +95,17 @@ impl Ledger {
         }
         let (id, version, at) = (theirs.id, theirs.version, theirs.updated_at);
         let is_active = theirs.transaction.phase() == Phase::Active && !theirs.transaction.is_waiting();
-        let write = Write {
-            previous: ours.as_ref().map(|ours| (ours.transaction.state(), ours.transaction.reason())),
-            payload: ours.is_none().then_some(payload),
-            events: Arc::default(),
-            has_new_snapshot: true,
-            account_version: None,
-            record: Arc::new(Record {
-                // A transaction is stored as it differs from its head, and ours stays.
-                head: ours.as_ref().map_or(theirs.head, |ours| ours.head.clone()),
-                is_awaited: theirs.is_awaited || ours.as_ref().is_some_and(|ours| ours.is_awaited),
-                version: ours.map_or(1, |ours| ours.version + 1),
-                era: self.era().began,
-                place: if is_active { Place::Queued { due: at, expires: at } } else { Place::Resting },
-                ..theirs
-            }),
+        let record = Record {
+            // A transaction is stored as it differs from its head, and ours stays.
+            head: ours.as_ref().map_or(theirs.head, |ours| ours.head.clone()),
+            is_awaited: theirs.is_awaited || ours.as_ref().is_some_and(|ours| ours.is_awaited),
+            version: ours.as_ref().map_or(1, |ours| ours.version + 1),
+            era: self.era().began,
+            place: if is_active { Place::Queued { due: at, expires: at } } else { Place::Resting },
+            ..theirs
         };
+        let payload = ours.is_none().then_some(payload);
+        let write = Write { payload, has_new_snapshot: true, ..Write::of(record, ours.as_ref()) };
         match self.commit(write).await {
             Ok(()) => {}
             // Its caller has repeated it since the restore, under another transaction id.

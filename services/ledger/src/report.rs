@@ -57,10 +57,6 @@ pub struct OutcomePage {
     pub position: i64,
 }
 
-pub(crate) fn state(number: i64) -> Option<State> {
-    State::from_number(number.try_into().ok()?)
-}
-
 impl Ledger {
     /// The groups that have any transaction.
     pub async fn tallies(&self) -> Result<Vec<Tally>, Unavailable> {
@@ -68,19 +64,25 @@ impl Ledger {
     }
 
     pub(crate) async fn all_groups(&self) -> Result<Vec<Tally>, Unavailable> {
-        let tally = |(provider, account, number, reason, scope, count): (_, _, _, i64, _, _)| {
-            let reason = Reason::from_number(reason.try_into().ok()?)?;
-            Some(Tally { lane: LaneId { provider, account }, scope, state: state(number)?, reason, count })
+        let tally = |(provider, account, number, reason, scope, count): (_, _, i64, i64, _, _)| {
+            let reason = Reason::from_number(reason)?;
+            Some(Tally {
+                lane: LaneId { provider, account },
+                scope,
+                state: State::from_number(number)?,
+                reason,
+                count,
+            })
         };
         Ok(self.reader.tuples(&reports::tallies()).await?.into_iter().filter_map(tally).collect())
     }
 
     /// Outcomes per minute. A day of them is kept.
     pub async fn outcomes_per_minute(&self, since: Time) -> Result<Vec<MinuteCount>, Unavailable> {
-        let count = |(minute, number, count): (i64, _, _)| {
+        let count = |(minute, number, count): (i64, i64, _)| {
             Some(MinuteCount {
                 start: Time::from_millis(minute * MINUTE_MILLIS),
-                state: state(number)?,
+                state: State::from_number(number)?,
                 count,
             })
         };
@@ -133,7 +135,7 @@ impl Ledger {
                 position: row.seq,
                 id: TxId(row.id),
                 scope: row.scope,
-                state: state(row.state)?,
+                state: State::from_number(row.state)?,
                 at: Time::from_millis(row.at),
             })
         };

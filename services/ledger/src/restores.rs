@@ -62,7 +62,7 @@ impl Ledger {
     pub async fn loss(&self) -> Result<Option<Loss>, Unavailable> {
         let restores = self.reader.find(controls::restores()).await?;
         let first = restores.iter().filter(|row| row.ended_at.is_none()).min_by_key(|row| row.started_at);
-        Ok(first.map(|row| row.loss.try_into().ok().and_then(Loss::from_number).unwrap_or(Loss::Declared)))
+        Ok(first.map(|row| Loss::from_number(row.loss).unwrap_or(Loss::Declared)))
     }
 
     pub(crate) async fn read_era(&self) -> Result<(), Unavailable> {

@@ -2,14 +2,14 @@
 
 use pubtx_contract::{Span, Time};
 use pubtx_engine::{Store, TxId, Unavailable};
-use pubtx_machine::{Event, Phase};
+use pubtx_machine::{Event, Phase, State};
 use sea_orm::{FromQueryResult, QueryTrait};
 
 use crate::Ledger;
 use crate::encoding::encode_events;
 use crate::entities::history;
 use crate::queries::{bulk_results, controls, jobs, reports, retention};
-use crate::report::{MINUTE_MILLIS, state};
+use crate::report::MINUTE_MILLIS;
 
 const OUTCOMES_DROPPED: &str = "outcomes_dropped";
 const QUOTES_DROPPED: &str = "quotes_dropped";
@@ -23,9 +23,9 @@ impl Ledger {
         expired.truncate(expired.iter().take_while(|outcome| outcome.at < cutoff.as_millis()).count());
         let Some(last) = expired.last().map(|outcome| outcome.seq) else { return Ok(0) };
 
-        let ended = expired
-            .iter()
-            .filter(|outcome| state(outcome.state).is_some_and(|state| state.phase() == Phase::Final));
+        let ended = expired.iter().filter(|outcome| {
+            State::from_number(outcome.state).is_some_and(|state| state.phase() == Phase::Final)
+        });
         let ids: Vec<_> = ended.map(|outcome| TxId(outcome.id)).collect();
         self.drop_quotes(&ids).await?;
         // A snapshot cannot be read without its payload, so it goes first.

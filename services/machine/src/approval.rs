@@ -2,7 +2,6 @@
 //! can be approved together, before any is due.
 
 use crate::draft::Draft;
-use crate::resource::Resource;
 use crate::stage::{Stage, Wait};
 use crate::{Evidence, Phase, Transaction};
 
@@ -28,9 +27,7 @@ impl Draft<'_> {
     /// Also catches what was accepted before the config asked for approval, as long as nothing was sent.
     pub fn require_approval(&mut self) {
         let tx = &mut self.tx;
-        let is_untried =
-            tx.phase() == Phase::Active && tx.attempts.is_empty() && tx.resource == Resource::Unseen;
-        if self.at.needs_approval && !tx.past.is_approved && is_untried {
+        if self.at.needs_approval && !tx.past.is_approved && tx.phase() == Phase::Active && tx.is_untried() {
             tx.stage = Stage::Waiting(Wait::Approval {
                 awaits_prerequisites: tx.awaits_prerequisites(),
                 is_checked: tx.stage != Stage::Waiting(Wait::Unchecked),

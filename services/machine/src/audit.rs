@@ -101,7 +101,7 @@ fn judge(is_withdrawn: bool, read: &ReadBack) -> (Verdict, String) {
         ReadBack::Read(reading) => reading,
         ReadBack::Unavailable(miss) => return (Verdict::Unreadable, miss.detail.clone()),
     };
-    let failed = || reading.checks.iter().filter(|check| !check.passed).map(|check| check.kind);
+    let failed = || reading.failed_checks().map(|check| check.kind);
     let (verdict, detail) = match reading.gone {
         Some(_) if is_withdrawn => (Verdict::Unchanged, "it was withdrawn, and is gone"),
         Some(Gone::Unwitnessed) => {

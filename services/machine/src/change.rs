@@ -167,7 +167,7 @@ impl Draft<'_> {
         let is_accepted = self.tx.resource.is_reported();
         let is_withdrawal = self.tx.change_kind() == Some(ChangeKind::Withdraw);
         let useful_from = self.tx.work().map_or(Time::EPOCH, |work| work.scans.useful_from);
-        let has_failed = |kind| reading.checks.iter().any(|check| check.kind == kind && !check.passed);
+        let has_failed = |kind| reading.failed_checks().any(|check| check.kind == kind);
         let has_passed = |kind| !has_failed(kind) && reading.checks.iter().any(|check| check.kind == kind);
         match reading.gone {
             _ if reading.age > Span::ZERO && began - reading.age < useful_from => {

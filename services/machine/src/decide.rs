@@ -231,7 +231,7 @@ impl Start {
 
 pub fn accept(start: Start, situation: &Situation<'_>) -> Decision {
     let Start { budget, has_own_reads, token, prerequisites, change } = start;
-    let is_early = situation.schedule.send_after.is_some_and(|time| situation.now < time);
+    let is_early = !situation.schedule.has_begun(situation.now);
     let transaction = Transaction {
         stage: match prerequisites {
             Prerequisites::InBatch(intent_id) => Stage::Waiting(Wait::Prerequisite(intent_id)),

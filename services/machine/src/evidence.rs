@@ -136,7 +136,7 @@ impl Evidence {
 
     /// `None` if no check failed.
     pub(crate) fn differences(reading: &Reading) -> Option<Self> {
-        let failed = reading.checks.iter().filter(|check| !check.passed).take(MAX_DIFFERENCES);
+        let failed = reading.failed_checks().take(MAX_DIFFERENCES);
         let differences = Vec::from_iter(failed.map(|check| Difference {
             subject: check.subject.clone(),
             expected: check.expected.clone().into(),

@@ -7,7 +7,6 @@ use pubtx_contract::{Contract, Scan, Search, Span, Time};
 use crate::draft::Draft;
 use crate::list_doubt::moved;
 use crate::next::{Choice, Planner};
-use crate::resource::Resource;
 use crate::{Activity, Cause, Command, Schedule, Transaction};
 
 const YOUNG_FOR: Span = Span::days(1);
@@ -64,10 +63,7 @@ pub(crate) enum FirstLook {
 
 impl Transaction {
     fn is_untried_create(&self) -> bool {
-        self.change.is_none()
-            && self.attempts.is_empty()
-            && self.resource == Resource::Unseen
-            && self.doubt.is_none()
+        self.change.is_none() && self.is_untried() && self.doubt.is_none()
     }
 
     pub(crate) fn owes_first_look(&self) -> bool {

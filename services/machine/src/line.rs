@@ -43,8 +43,7 @@ pub fn subject_to_cancel(
 ) -> Option<&str> {
     let withdrawal = intent.change.as_ref().filter(|change| change.kind == ChangeKind::Withdraw)?;
     let is_met = |name: &&str| *name == withdrawal.subject || is_published(name);
-    let is_due =
-        intent.prerequisites().iter().all(is_met) && schedule.send_after.is_none_or(|start| start <= now);
+    let is_due = intent.prerequisites().iter().all(is_met) && schedule.has_begun(now);
     is_due.then_some(&withdrawal.subject)
 }
 

@@ -20,7 +20,7 @@ pub(crate) struct Proof {
 impl Proof {
     /// Passes only if the id, the account and the content (if there is any) were each checked, and no check failed.
     pub fn of(reading: &Reading) -> Result<Self, CheckKind> {
-        let failed = reading.checks.iter().filter(|check| !check.passed).map(|check| check.kind);
+        let failed = reading.failed_checks().map(|check| check.kind);
         let unchecked = [CheckKind::Id, CheckKind::Account, CheckKind::Content]
             .into_iter()
             .filter(|kind| *kind != CheckKind::Content || !reading.has_no_content)

@@ -21,7 +21,7 @@ pub fn motion<'a>(
     horizon: Time,
     prerequisite: impl Fn(&str) -> Option<&'a Transaction>,
 ) -> Motion {
-    let is_later = transaction.schedule(schedule).send_after.is_some_and(|start| start > horizon);
+    let is_later = !transaction.schedule(schedule).has_begun(horizon);
     if !transaction.heeds_prerequisites() {
         let is_at_rest =
             transaction.phase() != Phase::Active || (is_later && transaction.reason() == Reason::Scheduled);

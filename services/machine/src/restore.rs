@@ -107,8 +107,7 @@ impl Draft<'_> {
         }
         // A step that was not due until after the restore cannot have been sent. This holds only for one that the
         // ledger still has: a repeat of a forgotten one may give a later time than it first had.
-        let was_never_due = self.tx.is_waiting()
-            && self.schedule().send_after.is_some_and(|time| time > restore.until + self.at.skew);
+        let was_never_due = self.tx.is_waiting() && !self.schedule().has_begun(restore.until + self.at.skew);
         if !was_never_due {
             self.doubt_forgotten_sends(restore);
         }

@@ -31,6 +31,11 @@ pub enum Revising {
 }
 
 impl Schedule {
+    /// Whether its `send_after` has come, if it has one.
+    pub fn has_begun(self, now: Time) -> bool {
+        self.send_after.is_none_or(|start| start <= now)
+    }
+
     /// Whether a time is so far past that it is more likely a mistake than a wish to send at once.
     pub fn is_stale(self, now: Time) -> bool {
         self.send_after.is_some_and(|start| now - start > Span::days(1))
@@ -103,14 +108,13 @@ impl Transaction {
         self.effect() == Effect::Possible && self.phase() != Phase::Final && !self.is_harmless_upload()
     }
 
-    fn is_untried(&self) -> bool {
+    pub(crate) fn is_untried(&self) -> bool {
         self.attempts.is_empty() && self.resource == Resource::Unseen
     }
 
     /// A change that may have its place in the line would hold up the later ones.
     fn is_movable(&self, schedule: Schedule, now: Time, skew: Span) -> bool {
-        let may_be_in_line =
-            self.change.is_some() && schedule.send_after.is_none_or(|start| start <= now + skew);
+        let may_be_in_line = self.change.is_some() && schedule.has_begun(now + skew);
         self.phase() != Phase::Final && self.effect() == Effect::None && self.is_untried() && !may_be_in_line
     }
 }
@@ -144,8 +148,7 @@ impl Draft<'_> {
 
     /// One that was moved after its release goes back to waiting, so its deadline starts at its new time.
     pub fn wait_for_new_time(&mut self) {
-        let is_early =
-            self.tx.moved.and_then(|moved| moved.send_after).is_some_and(|start| self.at.now < start);
+        let is_early = self.tx.moved.is_some_and(|moved| !moved.has_begun(self.at.now));
         let is_released = self.tx.work().is_some_and(|work| work.recheck.is_none());
         if is_early && is_released && self.tx.is_untried() && self.tx.effect() == Effect::None {
             self.tx.stage = Stage::Waiting(Wait::Time);

@@ -13,8 +13,9 @@ macro_rules! numbered {
         impl $name {
             pub const ALL: &[Self] = &[$(Self::$variant,)*];
 
-            pub fn from_number(number: i32) -> Option<Self> {
-                Self::ALL.iter().copied().find(|value| *value as i32 == number)
+            pub fn from_number(number: impl Into<i64>) -> Option<Self> {
+                let number = number.into();
+                Self::ALL.iter().copied().find(|value| *value as i64 == number)
             }
 
             pub fn name(self) -> &'static str {
@@ -114,6 +115,11 @@ numbered! {
 }
 
 impl State {
+    /// Those that are active or held.
+    pub fn unfinished() -> impl Iterator<Item = Self> {
+        Self::ALL.iter().copied().filter(|state| state.phase() != Phase::Final)
+    }
+
     pub fn phase(self) -> Phase {
         match self {
             Self::Pending | Self::Sending | Self::Reconciling | Self::Verifying => Phase::Active,

@@ -47,7 +47,7 @@ impl Draft<'_> {
         let fault = Proof::of(reading).err();
         self.tx.resource_version = reading.version;
         self.tx.past.differs_in_content_only =
-            fault == Some(CheckKind::Content) && reading.checks.iter().any(|check| !check.passed);
+            fault == Some(CheckKind::Content) && reading.failed_checks().next().is_some();
         self.tx.read_address =
             reading.address.filter(|_| self.tx.past.differs_in_content_only && self.tx.change.is_none());
         let is_usable = fault.is_none() || self.tx.past.differs_in_content_only;
@@ -124,7 +124,6 @@ impl Draft<'_> {
 }
 
 pub(crate) fn failed_subjects(reading: &Reading) -> String {
-    let failed: Vec<_> =
-        reading.checks.iter().filter(|check| !check.passed).map(|check| &*check.subject).collect();
+    let failed: Vec<_> = reading.failed_checks().map(|check| &*check.subject).collect();
     if failed.is_empty() { String::new() } else { format!("mismatch in {}", failed.join(", ")) }
 }

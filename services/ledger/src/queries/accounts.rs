@@ -10,7 +10,7 @@ use sea_orm::{
     QuerySelect, QueryTrait, Select,
 };
 
-use super::{Dialect, constant};
+use super::{Dialect, constant, unless_there};
 use crate::entities::account::{Column, Entity, Model};
 use crate::entities::grant;
 use crate::{AccountFilter, Resealed, SealedIn};
@@ -29,9 +29,8 @@ pub(crate) fn named(id: &LaneId) -> Select<Entity> {
 
 /// Returns a row unless the name is taken.
 pub(crate) fn add(account: Model) -> InsertStatement {
-    let unless_there = OnConflict::new().do_nothing().to_owned();
     Entity::insert(account.into_active_model())
-        .on_conflict(unless_there)
+        .on_conflict(unless_there())
         .into_query()
         .returning_col(Column::Version)
         .take()
@@ -136,9 +135,8 @@ pub(crate) fn grants_after(origin: &str, limit: usize) -> Select<grant::Entity> 
 
 /// Returns a row unless it is there.
 pub(crate) fn add_grant(row: grant::Model) -> InsertStatement {
-    let unless_there = OnConflict::new().do_nothing().to_owned();
     grant::Entity::insert(row.into_active_model())
-        .on_conflict(unless_there)
+        .on_conflict(unless_there())
         .into_query()
         .returning_col(grant::Column::Version)
         .take()

@@ -7,7 +7,7 @@ use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, QueryTrait, Select};
 
 use super::lists::labelled;
 use super::records::with_identity;
-use super::{Dialect, constant};
+use super::{Dialect, has_feature};
 use crate::entities::line::{Column, Entity, Model};
 use crate::entities::{label, transaction};
 use crate::format::IS_CHANGE;
@@ -34,8 +34,7 @@ pub(crate) fn naming(dialect: Dialect, scope: &str, intent_ids: &[&str]) -> Expr
         .from(label::Entity)
         .and_where(dialect.any_of(label::Column::Digest, digests))
         .take();
-    let is_change = transaction::Column::Features.into_expr().bit_and(constant(IS_CHANGE)).ne(constant(0));
-    dialect.among(transaction::Column::Id, ids).and(is_change)
+    dialect.among(transaction::Column::Id, ids).and(has_feature(IS_CHANGE))
 }
 
 pub(crate) fn any_withdrawal(provider: &str) -> SelectStatement {

@@ -9,7 +9,7 @@ use sea_orm::sea_query::{
 };
 use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, QuerySelect, QueryTrait, Select};
 
-use super::{Dialect, constant, sum, unindexed};
+use super::{Dialect, constant, sum, unindexed, unless_there};
 use crate::entities::{
     first_account_id, mark, pause, replica, restore, sign_out, throttle, transaction, witness,
 };
@@ -19,10 +19,6 @@ use crate::entities::{
 pub(crate) struct Signature<'a> {
     pub by: &'a str,
     pub note: &'a str,
-}
-
-fn unless_there() -> OnConflict {
-    OnConflict::new().do_nothing().to_owned()
 }
 
 /// Where a row with this key is there already, raises its `column`.

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use pubtx_engine::ALL_STORED;
 use sea_orm::ColumnTrait;
-use sea_orm::sea_query::{BinOper, Expr, ExprTrait, Query, SelectStatement, UnionType};
+use sea_orm::sea_query::{Expr, ExprTrait, Query, SelectStatement, UnionType};
 
 use super::records::ids;
-use super::{constant, unindexed};
+use super::{constant, has_feature, unindexed, unindexed_text};
 use crate::entities::label;
 use crate::entities::transaction::{Column, Entity};
 use crate::format::HAS_STORED_ACCOUNT;
@@ -45,10 +45,6 @@ pub(super) fn labelled(digest: i64) -> SelectStatement {
 
 fn has_label(digest: i64) -> Expr {
     label::Column::Digest.eq(digest).and(label::Column::Id.into_expr().eq(Column::Id.into_expr()))
-}
-
-fn has_stored_account() -> Expr {
-    Column::Features.into_expr().bit_and(constant(HAS_STORED_ACCOUNT)).ne(constant(0))
 }
 
 /// Walks the index of the resource id, the trace id, a label or the id, and tests the rest of the filter.
@@ -90,8 +86,6 @@ pub(super) fn restrict<'a>(
             Query::select().expr(constant(1)).from(label::Entity).and_where(has_label(digest)).take(),
         ));
     }
-    let unindexed_text =
-        |column: Column| column.into_expr().binary(BinOper::Custom("||"), Expr::Constant("".into()));
     let texts = [
         (Column::ResourceId.into_expr(), &filter.resource_id),
         (Column::TraceId.into_expr(), &filter.trace_id),
@@ -102,7 +96,7 @@ pub(super) fn restrict<'a>(
         query.and_where_option(wanted.as_deref().map(|wanted| column.eq(wanted)));
     }
     query.and_where_option(filter.account.as_deref().map(|account| match account {
-        ALL_STORED => has_stored_account(),
+        ALL_STORED => has_feature(HAS_STORED_ACCOUNT),
         account => unindexed_text(Column::Account).eq(account),
     }));
     query.and_where_option(
@@ -119,7 +113,7 @@ pub(super) fn restrict<'a>(
 pub(crate) fn pages_of_groups(groups: &[Tally], window: &Window) -> Option<SelectStatement> {
     let page = |group: &Tally| {
         let is_account = match &*group.lane.account {
-            ALL_STORED => has_stored_account(),
+            ALL_STORED => has_feature(HAS_STORED_ACCOUNT),
             account => Column::Account.eq(account),
         };
         let is_in_group = (Column::State.into_expr().eq(constant(group.state as i64)))

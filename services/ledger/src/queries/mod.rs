@@ -18,7 +18,8 @@ pub(crate) mod schema;
 pub(crate) mod scopes;
 pub(crate) mod waits;
 
-use sea_orm::sea_query::{Expr, ExprTrait, Func, Query, SelectStatement};
+use pubtx_machine::State;
+use sea_orm::sea_query::{BinOper, Expr, ExprTrait, Func, OnConflict, Query, SelectStatement};
 use sea_orm::{ColumnTrait, Value};
 
 use crate::entities::transaction;
@@ -73,6 +74,22 @@ fn constant(number: i64) -> Expr {
 /// The same number, but no index has it. It keeps the planner off one that would be a long walk.
 fn unindexed(column: impl ColumnTrait) -> Expr {
     column.into_expr().add(constant(0))
+}
+
+fn unindexed_text(column: impl ColumnTrait) -> Expr {
+    column.into_expr().binary(BinOper::Custom("||"), Expr::Constant("".into()))
+}
+
+fn unless_there() -> OnConflict {
+    OnConflict::new().do_nothing().to_owned()
+}
+
+fn is_unfinished() -> Expr {
+    transaction::Column::State.into_expr().is_in(State::unfinished().map(|state| constant(state as i64)))
+}
+
+fn has_feature(bit: i64) -> Expr {
+    transaction::Column::Features.into_expr().bit_and(constant(bit)).ne(constant(0))
 }
 
 /// PostgreSQL's own sum is not a 64-bit number.

@@ -1,12 +1,9 @@
 //! Which plan each step is of.
 
-use pubtx_machine::{Phase, State};
-use sea_orm::sea_query::{
-    BinOper, Expr, ExprTrait, Func, InsertStatement, OnConflict, Query, SelectStatement,
-};
+use sea_orm::sea_query::{Expr, ExprTrait, Func, InsertStatement, OnConflict, Query, SelectStatement};
 use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, Iterable, QueryTrait};
 
-use super::{Dialect, constant};
+use super::{Dialect, is_unfinished, unindexed_text};
 use crate::entities::plan_step::{Column, Entity, Model};
 use crate::entities::transaction;
 
@@ -36,9 +33,7 @@ pub(crate) fn with_contents(dialect: Dialect, scope: &str, plan: &str, contents:
 
 /// The intent id of each, and whether a plan has named it. It walks what is unfinished, and not the plan, which only grows.
 pub(crate) fn unfinished(scope: &str, plan: &str, prefix: &str) -> SelectStatement {
-    use transaction::Column::{IntentId, Scope, State as StateColumn};
-    let states =
-        State::ALL.iter().filter(|state| state.phase() != Phase::Final).map(|state| constant(*state as i64));
+    use transaction::Column::{IntentId, Scope};
     let is_own = (Column::Scope.into_expr().eq(Scope.into_expr()))
         .and(Column::IntentId.into_expr().eq(IntentId.into_expr()));
     let start = Func::cust("substr").args([
@@ -46,13 +41,12 @@ pub(crate) fn unfinished(scope: &str, plan: &str, prefix: &str) -> SelectStateme
         Expr::cust("1"),
         Expr::cust(prefix.chars().count().to_string()),
     ]);
-    let own_scope = Scope.into_expr().binary(BinOper::Custom("||"), Expr::Constant("".into()));
     Query::select()
         .exprs([IntentId.into_expr(), Column::Plan.into_expr()])
         .from(transaction::Entity)
         .left_join(Entity, is_own)
-        .and_where(StateColumn.into_expr().is_in(states))
-        .and_where(own_scope.eq(scope))
+        .and_where(is_unfinished())
+        .and_where(unindexed_text(Scope).eq(scope))
         .and_where(Func::coalesce([Column::Plan.eq(plan), Expr::from(start).eq(prefix)]).into())
         .take()
 }

@@ -12,7 +12,7 @@ use sea_orm::{
 };
 
 use super::records::{ids, with_ids};
-use super::{Dialect, constant, is_understood};
+use super::{Dialect, constant, is_understood, unless_there};
 use crate::entities::transaction::{Column, Entity};
 use crate::entities::{capabilities, replica};
 use crate::format::FORMAT;
@@ -195,7 +195,7 @@ pub(crate) fn live_replicas(now: Time) -> Select<replica::Entity> {
 
 pub(crate) fn add_capabilities(known: &pubtx_engine::Capabilities) -> InsertStatement {
     let row = capabilities::Model { version: known.version(), names: known.to_bytes() }.into_active_model();
-    capabilities::Entity::insert(row).on_conflict(OnConflict::new().do_nothing().to_owned()).into_query()
+    capabilities::Entity::insert(row).on_conflict(unless_there()).into_query()
 }
 
 pub(crate) fn capabilities(version: i64) -> Select<capabilities::Entity> {

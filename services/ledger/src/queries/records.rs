@@ -1,15 +1,13 @@
 //! One transaction's rows.
 
 use pubtx_engine::{SHORT_PAYLOAD_BYTES, TxId};
-use sea_orm::sea_query::{
-    Expr, ExprTrait, Func, InsertStatement, OnConflict, Query, SelectStatement, UpdateStatement,
-};
+use sea_orm::sea_query::{Expr, ExprTrait, Func, InsertStatement, Query, SelectStatement, UpdateStatement};
 use sea_orm::{
     ColumnTrait, EntityTrait, FromQueryResult, IntoActiveModel, QueryFilter, QueryOrder, QuerySelect,
     QueryTrait, Select,
 };
 
-use super::{Dialect, constant, unindexed};
+use super::{Dialect, constant, is_unfinished, unindexed, unless_there};
 use crate::entities::transaction::{self, Column};
 use crate::entities::{history, intent, line, snapshot};
 
@@ -145,9 +143,7 @@ pub(crate) fn history(format: i64, id: TxId) -> Select<history::Entity> {
 
 /// An entry that is there already stays as it is.
 pub(crate) fn add_history(entry: history::Model) -> InsertStatement {
-    history::Entity::insert(entry.into_active_model())
-        .on_conflict(OnConflict::new().do_nothing().to_owned())
-        .into_query()
+    history::Entity::insert(entry.into_active_model()).on_conflict(unless_there()).into_query()
 }
 
 pub(crate) fn raise_version(id: TxId, version: i64) -> UpdateStatement {
@@ -159,12 +155,9 @@ pub(crate) fn raise_version(id: TxId, version: i64) -> UpdateStatement {
         .to_owned()
 }
 
-/// The ids, up to `last`, of the transactions in these states.
-pub(crate) fn ids_in_states(states: impl Iterator<Item = i64>, last: TxId) -> SelectStatement {
-    ids()
-        .and_where(Column::State.into_expr().is_in(states.map(constant)))
-        .and_where(unindexed(Column::Id).lte(last.0))
-        .take()
+/// The ids, up to `last`, of the transactions that are not final.
+pub(crate) fn unfinished_ids(last: TxId) -> SelectStatement {
+    ids().and_where(is_unfinished()).and_where(unindexed(Column::Id).lte(last.0)).take()
 }
 
 pub(crate) fn ids_after(cursor: TxId, limit: u64) -> SelectStatement {

@@ -1,11 +1,10 @@
 //! What a database says about itself, and the list of applied migrations.
 
 use sea_orm::sea_query::{
-    ColumnDef, Expr, ExprTrait, Func, InsertStatement, OnConflict, Query, SelectStatement, Table,
-    TableCreateStatement,
+    ColumnDef, Expr, ExprTrait, Func, InsertStatement, Query, SelectStatement, Table, TableCreateStatement,
 };
 
-use super::{Dialect, constant};
+use super::{Dialect, constant, unless_there};
 
 /// Gives a row if the table is there and may be read.
 pub(crate) fn readable_table(dialect: Dialect, table: &str) -> SelectStatement {
@@ -38,7 +37,7 @@ pub(crate) fn list_migration(table: &'static str, name: &str, epoch_seconds: i64
         .into_table(table)
         .columns(["version", "applied_at"])
         .values_panic([name.into(), epoch_seconds.into()]);
-    insert.on_conflict(OnConflict::new().do_nothing().to_owned()).take()
+    insert.on_conflict(unless_there()).take()
 }
 
 /// PostgreSQL's `server_encoding` and `fsync`.
