@@ -56,6 +56,10 @@ impl Json {
             .value(2 * MAX_DEPTH)
     }
 
+    pub fn object<'a>(members: impl IntoIterator<Item = (&'a str, Self)>) -> Self {
+        Self::Object(members.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
+    }
+
     /// Keys sorted by their UTF-8 bytes, no whitespace, minimal escapes, numbers digit for digit.
     /// Payload hashes rest on this form, so it is permanent.
     pub fn canonical(&self) -> String {

@@ -114,7 +114,7 @@ impl Remote {
                 let resources = page.resources.into_iter().map(resource).collect::<Result<_, _>>()?;
                 (
                     200,
-                    object([
+                    Json::object([
                         ("resources", Json::Array(resources)),
                         ("next", Json::String(page.next_page_token)),
                     ]),
@@ -189,12 +189,8 @@ fn text_at(value: &Json, pointer: &str) -> String {
     value.at(pointer).and_then(Json::scalar).unwrap_or_default().to_owned()
 }
 
-fn object<const N: usize>(members: [(&str, Json); N]) -> Json {
-    Json::Object(members.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
-}
-
 fn detailed(detail: &str) -> Json {
-    object([("detail", Json::String(detail.to_owned()))])
+    Json::object([("detail", Json::String(detail.to_owned()))])
 }
 
 fn outcome(sent: pb::SendResponse) -> Result<(u16, Json), String> {
@@ -220,7 +216,7 @@ fn outcome(sent: pb::SendResponse) -> Result<(u16, Json), String> {
 fn resource(shown: pb::AdapterResource) -> Result<Json, Status> {
     let content = if shown.content.is_empty() { Ok(Json::Null) } else { Json::parse(&shown.content) };
     let files = shown.file_digests.into_iter().map(|(name, digest)| (name, Json::String(digest)));
-    Ok(object([
+    Ok(Json::object([
         ("id", Json::String(shown.id)),
         ("account", Json::String(shown.account_id)),
         ("key", Json::String(shown.key)),

@@ -76,7 +76,7 @@ impl Requester {
             Err(Failure { head: Some(head), detail, .. }) if !self.is_plain_without_body(request, &head) => {
                 return Answer {
                     status: head.status,
-                    retry_after: head.retry_after(&self.account.provider.profile.retry_after, call.now()),
+                    retry_after: self.account.provider.retry_after(&head, call.now()),
                     is_rate_limit: head.status == 429,
                     ..Answer::silent(Class::Unknown, detail)
                 };
@@ -115,9 +115,9 @@ impl Requester {
             && (class != Class::Accepted || has_id)
     }
 
+    /// `gone` describes the answer to a read, and a withdrawal's own may differ from that.
     fn says_gone(&self, response: &Response) -> bool {
-        let mut gone = self.operation.removal.iter().flat_map(|removal| &removal.gone);
-        gone.any(|gone| response.is_providers_own(gone))
+        self.removal_shown_by(response).is_some()
             || (matches!(response.status, 404 | 410) && response.format() == Format::Providers)
     }
 
@@ -150,7 +150,7 @@ impl Requester {
             None => format!("no rule matches: {}", class.name()),
         });
         let mut answer = Answer { class, status: response.status, ..Answer::default() };
-        let wait = || response.retry_after(&self.account.provider.profile.retry_after, call.now());
+        let wait = || self.account.provider.retry_after(response, call.now());
         match &self.operation.poll {
             _ if class != Class::Accepted => {
                 answer.retry_after = wait();

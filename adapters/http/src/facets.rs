@@ -59,10 +59,6 @@ fn marks_in(text: &str) -> Vec<(Range<usize>, Mark<'_>)> {
 #[derive(Default)]
 pub(crate) struct Handles(Mutex<HashMap<(String, String), Option<String>>>);
 
-fn object<const N: usize>(members: [(&str, Json); N]) -> Json {
-    Json::Object(members.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
-}
-
 impl Requester {
     pub async fn facets_in(&self, text: &str, call: &dyn Call) -> Result<Vec<Json>, Miss> {
         let (mut facets, mut mentions) = (Vec::new(), 0..MAX_MENTIONS);
@@ -78,9 +74,12 @@ impl Requester {
             };
             let [start, end] = [bytes.start, bytes.end].map(|place| Json::Number(place.to_string()));
             let kind = Json::String(format!("app.bsky.richtext.facet#{kind}"));
-            facets.push(object([
-                ("features", Json::Array(vec![object([("$type", kind), (member, Json::String(value))])])),
-                ("index", object([("byteEnd", end), ("byteStart", start)])),
+            facets.push(Json::object([
+                (
+                    "features",
+                    Json::Array(vec![Json::object([("$type", kind), (member, Json::String(value))])]),
+                ),
+                ("index", Json::object([("byteEnd", end), ("byteStart", start)])),
             ]));
         }
         Ok(facets)

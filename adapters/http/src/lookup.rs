@@ -133,7 +133,7 @@ impl Requester {
         let sent = sent();
         let is_namesake_anyones = self.is_known_by_name_alone(&sent);
         let reading = self.read_back(&id, || sent, call).await?;
-        match reading.checks.iter().filter(|check| !check.passed).map(|check| check.kind).min() {
+        match reading.failed_checks().map(|check| check.kind).min() {
             None => Ok(Scan { namesake: Some(id), is_namesake_anyones, ..scan }),
             Some(CheckKind::Id) => {
                 Err(Miss::new("the read by name and the read by id show different resources"))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use http::Method;
-use pubtx_contract::{Call, File, Invalid, Json, Purpose, Span};
+use pubtx_contract::{Call, File, Invalid, Json, Purpose, Span, Time};
 use url::{Host, Position, Url};
 
 use crate::account_urls::{AccountUrl, Trust};
@@ -211,6 +211,11 @@ impl Provider {
         own.as_ref().unwrap_or(transport).send(credential, request, bounds, call).await
     }
 
+    /// How long the response asks us to wait.
+    pub(crate) fn retry_after(&self, response: &Response, now: Time) -> Option<Span> {
+        response.retry_after(&self.profile.retry_after, now)
+    }
+
     pub(crate) fn credential(&self, account: &str, secret: &str) -> Result<Credential, Problem> {
         Credential::new(&self.profile.auth, self.base_url(), account, secret)
     }
@@ -255,8 +260,7 @@ impl Provider {
             .into_iter()
             .chain(scope.as_deref().map(|scope| ("scope", scope)))
             .chain(more.iter().copied());
-        let form =
-            Json::Object(fields.map(|(name, value)| (name.into(), Json::String(value.into()))).collect());
+        let form = Json::object(fields.map(|(name, value)| (name, Json::String(value.into()))));
         let target = (Purpose::Token, Method::POST, Template::literal(url.path()));
         let endpoint = Arc::new(Endpoint::new(target, (Some(Codec::Form), None), &Common::default(), &[]));
         let mut request = endpoint

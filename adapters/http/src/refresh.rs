@@ -59,7 +59,7 @@ impl Refresher for HttpRefresher {
                 ),
             };
         let now = Unmetered.now();
-        match (refreshed, head.and_then(|head| head.retry_after(&self.provider.profile.retry_after, now))) {
+        match (refreshed, head.and_then(|head| self.provider.retry_after(&head, now))) {
             (Refreshed::Unknown(detail) | Refreshed::Refused(detail), Some(wait)) => {
                 Refreshed::Throttled(detail, now + wait - asked_at)
             }

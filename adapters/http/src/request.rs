@@ -16,6 +16,7 @@ use crate::codec::{Answers, Codec, form_fields};
 use crate::pointer::Slot;
 use crate::template::{MAX_URL_BYTES, Template, UNRESERVED, Values, Variable};
 use crate::upload::Upload;
+use crate::urls::set_param;
 
 /// A request with its placeholders still open.
 #[derive(Clone, Debug)]
@@ -244,15 +245,7 @@ impl Request {
     /// Sets a cursor or a filter, in place of any earlier value.
     pub fn with(mut self, slot: &Slot, value: Json) -> Result<Self, Invalid> {
         match slot {
-            Slot::Param(name) => {
-                let others =
-                    Vec::from_iter(self.url.query_pairs().into_owned().filter(|(other, _)| other != name));
-                self.url
-                    .query_pairs_mut()
-                    .clear()
-                    .extend_pairs(others)
-                    .append_pair(name, value.scalar().unwrap_or_default());
-            }
+            Slot::Param(name) => set_param(&mut self.url, name, value.scalar().unwrap_or_default()),
             Slot::Body(pointer) => {
                 let tree = self.tree.get_or_insert(Json::Null);
                 *tree.slot(pointer).ok_or_else(|| {

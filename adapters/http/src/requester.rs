@@ -13,7 +13,7 @@ use url::Url;
 
 use crate::account::Account;
 use crate::credential::Credential;
-use crate::profile::{Marker, MarkerForm, Operation};
+use crate::profile::{Marker, MarkerForm, Operation, Removal};
 use crate::request::{Direction, Endpoint, Request, Transfer};
 use crate::response::Response;
 use crate::template::Values;
@@ -173,6 +173,17 @@ impl Requester {
         self.operation.create.rules.iter().find(|rule| response.matches(&rule.when)).map(|rule| rule.means)
     }
 
+    /// The operation's removal, if by its conditions the response says that the resource is gone.
+    pub fn removal_shown_by(&self, response: &Response) -> Option<&Removal> {
+        let removal = self.operation.removal.as_ref()?;
+        removal.gone.iter().any(|gone| response.is_providers_own(gone)).then_some(removal)
+    }
+
+    /// Some providers put their errors in a success.
+    pub fn is_error(&self, response: &Response) -> bool {
+        !response.is_whole() || self.meaning_of(response).is_some_and(|class| class != Class::Accepted)
+    }
+
     /// A 404 may be how a provider refuses a create, but to a read it says no more than "not there".
     fn is_unauthorized(&self, response: &Response) -> bool {
         let meaning = self.meaning_of(response);
@@ -222,10 +233,11 @@ impl Requester {
             // These say enough without their bodies.
             Err(Failure { head: Some(head), .. }) if matches!(head.status, 401 | 429 | 500..) => *head,
             Err(failure) => {
-                let hints = &self.account.provider.profile.retry_after;
                 return Err(Miss {
                     outage: failure.kind != FailureKind::ResponseTooLarge,
-                    retry_after: failure.head.and_then(|head| head.retry_after(hints, call.now())),
+                    retry_after: failure
+                        .head
+                        .and_then(|head| self.account.provider.retry_after(&head, call.now())),
                     ..Miss::new(failure.detail)
                 });
             }
@@ -274,7 +286,7 @@ impl Reply<'_> {
         Miss {
             detail,
             quote,
-            retry_after: response.retry_after(&requester.account.provider.profile.retry_after, self.at),
+            retry_after: requester.account.provider.retry_after(response, self.at),
             outage: response.status >= 500,
             is_rate_limit: requester.is_rate_limit(response),
             is_unauthorized: requester.is_unauthorized(response) && self.may_blame_secret,

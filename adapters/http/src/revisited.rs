@@ -81,25 +81,19 @@ impl Revisited {
     /// How the reply shows that it is gone, and why the witness does not back that.
     async fn gone(&self, reply: &Reply<'_>, call: &dyn Call) -> Result<Option<(Gone, Option<Miss>)>, Miss> {
         let (requester, response) = (&self.requester, &reply.response);
-        let says_so = |removal: &&crate::profile::Removal| {
-            removal.gone.iter().any(|gone| response.is_providers_own(gone))
-        };
-        let Some(removal) = requester.operation.removal.as_ref().filter(says_so) else { return Ok(None) };
-        // Some providers put their errors in a success.
-        let is_error = !response.is_whole()
-            || requester.meaning_of(response).is_some_and(|class| class != Class::Accepted);
+        let Some(removal) = requester.removal_shown_by(response) else { return Ok(None) };
+        let is_error = requester.is_error(response);
         let Some(witness) = removal.witness.as_ref().filter(|_| is_error) else {
             return Ok(Some((if is_error { Gone::Unwitnessed } else { Gone::Tombstone }, None)));
         };
         let seen = requester
             .read(requester.request(witness, &Values { payload: &self.first, ..requester.values() })?, call)
             .await?;
-        let is_refused = requester.meaning_of(&seen.response).is_some_and(|class| class != Class::Accepted);
         let shows_access = removal.witness_shows.as_ref().is_none_or(|shows| seen.response.matches(shows));
         let went_with_its_place =
             removal.witness_gone.iter().any(|gone| seen.response.is_providers_own(gone));
         if went_with_its_place
-            || (seen.response.is_whole() && seen.response.json.is_some() && !is_refused && shows_access)
+            || (!requester.is_error(&seen.response) && seen.response.json.is_some() && shows_access)
         {
             return Ok(Some((Gone::Witnessed, None)));
         }

@@ -163,9 +163,7 @@ impl Template {
     }
 
     pub fn payload_pointers(&self) -> impl Iterator<Item = &str> {
-        self.variables().filter_map(|variable| {
-            if let Variable::Payload(pointer) = variable { Some(pointer.as_str()) } else { None }
-        })
+        self.variables().filter_map(Variable::payload_pointer)
     }
 
     /// The one placeholder that is all of it, and so stands for a whole address rather than for part of a path.

@@ -117,8 +117,7 @@ impl TokenSource<'_> {
                     .ok_or_else(|| unavailable("there is no token_url"))?,
             };
         let response = self.provider.send(&credential, request, (deadline, &Default::default()), call).await;
-        let wait_in =
-            |response: &Response| response.retry_after(&self.provider.profile.retry_after, call.now());
+        let wait_in = |response: &Response| self.provider.retry_after(response, call.now());
         let (issued, wait) = match response {
             Ok(response) => {
                 (token_answer::issued(&response, login, wait_in(&response).is_some()), wait_in(&response))

@@ -18,3 +18,9 @@ pub(crate) fn same_origin(base: &Url, reference: &str) -> Option<Url> {
         .ok()
         .filter(|url| url.origin() == base.origin() && url.username().is_empty() && url.password().is_none())
 }
+
+/// Gives a query parameter this value, in place of any that it had.
+pub(crate) fn set_param(url: &mut Url, name: &str, value: &str) {
+    let others = Vec::from_iter(url.query_pairs().into_owned().filter(|(other, _)| other != name));
+    url.query_pairs_mut().clear().extend_pairs(others).append_pair(name, value);
+}

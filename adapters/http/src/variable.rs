@@ -120,6 +120,10 @@ impl Variable {
         }
     }
 
+    pub fn payload_pointer(&self) -> Option<&str> {
+        if let Self::Payload(pointer) = self { Some(pointer) } else { None }
+    }
+
     pub fn is_secret(&self) -> bool {
         matches!(self, Self::Secret | Self::Signing(_))
     }

@@ -1,13 +1,13 @@
 //! The mock in another provider's place: it plays a profile, or stands before a real server.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime};
 
 use axum::body::Bytes;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use parking_lot::Mutex;
-use pubtx_contract::{Class, Json, Purpose, Span, Time, fingerprint};
+use pubtx_contract::{Class, Json, Purpose, fingerprint};
 use pubtx_http::play::{Heard, Manner, Part, Player, Said};
 use tokio::time::sleep;
 
@@ -218,8 +218,7 @@ impl Stage {
             }
             StandIn::Played { player, .. } => {
                 let manner = Manner {
-                    now: Time::EPOCH
-                        + Span::from(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()),
+                    now: SystemTime::now().into(),
                     lag: Duration::from_millis(self.store.lock().conditions.lag_ms).into(),
                     rewrite: fault.rewritten().map(Json::Object),
                     is_forgotten: *fault == Fault::NeverSaved,

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use pubtx_contract::{
-    Adapter, Answer, Call, CheckKind, Class, Intent, Json, Prepared, ReadBack, Scan, Search, Span, Time,
-    Unmetered, sha256_label,
+    Adapter, Answer, Call, CheckKind, Class, Intent, Json, Prepared, ReadBack, Scan, Search, Span, Unmetered,
+    sha256_label,
 };
 
 use crate::{Fault, Kind, MockProvider, Script};
@@ -49,8 +49,7 @@ struct Suite {
 
 impl Suite {
     fn prepare(&self, board: &str, intent_id: &str) -> Result<Box<dyn Prepared>, String> {
-        let payload =
-            Json::Object([("text".to_owned(), Json::String(AWKWARD_TEXT.into()))].into_iter().collect());
+        let payload = Json::object([("text", Json::String(AWKWARD_TEXT.into()))]);
         let intent = Intent {
             intent_id: intent_id.into(),
             account: "alice".into(),
@@ -237,15 +236,5 @@ impl Suite {
 /// A scan that begins after everything before it.
 async fn look(prepared: &dyn Prepared) -> Scan {
     tokio::time::sleep(Duration::from_millis(2)).await;
-    prepared
-        .look_up(
-            Search {
-                decisive_from: None,
-                counts_copies: false,
-                since: Time::EPOCH,
-                not_before: Unmetered.now(),
-            },
-            &Unmetered,
-        )
-        .await
+    prepared.look_up(Search { not_before: Unmetered.now(), ..Search::default() }, &Unmetered).await
 }

@@ -16,6 +16,7 @@ use crate::profile::auth::{Login, Scheme, SigV4, secret_name};
 use crate::request::Request;
 use crate::scrubber::{MASK, Scrubber};
 use crate::template::{Template, Values};
+use crate::urls::set_param;
 
 /// The values of `Variable::Signing`.
 type Facts = BTreeMap<String, String>;
@@ -199,11 +200,7 @@ impl Signer {
             }
         }
         for (name, value) in &self.scheme.query {
-            let others = Vec::from_iter(url.query_pairs().into_owned().filter(|(other, _)| other != name));
-            url.query_pairs_mut()
-                .clear()
-                .extend_pairs(others)
-                .append_pair(name, &value.text(values).or(Err(unfit))?);
+            set_param(&mut url, name, &value.text(values).or(Err(unfit))?);
         }
         Ok(url)
     }

@@ -8,6 +8,7 @@ use super::resource::Resource;
 use super::route::Bound;
 use crate::pointer::Slot;
 use crate::profile::{FloorBy, NextBy, Operation, Shown};
+use crate::urls::set_param;
 
 const PAGE_SIZE: usize = 100;
 /// The query's member by which a link names its page.
@@ -23,9 +24,7 @@ pub(super) fn page(
 ) -> Said {
     let Some(list) = operation.lookup.as_ref().and_then(|lookup| lookup.list()) else { return said };
     let given = |slot: &Slot| match slot {
-        Slot::Param(name) => {
-            heard.url.query_pairs().find(|(given, _)| given == name).map(|(_, value)| value.into_owned())
-        }
+        Slot::Param(name) => heard.param(name),
         Slot::Body(place) => bound.body.at(place).and_then(Json::scalar).map(str::to_owned),
     };
     match list.floor.as_ref().map(|floor| (&floor.by, floor.format)) {
@@ -71,10 +70,7 @@ pub(super) fn page(
     };
     let link = next.as_ref().map(|next| {
         let mut url = heard.url.clone();
-        url.query_pairs_mut()
-            .clear()
-            .extend_pairs(heard.url.query_pairs().filter(|(name, _)| name != AFTER))
-            .append_pair(AFTER, next);
+        set_param(&mut url, AFTER, next);
         url.to_string()
     });
     let show = |said: Said, at: &Shown, value: Option<String>| match at {

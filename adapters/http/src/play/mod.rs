@@ -36,6 +36,12 @@ pub struct Heard {
     pub account: String,
 }
 
+impl Heard {
+    fn param(&self, name: &str) -> Option<String> {
+        self.url.query_pairs().find(|(given, _)| given == name).map(|(_, value)| value.into_owned())
+    }
+}
+
 #[derive(Clone)]
 pub struct Part {
     pub name: String,

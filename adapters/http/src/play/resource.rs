@@ -43,9 +43,7 @@ fn key_of(operation: &Operation, bound: &Bound, heard: &Heard) -> Option<String>
         Some(KeyPlace::Header { name, .. }) => {
             heard.headers.get(name).and_then(|key| Some(key.to_str().ok()?.trim_matches('"').to_owned()))
         }
-        Some(KeyPlace::Query(name)) => {
-            heard.url.query_pairs().find(|(given, _)| given == name).map(|(_, key)| key.into_owned())
-        }
+        Some(KeyPlace::Query(name)) => heard.param(name),
         Some(KeyPlace::Body(place)) => bound.payload.at(place).and_then(Json::scalar).map(str::to_owned),
         Some(KeyPlace::Path) | None => None,
     };

@@ -183,12 +183,7 @@ impl Operation {
             .marker
             .iter()
             .filter_map(|marker| if let MarkerForm::Name(name) = &marker.form { Some(name) } else { None });
-        asked.chain(chosen.chain(marked).flat_map(Template::variables)).filter_map(
-            |variable| match variable {
-                Variable::Payload(pointer) => Some(pointer.as_str()),
-                _ => None,
-            },
-        )
+        asked.chain(chosen.chain(marked).flat_map(Template::variables)).filter_map(Variable::payload_pointer)
     }
 
     /// What its read-back compares. Empty if it has none.
