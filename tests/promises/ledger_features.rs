@@ -35,7 +35,8 @@ pub(super) fn add_providers(site: &mut Site) {
 
 /// The intents FAILED and PENDING have to be recorded already.
 pub(super) async fn write(site: &Site, server: &Server) {
-    site.write("lost.png", "other bytes");
+    // Too large to be sent from memory.
+    site.write("lost.png", vec![0; 1 << 20]);
     let lost = server.upload("lost.png").await;
     files_in(&site.path("store")).into_iter().for_each(|path| std::fs::remove_file(path).unwrap());
     let inputs = vec![input("giver", "missing", "/reply_to")];

@@ -2,6 +2,7 @@
 //! Which files exist, and for how long, is the ledger's to say.
 
 mod location;
+mod recent;
 mod reserve;
 mod upload;
 
@@ -10,13 +11,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use futures_util::{Stream, StreamExt, TryStreamExt};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt};
+use parking_lot::Mutex;
 use pubtx_contract::{FileBytes, FileFault, Span, Time, fingerprint};
 use tokio_util::io::ReaderStream;
 
 pub use self::location::{LocationError, on_s3};
+use self::recent::Recent;
+pub use self::recent::Stored;
 pub use self::upload::Upload;
 
 /// Where an upload is until its digest is known.
@@ -29,6 +33,7 @@ pub struct FileStore {
     root: Path,
     /// `None` on S3.
     folder: Option<PathBuf>,
+    recent: Arc<Mutex<Recent>>,
 }
 
 /// Its text can name hosts and paths, so it is for the log.
@@ -64,6 +69,10 @@ fn is_older(object: &ObjectMeta, time: Time) -> bool {
 }
 
 impl FileStore {
+    fn new(objects: Arc<dyn ObjectStore>, root: Path, folder: Option<PathBuf>) -> Self {
+        Self { objects, root, folder, recent: Arc::default() }
+    }
+
     /// A scope's name may be any text, so its folder is named by a fingerprint.
     fn folder_of(&self, scope: &str) -> Path {
         self.root.clone().join(format!("{:016x}", fingerprint([scope.as_bytes()])))
@@ -91,7 +100,11 @@ impl FileStore {
     }
 
     pub async fn open(&self, scope: &str, digest: &str) -> Result<FileBytes, FileFault> {
-        Ok(match self.objects.get(&self.path(scope, digest)).await.map_err(fault)?.payload {
+        let path = self.path(scope, digest);
+        if let Some(bytes) = self.recent.lock().take(&path) {
+            return Ok(stream::iter([Ok(bytes)]).boxed());
+        }
+        Ok(match self.objects.get(&path).await.map_err(fault)?.payload {
             // `object_store` would go to another thread and back for each 8 KiB.
             GetResultPayload::File(file, _) => {
                 ReaderStream::with_capacity(tokio::fs::File::from_std(file), READ_BYTES)

@@ -47,7 +47,7 @@ impl FileStore {
             Some(("file", folder)) if !folder.is_empty() => Self::in_folder(&base.join(folder)),
             Some(("s3", place)) => {
                 let (objects, root) = on_s3(place)?;
-                Ok(Self { objects, root, folder: None })
+                Ok(Self::new(objects, root, None))
             }
             _ => Err(LocationError::Scheme),
         }
@@ -61,6 +61,6 @@ impl FileStore {
             .find_map(|above| Some(above.canonicalize().ok()?.join(folder.strip_prefix(above).ok()?)));
         let folder = resolved.unwrap_or(folder);
         let root = Path::from_absolute_path(&folder).map_err(unusable)?;
-        Ok(Self { objects: Arc::new(LocalFileSystem::new().with_fsync(true)), root, folder: Some(folder) })
+        Ok(Self::new(Arc::new(LocalFileSystem::new().with_fsync(true)), root, Some(folder)))
     }
 }

@@ -4,8 +4,9 @@ use bytes::Bytes;
 use object_store::path::Path;
 use object_store::{MultipartUpload, ObjectStoreExt, PutPayloadMut};
 use pubtx_contract::Digester;
+use tokio::time::Instant;
 
-use crate::{FileStore, INCOMING, StoreError};
+use crate::{FileStore, INCOMING, StoreError, Stored, recent};
 
 /// The least that S3 takes as a part, and so the most that an upload keeps in memory.
 const S3_PART_BYTES: usize = 5 << 20;
@@ -71,12 +72,15 @@ impl Upload {
     }
 
     /// Returns once the file is durable under its digest. It replaces any copy that was there.
-    pub async fn finish(mut self, scope: &str) -> Result<(), StoreError> {
+    pub async fn finish(mut self, scope: &str) -> Result<Stored, StoreError> {
         let (objects, named) = (self.store.objects.clone(), self.store.path(scope, &self.seen.label()));
         if self.parts.is_none() {
             self.store.require_room(self.seen.size)?;
             self.store.make_folder();
-            return Ok(objects.put(&named, std::mem::take(&mut self.waiting).freeze()).await.map(drop)?);
+            let whole = std::mem::take(&mut self.waiting).freeze();
+            objects.put(&named, whole.clone()).await?;
+            let bytes = (self.seen.size <= recent::MAX_FILE_BYTES).then(|| whole.into());
+            return Ok(Stored { path: named, bytes, at: Instant::now() });
         }
         if !self.waiting.is_empty() {
             self.write_part().await?;
@@ -86,7 +90,7 @@ impl Upload {
         }
         objects.rename(&self.path, &named).await?;
         self.parts = None;
-        Ok(())
+        Ok(Stored { path: named, bytes: None, at: Instant::now() })
     }
 }
 
@@ -114,7 +118,7 @@ mod tests {
     #[tokio::test]
     async fn a_part_takes_exactly_its_size_and_leaves_the_rest_waiting() {
         let objects = Arc::new(object_store::memory::InMemory::new());
-        let mut upload = FileStore { objects, root: "files".into(), folder: None }.upload();
+        let mut upload = FileStore::new(objects, "files".into(), None).upload();
         for _ in 0..4 {
             upload.write(vec![0; 3_000_001].into()).await.unwrap();
         }

@@ -4,16 +4,44 @@ use std::collections::BTreeMap;
 
 use pubtx_contract::Time;
 use pubtx_engine::Unavailable;
+use tokio::sync::{mpsc, oneshot};
 
 use crate::Ledger;
+use crate::database::{Database, unavailable};
 use crate::entities::file;
 use crate::queries::files;
+
+const MAX_ADDED_AT_ONCE: usize = 32;
 
 pub struct OldFile {
     pub scope: String,
     pub digest: String,
     /// A transaction names it that is unfinished, or has only lately ended.
     pub is_needed: bool,
+}
+
+/// Files that arrive while others are being written down share the next commit.
+pub(crate) struct NewFiles(mpsc::Sender<(file::Model, oneshot::Sender<Result<(), Unavailable>>)>);
+
+impl NewFiles {
+    pub fn start(control: Database) -> Self {
+        let (sender, mut receiver) = mpsc::channel(MAX_ADDED_AT_ONCE);
+        let new_files = Self(sender);
+        tokio::spawn(async move {
+            let mut group = Vec::new();
+            while receiver.recv_many(&mut group, MAX_ADDED_AT_ONCE).await > 0 {
+                let (mut rows, replies): (Vec<_>, Vec<_>) = group.drain(..).unzip();
+                // PostgreSQL refuses to write one row twice, and replicas must lock theirs in one order.
+                rows.sort_by(|a, b| (&a.scope, &a.digest).cmp(&(&b.scope, &b.digest)));
+                rows.dedup_by(|a, b| (&a.scope, &a.digest) == (&b.scope, &b.digest));
+                let added = control.run(&files::add(rows.into_iter())).await;
+                for reply in replies {
+                    let _ = reply.send(added.clone());
+                }
+            }
+        });
+        new_files
+    }
 }
 
 impl Ledger {
@@ -25,7 +53,9 @@ impl Ledger {
             size: size.cast_signed(),
             used_at: now.as_millis(),
         };
-        self.control.run(&files::add(file)).await
+        let (reply, answer) = oneshot::channel();
+        self.new_files.0.send((file, reply)).await.map_err(unavailable)?;
+        answer.await.map_err(unavailable)?
     }
 
     /// Gives each of these digests that has no row one that is long unused, so that it goes as any other does.

@@ -181,6 +181,7 @@ pub struct Ledger {
     control: Database,
     reader: Database,
     writer: Writer,
+    new_files: files::NewFiles,
     commits: Arc<AtomicU64>,
     keeper: Keeper,
     era: Arc<RwLock<Era>>,
@@ -213,6 +214,7 @@ impl Ledger {
         };
         let (commits, era) = (Arc::<AtomicU64>::default(), Arc::<RwLock<Era>>::default());
         let ledger = Self {
+            new_files: files::NewFiles::start(control.clone()),
             control,
             reader,
             writer: Writer::start(committer, commits.clone(), era.clone()),

@@ -1,7 +1,7 @@
 //! The files that have been uploaded.
 
 use pubtx_contract::Time;
-use pubtx_machine::{Phase, State};
+use pubtx_machine::State;
 use sea_orm::sea_query::{
     DeleteStatement, Expr, ExprTrait, InsertStatement, OnConflict, Query, SelectStatement, UpdateStatement,
 };
@@ -10,21 +10,19 @@ use sea_orm::{
 };
 
 use super::lists::labelled;
-use super::{Dialect, constant, unindexed};
+use super::{Dialect, constant, unindexed, unless_there};
 use crate::entities::file::{Column, Entity, Model};
 use crate::entities::transaction;
 use crate::write_row::file_digest;
 
-pub(crate) fn add(file: Model) -> InsertStatement {
+pub(crate) fn add(files: impl Iterator<Item = Model>) -> InsertStatement {
     let or_renew =
         OnConflict::columns([Column::Scope, Column::Digest]).update_column(Column::UsedAt).to_owned();
-    Entity::insert(file.into_active_model()).on_conflict(or_renew).into_query()
+    Entity::insert_many(files.map(Model::into_active_model)).on_conflict(or_renew).into_query()
 }
 
 pub(crate) fn add_missing(files: impl Iterator<Item = Model>) -> InsertStatement {
-    Entity::insert_many(files.map(Model::into_active_model))
-        .on_conflict(OnConflict::new().do_nothing().to_owned())
-        .into_query()
+    Entity::insert_many(files.map(Model::into_active_model)).on_conflict(unless_there()).into_query()
 }
 
 /// Returns the digest and size of each that is there.
@@ -47,8 +45,7 @@ pub(crate) fn unused(cutoff: Time, limit: usize) -> Select<Entity> {
 
 /// Gives a row if a transaction names the file and is unfinished, or has ended since `cutoff`.
 pub(crate) fn user(file: &Model, cutoff: Time) -> SelectStatement {
-    let unfinished =
-        State::ALL.iter().filter(|state| state.phase() != Phase::Final).map(|state| constant(*state as i64));
+    let unfinished = State::unfinished().map(|state| constant(state as i64));
     let is_user = unindexed(transaction::Column::State)
         .is_in(unfinished)
         .or(transaction::Column::UpdatedAt.gte(cutoff.as_millis()));

@@ -35,6 +35,8 @@ use crate::api::Api;
 use crate::listener::HANDSHAKE_TIMEOUT;
 
 const HEALTH_INTERVAL: Duration = Duration::from_millis(250);
+/// With the usual 1 MiB, a few uploads on one connection wait for each other's acknowledgements.
+const CONNECTION_WINDOW_BYTES: u32 = 4 << 20;
 
 pub(crate) use self::transcode::Transcoded;
 
@@ -72,7 +74,9 @@ pub(crate) fn serve<T: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'stat
     connections: impl Stream<Item = T>,
     tls: Option<Identity>,
 ) -> anyhow::Result<impl Future<Output = ()>> {
-    let mut server = Server::builder().http2_keepalive_interval(Some(Duration::from_secs(60)));
+    let mut server = Server::builder()
+        .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+        .http2_keepalive_interval(Some(Duration::from_secs(60)));
     if let Some(identity) = tls {
         server = server.tls_config(ServerTlsConfig::new().identity(identity).timeout(HANDSHAKE_TIMEOUT))?;
     }

@@ -139,8 +139,12 @@ impl Api {
     ) -> Result<BTreeMap<String, u64>, Status> {
         let digests = requests.iter().flat_map(|request| request.files.values()).map(|file| &file.digest);
         let digests: BTreeSet<_> = digests.filter(|digest| is_digest(digest)).cloned().collect();
-        if digests.is_empty() {
-            return Ok(BTreeMap::new());
+        let config = self.config();
+        let at_hand = |digest: &String| {
+            Some((digest.clone(), config.files.as_ref()?.store.size_at_hand(&caller.scope, digest)?))
+        };
+        if let Some(sizes) = digests.iter().map(at_hand).collect() {
+            return Ok(sizes);
         }
         Box::pin(self.ledger.use_files(&caller.scope, Vec::from_iter(digests), self.engine.now()))
             .await

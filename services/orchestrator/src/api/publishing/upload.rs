@@ -63,8 +63,9 @@ impl Api {
             ));
         }
         let _room = self.reserve_file(caller, &digest, size).await?;
-        upload.finish(&caller.scope).await.map_err(not_stored)?;
+        let stored = upload.finish(&caller.scope).await.map_err(not_stored)?;
         self.ledger.add_file(&caller.scope, &digest, size, self.engine.now()).await.map_err(unavailable)?;
+        files.store.keep_at_hand(stored);
         Ok(pb::UploadFileResponse { digest, size: size.cast_signed() })
     }
 }
