@@ -159,3 +159,23 @@ async fn a_long_line_keeps_its_order_through_a_cancel_and_a_restart() {
     server.publish(withdrawal("a")).await;
     assert_eq!(server.get(&subject).await.outcome(), pb::Outcome::Withdrawn);
 }
+
+#[tokio::test]
+async fn a_change_whose_read_hangs_holds_up_no_other_waiting_work() {
+    let mut site = Site::with_media().await;
+    site.set("providers.media.overrides.post.timeout = '1h'");
+    let server = site.start().await;
+    server.publish(post("media", "a")).await;
+    let reads = site.provider.received(Kind::Read).len();
+    let hangs = [Fault::SlowResponse { ms: 3_600_000 }].into();
+    site.provider.script("a", Script { reads: hangs, ..Script::default() });
+    let behind = |earlier: &str, request| pb::PublishRequest { after: vec![earlier.into()], ..request };
+    server.pubtx(&["pause", "listed", "--note", "to make it wait"]).await.ends(0);
+    server.submit(post("listed", "first")).await;
+    server.submit(behind("first", amendment("a", "edit"))).await;
+    server.pubtx(&["resume", "listed"]).await.ends(0);
+    crate::support::until("it reads", async || site.provider.received(Kind::Read).len() > reads + 1).await;
+
+    server.publish_batch(&[post("keyed", "b"), behind("b", post("keyed", "c"))]).await;
+    assert_eq!((site.tally("c"), site.provider.received(Kind::Change).len()), ((1, 1), 0));
+}

@@ -214,3 +214,32 @@ async fn long_payloads_wait_in_the_ledger_while_their_account_has_no_room() {
     assert_eq!(site.tally("stalled"), (16, 16));
     assert_eq!(server.get(&ids[19]).await.attempts, []);
 }
+
+#[tokio::test]
+async fn a_long_payload_that_has_waited_for_room_heeds_a_pause() {
+    let (mut site, silent) = (Site::new().await, tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let url = format!("http://{}", silent.local_addr().unwrap());
+    site.set(&format!("providers.blind = {{ base_url = '{url}', breaker.failures = 100 }}"));
+    site.set("providers.blind.overrides.post.timeout = '10m'");
+    let server = site.start().await;
+    // An account has room for sixteen of these.
+    let payload = serde_json::json!({ "text": "a".repeat(1_000_000) }).to_string();
+    for number in 0..17 {
+        server
+            .submit(pb::PublishRequest { payload: payload.clone(), ..post("blind", &number.to_string()) })
+            .await;
+    }
+    let mut sends = Vec::new();
+    while sends.len() < 16 {
+        sends.push(silent.accept().await.unwrap());
+    }
+    server.pubtx(&["pause", "blind", "--note", "while one waits"]).await.ends(0);
+    drop(sends);
+    let count = async |state: State| {
+        server.list(pb::TransactionFilter { states: vec![state.into()], ..Default::default() }).await.len()
+    };
+    until("all sends have ended", async || count(State::Ambiguous).await == 16).await;
+    assert_eq!(count(State::Pending).await, 1);
+    server.stop().await;
+    assert!(futures_util::FutureExt::now_or_never(silent.accept()).is_none());
+}

@@ -202,3 +202,25 @@ async fn the_deadline_grows_with_the_file() {
     let ended = server.publish(image("news", server.upload("a.bin").await)).await;
     assert_eq!(ended.execution_budget.unwrap().deadline.unwrap().seconds, 108);
 }
+
+#[tokio::test]
+async fn uploads_that_share_a_commit_are_all_there_after_a_kill() {
+    let site = Site::with_media().await;
+    let server = site.start().await;
+    // Each content comes three times at once.
+    let content = |number: u64| noise(number / 3, 1000);
+    let names = Vec::from_iter((0..24).map(|number| format!("{number}.png")));
+    names.iter().zip(0..).for_each(|(name, number)| site.write(name, content(number)));
+    let files = futures_util::future::join_all(names.iter().map(|name| server.upload(name))).await;
+    server.signal("KILL");
+    server.end().await;
+
+    site.start().await.publish_all(files.into_iter().map(|file| image(&file.name.clone(), file))).await;
+    for (name, number) in names.iter().zip(0..) {
+        let held = site.provider.posts_on(&format!("{name}/images"));
+        assert_eq!(
+            Vec::from_iter(held.iter().map(|one| one.field("sha256"))),
+            [Some(sha256_label(&content(number)))]
+        );
+    }
+}

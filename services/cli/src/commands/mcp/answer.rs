@@ -196,6 +196,16 @@ impl Answer {
         }
     }
 
+    /// For withdrawals of which only these were recorded.
+    pub fn of_some(withdrawals: &[Transaction], cause: &str) -> Self {
+        Self {
+            outcome: Outcome::Held.name().to_lowercase(),
+            summary: format!("Only the last {} will be removed. The others stay: {cause}", withdrawals.len()),
+            next_step: "Tell the user. The same call again goes on where this one stopped.".into(),
+            ..Self::of(withdrawals)
+        }
+    }
+
     pub fn failed(error: &anyhow::Error) -> Self {
         match error.downcast_ref() {
             Some(pubtx_client::Error::NoAnswer(_)) => Self::unknown(),

@@ -337,7 +337,13 @@ impl Call<'_> {
             if subject.outcome() != pb::Outcome::NotPublished {
                 let change = Some(Change::Withdraws(subject.publish_intent_id.clone()));
                 let request = pb::PublishRequest { change, ..Default::default() };
-                withdrawals.push(self.client.submit(request, self.left()).await?);
+                match self.client.submit(request, self.left()).await {
+                    Err(Error::Refused(status)) if !withdrawals.is_empty() => {
+                        let cause = crate::explain(&status.into());
+                        return Ok(Answer::of_some(&transactions(withdrawals), &cause));
+                    }
+                    submitted => withdrawals.push(submitted?),
+                }
             }
             subjects.insert(0, subject);
         }
