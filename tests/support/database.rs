@@ -56,6 +56,23 @@ impl Database {
         connection.close().await.unwrap();
     }
 
+    /// Waits until every replica has had this many more heartbeats, in which it learns of the others and of due work.
+    pub async fn await_heartbeats(&self, count: usize) {
+        let connection = self.connect().await;
+        let seen_at = async |which: &str| -> i64 {
+            let sql = format!(
+                "SELECT {which}(seen_at) FROM replicas WHERE expires_at > (SELECT max(seen_at) FROM replicas)"
+            );
+            let statement = sea_orm::Statement::from_string(connection.get_database_backend(), sql);
+            connection.query_one_raw(statement).await.unwrap().unwrap().try_get_by_index(0).unwrap()
+        };
+        for _ in 0..count {
+            let latest = seen_at("max").await;
+            super::until("each has had a heartbeat", async || seen_at("min").await > latest).await;
+        }
+        connection.close().await.unwrap();
+    }
+
     pub async fn on_cluster(sql: &str) {
         let connection = connect(&format!("{}/postgres", cluster().expect("PUBTX_POSTGRES is set"))).await;
         connection.execute_unprepared(sql).await.unwrap();

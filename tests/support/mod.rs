@@ -1,13 +1,15 @@
 pub mod cluster;
 pub mod collector;
 mod database;
+pub mod desk;
+pub mod json;
 mod process;
 pub mod runner;
 mod site;
 pub mod tls;
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use pubtx_proto as pb;
 
@@ -32,6 +34,11 @@ pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
         assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
         tokio::time::sleep(Duration::from_millis(25)).await;
     }
+}
+
+/// For what only the clock brings about, such as a schedule that comes due.
+pub async fn until_past(time: SystemTime) {
+    until("its time has come", async || SystemTime::now() > time).await;
 }
 
 pub fn http_client() -> reqwest::Client {
@@ -114,6 +121,11 @@ pub fn noise(seed: u64, size: usize) -> Vec<u8> {
     bytes
 }
 
+pub fn digest_of(content: impl AsRef<[u8]>) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, content.as_ref());
+    format!("sha256:{}", data_encoding::HEXLOWER.encode(digest.as_ref()))
+}
+
 /// The reason in an error's ErrorInfo.
 pub fn reason<T: std::fmt::Debug>(result: Result<T, tonic::Status>) -> String {
     pubtx_client::error_reason(&result.unwrap_err()).expect("every error has an ErrorInfo")
@@ -122,4 +134,9 @@ pub fn reason<T: std::fmt::Debug>(result: Result<T, tonic::Status>) -> String {
 #[track_caller]
 pub fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}
+
+#[track_caller]
+pub fn assert_lacks(text: &str, part: &str) {
+    assert!(!text.contains(part), "did not expect {part:?} in:\n{text}");
 }

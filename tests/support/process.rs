@@ -319,6 +319,16 @@ impl Server {
         http_client().get(format!("{}/metrics", self.http)).send().await.unwrap().text().await.unwrap()
     }
 
+    /// The sum over a metric's series that have this label, such as `provider="news"`.
+    pub async fn metric(&self, name: &str, label: &str) -> Option<f64> {
+        let page = self.metrics().await;
+        let series =
+            page.lines().filter(|line| line.split(['{', ' ']).next() == Some(name) && line.contains(label));
+        series
+            .map(|line| line.rsplit(' ').next().unwrap().parse().unwrap())
+            .reduce(|sum: f64, value| sum + value)
+    }
+
     /// Runs a client command as `oncall`.
     pub async fn pubtx(&self, arguments: &[&str]) -> Output {
         self.pubtx_as("oncall", arguments).await
