@@ -1,8 +1,10 @@
 //! `pubtx apply`, and the commands that run the engine themselves.
 
+use std::time::{Duration, Instant, SystemTime};
+
 use pubtx_mock::Fault;
 
-use crate::support::{Site, assert_has, command};
+use crate::support::{Site, assert_has, command, until_past};
 
 const LAUNCH: &str = r#"name = "launch"
 
@@ -194,18 +196,28 @@ async fn with_a_config_a_dry_run_and_a_cancel_send_nothing_that_is_due() {
     assert!(!site.path("pubtx.db").exists());
     assert_has(&apply("--wait=3m").await.ends(5), "PENDING SCHEDULED");
 
-    // As if its time had come while no pubtx ran.
-    let fan_out =
-        "name = 'fan'\n[steps.a]\nto = ['keyed/alice', 'listed/alice']\noperation = 'post'\nat = 'in 3s'
-                   params.board = 'fan'\npayload.text = 'fan'";
-    site.write("launch/steps.toml", fan_out);
-    apply("--no-wait").await.ends(0);
-    let before = site.tally("fan");
-    tokio::time::sleep(std::time::Duration::from_millis(3200)).await;
+    // Its time has to come while no pubtx runs. If the run that records it lasts that long, a later one is tried.
+    let mut lead = Duration::from_secs(2);
+    let board = loop {
+        let (board, seconds) = (format!("fan-{}", lead.as_secs()), lead.as_secs());
+        let fan_out = format!(
+            "name = '{board}'\n[steps.a]\nto = ['keyed/alice', 'listed/alice']\noperation = 'post'
+             at = 'in {seconds}s'\nparams.board = '{board}'\npayload.text = 'fan'"
+        );
+        site.write("launch/steps.toml", fan_out);
+        let began = Instant::now();
+        apply("--no-wait").await.ends(0);
+        if began.elapsed() < lead / 2 {
+            break board;
+        }
+        lead *= 2;
+    };
+    until_past(SystemTime::now() + lead).await;
     apply("--dry-run").await.ends(0);
-    assert_eq!(apply("--cancel").await.stdout.matches("CANCELLED").count(), 2 - before.0);
-    site.start().await.stop().await;
-    assert_eq!(site.tally("fan"), before);
+    assert_eq!(apply("--cancel").await.stdout.matches("CANCELLED").count(), 2);
+    let _server = site.start().await;
+    site.database.await_heartbeats(1).await;
+    assert_eq!(site.tally(&board), (0, 0));
 }
 
 #[tokio::test]

@@ -49,13 +49,14 @@ async fn a_providers_limit_holds_over_its_accounts_and_replicas() {
     let server = with_accounts(&site, &["carol", "dave"]).await;
     let _second = if site.database.is_postgres() { Some(site.start().await) } else { None };
     server.publish(post_as("carol", "first")).await;
-    tokio::time::sleep(Duration::from_millis(2500)).await;
+    // By then the first has made room for the second, and each has its share.
+    site.database.await_heartbeats(3).await;
     for account in ["alice", "carol", "dave"] {
         site.script(account, vec![HANG; 10]);
         submit_many(&server, account, 10).await;
     }
     until("the slots are taken", async || site.provider.received(Kind::Create).len() >= 5).await;
-    tokio::time::sleep(Duration::from_millis(1500)).await;
+    site.database.await_heartbeats(2).await;
     assert_eq!(site.provider.received(Kind::Create).len(), 5);
 }
 

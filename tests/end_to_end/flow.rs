@@ -1,12 +1,12 @@
 //! Limits on the way in and out. Times are only ever bounded from below, which no slow machine breaks.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::future::join_all;
 use pubtx_mock::{Fault, Kind, Script};
 use pubtx_proto::{self as pb, State};
 
-use crate::support::{Site, post, post_on, reason, until};
+use crate::support::{Site, post, post_on, reason, until, until_past};
 
 const HANG: Fault = Fault::SlowResponse { ms: 3_600_000 };
 
@@ -93,9 +93,11 @@ async fn a_pause_outlives_a_restart_and_stops_the_deadlines_clock() {
     let server = site.start().await;
     server.pubtx(&["pause", "keyed/alice", "--note", "maintenance"]).await.ends(0);
     let id = server.submit(post("keyed", "a")).await;
+    let deadline = SystemTime::now() + Duration::from_secs(3);
     server.stop().await;
     let server = site.start().await;
-    tokio::time::sleep(Duration::from_millis(4200)).await;
+    until_past(deadline).await;
+    site.database.await_heartbeats(2).await;
     assert_eq!((server.get(&id).await.state(), site.tally("a")), (State::Pending, (0, 0)));
     server.pubtx(&["resume", "keyed"]).await.ends(0);
     site.await_create("a").await;

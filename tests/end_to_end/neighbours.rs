@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 use pubtx_mock::Fault;
@@ -12,7 +12,7 @@ use sea_orm::{ConnectionTrait, TransactionTrait};
 use tokio::io::AsyncWriteExt;
 use wiremock::{Mock, MockServer, Request, ResponseTemplate};
 
-use crate::support::{PATIENCE, Site, command, post, until};
+use crate::support::{PATIENCE, Site, command, post, until, until_past};
 
 #[tokio::test]
 async fn intents_that_always_fail_do_not_take_a_good_ones_probe() {
@@ -90,7 +90,8 @@ async fn a_profiles_limit_on_creates_holds_until_the_config_sets_its_own() {
     server.publish_all([post("limited", "a"), post("limited", "b")]).await;
     let short = Some(pb::ExecutionBudget { deadline: Some(pb::span(300)), ..Default::default() });
     let third = server.submit(pb::PublishRequest { execution_budget: short, ..post("limited", "c") }).await;
-    tokio::time::sleep(Duration::from_secs(1)).await;
+    until_past(SystemTime::now() + Duration::from_millis(300)).await;
+    site.database.await_heartbeats(2).await;
     // Time in line spends no deadline.
     assert_eq!((server.get(&third).await.state(), site.tally("c")), (State::Pending, (0, 0)));
     server.cancel(&third).await;
