@@ -2,12 +2,12 @@
 
 use std::time::{Duration, SystemTime};
 
-use pubtx_mock::{Fault, Kind};
+use pubtx_mock::{Fault, Kind, Script};
 use serde_json::{Value, json};
 
 use crate::support::desk::{Desk, board_profile};
 use crate::support::json::{items, named, resolution, standing, text};
-use crate::support::{assert_has, assert_lacks, digest_of, project_text, until, until_past};
+use crate::support::{Site, assert_has, assert_lacks, digest_of, post, project_text, until, until_past};
 
 /// Sorted, and each like `one CHANGED`.
 fn verdicts<'a>(results: impl Iterator<Item = &'a Value>) -> Vec<String> {
@@ -212,4 +212,16 @@ async fn a_mistyped_name_is_no_clean_audit() {
     for account in ["alice", "news/alice"] {
         assert_has(&desk.cli("oncall", &format!("audit --account {account}"), 4).await, "1 gone");
     }
+}
+
+#[tokio::test]
+async fn an_audit_names_an_unchanged_resource_only_if_its_list_was_not_read_whole() {
+    let site = Site::new().await;
+    let server = site.start().await;
+    let id = server.publish(post("listed", "a")).await.publish_transaction_id;
+    assert!(!server.pubtx(&["audit"]).await.ends(0).contains(&id));
+    site.provider.script("a", Script { lookups: [Fault::status(400)].into(), ..Script::default() });
+    let shown = server.pubtx(&["audit"]).await.ends(0);
+    assert_has(&shown, &id);
+    assert_has(&shown, "the look for a second copy did not finish");
 }

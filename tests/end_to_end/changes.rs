@@ -94,31 +94,6 @@ async fn what_a_read_showed_stays_hidden_after_an_operators_action() {
 }
 
 #[tokio::test]
-async fn an_audit_holds_a_resource_against_its_latest_amendment() {
-    let site = Site::with_media().await;
-    let server = site.start().await;
-    let first = server.publish(post("media", "a")).await;
-    server.publish(amendment("a", "corrected")).await;
-    assert_has(&server.pubtx(&["audit"]).await.ends(0), "1 unchanged");
-    site.provider.edit("a", &site.provider.posts_on("a")[0].id.to_string(), "text", "a");
-    assert_has(&server.pubtx(&["audit"]).await.ends(4), "CHANGED");
-    assert_has(&server.metrics().await, "pubtx_audit_findings");
-    assert_eq!(server.get(&first.publish_transaction_id).await.state(), State::Verified);
-}
-
-#[tokio::test]
-async fn an_audit_names_an_unchanged_resource_only_if_its_list_was_not_read_whole() {
-    let site = Site::new().await;
-    let server = site.start().await;
-    let id = server.publish(post("listed", "a")).await.publish_transaction_id;
-    assert!(!server.pubtx(&["audit"]).await.ends(0).contains(&id));
-    site.provider.script("a", Script { lookups: [Fault::status(400)].into(), ..Script::default() });
-    let shown = server.pubtx(&["audit"]).await.ends(0);
-    assert_has(&shown, &id);
-    assert_has(&shown, "the look for a second copy did not finish");
-}
-
-#[tokio::test]
 async fn a_change_in_an_adapters_profile_is_refused_with_the_config() {
     let mut site = Site::new().await;
     let profile = pubtx_mock::KEYED_PROFILE

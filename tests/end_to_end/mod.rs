@@ -1,9 +1,11 @@
 //! The real binary, a real ledger and the mock provider.
 
+mod accept;
 mod accounts;
 mod apply;
 mod approval;
 mod audit;
+mod auto_retry;
 mod bad_input;
 mod callers;
 pub mod changes;
@@ -21,10 +23,13 @@ mod holds;
 mod http;
 mod ledger_outage;
 mod long_plans;
+mod mcp;
 mod neighbours;
 mod operator;
 mod outage;
 mod outcomes;
+mod plans;
+mod played;
 mod postgres;
 mod probe;
 mod publish;
@@ -34,6 +39,7 @@ mod reload;
 mod remote_ledger;
 mod replicas;
 mod restore;
+mod rights;
 mod roles;
 mod secrets;
 mod sign_in;

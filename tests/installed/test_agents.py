@@ -1,4 +1,4 @@
-"""`pubtx mcp` through the official SDK's client, and a caller's rights. Judged by what the provider holds."""
+"""`pubtx mcp` through the official SDK's client. Judged by what the provider holds."""
 
 import json
 import os
@@ -7,8 +7,6 @@ import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
-from datetime import UTC, datetime, timedelta
-from hashlib import sha256
 from http.client import HTTPConnection
 from itertools import count
 from threading import Event
@@ -16,7 +14,7 @@ from threading import Event
 import jsonschema
 import pytest
 from anyio.from_thread import start_blocking_portal
-from board import LOSE_RESPONSE, MAX_TITLE, RULES, Board, intent, named, standing, unstarted_pubtx
+from board import LOSE_RESPONSE, MAX_TITLE, RULES, Board, standing, unstarted_pubtx
 from conftest import PROJECT, until
 from mcp import Client, MCPError, StdioServerParameters, stdio_client
 from test_guides import ask, blocks, commands, running, user_folder
@@ -105,17 +103,13 @@ def connect(pubtx):
         yield connect
 
 
-def started(pubtx, author=AUTHOR, **settings):
-    callers = {"author": author, "editor": 'accounts = ["*/*"], operator = true, payloads = true'}
-    return pubtx.start(callers=callers, operations=REPLY, **settings)
+def started(pubtx):
+    callers = {"author": AUTHOR, "editor": 'accounts = ["*/*"], operator = true, payloads = true'}
+    return pubtx.start(callers=callers, operations=REPLY)
 
 
 def told(answer):
     return answer["recorded"], answer["outcome"]
-
-
-def refused(answer, words):
-    return told(answer) == (False, "refused") and words in answer["summary"]
 
 
 def refuse_post(pubtx, text):
@@ -165,148 +159,23 @@ def test_a_post_from_its_create_to_its_withdrawal(pubtx, connect, revision):
     assert [write[0] for write in news.writes] == ["POST"] * 2 + ["PATCH"] * 3 + ["DELETE"]
 
 
-def test_a_careless_call_does_nothing_and_says_why(pubtx, connect):
-    theirs = started(pubtx, 'accounts = ["news/*"]').publish("theirs", caller="editor")
-    agent, post = connect(), {"account": "alice", "payload": {"text": "x"}}
-    assert agent.tools()["news_post"].input_schema["properties"]["account"]["enum"] == ["alice", "bob"]
-    for tool, arguments, words in [
-        ("news_post", {"payload": {"text": "x"}}, "account"),
-        ("news_post", post | {"account": "carol"}, "carol"),
-        ("news_post", {"account": "alice"}, "payload"),
-        ("news_post", post | {"text": "x"}, "text"),
-        ("news_post", post | {"payload": "just words"}, "payload"),
-        ("news_post", post | {"payload": {"text": "x", "number": 10**30}}, "number"),
-        ("news_post", post | {"payloads": [{"text": "y"}]}, "payloads"),
-        ("news_post", {"account": "alice", "payloads": [{"text": "y"}] * 51}, "50"),
-        ("news_post", post | {"previous": theirs["publishTransactionId"]}, "previous"),
-        ("news_reply", post | {"params": {"forum": "general"}}, "topic"),
-        ("blog_post", post, "blog_post"),
-        ("pubtx_withdraw", {"receipt": theirs["publishTransactionId"]}, ""),
-        ("pubtx_status", {}, "receipt"),
-    ]:
-        assert refused(agent.call(tool, **arguments), words), arguments
-    assert (len(pubtx.news.writes), pubtx.blog.writes) == (1, [])
-
-
-def test_several_payloads_go_out_in_order_and_stop_at_a_failure(pubtx, connect):
-    news, agent = started(pubtx).news, connect()
-
-    def post(*texts, **more):
-        return agent.call("news_post", payloads=[{"text": text} for text in texts], **more)
-
-    whole = post("c", "b", "a")
-    assert told(whole) == (True, "published")
-    assert [item["outputs"]["id"] for item in whole["items"]] == ["1", "2", "3"]
-    assert post("c", "b", "a") == agent.call("pubtx_status", receipt=whole["receipt"]) == whole
-    assert not post("c", "b")["recorded"]
-
-    refuse_post(pubtx, "bad")
-    part = post("d", "bad", "f", previous=whole["receipt"])
-    assert told(part) == (True, "unconfirmed")
-    assert [item["outcome"] for item in part["items"]] == ["published", "not_published", "not_published"]
-    assert "1 of 3 are published" in part["text"]
-    assert post("d", "bad", "f", previous=whole["receipt"]) == part
-    assert not post("d", "e", "f", previous=whole["receipt"])["recorded"]
-    assert told(post("e", "f", previous=part["receipt"])) == (True, "published")
-    assert [one["text"] for one in news.posts.values()] == list("cbadef")
-
-
-def test_the_receipt_of_several_payloads_withdraws_them_all(pubtx, connect):
-    news, agent = started(pubtx).news, connect()
-    whole = agent.call("news_post", payloads=[{"text": text} for text in "abc"])
-    for _ in range(2):
-        assert told(agent.call("pubtx_withdraw", receipt=whole["receipt"])) == (True, "withdrawn")
-    assert agent.call("pubtx_status", receipt=whole["receipt"])["outcome"] == "withdrawn"
-    assert (news.texts(), [write[0] for write in news.writes]) == ([], ["POST"] * 3 + ["DELETE"] * 3)
-
-
-def test_one_of_several_payloads_is_changed_by_its_own_receipt(pubtx, connect):
-    news, agent = started(pubtx).news, connect()
-    whole = agent.call("news_post", payloads=[{"text": "a"}, {"text": "b"}])
-    last, mended = whole["items"][-1]["receipt"], {"text": "mended"}
-    assert last == whole["receipt"] + "/last"
-    assert refused(agent.call("pubtx_amend", receipt=whole["receipt"], payload=mended), "several payloads")
-    assert told(agent.call("pubtx_amend", receipt=last, payload=mended)) == (True, "published")
-    assert news.texts() == ["a", "mended"]
-    assert told(agent.call("pubtx_withdraw", receipt=last)) == (True, "withdrawn")
-    assert news.texts() == ["a"]
-
-
-def test_an_unapproved_post_that_is_withdrawn_was_never_published(pubtx, connect):
-    news, agent = started(pubtx, news="approval = true").news, connect()
-    answer = agent.call("pubtx_withdraw", receipt=agent.post("one")["receipt"])
-    assert told(answer) == (True, "not_published") and "never published" in answer["summary"]
-    assert not news.writes
-
-
-def test_a_number_is_one_place_however_it_is_spelled_and_null_is_none(pubtx, connect):
-    news, agent = started(pubtx).news, connect()
-    first = agent.reply("one", HERE | {"topic": 1})
-    assert agent.reply("one", HERE | {"topic": 1.0}) == agent.reply("one", HERE | {"topic": "1"}) == first
-    assert told(agent.reply("reworded", HERE | {"topic": 1.0})) == (False, "published")
-    assert refused(agent.reply("one", HERE | {"topic": None}), "params.topic")
-    assert news.texts() == ["one"]
-
-
-def test_a_post_is_shown_as_amended(pubtx, connect):
+def test_every_kind_of_answer_fits_the_schema(pubtx, connect):
+    """`Agent.call` validates each."""
     started(pubtx)
     agent = connect()
-    receipt = agent.call("news_post", payload={"text": "frist", "title": "News"})["receipt"]
-    for text in "fisrt", "first":
-        agent.call("pubtx_amend", receipt=receipt, payload={"text": text})
-    [shown] = agent.post("another")["items"]
-    assert json.loads(shown["content"]) == {"text": "first", "title": "News"}
-
-
-def test_a_rejected_post_needs_no_receipt_and_a_held_one_does(pubtx, connect):
-    news, agent = started(pubtx).news, connect()
     refuse_post(pubtx, "bad")
-    rejected = agent.post("bad")
-    assert told(rejected) == (True, "not_published") and "422" in rejected["summary"]
-    assert agent.post("bad") == rejected
-    assert len(news.writes) == 1
-
+    assert told(agent.call("pubtx_status")) == (False, "refused")
+    assert told(agent.post("bad")) == (True, "not_published")
+    part = agent.call("news_post", payloads=[{"text": text} for text in ("a", "bad", "c")])
+    assert told(part) == (True, "unconfirmed")
     cut = {"text": "good", "title": "!" * (MAX_TITLE + 1)}
-    held = agent.call("news_post", payload=cut)
-    assert told(held) == (True, "held") and "Do not send it again" in held["next_step"]
-    assert agent.call("news_post", payload=cut) == agent.call("pubtx_status", receipt=held["receipt"]) == held
-    assert told(agent.post("good, with no title")) == (False, "held")
-    assert news.texts() == ["good"]
-
-
-def test_files_come_only_from_the_folder(pubtx, connect):
-    images, folder = started(pubtx).news.held["images"], pubtx.folder / "out"
-    folder.mkdir()
-    (folder / "chart.png").write_bytes(b"a chart")
-    (private := pubtx.folder / "out-private.png").write_bytes(b"private")
-    (folder / "link.png").symlink_to(private)
-    (folder / "up").symlink_to(pubtx.folder)
-
-    def upload(agent, path, **more):
-        return agent.call("news_image", files={"file": path}, **more)
-
-    without, agent = connect(), connect("--files", "out")
-    assert "news_image" in agent.tools().keys() - without.tools().keys()
-    assert refused(upload(without, "out/chart.png"), "no tool")
-    assert refused(without.post("x", files={"file": "out/chart.png"}), "no folder")
-    for path in str(private), f"../{private.name}", "link.png", f"up/{private.name}", "missing.png", ".":
-        assert refused(upload(agent, path), "is no file in"), path
-    assert not images
-
-    first = upload(agent, "chart.png")
-    assert told(first) == (True, "published")
-    assert upload(agent, str(folder / "chart.png")) == first
-    (folder / "chart.png").write_bytes(b"another chart")
-    shown = upload(agent, "chart.png")
-    assert not shown["recorded"] and "chart.png" in shown["text"]
-    assert upload(agent, "chart.png", previous=first["receipt"])["recorded"]
-    digests = [sha256(content).hexdigest() for content in (b"a chart", b"another chart")]
-    assert [image["sha256"] for image in images.values()] == digests
+    assert told(agent.call("news_post", payload=cut, previous=part["receipt"])) == (True, "held")
+    assert told(agent.post("another")) == (False, "held")
 
 
 def test_with_no_server_the_next_process_finishes_what_a_killed_one_began(pubtx, connect):
     pubtx.configure(callers={"author": AUTHOR}, operations=REPLY)
-    secrets = {"TOKEN_author": "long-token-of-the-author", "ALICE": "secret-of-alice", "BOB": "secret-of-bob"}
+    secrets = {"TOKEN_author": "long-token-of-the-author", "ALICE": "secret-of-alice"}
 
     def serverless():
         return connect("--config", "pubtx.toml", variables=secrets)
@@ -433,87 +302,6 @@ def test_the_duplicates_are_as_many_as_the_manual_says(pubtx, connect, name):
     duplicates = len(pubtx.news.posts) - meant
     assert duplicates == (1 if SCRIPTS[name] in (insists, changes_a_param) else 0)
     assert f"| {name} | {plain} | {duplicates} |" in (PROJECT / PAGE).read_text()
-
-
-def test_list_operations_says_what_each_caller_may_publish(pubtx):
-    def listed(caller):
-        answer = pubtx.call("ListOperations", {}, caller)
-        assert answer["caller"] == caller
-        return {f"{one['provider']}/{one['operation']}": one for one in answer["operations"]}
-
-    pubtx.start(operations=REPLY)
-    names = ["blob", "image", "post", "reply"]
-    assert list(listed("author")) == [f"{provider}/{name}" for provider in ("blog", "news") for name in names]
-    assert listed("viewer") == {}
-    assert pubtx.refusal("ListOperations", {}, None) == (401, "TOKEN_REFUSED")
-    [_, image, post, _] = listed("stranger").values()
-    assert (image["files"], image["canAmend"], image["canWithdraw"]) == (["file"], False, False)
-    assert (post["outputs"], post["canAmend"], post["canWithdraw"]) == (["url"], True, True)
-    assert listed("stranger")["blog/reply"] == {
-        "provider": "blog",
-        "operation": "reply",
-        "description": "Answers in a topic",
-        "targetAccounts": ["alice", "bob"],
-        "takesStoredAccounts": False,
-        "params": [{"name": name, "allowedValues": [], "example": value} for name, value in HERE.items()],
-        "files": [],
-        "examplePayload": '{"text": "$TEXT"}',
-        "canAmend": False,
-        "canWithdraw": False,
-        "outputs": [],
-    }
-
-
-def rights(topics):
-    return f'{AUTHOR}, operations = {{ reply = {{ forum = "general", topic = {json.dumps(topics)} }} }}'
-
-
-def test_rights_by_operation_and_param(pubtx, connect):
-    news, agent = started(pubtx, rights(["1", "2"])).news, connect()
-    assert list(agent.tools()) == ["news_reply", *OWN_TOOLS]
-    params = agent.tools()["news_reply"].input_schema["properties"]["params"]["properties"]
-    assert (params["forum"]["enum"], params["topic"]["enum"]) == (["general"], ["1", "2"])
-    assert refused(agent.post("x"), "no tool")
-    assert refused(agent.reply("x", HERE | {"topic": "3"}), "params.topic")
-
-    allowed = intent("allowed", operation="reply", params=HERE)
-    for field, request in {
-        "operation": intent("x"),
-        "params.topic": intent("x", operation="reply", params=HERE | {"topic": "3"}),
-        "params.forum": intent("x", operation="reply", params={"topic": "1"}),
-    }.items():
-        status, [message] = pubtx.send("Publish", request, "author")
-        error = message["error"]
-        assert (status, error["reason"], error["metadata"]["field"]) == (
-            403,
-            "OPERATION_NOT_PERMITTED",
-            field,
-        )
-        batch = {"requests": [one | {"wait": None} for one in (allowed, request)]}
-        assert pubtx.refusal("BatchPublish", batch, "author") == (403, "OPERATION_NOT_PERMITTED")
-    assert pubtx.call("ListTransactions")["transactions"] == []
-    assert told(agent.reply("yes", HERE | {"topic": "2"})) == (True, "published")
-    assert news.texts() == ["yes"]
-
-
-def test_a_right_that_is_lost_stops_a_scheduled_send(pubtx, connect):
-    news, agent = started(pubtx, rights(["1", "2"])).news, connect()
-    tomorrow = (datetime.now(UTC) + timedelta(days=1)).isoformat()
-    later = {"operation": "reply", "sendAfterTime": tomorrow, "wait": "0s"}
-    lost, kept = (pubtx.publish(topic, params=HERE | {"topic": topic}, **later) for topic in ("1", "2"))
-
-    config = pubtx.folder / "pubtx.toml"
-    config.write_text(config.read_text().replace(rights(["1", "2"]), rights(["2"])))
-    pubtx.process.send_signal(signal.SIGHUP)
-    until(lambda: '["2"]' in json.dumps(agent.tools()["news_reply"].input_schema))
-    assert refused(agent.reply("x"), "params.topic")
-    for one in lost, kept:
-        pubtx.call("MoveTransaction", named(one), "author")
-    assert [standing(pubtx.settled(one)) for one in (lost, kept)] == [
-        "DEFERRED CALLER_NOT_PERMITTED",
-        "VERIFIED",
-    ]
-    assert news.texts() == ["2"]
 
 
 def test_the_guide(folder, connect):

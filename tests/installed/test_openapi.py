@@ -11,7 +11,7 @@ pubtx = pytest.fixture(unstarted_pubtx)
 
 
 def test_calls_and_answers_fit_their_schemas(pubtx):
-    with pubtx.start().open("/openapi.json", caller=None) as response:
+    with pubtx.start().open("/openapi.json") as response:
         document = json.load(response)
     schemas = document["components"]["schemas"]
     for name, schema in schemas.items():

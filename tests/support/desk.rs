@@ -90,13 +90,6 @@ impl Desk {
         self.server = None;
     }
 
-    /// All that a client command prints, given that it ends with this code. Spaces part its words.
-    pub async fn cli(&self, caller: &str, words: &str, code: i32) -> String {
-        let output = self.pubtx_as(caller, &Vec::from_iter(words.split_whitespace())).await;
-        assert_eq!(output.code, code, "pubtx {words}\n{}{}", output.stdout, output.stderr);
-        output.ends(code)
-    }
-
     pub async fn approve_all(&self) -> String {
         self.cli("oncall", "approve --all --note x --yes", 0).await
     }
@@ -155,16 +148,17 @@ impl Desk {
         self.received(board, &[Kind::Read, Kind::Lookup]).len()
     }
 
+    /// The text of the post that a write deleted. Only a deletion has no body.
+    pub fn deleted_by(&self, write: &Received) -> Option<String> {
+        let deletion = |id: usize| fingerprint([&write.board, &id.to_string(), ""].map(str::as_bytes));
+        self.site.provider.posts().iter().find(|post| deletion(post.id) == write.fingerprint)?.field("text")
+    }
+
     /// The methods of the writes that a board has received, such as `POST PATCH`.
     pub fn writes(&self, board: &str) -> String {
-        let posts = self.site.provider.posts_on(board);
-        // Only a deletion has no body.
-        let deletions =
-            posts.iter().map(|post| fingerprint([board, &post.id.to_string(), ""].map(str::as_bytes)));
-        let deletions = Vec::from_iter(deletions);
         let method = |write: &Received| match write.kind {
             Kind::Create => "POST",
-            _ if deletions.contains(&write.fingerprint) => "DELETE",
+            _ if self.deleted_by(write).is_some() => "DELETE",
             _ => "PATCH",
         };
         Vec::from_iter(self.received(board, &[Kind::Create, Kind::Change]).iter().map(method)).join(" ")

@@ -1,3 +1,4 @@
+pub mod agent;
 pub mod cluster;
 pub mod collector;
 mod database;
@@ -14,7 +15,7 @@ use std::time::{Duration, Instant, SystemTime};
 use pubtx_proto as pb;
 
 pub use self::database::Database;
-pub use self::process::{Output, Server, command, command_of, run};
+pub use self::process::{Output, Process, Server, command, command_of, run};
 pub use self::site::{Site, merge};
 
 /// Only a failing test waits this long.

@@ -1,6 +1,8 @@
 //! The real binary, as a command and as a server.
 
+use std::fmt::Display;
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
@@ -73,6 +75,43 @@ pub struct Process {
     log: PathBuf,
 }
 
+impl Process {
+    /// Both of its outputs go to a file in its folder.
+    pub fn start(mut command: Command) -> Self {
+        let log = command.get_current_dir().unwrap().join(format!("process-{:08x}.log", fastrand::u32(..)));
+        let file = fs::File::create(&log).unwrap();
+        command.stdin(Stdio::piped()).stdout(file.try_clone().unwrap()).stderr(file);
+        Self { child: command.spawn().unwrap(), log }
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.log).unwrap()
+    }
+
+    pub fn tell(&mut self, line: impl Display) {
+        writeln!(self.child.stdin.as_ref().unwrap(), "{line}").unwrap();
+    }
+
+    /// What `read` makes of the first whole line that it takes.
+    pub async fn await_line<T>(&mut self, read: impl Fn(&str) -> Option<T>) -> T {
+        let mut found = None;
+        until("it prints the line", async || {
+            let has_ended = self.child.try_wait().unwrap().is_some();
+            found = self.log().split_inclusive('\n').find_map(|line| read(line.strip_suffix('\n')?));
+            assert!(found.is_some() || !has_ended, "it ended without the line");
+            found.is_some()
+        })
+        .await;
+        found.unwrap()
+    }
+
+    /// Waits until it ends by itself, and gives its exit code and its log.
+    pub async fn end(mut self) -> (Option<i32>, String) {
+        until("it exits", async || self.child.try_wait().unwrap().is_some()).await;
+        (self.child.wait().unwrap().code(), self.log())
+    }
+}
+
 impl Drop for Process {
     fn drop(&mut self) {
         let _ = self.child.kill();
@@ -99,21 +138,16 @@ impl Server {
     }
 
     pub async fn start_of(binary: &str, folder: &Path, variables: &[(&str, &str)]) -> Self {
-        let log = folder.join(format!("server-{:08x}.log", fastrand::u32(..)));
         let mut command = command_of(binary, folder, &["serve"]);
-        command.envs(variables.iter().copied()).stderr(fs::File::create(&log).unwrap());
-        let (mut process, mut serving) = (Process { child: command.spawn().unwrap(), log }, None);
-        until("the server serves", async || {
-            assert!(process.child.try_wait().unwrap().is_none(), "the server did not start");
-            let log = fs::read_to_string(&process.log).unwrap();
-            let mut lines =
-                log.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
-            serving = lines.find(|line| line["message"] == "serving");
-            serving.is_some()
-        })
-        .await;
-        let [address, http] = ["grpc", "http"]
-            .map(|name| serving.as_ref().unwrap()[name].as_str().unwrap_or_default().to_owned());
+        command.envs(variables.iter().copied());
+        let mut process = Process::start(command);
+        let serving = process
+            .await_line(|line| {
+                line.parse::<serde_json::Value>().ok().filter(|line| line["message"] == "serving")
+            })
+            .await;
+        let [address, http] =
+            ["grpc", "http"].map(|name| serving[name].as_str().unwrap_or_default().to_owned());
         Self {
             address,
             http: format!("http://{http}"),
@@ -128,7 +162,7 @@ impl Server {
     }
 
     pub fn log(&self) -> String {
-        fs::read_to_string(&self.process.log).unwrap()
+        self.process.log()
     }
 
     pub fn signal(&self, name: &str) {
@@ -163,17 +197,15 @@ impl Server {
     }
 
     /// Sends SIGTERM, expects exit code 0, and returns the log.
-    pub async fn stop(mut self) -> String {
+    pub async fn stop(self) -> String {
         self.signal("TERM");
-        until("the server exits", async || self.process.child.try_wait().unwrap().is_some()).await;
-        assert!(self.process.child.wait().unwrap().success());
-        self.log()
+        let (code, log) = self.end().await;
+        assert_eq!(code, Some(0), "{log}");
+        log
     }
 
-    /// Waits until it ends by itself, and gives its exit code and its log.
-    pub async fn end(mut self) -> (Option<i32>, String) {
-        until("the server exits", async || self.process.child.try_wait().unwrap().is_some()).await;
-        (self.process.child.wait().unwrap().code(), self.log())
+    pub async fn end(self) -> (Option<i32>, String) {
+        self.process.end().await
     }
 
     pub async fn client(&self, caller: &str) -> Client {
@@ -335,8 +367,19 @@ impl Server {
     }
 
     pub async fn pubtx_as(&self, caller: &str, arguments: &[&str]) -> Output {
+        run(self.command_as(caller, arguments)).await
+    }
+
+    /// All that a client command prints, given that it ends with this code. Spaces part its words.
+    pub async fn cli(&self, caller: &str, words: &str, code: i32) -> String {
+        let output = self.pubtx_as(caller, &Vec::from_iter(words.split_whitespace())).await;
+        assert_eq!(output.code, code, "pubtx {words}\n{}{}", output.stdout, output.stderr);
+        output.ends(code)
+    }
+
+    pub fn command_as(&self, caller: &str, arguments: &[&str]) -> Command {
         let mut command = command(&self.folder, arguments);
         command.env("PUBTX_SERVER", &self.address).env("PUBTX_TOKEN", format!("long-token-of-the-{caller}"));
-        run(command).await
+        command
     }
 }
