@@ -216,3 +216,13 @@ async fn changes_keep_their_order_whichever_is_approved_first() {
     assert_eq!(desk.texts("news"), ["newer"]);
     assert_eq!(desk.writes("news"), "POST PATCH PATCH");
 }
+
+#[tokio::test]
+async fn the_command_does_not_count_anothers_approval_as_its_own() {
+    let desk = Desk::start(APPROVAL).await;
+    let (first, second) = (desk.post("one").await, desk.post("two").await);
+    desk.call("fixer", APPROVE, approval(&[&first])).await;
+    let said =
+        desk.cli("oncall", &format!("approve {} {} --note ok --yes", id(&first), id(&second)), 0).await;
+    assert_has(&said, "\n1 approved.\nAlready approved by fixer: 1.");
+}

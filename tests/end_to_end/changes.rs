@@ -138,7 +138,7 @@ async fn a_long_line_keeps_its_order_through_a_cancel_and_a_restart() {
 #[tokio::test]
 async fn a_change_whose_read_hangs_holds_up_no_other_waiting_work() {
     let mut site = Site::with_media().await;
-    site.set("providers.media.overrides.post.timeout = '1h'");
+    site.set("providers.media.overrides.post.timeout = '10m'");
     let server = site.start().await;
     server.publish(post("media", "a")).await;
     let reads = site.provider.received(Kind::Read).len();

@@ -41,6 +41,7 @@ use tokio::task::JoinHandle;
 
 use crate::control::Controls;
 pub use crate::faults::{Conditions, Fault, Script};
+pub use crate::routes::hang_up;
 use crate::stand_in::Stage;
 pub use crate::stand_in::{Oracle, StandIn};
 use crate::store::Store;

@@ -42,7 +42,7 @@ pub(crate) fn error(status: u16, code: &str) -> Response {
 }
 
 /// A body that fails at once makes the server close the connection with nothing written.
-pub(crate) fn hang_up() -> Response {
+pub fn hang_up() -> Response {
     let broken = futures_util::stream::iter([Err::<Vec<u8>, _>(io::Error::other("hanging up on purpose"))]);
     (StatusCode::BAD_GATEWAY, Body::from_stream(broken)).into_response()
 }

@@ -80,7 +80,8 @@ async fn a_file_is_added_to_a_glob_and_replaced_in_it() {
     }
     assert_eq!(desk.writes("news"), "POST PATCH");
     assert_eq!(desk.texts("blog"), ["Out"]);
-    desk.apply_steps(RELEASE, "--withdraw", 0).await;
+    // The release, its announcement and three files; the replaced file went earlier.
+    assert_has(&desk.apply_steps(RELEASE, "--withdraw", 0).await, "5 of 5");
     assert_holds(&shelf, &[]).await;
     assert!(desk.posts("news").is_empty() && desk.posts("blog").is_empty());
 }

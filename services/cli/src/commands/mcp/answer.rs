@@ -196,13 +196,18 @@ impl Answer {
         }
     }
 
-    /// For withdrawals of which only these were recorded.
-    pub fn of_some(withdrawals: &[Transaction], cause: &str) -> Self {
+    /// Of a withdrawal that was refused after these had been recorded.
+    pub fn of_some(withdrawals: &Link, cause: &str) -> Self {
         Self {
-            outcome: Outcome::Held.name().to_lowercase(),
-            summary: format!("Only the last {} will be removed. The others stay: {cause}", withdrawals.len()),
+            recorded: Some(true),
+            receipt: receipt(withdrawals).to_owned(),
+            outcome: Outcome::Unconfirmed.name().to_lowercase(),
+            summary: format!(
+                "Only the last {} will be taken down. The others stay: {cause}",
+                withdrawals.len()
+            ),
             next_step: "Tell the user. The same call again goes on where this one stopped.".into(),
-            ..Self::of(withdrawals)
+            ..Self::default()
         }
     }
 
