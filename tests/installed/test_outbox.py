@@ -331,6 +331,22 @@ def test_a_hold_and_its_end_are_written_back(shop, mock):
     assert texts(mock) == ["a"]
 
 
+def test_a_damaged_transaction_holds_up_no_other_row(shop, mock):
+    server = shop.serve()
+    shop.pubtx("pause", "listed/alice", "--note", "a test")
+    shop.commit(post("a"), post("b"))
+    until(lambda: shop.outcomes() == ["working"] * 2)
+    kill(server)
+    damage = "UPDATE transactions SET progress_cbor = x'00' WHERE intent_id = 'a'"
+    run("sqlite3", "pubtx.db", damage, cwd=shop.folder)
+    shop.serve()
+    until(lambda: "a row is damaged" in shop.logs[1].read_text())
+    shop.pubtx("resume", "listed/alice")
+    until(lambda: shop.outcomes() == ["working", "published"])
+    assert texts(mock) == ["b"]
+    assert "an outbox is not being read" not in shop.logs[1].read_text()
+
+
 def test_rows_wait_for_a_quota(shop, mock):
     shop.configure("""caller = "shop"
         [callers.shop]

@@ -248,8 +248,13 @@ impl Relay<'_> {
                 (self.api.ledger.load_many(&ids).await?.into_iter().peekable(), Vec::new());
             for id in ids {
                 let record = match found.next_if(|record| record.id == id) {
-                    None => self.api.ledger.load(id).await?,
-                    some => some,
+                    None => self.api.ledger.load(id).await,
+                    some => Ok(some),
+                };
+                // A damaged one is logged, and must not stop the other rows.
+                let Ok(record) = record else {
+                    self.is_behind.store(true, Relaxed);
+                    continue;
                 };
                 let current = record.map(|record| news(self.api.view_in_brief(self.caller, &record)));
                 all.push((id.to_string(), current.unwrap_or_else(|| self.forgotten(id))));
