@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use crate::decision::Preparation;
-use crate::dispatcher::{Assignment, Decider, Permit, QUICK_READ};
+use crate::dispatcher::{Assignment, Decider, Permit, QUICK_READ, Share};
 use crate::{Engine, LaneId, Payload, Place, Record, Snapshot, Write, WriteError};
 
 /// The waits between tries at an unavailable ledger.
@@ -50,20 +50,29 @@ impl Driver {
     pub async fn resume(mut self, payload: Payload, mut observation: Observation) {
         let (engine, record) = (&self.engine, &self.record);
         // The heartbeat queues work again that is left with no driver.
-        let (payload, _room) = match payload {
-            Payload::Short(text) => (text, None),
-            Payload::Long(bytes) => {
-                let lane = engine.lane(&LaneId::of(&record.head.intent));
+        let lane = engine.lane(&LaneId::of(&record.head.intent));
+        let (bytes, at_hand) = match payload {
+            Payload::Short(text) if self.permit.is_none() => (text.len(), Some((text, Share::default()))),
+            Payload::Short(text) => {
+                (text.len(), lane.room.take_now(&engine.room, text.len()).map(|room| (text, room)))
+            }
+            Payload::Long(bytes) => (bytes, None),
+        };
+        let (payload, _room) = match at_hand {
+            Some(at_hand) => at_hand,
+            None => {
+                let is_probe = lane.flow.breaker.is_open();
                 let Some(room) = Box::pin(engine.await_room(&lane, bytes)).await else { return };
                 let Ok(text) = engine.store.payload(record.id).await else { return };
-                // Its permit may be from before a pause or a Retry-After. Without one, the work is queued again.
-                if lane.flow.stoppage.is_stopped() {
+                // Its permit may be from before a pause, a Retry-After or an outage. Without one, the work is queued again.
+                if lane.flow.stoppage.is_stopped() || (lane.flow.breaker.is_open() && !is_probe) {
                     self.permit = None;
                     observation = Observation::Tick;
                 }
-                (text.unwrap_or_default(), Some(room))
+                (text.unwrap_or_default(), room)
             }
         };
+        drop(lane);
         let Ok(preparation) = engine.prepare(&record.head, payload, record.transaction.inputs()).await else {
             return;
         };

@@ -1,4 +1,4 @@
-//! Bounds the memory of the long payloads that are being worked on, for each account and in all. Work that finds no room
+//! Bounds the memory of the payloads that are being worked on, for each account and in all. Work that finds no room
 //! stays in the ledger.
 
 use std::sync::Arc;
@@ -15,9 +15,15 @@ use crate::{Engine, SHORT_PAYLOAD_BYTES};
 const ACCOUNTS_BYTES: usize = 16 << 20;
 const COMMON_BYTES: usize = 32 << 20;
 const RESERVED_BYTES: usize = 32 << 20;
+/// Enough for 10,000 payloads of 1 KiB.
+const SHORT_BYTES: usize = 128 << 20;
+/// A request's own buffers weigh as much as a payload of this size.
+const REQUEST_BYTES: usize = 11 << 10;
 
 /// A replica's.
 pub(crate) struct SharedRoom {
+    /// Short payloads go here while they fit, and count against no account.
+    short: Arc<Semaphore>,
     common: Arc<Semaphore>,
     /// For one payload of each account, so that a few stalled accounts cannot stop the others.
     reserved: Arc<Semaphore>,
@@ -25,7 +31,11 @@ pub(crate) struct SharedRoom {
 
 impl Default for SharedRoom {
     fn default() -> Self {
-        Self { common: Semaphore::new(COMMON_BYTES).into(), reserved: Semaphore::new(RESERVED_BYTES).into() }
+        Self {
+            short: Semaphore::new(SHORT_BYTES).into(),
+            common: Semaphore::new(COMMON_BYTES).into(),
+            reserved: Semaphore::new(RESERVED_BYTES).into(),
+        }
     }
 }
 
@@ -53,6 +63,10 @@ pub(crate) struct Share {
     _permits: Vec<OwnedSemaphorePermit>,
 }
 
+fn weight(payload_bytes: usize) -> u32 {
+    (payload_bytes + REQUEST_BYTES).min(ACCOUNTS_BYTES) as u32
+}
+
 impl Room {
     /// More permits would then only pile up, and later go at once past the account's rate.
     pub fn is_awaited(&self) -> bool {
@@ -60,11 +74,13 @@ impl Room {
     }
 
     pub fn take_now(&self, shared: &SharedRoom, bytes: usize) -> Option<Share> {
-        if bytes <= SHORT_PAYLOAD_BYTES {
-            return Some(Share::default());
-        }
         let take = |from: &Arc<Semaphore>, count| from.clone().try_acquire_many_owned(count).ok();
-        let bytes = bytes.min(ACCOUNTS_BYTES) as u32;
+        if bytes <= SHORT_PAYLOAD_BYTES
+            && let Some(permit) = take(&shared.short, weight(bytes))
+        {
+            return Some(Share { _permits: vec![permit] });
+        }
+        let bytes = weight(bytes);
         let own = take(&self.bytes, bytes)?;
         let reserved = || Some(vec![take(&self.reservation, 1)?, take(&shared.reserved, bytes)?]);
         let mut permits = reserved().or_else(|| Some(vec![take(&shared.common, bytes)?]))?;
@@ -73,8 +89,17 @@ impl Room {
     }
 
     async fn take(&self, shared: &SharedRoom, bytes: usize) -> Option<Share> {
+        tokio::select! {
+            biased;
+            permit = shared.short.clone().acquire_many_owned(weight(bytes)), if bytes <= SHORT_PAYLOAD_BYTES => {
+                Some(Share { _permits: vec![permit.ok()?] })
+            }
+            share = self.take_own(shared, weight(bytes)) => share,
+        }
+    }
+
+    async fn take_own(&self, shared: &SharedRoom, bytes: u32) -> Option<Share> {
         let take = |from: &Arc<Semaphore>, count| from.clone().acquire_many_owned(count);
-        let bytes = bytes.min(ACCOUNTS_BYTES) as u32;
         let own = take(&self.bytes, bytes).await.ok()?;
         let reserved = async {
             Some(vec![take(&self.reservation, 1).await.ok()?, take(&shared.reserved, bytes).await.ok()?])
@@ -110,14 +135,31 @@ impl Engine {
 mod tests {
     use futures_util::FutureExt;
 
-    use super::{Room, SharedRoom};
+    use super::{REQUEST_BYTES, Room, Share, SharedRoom};
+
+    fn fill(room: &Room, shared: &SharedRoom, bytes: usize) -> Vec<Share> {
+        Vec::from_iter(std::iter::from_fn(|| room.take_now(shared, bytes)))
+    }
+
+    #[test]
+    fn short_payloads_are_bounded_too_and_one_account_cannot_take_all_the_room() {
+        const BYTES: usize = 1 << 10;
+        let (shared, rooms) = (SharedRoom::default(), Vec::from_iter((0..20_000).map(|_| Room::default())));
+        let mut stalled = Vec::from_iter(rooms.iter().map(|room| fill(room, &shared, BYTES)));
+        assert!(stalled[0].len() > 10_000 && stalled[2000].len() == 1);
+        assert!(stalled.iter().flatten().count() < 16_500);
+
+        let mut waiting = rooms[19_999].take(&shared, BYTES).boxed();
+        assert!(waiting.as_mut().now_or_never().is_none());
+        drop(stalled[0].swap_remove(0));
+        assert!(waiting.now_or_never().flatten().is_some());
+    }
 
     #[test]
     fn stalled_accounts_leave_another_room_for_one_payload() {
-        const BYTES: usize = 1 << 20;
+        const BYTES: usize = (1 << 20) - REQUEST_BYTES;
         let (shared, rooms) = (SharedRoom::default(), <[Room; 8]>::default());
-        let fill = |room: &Room| Vec::from_iter(std::iter::from_fn(|| room.take_now(&shared, BYTES)));
-        let stalled = Vec::from_iter(rooms.iter().map(fill));
+        let stalled = Vec::from_iter(rooms.iter().map(|room| fill(room, &shared, BYTES)));
         assert_eq!(Vec::from_iter(stalled.iter().map(Vec::len)), [16, 16, 3, 1, 1, 1, 1, 1]);
 
         let other = Room::default();
