@@ -4,9 +4,10 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod compatibility;
 mod contract;
 mod end_to_end;
 mod ledger;
-mod promises;
+mod manual;
 mod real_servers;
 mod support;

@@ -241,7 +241,7 @@ class Python(Driven):
     name, style = "python", "sync"
 
     def command(self) -> list[str | Path]:
-        return [sys.executable, Path(__file__).parents[1] / "installed/client_driver.py", self.style]
+        return [sys.executable, Path(__file__).parents[1] / "archive/client_driver.py", self.style]
 
 
 class Asyncio(Python):

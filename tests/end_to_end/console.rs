@@ -1,4 +1,4 @@
-//! The console over plain HTTP. tests/installed drives it in Chromium.
+//! The console over plain HTTP. tests/archive drives it in Chromium.
 
 use pubtx_mock::Fault;
 use pubtx_proto::State;

@@ -1,4 +1,4 @@
-//! OpenID Connect against an issuer that says what a real one would not. tests/installed signs in at a real Gitea.
+//! OpenID Connect against an issuer that says what a real one would not. tests/archive signs in at a real Gitea.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! A host of `pubtx mcp`. tests/installed drives that with the official SDK, and a full schema validator.
+//! A host of `pubtx mcp`. tests/archive drives that with the official SDK, and a full schema validator.
 
 use serde_json::{Value, json};
 

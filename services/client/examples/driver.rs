@@ -1,4 +1,4 @@
-//! Makes one call for `tests/installed/test_clients.py`. `client_driver.py`, beside that, has the protocol.
+//! Makes one call for `tests/archive/test_clients.py`. `client_driver.py`, beside that, has the protocol.
 
 use std::time::Duration;
 

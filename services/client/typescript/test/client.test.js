@@ -1,4 +1,4 @@
-/** Answers that the real server gives only in trouble. tests/installed/test_clients.py has the other cases. */
+/** Answers that the real server gives only in trouble. tests/archive/test_clients.py has the other cases. */
 
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";

@@ -74,4 +74,4 @@ def test_prometheus_accepts_the_alerts_and_the_dashboards_queries(tmp_path):
 
 
 def test_an_outage_fires_its_alerts_once_for_all_replicas():
-    run("promtool", "test", "rules", PROJECT / "tests/installed/outage_alerts.yml")
+    run("promtool", "test", "rules", PROJECT / "tests/archive/outage_alerts.yml")

@@ -1,4 +1,4 @@
-//! Upgrades from the first release's own binary. `tests/upgrade` builds it and runs these.
+//! Upgrades from the first release's own binary. `tests/compatibility/upgrade` builds it and runs these.
 
 use std::process::Stdio;
 use std::time::{Duration, Instant};

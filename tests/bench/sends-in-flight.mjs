@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-// usage: tests/sends-in-flight.mjs PUBTX_BINARY [COUNT]
+// usage: tests/bench/sends-in-flight.mjs PUBTX_BINARY [COUNT]
 // pubtx's peak memory while a provider holds COUNT creates unanswered, and once it has answered them all at once.
 // It is over TLS, with HTTP/2 and with HTTP/1.1. Needs Linux, node 20 and openssl.
 import assert from "node:assert/strict";

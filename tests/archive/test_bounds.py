@@ -1,6 +1,6 @@
 """What `pubtx serve` may take of the memory and the disk, whatever its callers and providers do.
 
-To see the peak of some loads alone: LOADS=backlog,uploads pytest -s tests/installed/test_bounds.py -k memory
+To see the peak of some loads alone: LOADS=backlog,uploads pytest -s tests/archive/test_bounds.py -k memory
 """
 
 import errno

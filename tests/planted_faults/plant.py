@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parents[2]
-COPY = PROJECT / "target/mutants"
+COPY = PROJECT / "target/planted_faults"
 
 PROOFS = ["cargo", "test", "-p", "pubtx-proofs", "--test", "quick"]
 SYSTEM = ["cargo", "test", "--test", "system"]
