@@ -267,17 +267,21 @@ class Siege:
         begun = Event()
 
         def upload(number):
-            chunk = Random(f"upload {number}").randbytes(MIB)
+            content = Random(f"upload {number}").randbytes(2 * MIB)
 
             def messages():
-                yield from [pb.UploadFileRequest(chunk=chunk), pb.UploadFileRequest(chunk=chunk[1:])]
+                sent = len(content) - 100
+                yield from (pb.UploadFileRequest(chunk=chunk) for chunk in (content[:MIB], content[MIB:sent]))
                 begun.set()
-                self.finish_uploads.wait()
-                yield pb.UploadFileRequest(chunk=chunk[:1])
+                # A silent upload is dropped after five minutes, which this test can take on a busy machine.
+                while not self.finish_uploads.wait(60):
+                    yield pb.UploadFileRequest(chunk=content[sent : sent + 1])
+                    sent += 1
+                yield pb.UploadFileRequest(chunk=content[sent:])
 
             metadata = [("authorization", f"Bearer {token(CALLERS[number % 2])}")]
             stored = self.insist(lambda: self.stub.UploadFile(messages(), metadata=metadata))
-            assert stored.digest == digest(chunk + chunk[1:] + chunk[:1])
+            assert stored.digest == digest(content)
 
         self.uploading = [self.pool.submit(upload, number) for number in range(32)]
         self.server.until(begun.is_set)
