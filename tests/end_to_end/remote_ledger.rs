@@ -23,6 +23,13 @@ async fn refs(site: &Site) -> String {
     git(&site.path("origin.git"), &["for-each-ref"]).await
 }
 
+fn before_each_push(site: &Site, script: &str) {
+    let hook = site.path("origin.git/hooks/pre-receive");
+    std::fs::create_dir_all(hook.parent().unwrap()).unwrap();
+    std::fs::write(&hook, format!("#!/bin/sh\n{script}\n")).unwrap();
+    std::fs::set_permissions(&hook, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+}
+
 fn thread() -> [String; 3] {
     [step("one", "blind", &[]), step("two", "blind", &["one"]), step("embargoed", "blind", &["two"])]
 }
@@ -70,6 +77,29 @@ async fn three_runs_that_race_publish_once() {
     for output in join_all((0..3).map(|_| runner.apply())).await {
         assert_has(&output.ends(0), "3 of 3 published");
     }
+    assert_eq!(["one", "two", "embargoed"].map(|board| site.tally(board)), [(1, 1); 3]);
+}
+
+#[tokio::test]
+async fn a_run_that_another_has_forestalled_starts_over_with_all_of_its_steps() {
+    let site = Site::new().await;
+    let (runner, origin) =
+        (Runner::new(&site, &add_repository(&site).await, &thread()), site.path("origin.git"));
+    // With nothing left to record, the run first writes when it is about to send.
+    runner.run(&["pause", "blind", "--note=test"]).await.ends(0);
+    runner.run(&["apply", "steps.toml", "--no-wait"]).await.ends(0);
+    runner.run(&["resume", "blind"]).await.ends(0);
+    let recorded = git(&origin, &["rev-parse", REF]).await;
+    runner.run(&["pause", "keyed", "--note=test"]).await.ends(0);
+    let others = git(&origin, &["rev-parse", REF]).await;
+    git(&origin, &["update-ref", REF, &recorded]).await;
+    assert_eq!(site.tally("one"), (0, 0));
+
+    // The other run's write lands just ahead of this one's first.
+    let script = format!("rm \"$0\"; unset GIT_QUARANTINE_PATH; git update-ref {REF} {others}; exit 1");
+    before_each_push(&site, &script);
+    assert_has(&runner.run(&["apply", "steps.toml", "--prune"]).await.ends(0), "3 of 3 published");
+    assert!(!origin.join("hooks/pre-receive").exists());
     assert_eq!(["one", "two", "embargoed"].map(|board| site.tally(board)), [(1, 1); 3]);
 }
 
@@ -153,10 +183,7 @@ async fn a_push_that_takes_longer_than_a_sends_timeout_does_not_keep_it_from_bei
     let mut site = Site::new().await;
     site.set("providers.keyed.overrides.post.timeout = '2s'");
     let url = add_repository(&site).await;
-    let hook = site.path("origin.git/hooks/pre-receive");
-    std::fs::create_dir_all(hook.parent().unwrap()).unwrap();
-    std::fs::write(&hook, "#!/bin/sh\nsleep 2\n").unwrap();
-    std::fs::set_permissions(&hook, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    before_each_push(&site, "sleep 2");
     Runner::new(&site, &url, &[step("one", "keyed", &[])]).apply().await.ends(0);
     site.assert_holds_one_of_each(1);
 }

@@ -148,11 +148,11 @@ impl Destination {
         self.has_own_server() && (self.acts_as.is_some() || !self.connection.has_token())
     }
 
-    /// Runs `work`, which must be safe to start over: it does so if another run has written a remote ledger first.
+    /// Runs `work`, which starts over if another run has written a remote ledger first. So it may use nothing up.
     pub async fn with_session(
         &self,
         mode: Mode,
-        mut work: impl AsyncFnMut(&Session) -> anyhow::Result<Exit>,
+        work: impl AsyncFn(&Session) -> anyhow::Result<Exit>,
     ) -> anyhow::Result<Exit> {
         let Some(config) = &self.config else {
             let client = self.connection.open().await?.telling(crate::progress::hear);
@@ -168,7 +168,7 @@ impl Destination {
         crate::output::suggest_config(config);
         let mut tenure = if matches!(mode, Mode::Publish { .. }) { Tenure::Run } else { Tenure::Glance };
         loop {
-            match self.run_alone(config, mode, tenure, &mut work).await {
+            match self.run_alone(config, mode, tenure, &work).await {
                 Err(error)
                     if matches!(error.downcast_ref(), Some(Halt::Remote(RemoteError::Forestalled))) =>
                 {
@@ -181,7 +181,7 @@ impl Destination {
 
     pub async fn operate(
         &self,
-        work: impl AsyncFnMut(&Session) -> anyhow::Result<Exit>,
+        work: impl AsyncFn(&Session) -> anyhow::Result<Exit>,
     ) -> anyhow::Result<Exit> {
         self.with_session(Mode::Operate, work).await
     }
@@ -202,7 +202,7 @@ impl Destination {
         path: &Path,
         mode: Mode,
         tenure: Tenure,
-        work: &mut impl AsyncFnMut(&Session) -> anyhow::Result<Exit>,
+        work: &impl AsyncFn(&Session) -> anyhow::Result<Exit>,
     ) -> anyhow::Result<Exit> {
         let (mut stop, mut config) = (std::pin::pin!(stop_signal()?), self.load(path, mode)?);
         let is_missing = config.ledger.as_file().is_some_and(|file| !file.exists());

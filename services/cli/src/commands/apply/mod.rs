@@ -16,6 +16,7 @@ mod table;
 mod variables;
 mod workbook;
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -119,8 +120,15 @@ impl Apply {
             validate_only: dry_run,
             ..plan.request.options
         };
-        let apply = async |client: &Session| self.apply(client, &mut plan, waiting, results.as_deref()).await;
+        if self.is_summed_up() {
+            plan.request.trim = Some(|step| step.transaction.iter_mut().for_each(report::trim));
+        }
+        let apply = async |client: &Session| self.apply(client, &plan, waiting, results.as_deref()).await;
         self.destination.with_session(if dry_run { Mode::Compare } else { publishing }, apply).await
+    }
+
+    fn is_summed_up(&self) -> bool {
+        self.source.rows().is_some() && !self.destination.json()
     }
 
     /// Adds what the server finds wrong with the sound steps, so that one run names every fault.
@@ -129,13 +137,14 @@ impl Apply {
             let (amend, allow_past) = (self.amend, self.allow_past);
             plan.request.options =
                 pb::ApplyPlanRequest { amend, allow_past, keep: true, ..plan.request.options };
+            let found = Cell::new(Vec::new());
             let check = async |client: &Session| {
-                let checked = client.check_long_plan(&plan.request, waiting.for_answer()).await?;
-                plan.blame(&checked);
+                found.set(plan.blame(&client.check_long_plan(&plan.request, waiting.for_answer()).await?));
                 Ok(Exit::Done)
             };
             // The file has to be mended, whatever else is wrong.
             let _ = self.destination.with_session(Mode::Compare, check).await;
+            plan.faults.extend(found.take());
         }
         plan.faults.into_error()
     }
@@ -143,16 +152,12 @@ impl Apply {
     async fn apply(
         &self,
         client: &Session<'_>,
-        plan: &mut Plan,
+        plan: &Plan,
         waiting: Waiting,
         results: Option<&Path>,
     ) -> anyhow::Result<Exit> {
         let (as_json, is_young) = (self.destination.json(), self.amend && client.may_lack_earlier_runs());
         let has_rows = self.source.rows().is_some();
-        let is_summed_up = has_rows && !as_json;
-        if is_summed_up {
-            plan.request.trim = Some(|step| step.transaction.iter_mut().for_each(report::trim));
-        }
         let mut first_check = None;
         // Nothing is uploaded for a plan that stops.
         if self.dry_run || is_young || !plan.paths.is_empty() {
@@ -186,10 +191,10 @@ impl Apply {
                 || (step.transaction.is_some_and(|one| one.change.is_some()) && wanted.change.is_none())
         };
         let corrects = applied.steps.iter().zip(plan.requests()).any(is_correction);
-        plan.request.steps = Packed::default();
+
         let names = applied.steps.iter().map(|step| step.step).collect();
         let recorded = applied.steps.drain().map(|step| step.transaction.unwrap_or_default());
-        let trim = if is_summed_up { report::trim } else { |_: &mut _| () };
+        let trim = if self.is_summed_up() { report::trim } else { |_: &mut _| () };
         let (transactions, blockers) = follow(client, recorded, waiting, &mut progress, trim).await?;
         let written = results.map(|path| results::write(&names, &transactions, path).map(|()| path));
         if as_json {
@@ -303,7 +308,7 @@ impl Apply {
         let waiting = Waiting::from_now(self.wait.to_std());
         upload(client, &plan, &Packed::default(), waiting).await?;
         let applied = client.apply_long_plan(&plan.request, None, waiting.for_answer()).await?;
-        report::stop_if_stopped(&mut plan, &applied)?;
+        report::stop_if_stopped(&plan, &applied)?;
         client.work().await?;
         let recorded = applied.steps.iter().filter_map(|step| step.transaction);
         let (steps, _) = follow(client, recorded, waiting, &mut Progress::of_steps(false), |_| ()).await?;

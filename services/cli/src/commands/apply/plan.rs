@@ -136,10 +136,14 @@ impl Plan {
         self.file(path)
     }
 
-    /// At a row, or at a key of a step.
     pub fn fail(&mut self, place: &Place, key: Option<&str>, cause: String) {
+        self.faults.add(self.fault_at(place, key, cause));
+    }
+
+    /// At a row, or at a key of a step.
+    fn fault_at(&self, place: &Place, key: Option<&str>, cause: String) -> FileError {
         let keys = Vec::from_iter(place.step.iter().flat_map(|step| ["steps", step]).chain(key));
-        self.faults.add(match (&self.rows_file, &self.steps_file) {
+        match (&self.rows_file, &self.steps_file) {
             (None, Some(file)) => file.error_at(&keys, cause),
             (file, template) => {
                 let cause = if template.is_some() && !keys.is_empty() {
@@ -149,13 +153,14 @@ impl Plan {
                 };
                 FileError { file: file.clone().unwrap_or_default(), line: place.line, cause }
             }
-        });
+        }
     }
 
-    /// Takes in the server's problems, each at its step's line.
-    pub fn blame(&mut self, answer: &LongAnswer) {
+    /// The server's problems, each at its step's line.
+    pub fn blame(&self, answer: &LongAnswer) -> Vec<FileError> {
+        let mut faults = Vec::new();
         for (number, step) in answer.steps.iter().enumerate() {
-            let (Some(problem), Some(place)) = (&step.problem, self.places.get(number).cloned()) else {
+            let (Some(problem), Some(place)) = (&step.problem, self.places.get(number)) else {
                 continue;
             };
             let key = match problem.field.split('.').next().unwrap_or_default() {
@@ -172,7 +177,7 @@ impl Plan {
             } else {
                 String::new()
             };
-            self.fail(&place, key, format!("{}: {name}{}", problem.reason, problem.message));
+            faults.push(self.fault_at(place, key, format!("{}: {name}{}", problem.reason, problem.message)));
         }
         for step in &answer.dropped_steps {
             if let Some(problem) = &step.problem {
@@ -181,8 +186,9 @@ impl Plan {
                     .clone()
                     .or_else(|| self.steps_file.as_ref().map(|file| file.name().to_owned()));
                 let cause = format!("{}: {}: {}", problem.reason, step.step, problem.message);
-                self.faults.add(FileError { file: file.unwrap_or_default(), line: None, cause });
+                faults.push(FileError { file: file.unwrap_or_default(), line: None, cause });
             }
         }
+        faults
     }
 }

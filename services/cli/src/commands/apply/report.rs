@@ -8,6 +8,7 @@ use pubtx_proto as pb;
 use pubtx_proto::step_result::Action;
 use pubtx_words as words;
 
+use super::faults::Faults;
 use super::plan::Plan;
 use crate::output::{Exit, print_table, remark, safe, say};
 use crate::show;
@@ -41,7 +42,7 @@ fn tell(step: &pb::StepResult) {
 }
 
 /// The error names each problem, with its line.
-pub fn stop_if_stopped(plan: &mut Plan, answer: &LongAnswer) -> anyhow::Result<()> {
+pub fn stop_if_stopped(plan: &Plan, answer: &LongAnswer) -> anyhow::Result<()> {
     if !answer.stopped {
         return Ok(());
     }
@@ -50,12 +51,12 @@ pub fn stop_if_stopped(plan: &mut Plan, answer: &LongAnswer) -> anyhow::Result<(
         .iter()
         .filter(|step| step.problem.is_some() && !step.remarks.is_empty())
         .for_each(|step| tell(&step));
-    plan.blame(answer);
+
     // Only a send can come between a long plan's check and its last call.
     let is_partial =
         answer.steps.iter().any(|step| step.action() == Action::Record && step.transaction.is_some());
     remark!("{}", if is_partial { "The steps before these are applied." } else { "Nothing was changed." });
-    Err(std::mem::take(&mut plan.faults).into_error())
+    Err(Faults::from(plan.blame(answer)).into_error())
 }
 
 /// What has been done besides recording what is new.
