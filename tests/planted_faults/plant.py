@@ -22,6 +22,7 @@ CHECKS = {
     "simulation": [*PROOFS, "no_simulated_world_breaks"],
     "failovers": [*PROOFS, "no_simulated_failover"],
     "old news": [*PROOFS, "old_news"],
+    "slow answers": [*PROOFS, "answers_that_overtake"],
     "grants": [*PROOFS, "no_simulated_world_presents"],
     "contract": [*SYSTEM, "contract::"],
     "sqlite": [*SYSTEM, "ledger::"],

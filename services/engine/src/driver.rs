@@ -28,7 +28,7 @@ pub(crate) struct Driver {
 }
 
 impl Driver {
-    /// `None` if the transaction has a driver here already, which will find that it holds the lease.
+    /// `None` if the transaction has a driver here already.
     pub fn new(
         engine: &Arc<Engine>,
         record: Arc<Record>,

@@ -77,6 +77,7 @@ impl Engine {
         let lost = std::mem::replace(strays, undriven);
         if !lost.is_empty() {
             self.store.release(self.replica, &lost).await?;
+            self.beat_now.notify_one();
         }
         // Stop after one interval, so that much expired work cannot delay the heartbeat. The next beat goes on with
         // it.

@@ -34,6 +34,17 @@ impl FileStore {
         }
     }
 
+    /// The next upload then reuses its pages, which costs less than fresh ones. It is seldom read from the disk.
+    #[cfg(target_os = "linux")]
+    fn drop_from_page_cache(&self, path: &Path) {
+        let below = path.prefix_match(&self.root).into_iter().flatten();
+        let local =
+            self.folder.clone().map(|folder| below.fold(folder, |path, part| path.join(part.as_ref())));
+        if let Some(Ok(file)) = local.map(std::fs::File::open) {
+            let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
+        }
+    }
+
     /// Files are payloads, so the folder is its owner's alone, as the ledger is.
     fn make_folder(&self) {
         let mut builder = std::fs::DirBuilder::new();
@@ -79,6 +90,8 @@ impl Upload {
             self.store.make_folder();
             let whole = std::mem::take(&mut self.waiting).freeze();
             objects.put(&named, whole.clone()).await?;
+            #[cfg(target_os = "linux")]
+            self.store.drop_from_page_cache(&named);
             let bytes = (self.seen.size <= recent::MAX_FILE_BYTES).then(|| whole.into());
             return Ok(Stored { path: named, bytes, at: Instant::now() });
         }

@@ -134,6 +134,13 @@ fn old_news_of_a_blocker_leaves_no_change_waiting() {
 }
 
 #[test]
+fn answers_that_overtake_each_other_strand_no_work() {
+    for seed in 0..4 {
+        simulation::run_with_slow_answers(seed).unwrap_or_else(|broken| panic!("{broken}"));
+    }
+}
+
+#[test]
 fn a_seed_always_runs_the_same_way() {
     assert_eq!(simulation::run(100), simulation::run(100));
     assert_ne!(simulation::run(100), simulation::run(101));

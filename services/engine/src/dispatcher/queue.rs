@@ -5,17 +5,19 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use futures_util::future::join_all;
-use pubtx_contract::{Span, Time};
+use pubtx_contract::{Backoff, Span, Time};
 use pubtx_machine::Observation;
 
 use super::lane::{Lane, Permit};
 use crate::driver::Driver;
 use crate::flow::{Closed, Probe, Turn, is_for_all};
-use crate::{Claim, ClaimKind, Claimed, Engine, LaneId, Unavailable};
+use crate::{Claim, ClaimKind, Claimed, Engine, LaneId, Payload, Record, Unavailable};
 
 const MAX_CLAIM: usize = 128;
 /// The least wait after a claim that found nothing, as when another replica has the rows locked.
 const EMPTY_CLAIM_PAUSE: Span = Span::millis(10);
+/// The waits for a transaction's earlier driver to leave.
+const HANDOVER: Backoff = Backoff { first: Span::millis(1), longest: Span::seconds(1) };
 /// While there is a backlog, work in doubt is let ahead this often, since its key window is running.
 const DOUBT_CHECK_INTERVAL: Span = Span::millis(200);
 
@@ -157,11 +159,26 @@ impl Engine {
             lane.expect_work(due.max(earliest));
         }
         for ((record, payload), permit) in claimed.work.into_iter().zip(permits) {
-            if let Some(driver) = Driver::new(self, Arc::new(record), Arc::default(), Some(permit)) {
-                self.drivers.spawn(driver.resume(payload, Observation::Turn { token: self.new_token() }));
-            }
+            let record = Arc::new(record);
+            match Driver::new(self, record.clone(), Arc::default(), Some(permit)) {
+                Some(driver) => {
+                    self.drivers.spawn(driver.resume(payload, Observation::Turn { token: self.new_token() }))
+                }
+                None => self.drivers.spawn(self.clone().tick_when_free(record, payload)),
+            };
         }
         Ok(())
+    }
+
+    /// Decides claimed work with no permit. The driver that queued it may not have heard of that commit yet, and
+    /// will leave without seeing the new lease.
+    async fn tick_when_free(self: Arc<Self>, record: Arc<Record>, payload: Payload) {
+        for tries in 1.. {
+            if let Some(driver) = Driver::new(&self, record.clone(), Arc::default(), None) {
+                return driver.resume(payload, Observation::Tick).await;
+            }
+            tokio::time::sleep(HANDOVER.after(tries).to_std()).await;
+        }
     }
 
     async fn claim_due(
@@ -204,9 +221,8 @@ impl Engine {
     async fn tick(self: &Arc<Self>, lane: &LaneId, kind: ClaimKind) -> Result<bool, Unavailable> {
         let claimed = self.claim(lane, kind, MAX_CLAIM).await?;
         let is_full = claimed.work.len() == MAX_CLAIM;
-        let ticks = join_all(claimed.work.into_iter().filter_map(|(record, payload)| {
-            let driver = Driver::new(self, Arc::new(record), Arc::default(), None)?;
-            Some(self.drivers.spawn(driver.resume(payload, Observation::Tick)))
+        let ticks = join_all(claimed.work.into_iter().map(|(record, payload)| {
+            self.drivers.spawn(self.clone().tick_when_free(Arc::new(record), payload))
         }));
         // Waiting bounds the memory; the time limit keeps the lease alive if the ledger stalls.
         let _ = tokio::time::timeout(self.beat_interval().to_std(), ticks).await;

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
 use pubtx_contract::{ChangeKind, Time};
@@ -231,7 +232,10 @@ impl Process {
         if is_answer_lost {
             world.count("ledger answers lost");
             world.pause(0..1500).await;
+        } else if world.has_slow_answers {
+            world.pause(0..12).await;
         }
+        self.has_lost_a_call.fetch_or(outcome.is_err(), Relaxed);
         self.running().await;
         if is_answer_lost { lost() } else { outcome }
     }
@@ -406,6 +410,8 @@ impl Store for Process {
     }
 
     async fn release(&self, replica: ReplicaId, ids: &[TxId]) -> Result<(), Unavailable> {
+        let has_cause = !self.world.has_slow_answers || self.has_lost_a_call.load(Relaxed);
+        self.world.require(has_cause, 0, "claimed work was left with no driver");
         self.call(|tables, now| tables.release(now, |_, id, holder| holder == replica && ids.contains(&id)))
             .await
     }

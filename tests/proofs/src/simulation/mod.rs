@@ -42,27 +42,35 @@ impl Summary {
 
 /// Fails with what was broken, and by which transaction.
 pub fn run(seed: u64) -> Result<Summary, String> {
-    in_world(seed, async |world| {
-        traffic::play(world).await;
-        judge::judge(world)
-    })
+    in_world(seed, World::new, play)
+}
+
+/// The same for a world in which the ledger's answers overtake each other.
+pub fn run_with_slow_answers(seed: u64) -> Result<Summary, String> {
+    in_world(seed, World::with_slow_answers, play)
+}
+
+async fn play(world: &Arc<World>) -> Result<Summary, String> {
+    traffic::play(world).await;
+    judge::judge(world)
 }
 
 /// The same for worlds whose ledger fails over.
 pub fn run_failovers(seeds: Range<u64>) -> Result<Summary, String> {
     let mut total = Summary::default();
     for seed in seeds {
-        total.add(&in_world(seed, failover::play)?);
+        total.add(&in_world(seed, World::new, failover::play)?);
     }
     Ok(total)
 }
 
 fn in_world(
     seed: u64,
+    world: fn(u64) -> World,
     play: impl AsyncFnOnce(&Arc<World>) -> Result<Summary, String>,
 ) -> Result<Summary, String> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     let outcome =
-        runtime.map_err(|error| error.to_string())?.block_on(async { play(&World::new(seed)).await });
+        runtime.map_err(|error| error.to_string())?.block_on(async { play(&world(seed).into()).await });
     outcome.map_err(|broken| format!("seed {seed}: {broken}"))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -28,6 +28,7 @@ pub(super) struct Process {
     pub clock_error: Span,
     stopped_until: AtomicI64,
     pub witness: Mutex<Witness>,
+    pub has_lost_a_call: AtomicBool,
 }
 
 impl Process {
@@ -137,6 +138,7 @@ impl Replica {
                 clock_error,
                 stopped_until: AtomicI64::new(0),
                 witness,
+                has_lost_a_call: false.into(),
             });
             let settings = Settings {
                 setup: process.setup(),

@@ -1,7 +1,6 @@
 //! What all the replicas of one simulation share.
 
 use std::ops::RangeBounds;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use parking_lot::Mutex;
@@ -72,6 +71,8 @@ pub(super) struct World {
     pub has_approvals: bool,
     /// Some of its intents are moved or replaced.
     pub has_edits: bool,
+    /// The ledger's answers overtake each other, and only an outage loses one.
+    pub has_slow_answers: bool,
     pub tables: Mutex<Tables>,
     /// By intent.
     pub holdings: Mutex<Vec<Holding>>,
@@ -84,14 +85,15 @@ pub(super) struct World {
 }
 
 impl World {
-    pub fn new(seed: u64) -> Arc<Self> {
+    pub fn new(seed: u64) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
-        Arc::new(Self {
+        Self {
             began: Instant::now(),
             provider_faults: random.u32(5..45),
             ledger_faults: random.u32(..8),
             has_approvals: seed.is_multiple_of(4),
             has_edits: seed.is_multiple_of(2),
+            has_slow_answers: false,
             random: Mutex::new(random),
             tables: Mutex::default(),
             holdings: Mutex::default(),
@@ -99,7 +101,11 @@ impl World {
             broken: Mutex::default(),
             processes: AtomicUsize::default(),
             has_failed_over: AtomicBool::default(),
-        })
+        }
+    }
+
+    pub fn with_slow_answers(seed: u64) -> Self {
+        Self { ledger_faults: 0, has_slow_answers: true, ..Self::new(seed) }
     }
 
     pub fn age(&self) -> Span {
