@@ -22,9 +22,12 @@ pub fn read_text(path: &Path) -> io::Result<String> {
 pub fn decode_text(bytes: Vec<u8>) -> io::Result<String> {
     // UTF-16 without a byte-order mark is valid UTF-8, but full of NULs.
     let unfit = |cause| io::Error::new(io::ErrorKind::InvalidData, cause);
-    let text = String::from_utf8(bytes).map_err(|_| unfit("it is not UTF-8 text; save it as UTF-8"))?;
+    let mut text = String::from_utf8(bytes).map_err(|_| unfit("it is not UTF-8 text; save it as UTF-8"))?;
     if text.contains('\0') {
         return Err(unfit("it is not UTF-8 text, or has a NUL character; save it as UTF-8, without that"));
     }
-    Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
+    if text.starts_with('\u{feff}') {
+        text.remove(0);
+    }
+    Ok(text)
 }
