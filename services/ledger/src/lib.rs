@@ -183,6 +183,8 @@ pub struct Ledger {
     writer: Writer,
     new_files: files::NewFiles,
     commits: Arc<AtomicU64>,
+    /// How many of this process's commits had an outcome.
+    own_outcomes: watch::Sender<u64>,
     keeper: Keeper,
     era: Arc<RwLock<Era>>,
     reading_era: tokio::sync::Mutex<()>,
@@ -226,6 +228,7 @@ impl Ledger {
             first_account_ids: RwLock::default(),
             known_capabilities: RwLock::default(),
             leading_amendments: RwLock::default(),
+            own_outcomes: watch::Sender::default(),
             _lock: lock,
         };
         ledger.read_era().await?;

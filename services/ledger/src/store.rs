@@ -9,6 +9,7 @@ use pubtx_engine::{
     Unavailable, Write, WriteError,
 };
 use pubtx_machine::Event;
+use tokio::sync::watch;
 
 use crate::database::unavailable;
 use crate::encoding::encode_events;
@@ -26,7 +27,17 @@ impl Ledger {
         {
             return Err(WriteError::Full);
         }
-        self.writer.commit(rows).await
+        let has_outcome = rows.iter().any(|row| row.is_outcome);
+        self.writer.commit(rows).await?;
+        if has_outcome {
+            self.own_outcomes.send_modify(|count| *count += 1);
+        }
+        Ok(())
+    }
+
+    /// It rises when this process has committed an outcome.
+    pub fn own_outcomes(&self) -> watch::Receiver<u64> {
+        self.own_outcomes.subscribe()
     }
 }
 

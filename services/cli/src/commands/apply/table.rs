@@ -29,12 +29,23 @@ fn records(text: &str, delimiter: char) -> impl Iterator<Item = (Row, usize)> {
     })
 }
 
+/// In place, since a copy of a large sheet would set the command's peak memory.
+fn with_plain_line_ends(text: String) -> String {
+    let (mut bytes, mut previous) = (text.into_bytes(), 0);
+    bytes.retain_mut(|byte| {
+        let is_second_half = (std::mem::replace(&mut previous, *byte), *byte) == (b'\r', b'\n');
+        if *byte == b'\r' {
+            *byte = b'\n';
+        }
+        !is_second_half
+    });
+    // Only ASCII has changed, so it is still text.
+    String::from_utf8(bytes).unwrap_or_default()
+}
+
 /// The error is what is wrong, and on which line.
-pub fn read(mut text: String, wanted: &Wanted<'_>) -> Result<Sheet, (Option<usize>, String)> {
-    if text.contains('\r') {
-        text = text.replace("\r\n", "\n");
-        text = text.replace('\r', "\n");
-    }
+pub fn read(text: String, wanted: &Wanted<'_>) -> Result<Sheet, (Option<usize>, String)> {
+    let mut text = with_plain_line_ends(text);
     let headings = |delimiter| {
         let (rows, widths): (Vec<_>, Vec<_>) = records(&text, delimiter).take(MAX_TITLE_ROWS).unzip();
         wanted.best(&rows).map(|(count, place)| (count, delimiter, rows[place].line, widths[place]))

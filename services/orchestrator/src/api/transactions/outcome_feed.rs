@@ -9,12 +9,17 @@ use pubtx_engine::{Record, Unavailable};
 use pubtx_ledger::Outcome;
 use pubtx_machine::Viewer;
 use pubtx_proto as pb;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use crate::api::Api;
 
 const PAGE: usize = 200;
 const POLL: Duration = Duration::from_millis(200);
+/// This replica's own outcomes are read sooner: after this rest, and more for each that the last read found. So a busy
+/// feed still reads few and long pages.
+const REST: Duration = Duration::from_millis(5);
+const REST_PER_OUTCOME: Duration = Duration::from_millis(4);
 const PAGES_KEPT: usize = 8;
 /// A stream shows each transaction as it is now, so an older page is read again.
 const FRESHNESS: Duration = Duration::from_secs(1);
@@ -35,9 +40,33 @@ pub(in crate::api) struct OutcomeFeed {
     pages: VecDeque<Arc<Page>>,
     /// How far the shared reads have come.
     position: i64,
-    next_poll: Option<Instant>,
+    next_poll: Option<NextPoll>,
     /// What the latest poll failed with, so that the streams do not each wait for a dead ledger in turn.
     failure: Option<Unavailable>,
+}
+
+#[derive(Clone, Copy)]
+struct NextPoll {
+    earliest: Instant,
+    latest: Instant,
+    /// The count of this replica's own outcomes before the last read.
+    heard: u64,
+}
+
+impl NextPoll {
+    fn after(found: usize, heard: u64) -> Self {
+        let (now, rest) = (Instant::now(), REST + REST_PER_OUTCOME * found as u32);
+        Self { earliest: now + rest.min(POLL), latest: now + POLL, heard }
+    }
+
+    fn is_due(self, own_outcomes: u64) -> bool {
+        Instant::now() >= if own_outcomes == self.heard { self.latest } else { self.earliest }
+    }
+
+    async fn wait(self, own_outcomes: &mut watch::Receiver<u64>) {
+        sleep_until(self.earliest).await;
+        let _ = timeout_at(self.latest, own_outcomes.wait_for(|count| *count != self.heard)).await;
+    }
 }
 
 impl Api {
@@ -47,8 +76,10 @@ impl Api {
         scope: Option<&str>,
         position: i64,
     ) -> Result<Arc<Page>, Unavailable> {
+        let mut own_outcomes = self.ledger.own_outcomes();
         loop {
             let mut feed = self.outcome_feed.lock().await;
+            let heard = *own_outcomes.borrow();
             let serves = |page: &&Arc<Page>| {
                 (page.from..page.to).contains(&position) && page.read_at.elapsed() < FRESHNESS
             };
@@ -61,13 +92,15 @@ impl Api {
                     Some(page) => return Ok(page),
                     None => sleep(POLL).await,
                 }
-            } else if let Some(time) = feed.next_poll.filter(|time| *time > Instant::now()) {
+            } else if let Some(next) = feed.next_poll.filter(|next| !next.is_due(heard)) {
                 feed.failure.clone().map_or(Ok(()), Err)?;
                 drop(feed);
-                sleep_until(time).await;
+                next.wait(&mut own_outcomes).await;
             } else {
                 let read = self.read_outcomes(None, position).await;
-                feed.next_poll = Some(Instant::now() + POLL);
+                let found =
+                    read.as_ref().map_or(PAGE, |page| page.as_ref().map_or(0, |page| page.outcomes.len()));
+                feed.next_poll = Some(NextPoll::after(found, heard));
                 feed.failure = read.as_ref().err().cloned();
                 feed.position = position;
                 let Some(page) = read? else { continue };
@@ -111,5 +144,21 @@ impl Api {
         };
         let outcomes = page.outcomes.into_iter().map(with_record).collect();
         Ok(Some(Arc::new(Page { from, to: page.position, outcomes, dropped, read_at: Instant::now() })))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Instant, NextPoll, PAGE, POLL, REST, watch};
+
+    #[tokio::test(start_paused = true)]
+    async fn an_own_outcome_is_read_soon_unless_the_feed_is_busy() {
+        for (found, own_outcomes, rest) in [(0, 1, REST), (0, 0, POLL), (PAGE - 1, 1, POLL)] {
+            let (_sender, mut receiver) = watch::channel(own_outcomes);
+            let (began, next) = (Instant::now(), NextPoll::after(found, 0));
+            assert!(!next.is_due(own_outcomes));
+            next.wait(&mut receiver).await;
+            assert!(next.is_due(own_outcomes) && began.elapsed() == rest, "{found}, {own_outcomes}");
+        }
     }
 }
