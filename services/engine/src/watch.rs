@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use pubtx_contract::{Backoff, Span};
 use pubtx_machine::Phase;
 use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
 
 use crate::{Engine, Record, TxId};
 
@@ -43,6 +44,8 @@ pub struct Watch {
     engine: Arc<Engine>,
     id: TxId,
     receiver: watch::Receiver<Arc<Record>>,
+    /// The polls count from here, so that the waits of a batch's members, one after another, do not add up.
+    heard_at: Instant,
 }
 
 impl Engine {
@@ -50,7 +53,7 @@ impl Engine {
         let id = record.id;
         let (sender, receiver) = watch::channel(record);
         self.watchers.0.lock().entry(id).or_default().push((sender, interest));
-        Watch { engine: self.clone(), id, receiver }
+        Watch { engine: self.clone(), id, receiver, heard_at: Instant::now() }
     }
 }
 
@@ -64,7 +67,7 @@ impl Watch {
     /// ledger has lost the transaction.
     pub async fn next(&mut self) -> Option<Arc<Record>> {
         let mut polls = 1;
-        while tokio::time::timeout(POLL.after(polls).to_std(), self.receiver.changed()).await.is_err() {
+        while timeout_at(self.heard_at + POLL.after(polls).to_std(), self.receiver.changed()).await.is_err() {
             if self.engine.stopped.is_cancelled() {
                 return None;
             }
@@ -72,8 +75,9 @@ impl Watch {
             if !is_driven_here && let Ok(found) = self.engine.store.load(self.id).await {
                 self.engine.watchers.tell(&Arc::new(found?));
             }
-            polls = polls.saturating_add(1);
+            (polls, self.heard_at) = (polls.saturating_add(1), Instant::now());
         }
+        self.heard_at = Instant::now();
         Some(self.latest())
     }
 }

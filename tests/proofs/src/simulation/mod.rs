@@ -74,3 +74,31 @@ fn in_world(
         runtime.map_err(|error| error.to_string())?.block_on(async { play(&world(seed).into()).await });
     outcome.map_err(|broken| format!("seed {seed}: {broken}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use pubtx_contract::Span;
+    use pubtx_engine::{Interest, Record};
+
+    use super::replica::Replica;
+    use super::{World, in_world, play};
+
+    #[test]
+    fn waits_for_outcomes_that_a_replica_has_not_heard_of_do_not_add_up() {
+        let outcome = in_world(0, World::new, async |world| {
+            let summary = play(world).await;
+            let engine = Replica::start(world).await.engine;
+            let records = Vec::from_iter(world.tables.lock().records.values().take(50).cloned());
+            let watch_older = |record: Record| {
+                engine.watch(Record { version: record.version - 1, ..record }.into(), Interest::EveryVersion)
+            };
+            let (began, watches) = (world.age(), Vec::from_iter(records.into_iter().map(watch_older)));
+            for mut watch in watches {
+                watch.next().await.unwrap();
+            }
+            assert!(world.age() - began < Span::millis(500), "{}", world.age() - began);
+            summary
+        });
+        outcome.unwrap();
+    }
+}
