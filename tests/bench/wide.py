@@ -20,6 +20,8 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from statistics import median
 
@@ -92,6 +94,32 @@ def print_header(*cells: str) -> None:
     print("|---" * len(cells) + "|")
 
 
+@dataclass(frozen=True)
+class Timing:
+    what: str
+    unit: str
+    interface: str
+    size: int
+    usual: float
+    tenfold: float
+
+
+def print_timings(timings: list[Timing]) -> None:
+    """A row for each feature. An interface that takes a smaller size has that in brackets."""
+
+    def millis(seconds: float) -> str:
+        return f"{seconds * 1000:.{0 if seconds >= 0.00995 else 1}f}"
+
+    interfaces = list(dict.fromkeys(timing.interface for timing in timings))
+    print_header("ms at the usual size/at ten times it", "Usual size", *interfaces)
+    for (what, unit), group in groupby(timings, lambda timing: (timing.what, timing.unit)):
+        row, cells = list(group), dict.fromkeys(interfaces, "")
+        for one in row:
+            own_size = "" if one.size == row[0].size else f" ({one.size})"
+            cells[one.interface] = f"{millis(one.usual)}/{millis(one.tenfold)}{own_size}"
+        print_row(what, f"{row[0].size:,} {unit}", *cells.values())
+
+
 class Run:
     def __init__(self, stack: ExitStack, arguments: argparse.Namespace) -> None:
         binary = arguments.binary.resolve()
@@ -99,6 +127,7 @@ class Run:
         self.tools = Tools(binary, driver.resolve(), arguments.typescript.resolve())
         self.stack, self.arguments = stack, arguments
         self.filled: dict[int, Site] = {}
+        self.timings: list[Timing] = []
         self.failures: list[str] = []
         self.left_out: set[str] = set()
 
@@ -151,8 +180,7 @@ class Run:
                 for size in sorted(times, reverse=bool(round_ % 2)):
                     times[size].append(self.time(case, own or self.filled_site(size), size, round_))
             small, large = map(median, times.values())
-            figures = [amount(small, "s"), amount(large, "s"), f"{large / small:.1f}"]
-            print_row(f"`{case.name}`", feature.what, f"{usual:,} {feature.unit}", *figures)
+            self.timings.append(Timing(feature.what, feature.unit, case.interface, usual, small, large))
 
 
 def main() -> int:
@@ -171,9 +199,9 @@ def main() -> int:
                 run.target(name)
             print()
         if cases:
-            print_header("Name", "What", "Usual size", "Time", "At ten times", "Ratio")
             for case in cases:
                 run.wide(case)
+            print_timings(run.timings)
             print()
     if run.left_out:
         print(f"Left out: {'; '.join(sorted(run.left_out))}.")

@@ -1,4 +1,4 @@
-//! Times the commit statement against the same rows written through the entities. docs/performance.md has the figures.
+//! Times the commit statement against the same rows written through the entities.
 //!
 //! usage: commit_statement URL_OF_AN_EMPTY_LEDGER
 
