@@ -67,6 +67,11 @@ fn weight(payload_bytes: usize) -> u32 {
     (payload_bytes + REQUEST_BYTES).min(ACCOUNTS_BYTES) as u32
 }
 
+/// A short payload that has found its own room full counts as a long one, which bounds the number of connections.
+fn long_weight(payload_bytes: usize) -> u32 {
+    weight(payload_bytes.max(SHORT_PAYLOAD_BYTES))
+}
+
 impl Room {
     /// More permits would then only pile up, and later go at once past the account's rate.
     pub fn is_awaited(&self) -> bool {
@@ -80,7 +85,7 @@ impl Room {
         {
             return Some(Share { _permits: vec![permit] });
         }
-        let bytes = weight(bytes);
+        let bytes = long_weight(bytes);
         let own = take(&self.bytes, bytes)?;
         let reserved = || Some(vec![take(&self.reservation, 1)?, take(&shared.reserved, bytes)?]);
         let mut permits = reserved().or_else(|| Some(vec![take(&shared.common, bytes)?]))?;
@@ -94,7 +99,7 @@ impl Room {
             permit = shared.short.clone().acquire_many_owned(weight(bytes)), if bytes <= SHORT_PAYLOAD_BYTES => {
                 Some(Share { _permits: vec![permit.ok()?] })
             }
-            share = self.take_own(shared, weight(bytes)) => share,
+            share = self.take_own(shared, long_weight(bytes)) => share,
         }
     }
 
@@ -146,8 +151,8 @@ mod tests {
         const BYTES: usize = 1 << 10;
         let (shared, rooms) = (SharedRoom::default(), Vec::from_iter((0..20_000).map(|_| Room::default())));
         let mut stalled = Vec::from_iter(rooms.iter().map(|room| fill(room, &shared, BYTES)));
-        assert!(stalled[0].len() > 10_000 && stalled[2000].len() == 1);
-        assert!(stalled.iter().flatten().count() < 16_500);
+        assert!(stalled[0].len() > 10_000 && stalled[700].len() == 1);
+        assert!(stalled.iter().flatten().count() < 12_500);
 
         let mut waiting = rooms[19_999].take(&shared, BYTES).boxed();
         assert!(waiting.as_mut().now_or_never().is_none());
