@@ -18,7 +18,7 @@ async fn a_rerun_on_an_empty_disk_adopts_what_was_published() {
         assert_eq!([site.tally("one"), site.tally("two")], [(1, 1); 2]);
     }
     runner.steps = runner.steps.replace("text = 'one'", "text = 'edited'");
-    assert_has(&runner.run(&["apply", "steps.toml", "--amend"]).await.ends(1), "as it was published");
+    assert_has(&runner.run(&["apply", "steps.toml", "--amend"]).await.ends(1), "as it was first published");
     site.assert_holds_one_of_each(2);
 }
 

@@ -165,7 +165,7 @@ impl Apply {
             anyhow::ensure!(
                 !(is_young && checked.steps.iter().all(|step| step.transaction.is_none())),
                 "this ledger is new and has none of the file's intents, so an edited text would be published as a second one. Apply the \
-                 file first as it was published, which finds and adopts it; or pass --new-ledger if it never was"
+                 file as it was first published, before any --amend, which finds and adopts it; or pass --new-ledger if it never was"
             );
             report::stop_if_stopped(plan, &checked)?;
             if self.dry_run {
