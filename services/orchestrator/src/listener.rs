@@ -2,7 +2,6 @@
 
 use std::io::ErrorKind;
 use std::net::SocketAddr;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,6 +18,7 @@ use tokio_util::task::TaskTracker;
 pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// It runs while a connection is idle too, so it is above the minute for which load balancers keep one.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(75);
+const LINGER: Duration = Duration::from_secs(10);
 /// What opens an HTTP/2 connection. TLS opens with more.
 const PREFACE_BYTES: usize = 24;
 
@@ -104,22 +104,30 @@ async fn once_opened(stream: TcpStream) -> Option<TcpStream> {
 }
 
 async fn serve_http(
-    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    mut stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     router: axum::Router,
     closing: CancellationToken,
 ) {
     let mut http = hyper::server::conn::http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
-    let mut connection = pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)));
+    let service = TowerToHyperService::new(router);
+    let mut connection = Box::pin(http.serve_connection(TokioIo::new(&mut stream), service));
     // A connection that fails is its client's to report.
     if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
         connection.as_mut().graceful_shutdown();
-        let _ = connection.await;
+        let _ = connection.as_mut().await;
     }
+    drop(connection);
+    // Closing with a body unread would reset the connection, and the client would not see why it was refused.
+    let mut sink = tokio::io::sink();
+    let rest = tokio::time::timeout(LINGER, tokio::io::copy(&mut stream, &mut sink));
+    closing.run_until_cancelled(rest).await;
 }
 
 #[cfg(test)]
 mod tests {
+    use std::pin::pin;
+
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
     use super::*;
@@ -131,6 +139,16 @@ mod tests {
         let served = serve_http(server, axum::Router::new(), CancellationToken::new());
         tokio::time::timeout(2 * HEADER_TIMEOUT, served).await.unwrap();
         assert!(began.elapsed() >= HEADER_TIMEOUT);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_client_that_is_refused_early_can_send_its_body_and_then_read_why() {
+        let ((mut client, server), mut answer) = (tokio::io::duplex(1024), String::new());
+        tokio::spawn(serve_http(server, axum::Router::new(), CancellationToken::new()));
+        client.write_all(b"POST / HTTP/1.1\r\nHost: local\r\nContent-Length: 1000000\r\n\r\n").await.unwrap();
+        client.write_all(&vec![0; 1_000_000]).await.unwrap();
+        client.read_to_string(&mut answer).await.unwrap();
+        assert!(answer.starts_with("HTTP/1.1 404"), "{answer}");
     }
 
     #[tokio::test(start_paused = true)]
