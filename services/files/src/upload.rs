@@ -34,24 +34,28 @@ impl FileStore {
         }
     }
 
-    /// The next upload then reuses its pages, which costs less than fresh ones. It is seldom read from the disk.
+    /// The next upload then reuses the file's pages, which costs less than fresh ones. The file is seldom read again.
     #[cfg(target_os = "linux")]
     fn drop_from_page_cache(&self, path: &Path) {
-        let below = path.prefix_match(&self.root).into_iter().flatten();
-        let local =
-            self.folder.clone().map(|folder| below.fold(folder, |path, part| path.join(part.as_ref())));
-        if let Some(Ok(file)) = local.map(std::fs::File::open) {
-            let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
+        if self.folder.is_some()
+            && let Ok(path) = object_store::local::LocalFileSystem::new().path_to_filesystem(path)
+        {
+            tokio::task::spawn_blocking(move || {
+                if let Ok(file) = std::fs::File::open(path) {
+                    let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
+                }
+            });
         }
     }
 
     /// Files are payloads, so the folder is its owner's alone, as the ledger is.
     fn make_folder(&self) {
+        let Some(folder) = &self.folder else { return };
         let mut builder = std::fs::DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
         // The write that follows reports a failure.
-        let _ = self.folder.as_ref().map(|folder| builder.recursive(true).create(folder));
+        let _ = builder.recursive(true).create(folder);
     }
 }
 
@@ -109,10 +113,8 @@ impl Upload {
 
 impl Drop for Upload {
     fn drop(&mut self) {
-        let Some((mut parts, runtime)) = self.parts.take().zip(tokio::runtime::Handle::try_current().ok())
-        else {
-            return;
-        };
+        let Some(mut parts) = self.parts.take() else { return };
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
         let (objects, path) = (self.store.objects.clone(), self.path.clone());
         // Whatever this misses is swept up later.
         runtime.spawn(async move {
