@@ -48,12 +48,14 @@ impl<U: Message + Name + Default> Decoder for StrictDecoder<U> {
     type Error = Status;
 
     fn decode(&mut self, bytes: &mut DecodeBuf<'_>) -> Result<Option<U>, Status> {
-        match U::NAME.ends_with("Request").then(|| unknown_field(U::NAME, bytes.chunk())).flatten() {
-            Some((message, number)) => Err(Status::invalid_argument(format!(
+        if U::NAME.ends_with("Request")
+            && let Some((message, number)) = unknown_field(U::NAME, bytes.chunk())
+        {
+            return Err(Status::invalid_argument(format!(
                 "this server does not know field {number} of {message}; upgrade it"
-            ))),
-            None => self.0.decode(bytes),
+            )));
         }
+        self.0.decode(bytes)
     }
 }
 

@@ -30,8 +30,8 @@ macro_rules! short_names {
 
 short_names!(
     State => "STATE_",
-Outcome => "OUTCOME_",
-hold::Kind => "KIND_",
+    Outcome => "OUTCOME_",
+    hold::Kind => "KIND_",
     Phase => "PHASE_",
     Effect => "EFFECT_",
     Reason => "REASON_",
@@ -41,7 +41,7 @@ hold::Kind => "KIND_",
     duplicate_detection::Method => "METHOD_",
     history_entry::Kind => "KIND_",
     resolve_transaction_request::Action => "ACTION_",
-step_result::Action => "ACTION_"
+    step_result::Action => "ACTION_"
 );
 
 macro_rules! subjects {

@@ -42,10 +42,8 @@ impl Client {
         let tries = if path.is_file() { TRIES } else { 1 };
         let mut failures = 0;
         loop {
-            let (source, fault) = (
-                tokio::fs::File::open(path).await.map_err(unreadable)?,
-                Arc::<OnceLock<io::Error>>::default(),
-            );
+            let source = tokio::fs::File::open(path).await.map_err(unreadable)?;
+            let fault = Arc::<OnceLock<io::Error>>::default();
             let size = source.metadata().await.map_err(unreadable)?.len();
             let mut call = tonic::Request::new(chunks(source, fault.clone(), report.clone()));
             call.metadata_mut().insert(pubtx_proto::FILE_SIZE_KEY, size.into());
@@ -79,7 +77,8 @@ fn chunks(
     stream::unfold(Some((source, 0)), move |state| {
         let (fault, report) = (fault.clone(), report.clone());
         async move {
-            let ((mut source, sent), mut chunk) = (state?, Vec::with_capacity(CHUNK_BYTES as usize));
+            let (mut source, sent) = state?;
+            let mut chunk = Vec::with_capacity(CHUNK_BYTES as usize);
             report(sent);
             match (&mut source).take(CHUNK_BYTES).read_to_end(&mut chunk).await {
                 Ok(0) => None,
