@@ -48,7 +48,7 @@ impl Ledger {
         Ok(self.reader.find(accounts::named(id)).await?.pop())
     }
 
-    /// Adds it, or gives the one at `version` its secret. False if the ledger has something else by now.
+    /// Adds the account, or gives the one at `version` its secret. False if the ledger has something else by now.
     pub async fn put_account(&self, account: AccountRow, version: Option<i64>) -> Result<bool, Unavailable> {
         match version {
             None => self.changes_a_row(&accounts::add(account)).await,
@@ -56,12 +56,12 @@ impl Ledger {
         }
     }
 
-    /// False if it is no longer at `version`.
+    /// False if the account is no longer at `version`.
     pub async fn delete_account(&self, id: &LaneId, version: i64) -> Result<bool, Unavailable> {
         self.changes_a_row(&accounts::delete(id, version)).await
     }
 
-    /// It does nothing once the account has a newer secret.
+    /// Does nothing once the account has a newer secret.
     pub async fn set_refusal(
         &self,
         id: &LaneId,
@@ -97,7 +97,7 @@ impl Ledger {
         self.reader.find(accounts::grants_after(after, limit)).await
     }
 
-    /// False unless it was still at `version`, which is 0 for one that is not there.
+    /// False unless the grant was still at `version`, which is 0 for one that is not there.
     pub async fn put_grant(&self, grant: GrantRow, version: i64) -> Result<bool, Unavailable> {
         if let Keeper::Remote(mirror) = &self.keeper {
             // The next run takes any claim of a refresh for a dead one's.

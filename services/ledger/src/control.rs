@@ -9,7 +9,7 @@ use crate::queries::controls;
 impl Ledger {
     /// The database's clock.
     pub async fn now(&self) -> Result<Time, Unavailable> {
-        self.reader.value(&controls::clock(self.dialect())).await.map(Time::from_millis)
+        self.reader.now().await
     }
 
     pub(crate) async fn throttles(&self, now: Time) -> Result<Vec<(LaneId, Time)>, Unavailable> {

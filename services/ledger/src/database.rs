@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use pubtx_contract::Time;
 use pubtx_engine::Unavailable;
 use sea_orm::{
     DbBackend, EntityTrait, FromQueryResult, QueryResult, QueryTrait, Select, StatementBuilder,
@@ -10,7 +11,7 @@ use sea_orm::{
 };
 
 use crate::connection::Connection;
-use crate::queries::Dialect;
+use crate::queries::{Dialect, controls};
 
 #[derive(Clone)]
 pub(crate) struct Database {
@@ -82,6 +83,10 @@ impl Database {
 
     pub async fn run(&self, query: &impl StatementBuilder) -> Result<(), Unavailable> {
         self.raw_rows(query).await.map(drop)
+    }
+
+    pub async fn now(&self) -> Result<Time, Unavailable> {
+        self.value(&controls::clock(self.dialect)).await.map(Time::from_millis)
     }
 
     pub async fn close(&self) {

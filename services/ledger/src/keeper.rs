@@ -41,7 +41,8 @@ impl Ledger {
         &self,
         write: impl Future<Output = Result<T, Unavailable>>,
     ) -> Result<T, Unavailable> {
-        let (server, written) = (self.checked_server(), write.await?);
+        let server = self.checked_server();
+        let written = write.await?;
         match self.writer.commit(Arc::default()).await {
             Err(WriteError::Unavailable(error)) => Err(error),
             _ if self.checked_server() != server => {

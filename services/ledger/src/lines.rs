@@ -65,8 +65,8 @@ impl Ledger {
         scope: &str,
         subject: &str,
     ) -> Result<(), Unavailable> {
-        let (mut line, theirs) =
-            (read(&self.reader, scope, subject).await?, read(newer, scope, subject).await?);
+        let mut line = read(&self.reader, scope, subject).await?;
+        let theirs = read(newer, scope, subject).await?;
         let from = line.len();
         let more: Vec<_> = theirs.into_iter().filter(|intent_id| !line.contains(intent_id)).collect();
         line.extend(more);

@@ -7,6 +7,7 @@ use pubtx_engine::{ALL_STORED, RecordPage, TxId, Unavailable};
 use pubtx_machine::{Reason, State};
 
 use crate::queries::lists::{self, Window};
+use crate::write_row::label_digest;
 use crate::{Ledger, Tally};
 
 /// Keeps a query within SQLite's limit on compound selects.
@@ -42,6 +43,10 @@ pub enum Order {
 impl Filter {
     pub fn unfinished() -> Self {
         Self { states: Some(State::unfinished().collect()), ..Self::default() }
+    }
+
+    pub(crate) fn label_digests(&self) -> impl Iterator<Item = i64> {
+        self.labels.iter().map(|(name, value)| label_digest(name, value))
     }
 
     fn admits(&self, tally: &Tally) -> bool {
@@ -124,7 +129,9 @@ impl Ledger {
         // An active group that was empty a moment ago may have a row by now.
         groups.retain(|group| filter.admits(group) && (group.count > 0 || group.state <= State::Verifying));
         if let Some(account) = &filter.account {
-            groups.iter_mut().for_each(|group| group.lane.account.clone_from(account));
+            for group in &mut groups {
+                group.lane.account.clone_from(account);
+            }
         }
         let mut ids: Vec<i64> = Vec::new();
         for pages in

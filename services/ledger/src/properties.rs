@@ -299,7 +299,7 @@ proptest! {
         let mut url = Url::parse("postgres://user:secret@host:5432/ledger").unwrap();
         url.query_pairs_mut().append_pair("password", &value);
         let expected = format!("{url}&sslmode=verify-full");
-url.query_pairs_mut().append_pair(&unknown, &value);
+        url.query_pairs_mut().append_pair(&unknown, &value);
         prop_assert_eq!(server_url(url.as_str()), Some(expected));
         let warnings = locate(url.as_str()).1;
         prop_assert!(warnings.len() == 1 && warnings[0].contains(&unknown));

@@ -89,7 +89,6 @@ impl Ledger {
             members,
             pauses: self.changed_pauses(heartbeat.known_pauses, now).await?,
             throttles: self.throttles(now).await?,
-
             queues: self.queues().await?,
             next_wake: self.next_wake(Time::EPOCH).await?,
             leased: leased.remove(&heartbeat.replica).unwrap_or_default(),

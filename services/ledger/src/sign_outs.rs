@@ -7,7 +7,7 @@ use crate::Ledger;
 use crate::queries::controls;
 
 impl Ledger {
-    /// It is remembered until `expires_at`, when the session would have ended anyway.
+    /// The session is remembered until `expires_at`, when it would have ended anyway.
     pub async fn sign_out(&self, session: u64, expires_at: Time) -> Result<(), Unavailable> {
         self.kept(self.control.run(&controls::sign_out(session, expires_at))).await
     }

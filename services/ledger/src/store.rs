@@ -35,7 +35,7 @@ impl Ledger {
         Ok(())
     }
 
-    /// It rises when this process has committed an outcome.
+    /// A count that rises when this process has committed an outcome.
     pub fn own_outcomes(&self) -> watch::Receiver<u64> {
         self.own_outcomes.subscribe()
     }

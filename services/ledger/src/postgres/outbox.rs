@@ -139,7 +139,9 @@ impl Outbox {
         for (key, OutboxNews { outcome, transaction_id, outputs, error }) in news {
             // PostgreSQL's text cannot hold a zero.
             let values = [key, outcome, transaction_id, outputs, error.replace('\0', "\u{fffd}")];
-            columns.iter_mut().zip(values).for_each(|(column, value)| column.push(value));
+            for (column, value) in columns.iter_mut().zip(values) {
+                column.push(value);
+            }
         }
         let answer =
             self.pool.run(columns.into_iter().fold(query, Query::bind)).await.map_err(unavailable)?;

@@ -11,7 +11,7 @@ use sea_orm::sea_query::Expr;
 
 use crate::Options;
 use crate::database::{Database, unavailable};
-use crate::queries::{Dialect, controls};
+use crate::queries::controls;
 use crate::restores::record_loss;
 
 macro_rules! origin {
@@ -99,10 +99,6 @@ pub(crate) fn is_on(server: &str) -> Expr {
     Expr::cust_with_values(sql, [server])
 }
 
-async fn now(database: &Database) -> Result<Time, Unavailable> {
-    database.value(&controls::clock(Dialect::Postgres)).await.map(Time::from_millis)
-}
-
 impl Witness {
     /// Waits until it is known whether the ledger is whole.
     pub(super) async fn start(database: &Database, options: &Options) -> Result<Self, Unavailable> {
@@ -116,7 +112,7 @@ impl Witness {
         let witness = Self {
             id: fastrand::i64(1..),
             options: options.clone(),
-            opened_at: now(database).await?,
+            opened_at: database.now().await?,
             memory: memory.into(),
         };
         if !witness.is_decided(database).await? {
@@ -153,11 +149,11 @@ impl Witness {
         let sight = self.look(database, &memory).await?;
         let has_moved = sight.recorded_server.as_ref() != Some(&sight.server);
         if has_moved || sight.has_missing_commit {
-            // It comes first since it is a write, which a standby that is merely behind refuses.
+            // This write comes first, since a standby that is merely behind refuses it.
             let note = "UPDATE ledger_lineage SET next_server = $1, next_seen_at = $2 \
                         WHERE id = 1 AND server <> $1 AND next_server IS DISTINCT FROM $1";
             database
-                .row::<i64>(note, vec![(&sight.server).into(), now(database).await?.as_millis().into()])
+                .row::<i64>(note, vec![(&sight.server).into(), database.now().await?.as_millis().into()])
                 .await?;
         }
         if sight.has_missing_commit {
@@ -202,7 +198,7 @@ impl Witness {
         memory: &Memory,
         has_moved: bool,
     ) -> Result<(), Unavailable> {
-        let heard_at = now(database).await? - Span::from(memory.heard_at.elapsed());
+        let heard_at = database.now().await? - Span::from(memory.heard_at.elapsed());
         let restores = database.find(controls::restores()).await?;
         if restores.iter().any(|restore| restore.started_at > heard_at.as_millis()) {
             return Ok(());
@@ -263,7 +259,7 @@ impl Witness {
             is_synchronous: self.options.is_synchronous,
             vouching: vouching as usize,
             silent: (holders - vouching) as usize,
-            waited: now(database).await? - Time::from_millis(seen_at),
+            waited: database.now().await? - Time::from_millis(seen_at),
             lease: self.options.lease,
             beat_interval: beat_interval(self.options.lease),
         };

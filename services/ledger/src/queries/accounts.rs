@@ -188,8 +188,8 @@ pub(crate) fn overwrite<E: EntityTrait<Model: IntoActiveModel<E::ActiveModel>>>(
 
 /// Swaps each sealed value for its twin. One that has changed meanwhile matches none, and stays.
 pub(crate) fn reseal(dialect: Dialect, place: SealedIn<'_>, rows: Vec<Resealed>) -> UpdateStatement {
-    let (keys, sealed) =
-        (dialect.items(rows.iter().map(|row| row.key.clone()).collect::<Vec<_>>()), || Expr::col("sealed"));
+    let keys = dialect.items(rows.iter().map(|row| row.key.clone()).collect::<Vec<_>>());
+    let sealed = || Expr::col("sealed");
     let twin = rows
         .into_iter()
         .fold(sea_orm::sea_query::CaseStatement::new(), |case, row| case.case(sealed().eq(row.old), row.new));

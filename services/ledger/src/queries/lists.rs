@@ -11,7 +11,6 @@ use super::{constant, has_feature, unindexed, unindexed_text};
 use crate::entities::label;
 use crate::entities::transaction::{Column, Entity};
 use crate::format::HAS_STORED_ACCOUNT;
-use crate::write_row::label_digest;
 use crate::{Filter, Order, Tally};
 
 /// The ids that a page may come from, and how it is cut.
@@ -49,7 +48,7 @@ fn has_label(digest: i64) -> Expr {
 
 /// Walks the index of the resource id, the trace id, a label or the id, and tests the rest of the filter.
 pub(crate) fn page_by_value(filter: &Filter, window: &Window) -> SelectStatement {
-    let mut labels = filter.labels.iter().map(|(name, value)| label_digest(name, value));
+    let mut labels = filter.label_digests();
     let (mut query, id) = if filter.resource_id.is_some() || filter.trace_id.is_some() {
         (ids(), unindexed(Column::Id))
     } else if let Some(digest) = labels.next() {
@@ -69,10 +68,7 @@ pub(crate) fn page_by_intent(
 ) -> SelectStatement {
     let mut query = ids();
     query.and_where(Column::Scope.is_in(scopes)).and_where(Column::IntentId.eq(intent_id));
-    window.cut(
-        restrict(&mut query, filter, filter.labels.iter().map(|(name, value)| label_digest(name, value))),
-        unindexed(Column::Id),
-    )
+    window.cut(restrict(&mut query, filter, filter.label_digests()), unindexed(Column::Id))
 }
 
 /// Tests these labels, and the filter's texts, states and reasons, on the rows that the query's own index gives.

@@ -18,6 +18,7 @@ pub(crate) mod schema;
 pub(crate) mod scopes;
 pub(crate) mod waits;
 
+use pubtx_engine::TxId;
 use pubtx_machine::State;
 use sea_orm::sea_query::{BinOper, Expr, ExprTrait, Func, OnConflict, Query, SelectStatement};
 use sea_orm::{ColumnTrait, Value};
@@ -63,6 +64,10 @@ impl Dialect {
 
     fn any_of(self, column: impl ColumnTrait, ids: impl IntoIterator<Item = i64>) -> Expr {
         self.among(column, self.items(ids.into_iter().collect::<Vec<_>>()))
+    }
+
+    fn any_id(self, column: impl ColumnTrait, ids: &[TxId]) -> Expr {
+        self.any_of(column, ids.iter().map(|id| id.0))
     }
 }
 

@@ -73,8 +73,8 @@ pub(crate) fn select(format: i64, bulk: Bulk, condition: Expr) -> SelectStatemen
         query.expr(line::Column::Changes.into_expr()).left_join(line::Entity, is_own);
     }
     query.exprs((bulk >= Bulk::SnapshotBody).then(|| snapshot::Column::Body.into_expr()));
-    let (payload, has_packed_body) =
-        (intent::Column::Payload.into_expr(), bulk >= Bulk::SnapshotBody && format >= 6);
+    let payload = intent::Column::Payload.into_expr();
+    let has_packed_body = bulk >= Bulk::SnapshotBody && format >= 6;
     query.exprs(has_packed_body.then(|| snapshot::Column::BodyLz4.into_expr()));
     let is_short = payload_bytes().lte(constant(SHORT_PAYLOAD_BYTES as i64));
     if bulk == Bulk::SnapshotBodyAndPayload {
@@ -97,7 +97,7 @@ pub(crate) fn payload_sizes(dialect: Dialect, ids: &[TxId]) -> SelectStatement {
     Query::select()
         .exprs([intent::Column::Id.into_expr(), payload_bytes().cast_as("BIGINT")])
         .from(intent::Entity)
-        .and_where(dialect.any_of(intent::Column::Id, ids.iter().map(|id| id.0)))
+        .and_where(dialect.any_id(intent::Column::Id, ids))
         .take()
 }
 
@@ -106,7 +106,7 @@ pub(crate) fn with_id(id: TxId) -> Expr {
 }
 
 pub(crate) fn with_ids(dialect: Dialect, ids: &[TxId]) -> Expr {
-    dialect.any_of(Column::Id, ids.iter().map(|id| id.0))
+    dialect.any_id(Column::Id, ids)
 }
 
 pub(crate) fn bound_to(resource_id: &str) -> Expr {

@@ -12,22 +12,18 @@ fn delete(entity: impl EntityTrait, condition: Expr) -> DeleteStatement {
     Query::delete().from_table(entity).and_where(condition).to_owned()
 }
 
-fn any_of(dialect: Dialect, column: impl ColumnTrait, ids: &[TxId]) -> Expr {
-    dialect.any_of(column, ids.iter().map(|id| id.0))
-}
-
 pub(crate) fn drop_payloads(dialect: Dialect, ids: &[TxId]) -> UpdateStatement {
     use intent::Column::{Id, Payload};
     Query::update()
         .table(intent::Entity)
         .value(Payload, Expr::null())
-        .and_where(any_of(dialect, Id, ids))
+        .and_where(dialect.any_id(Id, ids))
         .and_where(Payload.is_not_null())
         .to_owned()
 }
 
 pub(crate) fn drop_snapshots(dialect: Dialect, ids: &[TxId]) -> DeleteStatement {
-    delete(snapshot::Entity, any_of(dialect, snapshot::Column::Id, ids))
+    delete(snapshot::Entity, dialect.any_id(snapshot::Column::Id, ids))
 }
 
 /// The latest outcome stays, or SQLite would use its number again.
@@ -47,7 +43,7 @@ pub(crate) fn replace_progress(id: TxId, progress: Vec<u8>) -> UpdateStatement {
 }
 
 pub(crate) fn histories(dialect: Dialect, ids: &[TxId]) -> Select<history::Entity> {
-    history::Entity::find().filter(any_of(dialect, history::Column::Id, ids))
+    history::Entity::find().filter(dialect.any_id(history::Column::Id, ids))
 }
 
 pub(crate) fn replace_events(entry: &history::Model, events: Vec<u8>) -> UpdateStatement {

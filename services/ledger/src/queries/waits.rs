@@ -12,7 +12,7 @@ use super::{Dialect, constant, is_understood, unindexed};
 use crate::Filter;
 use crate::entities::label;
 use crate::entities::transaction::{Column, Entity};
-use crate::write_row::{label_digest, prerequisite_digest};
+use crate::write_row::prerequisite_digest;
 
 fn by_wake_time(query: &mut SelectStatement, condition: Expr, limit: usize) -> SelectStatement {
     let order = [(Column::WakeAt, Order::Asc), (Column::Id, Order::Asc)];
@@ -30,15 +30,12 @@ pub(crate) fn next_wake(after: Time) -> SelectStatement {
 /// Each wake time and id. The filter's reason has to be SCHEDULED, for which the wake time is the time to send.
 pub(crate) fn scheduled(filter: &Filter, limit: usize) -> SelectStatement {
     let mut query = Query::select().columns([Column::WakeAt, Column::Id]).from(Entity).take();
-    let bounds =
-        [filter.created_from, filter.created_before].map(|time| time.map(|time| TxId::first_at(time).0));
     query
-        .and_where_option(bounds[0].map(|id| unindexed(Column::Id).gte(id)))
-        .and_where_option(bounds[1].map(|id| unindexed(Column::Id).lt(id)));
+        .and_where_option(filter.created_from.map(|time| unindexed(Column::Id).gte(TxId::first_at(time).0)))
+        .and_where_option(filter.created_before.map(|time| unindexed(Column::Id).lt(TxId::first_at(time).0)));
     query.and_where_option(filter.intent_id.as_ref().map(|intent_id| Column::IntentId.eq(intent_id)));
-    let labels = filter.labels.iter().map(|(name, value)| label_digest(name, value));
     by_wake_time(
-        restrict(&mut query, filter, labels),
+        restrict(&mut query, filter, filter.label_digests()),
         Column::WakeAt.is_not_null(),
         limit.min(i32::MAX as usize),
     )

@@ -19,15 +19,12 @@ pub(super) struct Bucket {
 
 /// The store's own text leaves out why a request could not be sent.
 fn cause(error: &Error) -> String {
-    let (text, causes) = (
-        error.to_string(),
-        std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source()),
-    );
-    causes
-        .last()
-        .map(ToString::to_string)
-        .filter(|root| !text.contains(root))
-        .map_or(text.clone(), |root| format!("{text}: {root}"))
+    let text = error.to_string();
+    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+    match causes.last().map(ToString::to_string) {
+        Some(root) if !text.contains(&root) => format!("{text}: {root}"),
+        _ => text,
+    }
 }
 
 fn unwritable(error: Error) -> RemoteError {

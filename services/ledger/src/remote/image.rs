@@ -14,7 +14,7 @@ use pubtx_machine::Progress;
 use super::RemoteError;
 use super::shelf::MAX_STORED_BYTES;
 
-/// It is also the context of the seal, so no other sealed value passes for a ledger.
+/// Also the context of the seal, so no other sealed value passes for a ledger.
 const FIRST_LINE: &[u8] = b"pubtx sealed ledger 1\n";
 
 pub trait Seal: Send + Sync {

@@ -34,8 +34,8 @@ impl Scratch {
 
 fn remove_abandoned() {
     for entry in fs::read_dir(std::env::temp_dir()).into_iter().flatten().flatten() {
-        let (is_ours, lock) =
-            (entry.file_name().to_string_lossy().starts_with(PREFIX), entry.path().join(LOCK));
+        let is_ours = entry.file_name().to_string_lossy().starts_with(PREFIX);
+        let lock = entry.path().join(LOCK);
         if is_ours && lock.is_file() && File::open(lock).is_ok_and(|lock| lock.try_lock().is_ok()) {
             let _ = fs::remove_dir_all(entry.path());
         }

@@ -68,7 +68,9 @@ pub(super) fn commit(
     let Some(commits) =
         database.prepare_cached(COUNT_COMMIT)?.query_row([known], |row| row.get(0)).optional()?
     else {
-        witness.inspect(|witness| witness.has_gone_back());
+        if let Some(witness) = witness {
+            witness.has_gone_back();
+        }
         return Err(CommitError::outage("its file has been replaced"));
     };
     database.commit()?;
@@ -116,7 +118,9 @@ fn add_details(database: &Connection, row: &WriteRow) -> rusqlite::Result<()> {
     let add = |sql, values: &[&dyn rusqlite::ToSql]| database.prepare_cached(sql)?.execute(values).map(drop);
     if let Some(intent) = &row.intent {
         add(ADD_INTENT, params![row.id, intent.head, intent.payload])?;
-        intent.labels.iter().try_for_each(|digest| add(ADD_LABEL, params![digest, row.id]))?;
+        for digest in &intent.labels {
+            add(ADD_LABEL, params![digest, row.id])?;
+        }
     }
     if let Some(events) = &row.events {
         add(ADD_HISTORY, params![row.id, row.version, row.updated_at, events])?;

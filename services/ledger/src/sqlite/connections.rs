@@ -2,42 +2,31 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use pubtx_contract::Time;
-
 use sea_orm::sqlx::{self, AssertSqlSafe, Connection as _, SqliteConnection};
 use sea_orm::{ConnectionTrait, DatabaseConnection, DbBackend, DbErr, QueryResult, Statement, Value, Values};
 use sea_query_sqlx::SqlxValues;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::timeout;
 
-use super::Witness;
 use super::checkpoints::Checkpoints;
+use super::{LOCK_TIMEOUT, PATIENCE, Witness};
 use crate::connection::{Connection, query_error, silence};
 use crate::writer::{CommitError, Committer, Group};
 
-pub(crate) struct SqlitePool {
-    pool: DatabaseConnection,
-    patience: Duration,
-}
-
-impl SqlitePool {
-    pub fn new(pool: DatabaseConnection, patience: Duration) -> Self {
-        Self { pool, patience }
-    }
-}
+pub(super) struct SqlitePool(pub DatabaseConnection);
 
 #[async_trait]
 impl Connection for SqlitePool {
     async fn query(&self, sql: String, values: Vec<Value>) -> Result<Vec<QueryResult>, DbErr> {
         let statement = Statement::from_sql_and_values(DbBackend::Sqlite, sql, values);
-        timeout(self.patience, self.pool.query_all_raw(statement)).await.map_err(|_| silence())?
+        timeout(PATIENCE, self.0.query_all_raw(statement)).await.map_err(|_| silence())?
     }
 
     async fn close(&self) {
-        let _ = self.pool.close_by_ref().await;
+        let _ = self.0.close_by_ref().await;
     }
 }
 
@@ -46,8 +35,6 @@ impl Connection for SqlitePool {
 pub(crate) struct Writing {
     /// `None` once it is closed.
     connections: Arc<Mutex<Option<Writers>>>,
-    /// How long a statement waits for the lock, and then how long it may take.
-    patience: (Duration, Duration),
 }
 
 pub(super) struct Writers {
@@ -63,12 +50,12 @@ fn closed() -> DbErr {
 }
 
 impl Writing {
-    pub(super) fn new(writers: Writers, patience: (Duration, Duration)) -> Self {
-        Self { connections: Arc::new(Some(writers).into()), patience }
+    pub(super) fn new(writers: Writers) -> Self {
+        Self { connections: Arc::new(Some(writers).into()) }
     }
 
     async fn lock(&self) -> Result<OwnedMutexGuard<Option<Writers>>, DbErr> {
-        timeout(self.patience.0, self.connections.clone().lock_owned()).await.map_err(|_| silence())
+        timeout(LOCK_TIMEOUT, self.connections.clone().lock_owned()).await.map_err(|_| silence())
     }
 }
 
@@ -82,7 +69,7 @@ impl Committer for Writing {
             writers.checkpoints.count(group.iter().map(|rows| rows.len()).sum());
             super::commit::commit(&mut writers.for_commits, &group, writers.witness.as_deref())
         });
-        let ended = timeout(self.patience.1, commit).await.map_err(|_| CommitError::outage(silence()))?;
+        let ended = timeout(PATIENCE, commit).await.map_err(|_| CommitError::outage(silence()))?;
         ended.map_err(CommitError::outage)?
     }
 }
@@ -93,7 +80,7 @@ impl Connection for Writing {
         let mut guard = self.lock().await?;
         let connection = &mut guard.as_mut().ok_or_else(closed)?.for_the_rest;
         let query = sqlx::query_with(AssertSqlSafe(sql), SqlxValues(Values(values)));
-        let answer = timeout(self.patience.1, query.fetch_all(connection)).await.map_err(|_| silence())?;
+        let answer = timeout(PATIENCE, query.fetch_all(connection)).await.map_err(|_| silence())?;
         let rows = answer.map_err(query_error)?;
         Ok(rows.into_iter().map(QueryResult::from).collect())
     }

@@ -11,7 +11,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use pubtx_contract::Time;
 use rusqlite::OpenFlags;
 use sea_orm::DatabaseConnection;
 use sea_orm::sqlx::ConnectOptions;
@@ -24,11 +23,13 @@ pub(crate) use self::witness::Witness;
 use crate::database::Database;
 use crate::keeper::Keeper;
 use crate::migrate::Applied;
-use crate::queries::{Dialect, controls, jobs, queue};
+use crate::queries::{Dialect, jobs, queue};
 use crate::{Connections, Halt, OpenError, Options};
 
 /// How long another program, such as a backup, may hold the write lock before work fails.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long a statement waits for its connection, and then how long it may take.
+const LOCK_TIMEOUT: Duration = BUSY_TIMEOUT.saturating_mul(2);
 const PATIENCE: Duration = Duration::from_secs(30);
 const READERS: u32 = 3;
 
@@ -38,9 +39,9 @@ pub(crate) async fn open(
     halt: &watch::Sender<Option<Halt>>,
 ) -> Result<(Connections, Keeper), OpenError> {
     let (path, lock) = lock(path)?;
-    let heard = witness::hear(&path)?;
+    let recorded = witness::read(&path)?;
     let setup = prepare(&path).await?;
-    let witness = Arc::new(Witness::start(&path, &setup, heard, options.skew, halt).await?);
+    let witness = Arc::new(Witness::start(&path, &setup, recorded, options.skew, halt).await?);
     setup.close().await;
     let connections = Connections { lock: Some(lock), ..connections(&path, Some(witness.clone())).await? };
     Ok((connections, Keeper::File(witness)))
@@ -66,22 +67,21 @@ fn connect_options(path: &Path) -> SqliteConnectOptions {
 }
 
 fn pool() -> SqlitePoolOptions {
-    SqlitePoolOptions::new().test_before_acquire(false).acquire_timeout(2 * BUSY_TIMEOUT)
+    SqlitePoolOptions::new().test_before_acquire(false).acquire_timeout(LOCK_TIMEOUT)
 }
 
 fn failed(path: &Path, error: impl std::fmt::Display) -> OpenError {
     OpenError::Database(format!("{}: {error}", path.display()))
 }
 
-/// Migrates it, and ends every lease: each earlier process is gone, so nothing need wait for one.
+/// Migrates the ledger, and ends every lease: each earlier process is gone, so nothing need wait for one.
 async fn prepare(path: &Path) -> Result<Database, OpenError> {
     let setup: DatabaseConnection =
         pool().connect_with(connect_options(path)).await.map_err(|error| failed(path, error))?.into();
-    let database = Database::new(Dialect::Sqlite, SqlitePool::new(setup.clone(), PATIENCE));
+    let database = Database::new(Dialect::Sqlite, SqlitePool(setup.clone()));
     Applied::read(&database).await?.complete(&setup, "SELECT 1").await?;
     database.run(&queue::end_lease(None)).await?;
-    let now = Time::from_millis(database.value(&controls::clock(Dialect::Sqlite)).await?);
-    database.run(&jobs::release(None, now)).await?;
+    database.run(&jobs::release(None, database.now().await?)).await?;
     Ok(database)
 }
 
@@ -94,13 +94,13 @@ async fn connections(path: &Path, witness: Option<Arc<Witness>>) -> Result<Conne
         for_the_rest: for_the_rest.connect().await.map_err(|error| failed(path, error))?,
         witness,
     };
-    let writing = Writing::new(writers, (2 * BUSY_TIMEOUT, PATIENCE));
+    let writing = Writing::new(writers);
     let readers =
         pool().max_connections(READERS).connect_lazy_with(options.pragma("query_only", "ON")).into();
     Ok(Connections {
         control: Database::new(Dialect::Sqlite, writing.clone()),
         committer: Box::new(writing),
-        reader: Database::new(Dialect::Sqlite, SqlitePool::new(readers, PATIENCE)),
+        reader: Database::new(Dialect::Sqlite, SqlitePool(readers)),
         lock: None,
     })
 }
@@ -109,7 +109,7 @@ pub(crate) async fn open_to_read(path: &Path) -> Result<Database, OpenError> {
     let options = SqliteConnectOptions::new().filename(path).read_only(true).disable_statement_logging();
     let pool = SqlitePoolOptions::new().max_connections(1).connect_with(options).await;
     let pool = pool.map_err(|error| failed(path, error))?;
-    Ok(Database::new(Dialect::Sqlite, SqlitePool::new(pool.into(), PATIENCE)))
+    Ok(Database::new(Dialect::Sqlite, SqlitePool(pool.into())))
 }
 
 /// Locks a file beside the ledger, and gives the ledger's real path. The system frees it however the process ends.

@@ -24,14 +24,15 @@ const WITH_LOG: u8 = 2;
 /// A log's header, which changes whenever SQLite has folded the log into the main file and begun it anew.
 type LogHeader = [u8; 32];
 
+/// What the witness file says.
 #[derive(Clone, Copy)]
-pub(super) struct Testimony {
+pub(super) struct Note {
     progress: Progress,
     /// The count that the main file has reached by itself. Its log continues from there.
     folded: i64,
 }
 
-impl Testimony {
+impl Note {
     /// Always of one length, so that one write replaces it.
     fn write_to(self, file: &mut File) -> io::Result<()> {
         let Progress { ledger_id, commits } = self.progress;
@@ -111,7 +112,7 @@ fn folded_commits(ledger: &Path) -> Option<i64> {
 }
 
 /// Reads the witness, before SQLite touches the ledger. A damaged one counts as missing.
-pub(super) fn hear(ledger: &Path) -> Result<Option<Testimony>, OpenError> {
+pub(super) fn read(ledger: &Path) -> Result<Option<Note>, OpenError> {
     let (witness, failed) = (beside(ledger), |error| OpenError::File(ledger.to_owned(), error));
     let mut header = Vec::new();
     File::open(ledger).and_then(|file| file.take(100).read_to_end(&mut header)).map_err(failed)?;
@@ -119,22 +120,22 @@ pub(super) fn hear(ledger: &Path) -> Result<Option<Testimony>, OpenError> {
         fs::remove_file(ledger).map_err(failed)?;
         return Err(OpenError::Gone { ledger: ledger.to_owned(), witness });
     }
-    let testimony = match fs::read(&witness) {
-        Ok(bytes) => Testimony::parse(&String::from_utf8_lossy(&bytes)),
+    let note = match fs::read(&witness) {
+        Ok(bytes) => Note::parse(&String::from_utf8_lossy(&bytes)),
         Err(error) if error.kind() == io::ErrorKind::NotFound => None,
         Err(error) => return Err(OpenError::File(witness, error)),
     };
 
     // SQLite would lay the log of a killed process over a backup that was copied in, and the mixture would look whole.
     let log = with_suffix(ledger, "-wal");
-    let is_older = |heard: Testimony| folded_commits(ledger).is_some_and(|commits| commits < heard.folded);
+    let is_older = |recorded: Note| folded_commits(ledger).is_some_and(|commits| commits < recorded.folded);
     if fs::metadata(&log).is_ok_and(|log| log.len() > 0)
         && (header.get(WRITE_VERSION).is_some_and(|version| *version < WITH_LOG)
-            || testimony.is_some_and(is_older))
+            || note.is_some_and(is_older))
     {
         fs::rename(&log, with_suffix(&log, ".replaced")).map_err(failed)?;
     }
-    Ok(testimony)
+    Ok(note)
 }
 
 pub(crate) struct Witness {
@@ -146,7 +147,7 @@ pub(crate) struct Witness {
 
 struct State {
     file: File,
-    testimony: Testimony,
+    note: Note,
     log: Option<File>,
     log_header: Option<LogHeader>,
 }
@@ -157,7 +158,7 @@ impl State {
         self.log = self.log.take().or_else(|| File::open(with_suffix(ledger, "-wal")).ok());
         let Some(header) = self.log.as_mut().and_then(header_of) else { return };
         if self.log_header.replace(header).is_some_and(|before| before != header) {
-            self.testimony.folded = self.testimony.progress.commits;
+            self.note.folded = self.note.progress.commits;
         }
     }
 }
@@ -173,25 +174,25 @@ pub(super) async fn progress(database: &Database) -> Result<Progress, Unavailabl
 }
 
 impl Witness {
-    /// Holds the ledger against what was heard, begins restore mode if it is behind, and brings the two into step.
+    /// Holds the ledger against what the witness has recorded, begins restore mode if it is behind, and brings the two into step.
     pub(super) async fn start(
         ledger: &Path,
         database: &Database,
-        heard: Option<Testimony>,
+        recorded: Option<Note>,
         skew: Span,
         halt: &watch::Sender<Option<Halt>>,
     ) -> Result<Self, OpenError> {
-        let (mut progress, failed) =
-            (progress(database).await?, |error| OpenError::File(beside(ledger), error));
-        if let Some(loss) = against_witness(progress, heard.map(|heard| heard.progress)) {
+        let failed = |error| OpenError::File(beside(ledger), error);
+        let mut progress = progress(database).await?;
+        if let Some(loss) = against_witness(progress, recorded.map(|recorded| recorded.progress)) {
             record_loss(database, loss, None, skew).await?;
         }
-        if heard.is_none() {
+        if recorded.is_none() {
             // The witness comes before the first count, or a crash between them would read as a loss.
-            Testimony { progress, folded: 0 }.store(ledger).map_err(failed)?;
+            Note { progress, folded: 0 }.store(ledger).map_err(failed)?;
         }
         // Past the witness too, so that no copy from before a loss passes for whole later on.
-        let highest = heard.map_or(0, |heard| heard.progress.commits).max(progress.commits);
+        let highest = recorded.map_or(0, |recorded| recorded.progress.commits).max(progress.commits);
         progress.commits = highest.saturating_add(1);
         database
             .run(&controls::raise_witness(database.dialect, progress.ledger_id, progress.commits))
@@ -200,9 +201,8 @@ impl Witness {
         let checkpoint: Option<(i64, i64, i64)> =
             database.row("PRAGMA wal_checkpoint(PASSIVE)", vec![]).await?;
         let is_folded = checkpoint.is_some_and(|(busy, logged, copied)| busy == 0 && logged == copied);
-        let testimony = Testimony { progress, folded: if is_folded { progress.commits } else { 0 } };
-        let state =
-            State { file: testimony.store(ledger).map_err(failed)?, testimony, log: None, log_header: None };
+        let note = Note { progress, folded: if is_folded { progress.commits } else { 0 } };
+        let state = State { file: note.store(ledger).map_err(failed)?, note, log: None, log_header: None };
         Ok(Self {
             ledger: ledger.to_owned(),
             identity: identity(ledger).map_err(failed)?,
@@ -212,7 +212,7 @@ impl Witness {
     }
 
     pub(super) fn commits(&self) -> i64 {
-        self.state.lock().testimony.progress.commits
+        self.state.lock().note.progress.commits
     }
 
     /// Takes note of a commit, which gave the ledger this count.
@@ -220,9 +220,9 @@ impl Witness {
         let state = &mut *self.state.lock();
         self.require_ledger(state, true)?;
         state.follow_log(&self.ledger);
-        state.testimony.progress.commits = commits;
+        state.note.progress.commits = commits;
         // If this fails the witness is behind, as it may be.
-        let _ = state.testimony.write_to(&mut state.file);
+        let _ = state.note.write_to(&mut state.file);
         Ok(())
     }
 
@@ -236,7 +236,7 @@ impl Witness {
         let state = &mut *self.state.lock();
         self.require_ledger(state, has_its_commits.clone().unwrap_or(true))?;
         if !beside(&self.ledger).exists()
-            && let Ok(again) = state.testimony.store(&self.ledger)
+            && let Ok(again) = state.note.store(&self.ledger)
         {
             state.file = again;
         }
@@ -256,8 +256,8 @@ impl Witness {
         };
         if !(is_there && has_its_commits) && self.halt.borrow().is_none() {
             // No ledger has this id, so the next start takes whatever it finds for a loss.
-            let progress = Progress { ledger_id: 0, ..state.testimony.progress };
-            let _ = Testimony { progress, ..state.testimony }.store(&self.ledger);
+            let progress = Progress { ledger_id: 0, ..state.note.progress };
+            let _ = Note { progress, ..state.note }.store(&self.ledger);
             self.halt.send_replace(Some(Halt::Replaced(self.ledger.clone())));
         }
         self.halt.borrow().as_ref().map_or(Ok(()), |halt| Err(unavailable(halt)))
