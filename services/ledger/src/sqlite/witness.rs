@@ -174,7 +174,7 @@ pub(super) async fn progress(database: &Database) -> Result<Progress, Unavailabl
 }
 
 impl Witness {
-    /// Holds the ledger against what the witness has recorded, begins restore mode if it is behind, and brings the two into step.
+    /// Compares the ledger with its witness, begins restore mode if it is behind, and brings the two into step.
     pub(super) async fn start(
         ledger: &Path,
         database: &Database,
