@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use futures_util::future::join_all;
 use pubtx_contract::{ID_OUTPUT, Intent, Invalid};
 use pubtx_machine::{Observation, Prerequisites, subject_to_cancel};
 
@@ -11,6 +12,9 @@ use crate::{
     Checked, Engine, Interest, InterventionError, LaneId, Record, SubmitError, Submitted, TxId, Unavailable,
     Write, WriteError,
 };
+
+/// Few, since each holds its payload in memory.
+const EDITS_AT_ONCE: usize = 8;
 
 #[derive(Debug)]
 pub struct BatchError {
@@ -41,8 +45,10 @@ impl Engine {
         self.require_serving()?;
         Checked::time_uploads(&mut members);
         let engine = self.clone();
-        let admitted =
-            self.drivers.spawn(async move { (engine.admit_all(&members, &edits).await, allowance).0 });
+        let admitted = self.drivers.spawn(async move {
+            let _allowance = allowance;
+            engine.admit_all(&members, &edits).await
+        });
         admitted.await.unwrap_or(Err(SubmitError::Draining.into()))
     }
 
@@ -113,8 +119,12 @@ impl Engine {
             };
             known.get(intent_id).filter(|_| intent_id != intent.intent_id).ok_or_else(unknown)
         };
-        intent.change.iter().try_for_each(|change| find(change.kind.field(), &change.subject).map(drop))?;
-        intent.after.iter().try_for_each(|intent_id| find("after", intent_id).map(drop))?;
+        if let Some(change) = &intent.change {
+            find(change.kind.field(), &change.subject)?;
+        }
+        for intent_id in &intent.after {
+            find("after", intent_id)?;
+        }
         for input in &intent.inputs {
             let earlier = find("inputs", &input.intent_id)?;
             let mut declared = self
@@ -188,18 +198,23 @@ impl Engine {
 
     async fn edit_writes(&self, edits: &[(TxId, Observation)]) -> Result<Vec<Write>, SubmitError> {
         let mut writes = Vec::new();
-        for (id, observation) in edits {
-            let record = self.store.load(*id).await?.ok_or(SubmitError::Overtaken)?;
-            match self.outside_write(&record, observation).await {
-                Ok(write) => writes.extend(write),
-                Err(InterventionError::Unavailable(error)) => return Err(error.into()),
-                Err(_) => return Err(SubmitError::Overtaken),
+        for chunk in edits.chunks(EDITS_AT_ONCE) {
+            for write in join_all(chunk.iter().map(|(id, edit)| self.edit_write(*id, edit))).await {
+                writes.extend(write?);
             }
         }
         Ok(writes)
     }
 
-    /// It comes before the withdrawals are recorded, so no crash can leave a subject to go out for its withdrawal.
+    async fn edit_write(&self, id: TxId, edit: &Observation) -> Result<Option<Write>, SubmitError> {
+        let record = self.store.load(id).await?.ok_or(SubmitError::Overtaken)?;
+        self.outside_write(&record, edit).await.map_err(|error| match error {
+            InterventionError::Unavailable(error) => error.into(),
+            _ => SubmitError::Overtaken,
+        })
+    }
+
+    /// Runs before the withdrawals are recorded, so no crash can leave a subject to go out for its withdrawal.
     async fn cancel_unsent_subjects(
         self: &Arc<Self>,
         new: &[&Admission],
