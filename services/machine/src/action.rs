@@ -235,8 +235,7 @@ impl Transaction {
     }
 
     pub(crate) fn may_have_been_withdrawn(&self) -> bool {
-        let suspect = self.doubt.as_ref().and_then(|doubt| doubt.suspect.as_ref());
-        suspect.is_some_and(|suspect| suspect.hold == Cause::MaybeWithdrawn)
+        self.suspect().is_some_and(|suspect| suspect.hold == Cause::MaybeWithdrawn)
     }
 
     fn is_acceptable(&self) -> bool {

@@ -132,8 +132,8 @@ impl Draft<'_> {
     /// its request, so the attempt is taken to last until its recorded deadline.
     pub fn take_over(&mut self, own_token: Option<u64>) {
         let Some(open) = self.tx.open_attempt().filter(|open| Some(open.token) != own_token) else { return };
-        let (index, silence) =
-            (self.tx.attempts.len() - 1, Answer::silent(Class::Unknown, "its sender went silent"));
+        let index = self.tx.attempts.len() - 1;
+        let silence = Answer::silent(Class::Unknown, "its sender went silent");
         self.tx.attempts[index].outcome =
             Some(AttemptOutcome { is_abandoned: true, ..outcome_of(&silence, open.deadline) });
         self.events.push(Event::TakenOver { attempt: self.number_of(index) });
@@ -146,8 +146,8 @@ impl Draft<'_> {
             attempt.token == token && (attempt.outcome.is_none() || attempt.is_abandoned())
         };
         let Some(index) = self.tx.attempts.iter().position(unheard) else { return };
-        let (late, answer) =
-            (self.tx.attempts[index].is_abandoned(), &Answer { class: class_of(answer), ..answer.clone() });
+        let late = self.tx.attempts[index].is_abandoned();
+        let answer = &Answer { class: class_of(answer), ..answer.clone() };
         self.events.push(Event::Answered {
             attempt: self.number_of(index),
             class: answer.class,

@@ -55,7 +55,8 @@ pub fn audit(resource_id: &str, is_withdrawn: bool, read: &ReadBack, scan: Optio
     let (verdict, mut detail) = judge(is_withdrawn, read);
     let copies: Vec<_> =
         scan.iter().flat_map(|scan| &scan.ours).filter(|id| *id != resource_id).cloned().collect();
-    let remark = match scan.and_then(|scan| scan.incomplete.as_ref()) {
+    let miss = scan.and_then(|scan| scan.incomplete.as_ref());
+    let remark = match miss {
         _ if !copies.is_empty() => format!("its marker is also on {}", copies.join(", ")),
         Some(miss) => format!("the look for a second copy did not finish: {}", miss.detail),
         None => return Audited { verdict, detail, copies },
@@ -63,8 +64,7 @@ pub fn audit(resource_id: &str, is_withdrawn: bool, read: &ReadBack, scan: Optio
     detail = if detail.is_empty() { remark } else { format!("{detail}; {remark}") };
     // A list that is down cannot show that a copy is gone, and a good verdict would close an earlier finding of
     // one.
-    let is_down =
-        scan.and_then(|scan| scan.incomplete.as_ref()).is_some_and(|miss| miss.outage || miss.is_rate_limit);
+    let is_down = miss.is_some_and(|miss| miss.outage || miss.is_rate_limit);
     let verdict = match verdict {
         _ if !copies.is_empty() => Verdict::Duplicated,
         _ if is_down && !verdict.is_finding() => Verdict::Unreadable,

@@ -15,7 +15,7 @@ use crate::{Activity, Cause, Command, Effect, Event, Evidence, Transaction};
 pub(crate) struct Changing {
     #[n(0)]
     pub kind: ChangeKind,
-    /// The subject's, once this has had its turn.
+    /// The subject's resource, known once the change has had its turn.
     #[n(1)]
     pub resource_id: Option<String>,
     #[n(2)]
@@ -39,7 +39,7 @@ pub(crate) struct EarlierWrites {
 /// What a read means for a change.
 enum Sight {
     Nothing(Miss),
-    /// It may be from before our last write, and counts only from this time on.
+    /// The read may be from before our last write. Only one from this time on counts.
     TooSoon(Time),
     /// The change is still to be made, and would undo what someone else has written.
     Overwritten,
@@ -73,7 +73,7 @@ impl Transaction {
 }
 
 impl Draft<'_> {
-    /// The read `began` at this time.
+    /// Applies a change's read of its resource.
     pub fn inspected(&mut self, result: &ReadBack, began: Time) {
         let (sight, reading) = match result {
             ReadBack::Read(reading) => (self.sight_of(reading, began), Some(reading)),
@@ -102,8 +102,9 @@ impl Draft<'_> {
         };
         if matches!(sight, Sight::Overwritten) {
             // An operator's RETRY then lets this version go, and no later one.
-            let earlier = self.tx.change.iter_mut().flat_map(|change| &mut change.earlier);
-            earlier.for_each(|earlier| earlier.version = reading.version);
+            if let Some(Changing { earlier: Some(earlier), .. }) = &mut self.tx.change {
+                earlier.version = reading.version;
+            }
             self.stop_sends(Cause::OthersWrite);
         }
         self.spend_read(None);

@@ -43,7 +43,7 @@ pub struct Situation<'a> {
     /// The resource that an operator's action would claim is another transaction's.
     pub is_resource_taken: bool,
     pub patience: Patience,
-    /// With a turn or a tick: what it has waited for since it was due, and how long.
+    /// With a turn or a tick: what the work has waited for since it was due, and how long.
     pub waits: &'a [(Obstacle, Span)],
     pub pauses: &'a [Pause],
     /// From a loss of commits until every unfinished transaction has heeded its end.
@@ -127,7 +127,6 @@ pub enum Observation {
         began: Time,
         token: Option<u64>,
     },
-
     /// The ledger refused to verify this resource for a second transaction.
     ResourceTaken {
         resource_id: String,
@@ -135,7 +134,7 @@ pub enum Observation {
     Cancel {
         by: String,
     },
-    /// A withdrawal of it that is due now is about to be recorded.
+    /// A withdrawal of this create, due now, is about to be recorded.
     Withdrawing {
         by: String,
     },
@@ -187,7 +186,7 @@ pub enum Command {
     Wait {
         until: Time,
     },
-    /// It is held, final or not yet released.
+    /// The transaction is held, final or not yet released.
     Rest,
 }
 
@@ -306,7 +305,6 @@ pub fn decide(
             draft.inspected(result, *began);
             sender = *token;
         }
-
         Observation::ResourceTaken { resource_id } => draft.resource_taken(resource_id),
         Observation::Cancel { by } => draft.cancel(by),
         Observation::Withdrawing { by } => draft.cancel_if_unsent(by),

@@ -151,9 +151,8 @@ impl Transaction {
     pub fn evidence(&self) -> Vec<Evidence> {
         let mut evidence = Vec::from_iter(self.bound_by().map(|by| Evidence::BoundBy(by.to_owned())));
         if self.verified_by().is_none() {
-            let suspect = self.doubt.as_ref().and_then(|doubt| doubt.suspect.as_ref());
             evidence.extend(self.last_answer());
-            evidence.extend(suspect.map(|suspect| Evidence::Suspects(suspect.seen.clone())));
+            evidence.extend(self.suspect().map(|suspect| Evidence::Suspects(suspect.seen.clone())));
             evidence.extend_from_slice(&self.last_read);
         }
         evidence

@@ -81,7 +81,7 @@ impl Grant {
         self.failures
     }
 
-    /// It has to be durable before the refresh token is presented.
+    /// The claim has to be durable before the refresh token is presented.
     pub fn claimed(&self, claim: u64) -> Self {
         Self { claim: Some(claim), ..self.clone() }
     }

@@ -57,7 +57,6 @@ mod revision;
 mod scope;
 mod stage;
 mod state;
-
 mod stored;
 mod transaction;
 mod verify;

@@ -56,14 +56,14 @@ pub fn release_time(
     prerequisite_ends.chain(schedule.send_after).fold(accepted_at, Time::max)
 }
 
-/// What the final changes at the head of a line leave to the next. They never change, so it can be kept and added to.
+/// What the final changes at the head of a line leave to the next. They never change, so this can be cached.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Finished {
     count: usize,
     settled_at: Time,
     landed_by: Time,
     is_withdrawn: bool,
-    /// The resource's, after the last that is published.
+    /// The resource's version after the last published change. `None` if there is no such change.
     version: Option<Option<u64>>,
 }
 
@@ -162,11 +162,10 @@ impl Transaction {
         }
     }
 
-    /// The latest that it can have written. What was published with no attempt on record was written at an unknown time.
+    /// When its last write lands at the latest. [`Time::NEVER`] if that is unknown, as with no attempt on record.
     fn writes_land_by(&self) -> Time {
         let ends = self.attempts.iter().map(|attempt| lands_by(attempt.end(), attempt.basis.settle));
-        let is_unrecorded = self.doubt.as_ref().is_some_and(|doubt| doubt.covers_forgotten)
-            || (self.change.is_none() && self.attempts.is_empty());
+        let is_unrecorded = self.may_be_forgotten() || (self.change.is_none() && self.attempts.is_empty());
         ends.fold(if is_unrecorded { Time::NEVER } else { Time::EPOCH }, Time::max)
     }
 

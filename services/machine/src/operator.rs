@@ -10,7 +10,7 @@ use crate::{Action, Actor, Authority, Cause, Effect, Ending, Event, Evidence, Ph
 const MAX_QUIET_AFTER_GRANT: Span = Span::minutes(60);
 
 impl Draft<'_> {
-    /// It ends CANCELLED as soon as the effect is none, which `plan` sees to.
+    /// Only records the request. `plan` ends the transaction CANCELLED as soon as the effect is none.
     pub fn cancel(&mut self, by: &str) {
         if self.tx.phase() != Phase::Final && !self.tx.cancel_requested() {
             self.tx.allowance.is_cancel_requested = true;
@@ -67,7 +67,6 @@ impl Draft<'_> {
 
     fn retry(&mut self, authority: Authority) {
         let stops = self.tx.allowance.stops.without(|cause| self.tx.is_lifted_by(cause, authority));
-
         self.grant_reads(None);
         let allowance = &mut self.tx.allowance;
         allowance.stops = stops;
@@ -79,7 +78,7 @@ impl Draft<'_> {
         }
     }
 
-    /// Makes it active with more reads, and restarts the deadline.
+    /// Makes the transaction active with more reads, and restarts the deadline.
     pub fn grant_reads(&mut self, recheck: Option<Recheck>) {
         let (allowance, now) = (&mut self.tx.allowance, self.at.now);
         allowance.budget.max_reads = allowance.budget.max_reads.saturating_add(self.at.grant.max_reads);

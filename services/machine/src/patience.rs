@@ -88,7 +88,7 @@ impl Transaction {
         queued_at.max(backoff).max(self.allowance.quiet_until)
     }
 
-    /// What its own wait until this time is for.
+    /// Why the transaction's next step has to wait until `time`.
     pub(crate) fn obstacle_until(&self, time: Time) -> Option<Obstacle> {
         let work = self.work()?;
         Some(if time == self.allowance.quiet_until {
@@ -185,7 +185,7 @@ impl Draft<'_> {
         }
     }
 
-    /// A read has come back while it is held. What it has found is verified as in a RECHECK, which sends nothing.
+    /// A read has come back for a held transaction. What it has found is verified as in a RECHECK, which sends nothing.
     pub fn end_late_look(&mut self, has_found: bool) {
         if self.tx.late_look.is_none() {
             return;

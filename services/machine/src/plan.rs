@@ -40,7 +40,7 @@ impl Draft<'_> {
         if let Some(work) = self.tx.work_mut() {
             work.activity = activity;
         }
-        // It may have been released by a replica whose clock is ahead of this one's.
+        // The transaction may have been released by a replica whose clock is ahead of this one's.
         let at = self.schedule().send_after.filter(|_| read.is_none()).map_or(at, |start| at.max(start));
         // A token is used once, even if its attempt was taken over before it was sent.
         let sender = sender.filter(|token| self.tx.attempts.iter().all(|attempt| attempt.token != *token));

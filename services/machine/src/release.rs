@@ -108,7 +108,7 @@ impl Transaction {
         &self.inputs
     }
 
-    /// It has not been released, so no queue has it.
+    /// Whether it is still to be released, and so in no queue.
     pub fn is_waiting(&self) -> bool {
         matches!(self.stage, Stage::Waiting(_))
     }
@@ -177,7 +177,7 @@ impl Draft<'_> {
             Readiness::Turn(turn) => self.take_turn(turn),
             Readiness::Unusable(problem) => self.give_up(Ending::InputUnusable, problem.clone()),
             Readiness::Failed { intent_id, may_exist } => {
-                // It has no attempt, so any doubt is from a restore. If the prerequisite never existed, this step
+                // This step has no attempt, so any doubt is from a restore. If the prerequisite never existed, this step
                 // cannot have been sent before the restore either.
                 if !may_exist {
                     self.tx.doubt = None;
@@ -215,7 +215,7 @@ impl Draft<'_> {
         } else if tx.effect() == Effect::None && tx.past.has_window_passed && !tx.owes_first_look() {
             tx.stage = Stage::Stopped(Ending::SendWindowPassed);
         } else if may_run && tx.change.is_some() && tx.stage == Stage::Waiting(Wait::Time) {
-            // It has yet to get its turn.
+            // The change has yet to get its turn.
             tx.stage = Stage::Waiting(Wait::Unchecked);
         } else if may_run {
             tx.stage = Stage::Active(Work::new(now));

@@ -6,7 +6,7 @@ use minicbor::{Decode, Encode};
 use pubtx_contract::{Contract, Outputs, Span, Terms, Time};
 
 use crate::change::Changing;
-use crate::doubt::{Basis, Doubt};
+use crate::doubt::{Basis, Doubt, Suspect};
 use crate::first_look::FirstLook;
 use crate::hold::Stops;
 use crate::patience::LateLook;
@@ -37,13 +37,13 @@ pub struct Transaction {
     pub(crate) change: Option<Changing>,
     /// Where a resource that differs in content was read, if no marker shows whose it is.
     pub(crate) read_address: Option<u64>,
-    /// The resource's, as its latest read showed it.
+    /// As the latest read showed it.
     pub(crate) resource_version: Option<u64>,
     /// Only while it is held.
     pub(crate) late_look: Option<LateLook>,
     /// The times that it was last moved to.
     pub(crate) moved: Option<Schedule>,
-    /// It is not stored, since the withdrawal's own record says it.
+    /// Not stored, since the withdrawal's own record says it.
     pub(crate) is_withdrawn: bool,
 }
 
@@ -263,7 +263,7 @@ impl Transaction {
 
     /// The ids of the first few items that may be ours without their marker.
     pub fn suspect_ids(&self) -> &[String] {
-        self.doubt.as_ref().and_then(|doubt| doubt.suspect.as_ref()?.ids.as_deref()).unwrap_or_default()
+        self.suspect().and_then(|suspect| suspect.ids.as_deref()).unwrap_or_default()
     }
 
     /// Whether its doubt covers sends that a restored ledger has forgotten.
@@ -325,6 +325,10 @@ impl Transaction {
         self.resource = Resource::Unseen;
         self.doubt = None;
         self.past.was_doubt_cleared = true;
+    }
+
+    pub(crate) fn suspect(&self) -> Option<&Suspect> {
+        self.doubt.as_ref()?.suspect.as_ref()
     }
 
     pub(crate) fn forget_suspects(&mut self) {

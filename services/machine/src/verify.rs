@@ -88,7 +88,7 @@ impl Draft<'_> {
 
     fn passed(&mut self, proof: Proof) {
         let wants_audit = self.wants_audit() || self.may_have_raced();
-        // After a first look it goes to the back of the queue, so that the rows of a sheet share one scan.
+        // After a first look the lookup goes to the back of the queue, so that the rows of a sheet share one scan.
         let due = if self.wants_audit() { Time::EPOCH } else { self.at.now + Span::TICK };
         match self.tx.work_mut().filter(|_| wants_audit) {
             Some(work) => {
