@@ -41,13 +41,13 @@ impl Engine {
             .unwrap_or(Err(NoToken::Unavailable("its task was stopped".into())))
     }
 
-    /// A refusal of the old one is then no reason for a hold, which the put that replaced it would have missed.
+    /// A refusal of a replaced secret must not cause a hold: the put that lifts such holds has already run.
     pub(crate) async fn has_new_secret(&self, account: &Account) -> bool {
         account.stored.is_some()
             && matches!(self.load_account(&account.id).await, Ok(Some(now)) if now.version() != account.version())
     }
 
-    /// Writes only a change. One that fails is tried again at the next such answer.
+    /// Records that the provider refuses the secret, or takes it again. A failed write is repeated at the next answer.
     pub(crate) async fn note_refusal(&self, account: &Account, refusal: Option<&str>) {
         if let Some(stored) = &account.stored
             && stored.needs_credential.load(SeqCst) != refusal.is_some()

@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use crate::decision::Preparation;
-use crate::dispatcher::{Assignment, Decider, Permit, QUICK_READ, Share};
+use crate::dispatcher::{Assignment, Decider, Permit, QUICK_READ, RoomPermit};
 use crate::{Engine, LaneId, Payload, Place, Record, Snapshot, Write, WriteError};
 
 /// The waits between tries at an unavailable ledger.
@@ -52,7 +52,9 @@ impl Driver {
         // The heartbeat queues work again that is left with no driver.
         let lane = engine.lane(&LaneId::of(&record.head.intent));
         let (bytes, at_hand) = match payload {
-            Payload::Short(text) if self.permit.is_none() => (text.len(), Some((text, Share::default()))),
+            Payload::Short(text) if self.permit.is_none() => {
+                (text.len(), Some((text, RoomPermit::default())))
+            }
             Payload::Short(text) => {
                 (text.len(), lane.room.take_now(&engine.room, text.len()).map(|room| (text, room)))
             }
@@ -124,7 +126,7 @@ impl Driver {
             {
                 return None;
             }
-            // Only the lease gives leave to send.
+            // Only the holder of the lease may send.
             let unarmed = if is_ours { None } else { observation.without_sender() };
             let decision = self
                 .engine

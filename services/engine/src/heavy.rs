@@ -30,7 +30,11 @@ impl Engine {
             return Some(work());
         }
         let core = self.heavy_work.0.clone().acquire_owned().await.ok()?;
-        // The core stays taken until the work ends, even if its caller has hung up.
-        tokio::task::spawn_blocking(move || (work(), core).0).await.ok()
+        let task = tokio::task::spawn_blocking(move || {
+            // The core stays taken until the work ends, even if its caller has hung up.
+            let _core = core;
+            work()
+        });
+        task.await.ok()
     }
 }

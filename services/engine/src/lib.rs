@@ -1,7 +1,7 @@
 //! Runs the deciding function against a [`Store`] and the providers' adapters.
 //!
-//! An observation comes from a new intent (`submit`), from a provider (`driver`) from a person
-//! (`intervene`) or from the end of a wait (`waker`). Each goes through `decision`, and the `dispatcher` alone says where the work goes next.
+//! An observation comes from a new intent (`submit`), from a provider (`driver`), from a person (`intervene`) or from
+//! the end of a wait (`waker`). Each goes through `decision`, and the `dispatcher` alone says where the work goes next.
 //! `heartbeat` keeps this replica's lease and learns what the other replicas did.
 
 mod audit;

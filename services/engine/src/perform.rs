@@ -70,7 +70,7 @@ impl Performer<'_> {
             Phase::Active => {
                 self.record.transaction.expiry(&pauses, self.now()) + self.prepared.contract().timeout
             }
-            // It is for a person, and no budget applies.
+            // The read is an audit or a late look, and no deadline applies.
             Phase::Held | Phase::Final => self.now() + Span::minutes(60),
         };
         tokio::select! {
@@ -90,7 +90,7 @@ impl Performer<'_> {
             return (Answer::silent(Class::NotSent, "the ledger took too long to record the attempt"), None);
         }
         let deadline = deadline.min(self.now() + self.prepared.contract().timeout);
-        // It does not wait, since the permit has paid for it.
+        // The send need not wait, since the permit has paid for it.
         self.meter.next_request(self.now());
         let mut answer = self.prepared.create(self.engine.clock.instant(deadline).into_std(), self).await;
         if answer.class == Class::Unauthorized && self.engine.has_new_secret(self.account).await {

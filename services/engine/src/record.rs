@@ -155,7 +155,7 @@ impl Snapshot {
         }
     }
 
-    pub(crate) fn of(resource_id: &str, reading: &Reading, read_at: Time) -> Self {
+    fn of(resource_id: &str, reading: &Reading, read_at: Time) -> Self {
         let Reading { method, checks, uncompared, body, body_hash, truncated, .. } = reading.clone();
         Self {
             resource_id: resource_id.to_owned(),

@@ -25,7 +25,7 @@ pub trait Store: Send + Sync {
         Ok(())
     }
 
-    /// How long that may take.
+    /// How long [`flush`](Self::flush) may take.
     fn flush_time(&self) -> Span {
         Span::ZERO
     }

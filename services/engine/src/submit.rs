@@ -42,7 +42,7 @@ impl Checked {
         self.0.as_ref().map_or_else(|(head, _)| &**head, |admission| &*admission.head)
     }
 
-    /// Its request's, or why that cannot be built.
+    /// The request's contract, or why the request cannot be built.
     pub fn contract(&self) -> Result<Option<&Contract>, Invalid> {
         Ok(self.admission()?.preparation.request.as_ref().map(|request| request.contract()))
     }
@@ -164,7 +164,7 @@ impl Engine {
             Ok(admission) if admission.head.intent.prerequisites().is_empty() && self.admits(&admission) => {
                 admission
             }
-            // It has to be held against the ledger first. A repeat stays safe even if the config has changed under it.
+            // The ledger has to be asked first. A repeat stays safe even if the config has changed under it.
             other => {
                 let mut answers = Box::pin(self.submit_all(vec![Checked(other)], Vec::new(), allowance))
                     .await
@@ -227,7 +227,7 @@ impl Engine {
                 }
                 Err(WriteError::Unavailable(error)) => {
                     let _ = reply.send(Err(error.into()));
-                    // It may be recorded all the same, with an attempt that only we know is unsent.
+                    // The intent may be recorded all the same, with an attempt that only we know is unsent.
                     if let Some((driver, token)) = driver.zip(token) {
                         Box::pin(driver.recover(Observation::Turn { token })).await;
                     }
@@ -266,7 +266,6 @@ impl Engine {
         let start = Start {
             budget: admission.budget,
             has_own_reads: admission.has_own_reads,
-
             token,
             prerequisites,
             change,

@@ -75,7 +75,8 @@ impl Watch {
             if !is_driven_here && let Ok(found) = self.engine.store.load(self.id).await {
                 self.engine.watchers.tell(&Arc::new(found?));
             }
-            (polls, self.heard_at) = (polls.saturating_add(1), Instant::now());
+            polls = polls.saturating_add(1);
+            self.heard_at = Instant::now();
         }
         self.heard_at = Instant::now();
         Some(self.latest())

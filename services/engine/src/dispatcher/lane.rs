@@ -10,7 +10,7 @@ use pubtx_contract::Time;
 use pubtx_machine::Obstacle;
 use tokio::sync::Notify;
 
-use super::room::{Room, Share};
+use super::room::{Room, RoomPermit};
 use super::waits::Waits;
 use crate::LaneId;
 use crate::flow::{Closed, Flow, Probe, Stack};
@@ -37,16 +37,16 @@ pub(crate) struct Lane {
     are_reads_quick: AtomicBool,
 }
 
-/// Leave for one send or lookup and the reads that follow it. Dropping it gives the capacity back.
+/// Permission for one send or lookup and the reads that follow it. Dropping it gives the capacity back.
 pub(crate) struct Permit {
     pub stack: Stack,
-    room: Share,
+    room: RoomPermit,
     /// Declared last, so that the capacity is free by the time that the lane wakes.
     lane: WakeOnDrop,
 }
 
 impl Permit {
-    pub fn with(mut self, room: Share) -> Self {
+    pub fn with(mut self, room: RoomPermit) -> Self {
         self.room = room;
         self
     }
@@ -92,7 +92,7 @@ impl Lane {
         }
         Ok(Permit {
             stack: self.flow.ready_stack(probe)?,
-            room: Share::default(),
+            room: RoomPermit::default(),
             lane: WakeOnDrop(self.clone()),
         })
     }

@@ -140,7 +140,9 @@ impl Engine {
         for (provider, total) in &table.totals {
             self.configure_total(&table, provider, total);
         }
-        table.open.values().for_each(|lane| self.configure_lane(&table, lane));
+        for lane in table.open.values() {
+            self.configure_lane(&table, lane);
+        }
     }
 
     /// `pauses` is `None` if they have not changed.

@@ -15,7 +15,7 @@ use pubtx_machine::{Command, Decision, Obstacle};
 pub(crate) use self::lane::{Permit, QUICK_READ};
 pub use self::lanes::AccountStatus;
 pub(crate) use self::lanes::Lanes;
-pub(crate) use self::room::{Share, SharedRoom};
+pub(crate) use self::room::{RoomPermit, SharedRoom};
 use crate::flow::Probe;
 use crate::{Engine, LaneId, Place, Record};
 

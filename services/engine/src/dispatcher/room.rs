@@ -20,7 +20,7 @@ const SHORT_BYTES: usize = 128 << 20;
 /// A request's own buffers weigh as much as a payload of this size.
 const REQUEST_BYTES: usize = 11 << 10;
 
-/// A replica's.
+/// The room that all of a replica's accounts share.
 pub(crate) struct SharedRoom {
     /// Short payloads go here while they fit, and count against no account.
     short: Arc<Semaphore>,
@@ -39,7 +39,7 @@ impl Default for SharedRoom {
     }
 }
 
-/// An account's.
+/// One account's room.
 pub(crate) struct Room {
     bytes: Arc<Semaphore>,
     /// Taken by the payload that is in [`SharedRoom::reserved`].
@@ -59,7 +59,7 @@ impl Default for Room {
 
 /// One payload's part of both rooms.
 #[derive(Default)]
-pub(crate) struct Share {
+pub(crate) struct RoomPermit {
     _permits: Vec<OwnedSemaphorePermit>,
 }
 
@@ -73,37 +73,37 @@ fn long_weight(payload_bytes: usize) -> u32 {
 }
 
 impl Room {
-    /// More permits would then only pile up, and later go at once past the account's rate.
+    /// While work waits for room, more permits would only pile up, and later go at once past the account's rate.
     pub fn is_awaited(&self) -> bool {
         self.waiting.load(SeqCst) > 0
     }
 
-    pub fn take_now(&self, shared: &SharedRoom, bytes: usize) -> Option<Share> {
+    pub fn take_now(&self, shared: &SharedRoom, bytes: usize) -> Option<RoomPermit> {
         let take = |from: &Arc<Semaphore>, count| from.clone().try_acquire_many_owned(count).ok();
         if bytes <= SHORT_PAYLOAD_BYTES
             && let Some(permit) = take(&shared.short, weight(bytes))
         {
-            return Some(Share { _permits: vec![permit] });
+            return Some(RoomPermit { _permits: vec![permit] });
         }
         let bytes = long_weight(bytes);
         let own = take(&self.bytes, bytes)?;
         let reserved = || Some(vec![take(&self.reservation, 1)?, take(&shared.reserved, bytes)?]);
         let mut permits = reserved().or_else(|| Some(vec![take(&shared.common, bytes)?]))?;
         permits.push(own);
-        Some(Share { _permits: permits })
+        Some(RoomPermit { _permits: permits })
     }
 
-    async fn take(&self, shared: &SharedRoom, bytes: usize) -> Option<Share> {
+    async fn take(&self, shared: &SharedRoom, bytes: usize) -> Option<RoomPermit> {
         tokio::select! {
             biased;
             permit = shared.short.clone().acquire_many_owned(weight(bytes)), if bytes <= SHORT_PAYLOAD_BYTES => {
-                Some(Share { _permits: vec![permit.ok()?] })
+                Some(RoomPermit { _permits: vec![permit.ok()?] })
             }
             share = self.take_own(shared, long_weight(bytes)) => share,
         }
     }
 
-    async fn take_own(&self, shared: &SharedRoom, bytes: u32) -> Option<Share> {
+    async fn take_own(&self, shared: &SharedRoom, bytes: u32) -> Option<RoomPermit> {
         let take = |from: &Arc<Semaphore>, count| from.clone().acquire_many_owned(count);
         let own = take(&self.bytes, bytes).await.ok()?;
         let reserved = async {
@@ -115,13 +115,13 @@ impl Room {
             permit = take(&shared.common, bytes) => vec![permit.ok()?],
         };
         permits.push(own);
-        Some(Share { _permits: permits })
+        Some(RoomPermit { _permits: permits })
     }
 }
 
 impl Engine {
     /// `None` if this replica is stopping.
-    pub(crate) async fn await_room(&self, lane: &Lane, bytes: usize) -> Option<Share> {
+    pub(crate) async fn await_room(&self, lane: &Lane, bytes: usize) -> Option<RoomPermit> {
         if let Some(share) = lane.room.take_now(&self.room, bytes) {
             return Some(share);
         }
@@ -140,9 +140,9 @@ impl Engine {
 mod tests {
     use futures_util::FutureExt;
 
-    use super::{REQUEST_BYTES, Room, Share, SharedRoom};
+    use super::{REQUEST_BYTES, Room, RoomPermit, SharedRoom};
 
-    fn fill(room: &Room, shared: &SharedRoom, bytes: usize) -> Vec<Share> {
+    fn fill(room: &Room, shared: &SharedRoom, bytes: usize) -> Vec<RoomPermit> {
         Vec::from_iter(std::iter::from_fn(|| room.take_now(shared, bytes)))
     }
 

@@ -76,8 +76,10 @@ impl Tokens {
 
 impl Drop for Tokens {
     fn drop(&mut self) {
-        if *self.is_prepaid.get_mut() {
-            self.limit.bucket.lock().iter_mut().for_each(Bucket::refund);
+        if *self.is_prepaid.get_mut()
+            && let Some(bucket) = self.limit.bucket.lock().as_mut()
+        {
+            bucket.refund();
         }
     }
 }

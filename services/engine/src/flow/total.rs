@@ -18,7 +18,7 @@ pub(crate) struct Total {
     /// What the lane that has the turn last waited for, and so what those behind it wait for.
     pub latest_obstacle: parking_lot::Mutex<Obstacle>,
     is_limited: AtomicBool,
-    /// It goes to those who wait in the order of their asking.
+    /// Fair: lanes get it in the order of their asking.
     turn: Mutex<()>,
     waiting: AtomicU32,
 }
