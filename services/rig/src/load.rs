@@ -30,7 +30,7 @@ pub struct Load {
     pub in_flight: usize,
     pub payload_bytes: usize,
     pub time: Duration,
-    /// It is spread at random over this many, or with none goes to the config's account.
+    /// The load is spread at random over this many, or with none goes to the config's account.
     pub stored_accounts: usize,
     /// The callers start evenly over this time.
     pub ramp: Duration,

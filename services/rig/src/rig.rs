@@ -136,12 +136,10 @@ impl Rig {
         let (mut child, began) = (KillOnDrop(command.spawn()?), Instant::now());
         loop {
             let text = fs::read_to_string(log)?;
-            let lines = text.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
+            let mut lines =
+                text.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
             if let Some((grpc, http)) = lines
-                .filter_map(|line| {
-                    Some((line["grpc"].as_str()?.to_owned(), line["http"].as_str()?.to_owned()))
-                })
-                .next()
+                .find_map(|line| Some((line["grpc"].as_str()?.to_owned(), line["http"].as_str()?.to_owned())))
             {
                 return Ok(ServerProcess { client: Client::builder(grpc).connect().await?, http, child });
             }

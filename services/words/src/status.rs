@@ -10,10 +10,9 @@ pub fn accounts_with_counts(status: &GetStatusResponse) -> impl Iterator<Item = 
     let mut sums = HashMap::<_, [i64; 3]>::new();
     for count in &status.counts {
         let own = sums.entry((&count.provider, &count.target_account)).or_default();
-        Phase::all()
-            .zip(own)
-            .filter(|(phase, _)| *phase == count.phase())
-            .for_each(|(_, sum)| *sum += count.count);
+        if let Some((_, sum)) = Phase::all().zip(own).find(|(phase, _)| *phase == count.phase()) {
+            *sum += count.count;
+        }
     }
     status.accounts.iter().map(move |account| {
         (account, sums.get(&(&account.provider, &account.target_account)).copied().unwrap_or_default())
@@ -58,11 +57,13 @@ pub fn restore_notice(status: &GetStatusResponse) -> Option<String> {
     };
     let since = status.loss_start_time.filter(|time| time.seconds > 0);
     let since = if since.is_some() { crate::timestamp(since, "%F %T UTC") } else { "its start".into() };
-    status.restore_mode.then(|| format!(
-"Restore mode is on. The ledger may have forgotten what happened since {since}, as {cause}. What was \
-             unfinished is not sent, and each new intent counts as perhaps sent before. Have callers repeat their \
-             intents and cancels since then, and run `pubtx restore end`."
-))
+    status.restore_mode.then(|| {
+        format!(
+            "Restore mode is on. The ledger may have forgotten what happened since {since}, as {cause}. What \
+             was unfinished is not sent, and each new intent counts as perhaps sent before. Have callers \
+             repeat their intents and cancels since then, and run `pubtx restore end`."
+        )
+    })
 }
 
 /// How the running config differs from its file.

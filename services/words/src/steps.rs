@@ -54,7 +54,9 @@ pub fn graph(steps: &[Transaction]) -> Vec<GraphRow<'_>> {
         for blocker in &own {
             drawn[*blocker].blocks += 1;
         }
-        own.extend((!is_blocked && transaction.phase() != Phase::Final).then_some(place));
+        if !is_blocked && transaction.phase() != Phase::Final {
+            own.insert(place);
+        }
         let depth = earlier.iter().map(|earlier| drawn[*earlier].depth + 1).max().unwrap_or(0);
         blockers.push(own);
         places.insert(&transaction.publish_intent_id, place);

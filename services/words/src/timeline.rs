@@ -4,7 +4,7 @@ use pubtx_contract::{Span, Time};
 use pubtx_machine::{Action, Event, Obstacle, Reason, Viewer};
 use pubtx_proto::history_entry::Kind;
 
-/// It quotes no operator. For the public viewer it quotes no provider either, and so can go into a span or a log.
+/// The text quotes no operator. For the public viewer it quotes no provider either, so it can go into a span or a log.
 pub fn event(event: &Event, at: Time, viewer: Viewer) -> (Kind, String) {
     match event {
         Event::Accepted => (Kind::Intent, "intent recorded".into()),
@@ -14,13 +14,10 @@ pub fn event(event: &Event, at: Time, viewer: Viewer) -> (Kind, String) {
         ),
         Event::Sending { attempt } => (Kind::Send, format!("attempt {attempt} recorded, then sent")),
         Event::Answered { attempt, class, status, detail, resource_id, late } => {
-            let text = format!(
-                "attempt {attempt}{}: {}",
-                if *late { ", after its takeover" } else { "" },
-                class.name()
-            );
-            let text = if *status == 0 { text } else { format!("{text}, HTTP {status}") };
-            let text = resource_id.iter().fold(text, |text, id| format!("{text}, id {id}"));
+            let late = if *late { ", after its takeover" } else { "" };
+            let http = if *status == 0 { String::new() } else { format!(", HTTP {status}") };
+            let id = resource_id.as_ref().map(|id| format!(", id {id}")).unwrap_or_default();
+            let text = format!("attempt {attempt}{late}: {}{http}{id}", class.name());
             (Kind::Answer, with_detail(text, detail.of_attempt(*status, viewer).unwrap_or_default()))
         }
         Event::TakenOver { attempt } => (
