@@ -226,3 +226,17 @@ async fn the_command_does_not_count_anothers_approval_as_its_own() {
         desk.cli("oncall", &format!("approve {} {} --note ok --yes", id(&first), id(&second)), 0).await;
     assert_has(&said, "\n1 approved.\nAlready approved by fixer: 1.");
 }
+
+#[tokio::test]
+async fn an_approval_that_loses_to_a_cancel_says_so() {
+    let desk = Desk::start(APPROVAL).await;
+    for round in 0..20 {
+        let held = desk.post(&format!("post {round}")).await;
+        let (_, answer) = tokio::join!(
+            desk.call("newsroom", "CancelTransaction", named(&held)),
+            desk.request("oncall", APPROVE, approval(&[&held])).send(),
+        );
+        let is_approved = !desk.entries(&held, "APPROVE by").await.is_empty();
+        assert_eq!(answer.unwrap().status().as_u16(), if is_approved { 200 } else { 409 });
+    }
+}

@@ -44,6 +44,12 @@ impl Api {
                 already_approved.extend(earlier?);
             }
         }
+        if let Some(missed) = records.values().find(|record| !record.transaction.is_approved()) {
+            let name = &missed.head.intent.intent_id;
+            let others = if records.len() > 1 { "; the others that still waited are approved" } else { "" };
+            let message = format!("{name:?} is not approved, since it stopped waiting meanwhile{others}");
+            return Err(self.not_allowed(caller, missed, |_| message));
+        }
         let records = Vec::from_iter(ids.iter().filter_map(|id| records.get(id).cloned()));
         Ok(pb::ApproveTransactionsResponse {
             transactions: self.all_shown(caller, &records).await?,
