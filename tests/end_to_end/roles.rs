@@ -196,3 +196,18 @@ async fn evidence_links_a_look_alike_and_copies() {
         assert_has(&shown, url);
     }
 }
+
+#[tokio::test]
+async fn a_wait_shows_no_step_at_another_provider() {
+    let desk = Desk::start("").await;
+    desk.post_cut("newsroom", "news", "elsewhere-1").await;
+    let step = desk.post_with("step", json!({ "provider": "blog", "after": ["elsewhere-1"] })).await;
+    let free = desk.post_with("free", json!({ "provider": "blog" })).await;
+    for ids in [json!([id(&step)]), json!([id(&step), id(&free)])] {
+        let wait = async |caller| {
+            desk.call(caller, "WaitTransactions", json!({ "publishTransactionIds": ids })).await
+        };
+        assert_eq!(names(&wait("oncall").await["blockers"]), ["elsewhere-1"]);
+        assert_lacks(&wait("blogger").await.to_string(), "elsewhere-1");
+    }
+}

@@ -10,8 +10,9 @@ pub(crate) mod wire;
 
 use std::sync::Arc;
 
+use futures_util::stream::{self, BoxStream, StreamExt};
 use pubtx_contract::Intent;
-use pubtx_engine::{Engine, Record, Store, TxId};
+use pubtx_engine::{Engine, Record, Store, TxId, Unavailable};
 use pubtx_ledger::{Filter, Ledger};
 use pubtx_machine::{Phase, State};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc, watch};
@@ -33,6 +34,7 @@ use crate::config::Config;
 use crate::telemetry::Telemetry;
 
 pub(crate) type Stream<T> = ReceiverStream<Result<T, Status>>;
+type Loaded = Result<Option<Record>, Unavailable>;
 
 /// The server's end of a stream.
 pub(crate) struct Sink<T> {
@@ -107,6 +109,18 @@ impl Api {
     async fn visible(&self, caller: &Caller, id: &str) -> Result<Record, Status> {
         let record = self.ledger.load(transaction_id(id)?).await.map_err(unavailable)?;
         record.filter(|record| caller.may_see(&record.head.intent)).ok_or_else(not_found)
+    }
+
+    /// Gives each id with its record, in order. Several are read at once, without their snapshots' bodies. An id that
+    /// this read leaves out is read alone, which tells a damaged row from a missing one.
+    pub async fn load_each(&self, ids: Vec<TxId>) -> Result<BoxStream<'_, (TxId, Loaded)>, Unavailable> {
+        let found = if ids.len() > 1 { self.ledger.load_many(&ids).await? } else { Vec::new() };
+        let mut found = found.into_iter().peekable();
+        let load = move |id| {
+            let record = found.next_if(|record| record.id == id);
+            async move { (id, if record.is_some() { Ok(record) } else { self.ledger.load(id).await }) }
+        };
+        Ok(stream::iter(ids).then(load).boxed())
     }
 
     /// Runs `produce` until it ends, the client hangs up, or the server closes.

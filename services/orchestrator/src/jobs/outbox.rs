@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use futures_util::StreamExt;
 use prost::Message;
 use pubtx_contract::Span;
 use pubtx_engine::{Store, TxId, Unavailable};
@@ -244,13 +245,8 @@ impl Relay<'_> {
             after.clone_from(last);
             let ids: Vec<TxId> = names.iter().filter_map(|name| name.parse().ok()).collect();
             let _turn = self.turn.lock().await;
-            let (mut found, mut all) =
-                (self.api.ledger.load_many(&ids).await?.into_iter().peekable(), Vec::new());
-            for id in ids {
-                let record = match found.next_if(|record| record.id == id) {
-                    None => self.api.ledger.load(id).await,
-                    some => Ok(some),
-                };
+            let (mut loads, mut all) = (self.api.load_each(ids).await?, Vec::new());
+            while let Some((id, record)) = loads.next().await {
                 // A damaged one is logged, and must not stop the other rows.
                 let Ok(record) = record else {
                     self.is_behind.store(true, Relaxed);

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use futures_util::StreamExt;
 use pubtx_contract::{ChangeKind, Span};
 use pubtx_engine::{Interest, LaneId, Store, TxId, Watch};
 use pubtx_ledger::REMOTE_WRITE_INTERVAL;
@@ -54,21 +55,14 @@ impl Api {
             .map(|name| name.parse())
             .collect::<Result<_, _>>()
             .map_err(|()| invalid("publish_transaction_ids", "has one that is no transaction's id"))?;
-        let is_batch = ids.len() > 1;
-        let found =
-            if is_batch { self.ledger.load_many(&ids).await.map_err(unavailable)? } else { Vec::new() };
-        let (mut found, mut watches) = (found.into_iter().peekable(), Vec::with_capacity(ids.len()));
-        for id in ids {
-            let record = match found.next_if(|record| record.id == id) {
-                // Alone it comes with its snapshot's body, or fails if it is damaged.
-                None => self.ledger.load(id).await.map_err(unavailable)?,
-                some => some,
-            };
-            let record = record.filter(|record| caller.may_see(&record.head.intent));
+        let (is_batch, mut watches) = (ids.len() > 1, Vec::with_capacity(ids.len()));
+        let mut loads = self.load_each(ids).await.map_err(unavailable)?;
+        while let Some((id, record)) = loads.next().await {
+            let record = record.map_err(unavailable)?.filter(|record| caller.may_see(&record.head.intent));
             let record = record.ok_or_else(|| forgotten(&id.to_string()))?;
             watches.push(self.engine.watch(Arc::new(record), Interest::Outcome));
         }
-        drop(allowance);
+        drop((loads, allowance));
         self.follow(&caller, watches, waits, is_batch).await
     }
 
@@ -114,12 +108,13 @@ impl Api {
                     .map_or(record, Arc::new);
             }
             transactions.push(if is_batch {
-                self.view_in_brief(caller, &record)
+                self.shown_in_brief(caller, &record).await?
             } else {
-                self.view_for(caller, &record)
+                self.shown(caller, &record).await?
             });
         }
-        let blockers = rest.blockers.iter().map(|held| self.view_in_brief(caller, held)).collect();
+        let blockers = Vec::from_iter(rest.blockers.into_iter().map(Arc::unwrap_or_clone));
+        let blockers = self.all_shown(caller, &blockers).await?;
         Ok(pb::WaitTransactionsResponse { transactions, at_rest: rest.is_reached, blockers })
     }
 }
