@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// It runs while a connection is idle too, so it is above the minute for which load balancers keep one.
+/// An idle connection gets this long too, so it is above the minute for which load balancers keep one.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(75);
 const LINGER: Duration = Duration::from_secs(10);
 /// What opens an HTTP/2 connection. TLS opens with more.

@@ -16,7 +16,7 @@ pub(crate) struct FilesConfig {
     pub store: FileStore,
     pub max_size: ByteCount,
     pub keep_unused: Span,
-    /// It is beside the copy of a remote ledger, and goes with it.
+    /// The store is beside the copy of a remote ledger, and goes with it.
     pub is_temporary: bool,
 }
 

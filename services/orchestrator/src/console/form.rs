@@ -108,7 +108,7 @@ impl FromRequest<Arc<Console>> for Submitted {
     }
 }
 
-/// It keeps what was chosen and typed. What was seen or vouched for has to be seen again.
+/// The address of a form's page, with what was chosen and typed. What was seen or vouched for has to be seen again.
 fn filled_form(path: &str, fields: &Fields) -> String {
     const SEEN: [&str; 6] = ["form_token", "version", "publication", "previewed", "approval", "attested"];
     let own_page =

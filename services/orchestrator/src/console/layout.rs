@@ -150,7 +150,7 @@ pub(super) fn ledger_down(problem: &str) -> Response {
     dead_end(StatusCode::SERVICE_UNAVAILABLE, "Unavailable", problem)
 }
 
-/// It leaves out the values that are empty.
+/// Leaves out the values that are empty.
 pub(super) fn link(path: &str, pairs: &[(&str, &str)]) -> String {
     let query = url::form_urlencoded::Serializer::new(String::new())
         .extend_pairs(pairs.iter().filter(|(_, value)| !value.is_empty()))

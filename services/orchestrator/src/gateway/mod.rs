@@ -13,7 +13,7 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use bytes::{Buf, Bytes};
-use futures_util::StreamExt;
+use futures_util::{StreamExt, TryStreamExt};
 use prost_reflect::MethodDescriptor;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -107,11 +107,10 @@ async fn call(
     let messages =
         Streaming::new_response(Undecoded, response.into_body(), StatusCode::OK, None, Some(usize::MAX));
     let messages =
-        messages.map(move |message| Ok(json::of(output.full_name(), &message?).unwrap_or_default()));
+        messages.map(move |message| Ok::<_, Status>(json::of(output.full_name(), &message?).unwrap_or_default()));
     if !is_stream {
         // Read to its end, where the call's status is.
-        let only: Vec<Value> =
-            messages.collect::<Vec<Result<_, Status>>>().await.into_iter().collect::<Result<_, _>>()?;
+        let only: Vec<Value> = messages.try_collect().await?;
         return Ok(answer(StatusCode::OK, only.first().unwrap_or(&Value::Null)));
     }
     let lines = messages.map(|message| {

@@ -48,7 +48,7 @@ impl Middleware for Census {
     }
 }
 
-/// It stops at what is malformed, which the decoder then names. No message of the API holds its own kind.
+/// Stops at what is malformed, which the decoder then names. No message of the API holds its own kind.
 fn count(message: &MessageDescriptor, mut bytes: &[u8], room: &mut usize) -> Result<(), Status> {
     let (mut steps, mut other_steps) = (0, 0);
     while let Ok((number, wire_type)) = decode_key(&mut bytes) {
@@ -62,7 +62,9 @@ fn count(message: &MessageDescriptor, mut bytes: &[u8], room: &mut usize) -> Res
         let (kind, content) = (field.kind(), content.get(..length).unwrap_or_default());
         if field.name() == "other_steps" {
             other_steps += 1;
-            (other_steps <= MAX_OTHER_STEPS).then_some(()).ok_or_else(too_large)?;
+            if other_steps > MAX_OTHER_STEPS {
+                return Err(too_large());
+            }
         } else if field.is_list() || field.is_map() {
             // Numbers are packed, one to a byte at worst.
             *room =

@@ -41,12 +41,9 @@ impl Gauges {
         let reader = |name: &'static str| {
             let gauges = gauges.clone();
             move |observer: &dyn AsyncInstrument<f64>| {
-                gauges
-                    .0
-                    .lock()
-                    .iter()
-                    .filter(|reading| reading.0 == name)
-                    .for_each(|(_, value, labels)| observer.observe(*value, labels));
+                for (_, value, labels) in gauges.0.lock().iter().filter(|reading| reading.0 == name) {
+                    observer.observe(*value, labels);
+                }
             }
         };
         for (name, description) in GAUGES {

@@ -14,8 +14,7 @@ use tonic::Status;
 use crate::api::errors::{ErrorReason, invalid, not_permitted, overloaded, unavailable};
 use crate::api::{Api, check, held_at};
 use crate::callers::Caller;
-use crate::config::{Config, ProviderConfig};
-use crate::config::{NAME_RULE, is_name};
+use crate::config::{Config, NAME_RULE, ProviderConfig, is_name};
 use crate::sealing::Keys;
 use crate::setup::vault;
 
@@ -49,8 +48,10 @@ impl Config {
 
     fn require_manager(&self, caller: &Caller, id: &LaneId) -> Result<&ProviderConfig, Status> {
         let refusal = || not_permitted(&caller.name, "manage", &id.provider, &id.account);
-        let provider =
-            caller.manages(&id.provider).then(|| self.provider(&id.provider)).ok_or_else(refusal)??;
+        if !caller.manages(&id.provider) {
+            return Err(refusal());
+        }
+        let provider = self.provider(&id.provider)?;
         if provider.accounts.iter().any(|account| account.id == *id) { Err(refusal()) } else { Ok(provider) }
     }
 }

@@ -16,7 +16,7 @@ use crate::callers::Caller;
 const PATIENCE: Duration = Duration::from_secs(40);
 
 impl Api {
-    /// It audits the transaction, and so updates its finding.
+    /// Audits the transaction, and so updates its finding.
     pub async fn difference(&self, caller: &Caller, id: &str) -> Result<pb::AuditResult, Status> {
         let record = self.visible(caller, id).await?;
         require_actor_at(caller, &record.head.intent.provider)?;

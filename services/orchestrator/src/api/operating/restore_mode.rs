@@ -113,10 +113,9 @@ impl Api {
             let outlines = provider.provider.profile().outlines();
             for outline in outlines.iter().filter(|outline| outline.has_lookup && outline.params.is_empty()) {
                 let place = ListPlace { operation: outline.name.clone(), params: Default::default() };
-                provider
-                    .accounts
-                    .iter()
-                    .for_each(|account| survey.add_place(account.id.clone(), place.clone()));
+                for account in &provider.accounts {
+                    survey.add_place(account.id.clone(), place.clone());
+                }
             }
         }
         Ok(survey)

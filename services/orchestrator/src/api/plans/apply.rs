@@ -108,7 +108,7 @@ impl Api {
             let shown = if stopped || asked.validate_only {
                 (verdicts.iter().map(view).collect(), false, Vec::new())
             } else {
-                // It comes before the commit, so that no crash leaves a step which its plan cannot find.
+                // The rows are written before the commit, so that no crash leaves a step which its plan cannot find.
                 self.ledger.put_plan_steps(plan.scope(), rows).await.map_err(unavailable)?;
                 let Some(watches) =
                     self.carry_out(&origin, &verdicts, &dropped, members, allowance.clone()).await?
@@ -167,7 +167,7 @@ impl Api {
         let (mut places, mut members, mut faulty) = (Vec::new(), Vec::new(), HashSet::new());
         for ((place, intent_id, named), checked) in origins.into_iter().zip(checked) {
             match checked {
-                // It would only be told that the faulty one is unknown.
+                // A step that names a faulty one would only be told that the name is unknown.
                 _ if named.iter().any(|name| faulty.contains(name)) => _ = faulty.insert(intent_id),
                 Err(problem) => {
                     verdicts[place].stop(problem);

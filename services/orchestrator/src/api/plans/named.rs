@@ -10,7 +10,6 @@ use pubtx_proto::{self as pb, MAX_STOPPED_STEPS};
 use tonic::Status;
 
 use crate::api::errors::{invalid, unavailable};
-use crate::api::publishing::checking::is_id;
 use crate::api::{Api, check};
 use crate::callers::Caller;
 
@@ -31,7 +30,7 @@ impl Api {
         if names.steps.len() > MAX_STOPPED_STEPS {
             return Err(too_many());
         }
-        let mut wanted = BTreeSet::from_iter(names.steps.iter().filter(|name| is_id(name)).cloned());
+        let mut wanted = BTreeSet::from_iter(names.steps.iter().filter(|name| check::is_id(name)).cloned());
         if !names.plan.is_empty() {
             let more = self.steps_under(caller, names, &wanted).await?;
             wanted.extend(more);

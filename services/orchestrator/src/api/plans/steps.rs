@@ -10,12 +10,13 @@ use pubtx_machine::{Schedule, upload_times};
 use pubtx_proto as pb;
 use tonic::Status;
 
+use crate::api::check::is_id;
 use crate::api::errors::unavailable;
-use crate::api::publishing::checking::{Origin, is_id, references};
+use crate::api::publishing::checking::{Origin, references};
 use crate::api::{Api, wire};
 
 pub(super) struct Step {
-    /// It names other steps as the caller does.
+    /// Names other steps as the caller does.
     pub request: pb::PublishRequest,
     pub recorded: Option<Revisions>,
     /// Of its current intent.

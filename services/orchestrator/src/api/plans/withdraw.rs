@@ -24,8 +24,8 @@ fn stays(message: &str) -> Status {
 }
 
 impl Api {
-    /// It repeats the subject's latest withdrawal, and gives that too, unless it has ended unverified or is scheduled for
-    /// later than `options` ask. Then it takes the next number.
+    /// A request that repeats the subject's latest withdrawal, and that withdrawal. If that has ended unverified or is
+    /// scheduled for later than `options` ask, the request takes the next number instead.
     pub(super) fn withdrawal_of<'a>(
         &self,
         subject: &str,

@@ -46,11 +46,6 @@ pub(in crate::api) fn references(request: &mut pb::PublishRequest) -> impl Itera
         .chain(subject)
 }
 
-/// Whether the ledger can be asked for it.
-pub(in crate::api) fn is_id(name: &str) -> bool {
-    check::required("", name).is_ok()
-}
-
 impl Api {
     /// Has the requests name the newest revision of each step outside their call.
     pub(super) async fn follow_revisions(
@@ -60,8 +55,10 @@ impl Api {
     ) -> Result<(), Status> {
         let mut names =
             BTreeSet::from_iter(requests.iter_mut().flat_map(references).map(|name| name.clone()));
-        requests.iter().for_each(|request| _ = names.remove(&request.publish_intent_id));
-        let names = Vec::from_iter(names.iter().map(String::as_str).filter(|name| is_id(name)));
+        for request in &*requests {
+            names.remove(&request.publish_intent_id);
+        }
+        let names = Vec::from_iter(names.iter().map(String::as_str).filter(|name| check::is_id(name)));
         if names.is_empty() {
             return Ok(());
         }

@@ -39,7 +39,7 @@ impl Api {
         let mut subjects = Subjects::default();
         let names = BTreeSet::from_iter(requests.iter().filter_map(pb::PublishRequest::subject));
         // `complete` refuses the others.
-        let names = Vec::from_iter(names.into_iter().filter(|name| check::required("", name).is_ok()));
+        let names = Vec::from_iter(names.into_iter().filter(|name| check::is_id(name)));
         for group in names.chunks(LOADS_AT_ONCE) {
             let loads = Vec::from_iter(group.iter().map(|name| self.engine.earlier(&caller.scope, name)));
             let recorded = try_join_all(loads).await.map_err(unavailable)?;

@@ -93,7 +93,9 @@ impl Api {
                     None => sleep(POLL).await,
                 }
             } else if let Some(next) = feed.next_poll.filter(|next| !next.is_due(heard)) {
-                feed.failure.clone().map_or(Ok(()), Err)?;
+                if let Some(failure) = &feed.failure {
+                    return Err(failure.clone());
+                }
                 drop(feed);
                 next.wait(&mut own_outcomes).await;
             } else {

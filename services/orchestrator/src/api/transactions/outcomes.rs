@@ -47,8 +47,8 @@ impl Api {
         let caller = caller.clone();
         self.stream(|api, sink| async move {
             tokio::select! {
-            sent = api.send_outcomes(&list, &caller, position, &sink) => sent,
-            () = api.restore_after(restored) => Err(expired("the ledger has lost commits")),
+                sent = api.send_outcomes(&list, &caller, position, &sink) => sent,
+                () = api.restore_after(restored) => Err(expired("the ledger has lost commits")),
             }
         })
     }
@@ -111,7 +111,8 @@ impl Api {
                     });
                 }
             }
-            if std::mem::replace(&mut position, page.to) != page.to {
+            if position != page.to {
+                position = page.to;
                 responses.push(mark(position));
             }
         }

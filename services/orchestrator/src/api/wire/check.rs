@@ -33,6 +33,11 @@ pub(in crate::api) fn required(field: &str, value: &str) -> Result<(), Status> {
     if value.is_empty() { Err(invalid(field, "is required")) } else { id(field, value) }
 }
 
+/// Whether the ledger can be asked for this name.
+pub(in crate::api) fn is_id(name: &str) -> bool {
+    required("", name).is_ok()
+}
+
 pub(in crate::api) fn note(note: &str) -> Result<(), Status> {
     if note.trim().is_empty() { Err(invalid("note", "is required: say why")) } else { text("note", note) }
 }

@@ -290,14 +290,19 @@ pub(crate) fn not_submitted(error: SubmitError) -> Status {
         SubmitError::Invalid(invalid) => refused(invalid),
         SubmitError::Unavailable(error) => unavailable(error),
         SubmitError::Draining => shutting_down(),
-SubmitError::Overtaken => ErrorReason::VersionChanged.status(format!("{error}; repeat the call"), []),
-SubmitError::Unrecognisable => ErrorReason::LedgerTooYoung.status(
-"CI is set and the ledger is a new local file, so a rerun on an empty disk could publish this again. Nothing \
+        SubmitError::Overtaken => ErrorReason::VersionChanged.status(format!("{error}; repeat the call"), []),
+        SubmitError::Unrecognisable => ErrorReason::LedgerTooYoung.status(
+            "CI is set and the ledger is a new local file, so a rerun on an empty disk could publish this again. Nothing \
              was sent. Keep the ledger in the repository: under [ledger] set url = \"git:origin\", and under [secrets] set \
              keys = [{ env = \"PUBTX_KEY\" }], with a key from `openssl rand -base64 32`. Or pass --new-ledger, if this \
-             disk is kept and no other ledger has published these intents", []),
-SubmitError::Full => ErrorReason::LedgerFull.status(
-"a ledger in git or in a bucket takes no new intent past 32 MiB; set ledger.retention, or move to PostgreSQL", []),
+             disk is kept and no other ledger has published these intents",
+            [],
+        ),
+        SubmitError::Full => ErrorReason::LedgerFull.status(
+            "a ledger in git or in a bucket takes no new intent past 32 MiB; set ledger.retention, or move to \
+             PostgreSQL",
+            [],
+        ),
         SubmitError::Differs { ref first, ref fields } => duplicate_blocked(&error, first, fields),
     }
 }
