@@ -69,8 +69,9 @@ impl Response {
         Json::Object(names.map(member).collect())
     }
 
+    /// The last one of that name, since a login may end the old session before it sets the new.
     pub fn cookie(&self, name: &str) -> Option<String> {
-        self.cookies().find(|cookie| cookie.name() == name).map(|cookie| cookie.value().to_owned())
+        self.cookies().filter(|cookie| cookie.name() == name).last().map(|cookie| cookie.value().to_owned())
     }
 
     pub fn cookies(&self) -> impl Iterator<Item = cookie::Cookie<'_>> {

@@ -96,6 +96,13 @@ mod tests {
     use crate::response::Response;
 
     #[test]
+    fn a_cookie_that_is_set_twice_has_its_last_value() {
+        let set = ["sid=deleted; Max-Age=0", "sid=fresh; HttpOnly", "other=1"];
+        let headers = HeaderMap::from_iter(set.map(|text| (http::header::SET_COOKIE, text.parse().unwrap())));
+        assert_eq!(Response::new(200, headers, Vec::new()).cookie("sid").as_deref(), Some("fresh"));
+    }
+
+    #[test]
     fn a_tokens_life_may_have_a_fraction() {
         for (written, seconds) in [("60", 60), ("60.0", 60), ("\"59.5\"", 59), ("-1", 300), ("1e12", 300)] {
             let body = format!(r#"{{"access_token":"abcd","expires_in":{written}}}"#);
