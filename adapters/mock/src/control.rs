@@ -50,8 +50,14 @@ impl Controls {
 
     pub fn reset(&self) {
         self.store.lock().reset();
-        self.player().into_iter().for_each(|player| player.lock().reset());
-        self.stage.iter().flat_map(|stage| stage.held_back.try_lock()).for_each(|mut writes| writes.clear());
+        if let Some(player) = self.player() {
+            player.lock().reset();
+        }
+        if let Some(stage) = &self.stage
+            && let Ok(mut writes) = stage.held_back.try_lock()
+        {
+            writes.clear();
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, he
 use axum::response::{IntoResponse, Response};
 use parking_lot::Mutex;
 use pubtx_contract::{Class, Json, Purpose, fingerprint};
-use pubtx_http::play::{Heard, Manner, Part, Player, Said};
+use pubtx_http::play::{MockRequest, MockResponse, Options, Part, Player};
 use tokio::time::sleep;
 
 use crate::routes::{distort, error, hang_up};
@@ -58,7 +58,7 @@ pub(crate) struct Stage {
 }
 
 pub(crate) struct HeldBack {
-    heard: Heard,
+    request: MockRequest,
     uri: Uri,
     due: Instant,
     is_resent: bool,
@@ -93,7 +93,7 @@ fn account_in(uri: &Uri, headers: &HeaderMap, body: &[u8]) -> Option<String> {
     rest.split(['#', '/', '&', '"', ';', ':', '%', ' ']).next().map(str::to_owned)
 }
 
-fn response(Said { status, headers, json, file }: Said) -> Response {
+fn response(MockResponse { status, headers, json, file }: MockResponse) -> Response {
     let mut response =
         file.map_or_else(|| crate::routes::json(status, json.canonical()), IntoResponse::into_response);
     let fit = headers.into_iter().filter_map(|(name, value)| {
@@ -129,8 +129,8 @@ impl Stage {
             }
             StandIn::Upstream { .. } => String::new(),
         };
-        let heard = Heard { method, url, headers, body, parts, account };
-        let class = self.classify(&heard);
+        let request = MockRequest { method, url, headers, body, parts, account };
+        let class = self.classify(&request);
         let is_write = matches!(class, Some((Kind::Create | Kind::Change, _)));
         self.land(|late| {
             late.is_resent |= is_write;
@@ -138,7 +138,7 @@ impl Stage {
         })
         .await;
         let fault = match (class, &self.stand_in) {
-            (_, StandIn::Upstream { oracle: Some(oracle), .. }) => oracle(&heard.method, &uri),
+            (_, StandIn::Upstream { oracle: Some(oracle), .. }) => oracle(&request.method, &uri),
             (Some((kind, board)), _) => {
                 let (fault, latency) = {
                     let mut store = self.store.lock();
@@ -151,7 +151,7 @@ impl Stage {
             }
             (None, _) => Fault::None,
         };
-        let refusal = |class| self.stand_in.player()?.lock().refusal(&heard, class).map(response);
+        let refusal = |class| self.stand_in.player()?.lock().refusal(&request, class).map(response);
         let truth = match fault {
             Fault::Refuse(class) if let Some(refusal) = refusal(class) => return refusal,
             Fault::KeyReused if let Some(refusal) = refusal(Class::KeyConflict) => return refusal,
@@ -162,19 +162,19 @@ impl Stage {
             Fault::LateCommit { ms } => {
                 tokio::spawn(async move {
                     sleep(Duration::from_millis(ms)).await;
-                    self.perform(heard, &uri, &Fault::None).await
+                    self.perform(request, &uri, &Fault::None).await
                 });
                 hang_up()
             }
             Fault::HeldBack { ms } => {
                 let due = Instant::now() + Duration::from_millis(ms.min(u32::MAX.into()));
-                self.held_back.lock().await.push(HeldBack { heard, uri, due, is_resent: false });
+                self.held_back.lock().await.push(HeldBack { request, uri, due, is_resent: false });
                 hang_up()
             }
             // A task of its own, since a real server goes on when its client hangs up.
             _ => {
                 let fault = fault.clone();
-                tokio::spawn(async move { self.perform(heard, &uri, &fault).await })
+                tokio::spawn(async move { self.perform(request, &uri, &fault).await })
                     .await
                     .unwrap_or_else(|_| hang_up())
             }
@@ -185,22 +185,22 @@ impl Stage {
     /// Carries out the writes that are held back and pass the test. Every other request waits meanwhile.
     pub async fn land(&self, is_due: impl FnMut(&mut HeldBack) -> bool) {
         let mut held_back = self.held_back.lock().await;
-        for HeldBack { heard, uri, .. } in Vec::from_iter(held_back.extract_if(.., is_due)) {
-            self.perform(heard, &uri, &Fault::None).await;
+        for HeldBack { request, uri, .. } in Vec::from_iter(held_back.extract_if(.., is_due)) {
+            self.perform(request, &uri, &Fault::None).await;
         }
     }
 
     /// Its board is its operation, or with no profile its path. Logging in and `whoami` meet no faults.
-    fn classify(&self, heard: &Heard) -> Option<(Kind, String)> {
+    fn classify(&self, request: &MockRequest) -> Option<(Kind, String)> {
         let Some(player) = self.stand_in.player() else {
-            let kind = match heard.method {
+            let kind = match request.method {
                 Method::GET | Method::HEAD => Kind::Read,
                 Method::PATCH | Method::DELETE => Kind::Change,
                 _ => Kind::Create,
             };
-            return Some((kind, heard.url.path().trim_start_matches('/').to_owned()));
+            return Some((kind, request.url.path().trim_start_matches('/').to_owned()));
         };
-        let (purpose, operation) = player.lock().classify(heard)?;
+        let (purpose, operation) = player.lock().classify(request)?;
         let kind = match purpose {
             Purpose::Create => Kind::Create,
             Purpose::Amend | Purpose::Withdraw => Kind::Change,
@@ -211,19 +211,19 @@ impl Stage {
         Some((kind, operation))
     }
 
-    async fn perform(&self, heard: Heard, uri: &Uri, fault: &Fault) -> Response {
+    async fn perform(&self, request: MockRequest, uri: &Uri, fault: &Fault) -> Response {
         match &self.stand_in {
             StandIn::Upstream { url, client, .. } => {
-                self.relay(url, client, heard, uri).await.unwrap_or_else(|_| hang_up())
+                self.relay(url, client, request, uri).await.unwrap_or_else(|_| hang_up())
             }
             StandIn::Played { player, .. } => {
-                let manner = Manner {
+                let options = Options {
                     now: SystemTime::now().into(),
                     lag: Duration::from_millis(self.store.lock().conditions.lag_ms).into(),
                     rewrite: fault.rewritten().map(Json::Object),
                     is_forgotten: *fault == Fault::NeverSaved,
                 };
-                response(player.lock().answer(&heard, &manner))
+                response(player.lock().answer(&request, &options))
             }
         }
     }
@@ -232,11 +232,11 @@ impl Stage {
         &self,
         upstream: &str,
         client: &reqwest::Client,
-        heard: Heard,
+        request: MockRequest,
         uri: &Uri,
     ) -> reqwest::Result<Response> {
-        let create = self.classify(&heard).filter(|(kind, _)| *kind == Kind::Create);
-        let Heard { method, url, mut headers, body, .. } = heard;
+        let create = self.classify(&request).filter(|(kind, _)| *kind == Kind::Create);
+        let MockRequest { method, url, mut headers, body, .. } = request;
         // SigV4 covers it.
         if !headers.contains_key("x-amz-date") {
             headers.remove(header::HOST);

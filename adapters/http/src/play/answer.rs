@@ -7,7 +7,7 @@ use super::tree::put;
 use crate::profile::{Condition, Rule};
 
 #[derive(Clone, Debug)]
-pub struct Said {
+pub struct MockResponse {
     pub status: u16,
     pub headers: Vec<(String, String)>,
     pub json: Json,
@@ -15,7 +15,7 @@ pub struct Said {
     pub file: Option<Bytes>,
 }
 
-impl Said {
+impl MockResponse {
     pub(super) fn ok() -> Self {
         Self { status: 200, headers: Vec::new(), json: Json::Object(Object::new()), file: None }
     }
@@ -60,7 +60,9 @@ impl Said {
                 .chain(condition.contains.iter().map(|(place, text)| (place, Json::String(text.clone()))))
                 .chain(condition.present.iter().map(|place| (place, Json::String("mock".into()))))
                 .chain(condition.null.iter().map(|place| (place, Json::Null)));
-            values.for_each(|(place, value)| put(&mut self.json, place, value));
+            for (place, value) in values {
+                put(&mut self.json, place, value);
+            }
         }
         self
     }
@@ -72,16 +74,16 @@ pub(super) fn first_choice(value: &Json) -> Json {
 }
 
 /// `status` is for a condition that names none.
-pub(super) fn matching(condition: &Condition, status: u16) -> Said {
-    Said::error(status, "as the profile describes it").meeting([condition])
+pub(super) fn matching(condition: &Condition, status: u16) -> MockResponse {
+    MockResponse::error(status, "as the profile describes it").meeting([condition])
 }
 
-pub(super) fn success(rules: &[Rule]) -> Said {
-    Said::ok().meeting(rules.iter().find(|rule| rule.means == Class::Accepted).map(|rule| &rule.when))
+pub(super) fn success(rules: &[Rule]) -> MockResponse {
+    MockResponse::ok().meeting(rules.iter().find(|rule| rule.means == Class::Accepted).map(|rule| &rule.when))
 }
 
 /// A provider whose success is told by its body has its refusals there too.
-pub(super) fn meaning(rules: &[Rule], class: Class) -> Option<Said> {
+pub(super) fn meaning(rules: &[Rule], class: Class) -> Option<MockResponse> {
     let is_told_by_body =
         rules.iter().any(|rule| rule.means == Class::Accepted && rule.when.looks_past_status());
     let of_class = rules.iter().filter(|rule| rule.means == class);

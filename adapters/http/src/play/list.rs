@@ -2,8 +2,8 @@
 
 use pubtx_contract::Json;
 
-use super::Heard;
-use super::answer::Said;
+use super::MockRequest;
+use super::answer::MockResponse;
 use super::resource::Resource;
 use super::route::Bound;
 use crate::pointer::Slot;
@@ -14,17 +14,17 @@ const PAGE_SIZE: usize = 100;
 /// The query's member by which a link names its page.
 const AFTER: &str = "mock_after";
 
-/// `all` is oldest first. `said` is a success.
+/// `all` is oldest first. `response` is a success.
 pub(super) fn page(
     operation: &Operation,
     mut all: Vec<&Resource>,
     bound: &Bound,
-    heard: &Heard,
-    mut said: Said,
-) -> Said {
-    let Some(list) = operation.lookup.as_ref().and_then(|lookup| lookup.list()) else { return said };
+    request: &MockRequest,
+    mut response: MockResponse,
+) -> MockResponse {
+    let Some(list) = operation.lookup.as_ref().and_then(|lookup| lookup.list()) else { return response };
     let given = |slot: &Slot| match slot {
-        Slot::Param(name) => heard.param(name),
+        Slot::Param(name) => request.param(name),
         Slot::Body(place) => bound.body.at(place).and_then(Json::scalar).map(str::to_owned),
     };
     match list.floor.as_ref().map(|floor| (&floor.by, floor.format)) {
@@ -61,26 +61,28 @@ pub(super) fn page(
     let page = Vec::from_iter(all.iter().skip(start).take(if by.is_some() { PAGE_SIZE } else { usize::MAX }));
     let next = page.last().filter(|_| start + page.len() < all.len()).map(|last| cursor(last));
 
-    said = said.with(&list.items, Json::Array(page.iter().map(|one| one.shown()).collect()));
-    said = list.more.iter().fold(said, |said, place| said.with(place, Json::Bool(next.is_some())));
-    said = match list.total.as_deref() {
-        Some(place) if place.starts_with('/') => said.with(place, Json::Number(all.len().to_string())),
-        Some(header) => said.with_header(header, all.len().to_string()),
-        None => said,
+    response = response.with(&list.items, Json::Array(page.iter().map(|one| one.shown()).collect()));
+    if let Some(place) = &list.more {
+        response = response.with(place, Json::Bool(next.is_some()));
+    }
+    response = match list.total.as_deref() {
+        Some(place) if place.starts_with('/') => response.with(place, Json::Number(all.len().to_string())),
+        Some(header) => response.with_header(header, all.len().to_string()),
+        None => response,
     };
     let link = next.as_ref().map(|next| {
-        let mut url = heard.url.clone();
+        let mut url = request.url.clone();
         set_param(&mut url, AFTER, next);
         url.to_string()
     });
-    let show = |said: Said, at: &Shown, value: Option<String>| match at {
-        Shown::Body(place) => said.with(place, value.map_or(Json::Null, Json::String)),
-        Shown::Header { header } => said.with_header(header, value.unwrap_or_default()),
+    let show = |response: MockResponse, at: &Shown, value: Option<String>| match at {
+        Shown::Body(place) => response.with(place, value.map_or(Json::Null, Json::String)),
+        Shown::Header { header } => response.with_header(header, value.unwrap_or_default()),
     };
     match (by, link) {
-        (Some(NextBy::Link), Some(link)) => said.with_header("link", format!("<{link}>; rel=\"next\"")),
-        (Some(NextBy::Url(at)), link) => show(said, at, link),
-        (Some(NextBy::Cursor { at, .. }), _) => show(said, at, next),
-        _ => said,
+        (Some(NextBy::Link), Some(link)) => response.with_header("link", format!("<{link}>; rel=\"next\"")),
+        (Some(NextBy::Url(at)), link) => show(response, at, link),
+        (Some(NextBy::Cursor { at, .. }), _) => show(response, at, next),
+        _ => response,
     }
 }

@@ -17,7 +17,7 @@ use http::{HeaderMap, HeaderName, Method};
 use pubtx_contract::{Class, Json, Purpose, Span, Time};
 use url::Url;
 
-pub use self::answer::Said;
+pub use self::answer::MockResponse;
 use self::resource::Resource;
 use self::route::{Bound, Role, Route};
 use self::tree::put;
@@ -25,7 +25,7 @@ use crate::profile::auth::TokenPlace;
 use crate::profile::{Auth, IdSource, Operation, Profile, Search};
 
 /// A request as the provider gets it.
-pub struct Heard {
+pub struct MockRequest {
     pub method: Method,
     pub url: Url,
     pub headers: HeaderMap,
@@ -36,7 +36,7 @@ pub struct Heard {
     pub account: String,
 }
 
-impl Heard {
+impl MockRequest {
     fn param(&self, name: &str) -> Option<String> {
         self.url.query_pairs().find(|(given, _)| given == name).map(|(_, value)| value.into_owned())
     }
@@ -52,7 +52,7 @@ pub struct Part {
 
 /// How a request is carried out.
 #[derive(Default)]
-pub struct Manner {
+pub struct Options {
     pub now: Time,
     /// Before a resource shows in a list.
     pub lag: Span,
@@ -69,7 +69,7 @@ pub struct Player {
     unplayable: Vec<(String, &'static str)>,
     resources: Vec<Resource>,
     /// By account and key: what it was first used for, and the answer.
-    keys: HashMap<(String, String), (String, Said)>,
+    keys: HashMap<(String, String), (String, MockResponse)>,
     /// It outlasts a reset, since a ledger remembers ids.
     last_serial: u64,
 }
@@ -121,20 +121,20 @@ impl Player {
     }
 
     /// What a request is for, and of which operation.
-    pub fn classify(&self, heard: &Heard) -> Option<(Purpose, String)> {
-        let route = *self.find(heard)?.routes.first()?;
+    pub fn classify(&self, request: &MockRequest) -> Option<(Purpose, String)> {
+        let route = *self.find(request)?.routes.first()?;
         Some((route.endpoint.purpose, route.name.clone()))
     }
 
     /// The answer that the profile gives this meaning, if it has one.
-    pub fn refusal(&self, heard: &Heard, class: Class) -> Option<Said> {
-        answer::meaning(self.find(heard)?.routes.first()?.rules(), class)
+    pub fn refusal(&self, request: &MockRequest, class: Class) -> Option<MockResponse> {
+        answer::meaning(self.find(request)?.routes.first()?.rules(), class)
     }
 
     /// A place that only a witness or a parent's read asks for is taken to exist, unless another read knows better.
-    fn find(&self, heard: &Heard) -> Option<Found<'_>> {
+    fn find(&self, request: &MockRequest) -> Option<Found<'_>> {
         let fitting =
-            Vec::from_iter(self.routes.iter().filter_map(|route| Some((route, route.bind(heard)?))));
+            Vec::from_iter(self.routes.iter().filter_map(|route| Some((route, route.bind(request)?))));
         let (assumed, known): (Vec<_>, Vec<_>) =
             fitting.into_iter().partition(|(route, _)| matches!(route.role, Role::Witness | Role::Parent));
         let best = known.iter().map(|(_, bound)| bound.fit).max();
@@ -169,72 +169,80 @@ impl Player {
         })
     }
 
-    pub fn answer(&mut self, heard: &Heard, manner: &Manner) -> Said {
-        let Some(Found { routes, bound, resource }) = self.find(heard) else {
-            return Said::error(404, "the profile has no such request, or none with such a body");
+    pub fn answer(&mut self, request: &MockRequest, options: &Options) -> MockResponse {
+        let Some(Found { routes, bound, resource }) = self.find(request) else {
+            return MockResponse::error(404, "the profile has no such request, or none with such a body");
         };
         let routes = Vec::from_iter(routes.into_iter().cloned());
-        let Some(route) = routes.first() else { return Said::not_found() };
+        let Some(route) = routes.first() else { return MockResponse::not_found() };
         let is_guarded = route.endpoint.origin.is_none() && !matches!(route.role, Role::Login(_));
-        if is_guarded && !self.credential.iter().all(|name| heard.headers.contains_key(name)) {
+        if is_guarded && !self.credential.iter().all(|name| request.headers.contains_key(name)) {
             return answer::meaning(route.rules(), Class::Unauthorized)
-                .unwrap_or_else(|| Said::error(401, "no credential"));
+                .unwrap_or_else(|| MockResponse::error(401, "no credential"));
         }
-        let mut said = answer::success(route.rules());
+        let mut response = answer::success(route.rules());
         let operation = match (&route.role, &route.operation) {
-            (Role::WhoAmI(place), _) => return said.with(place, Json::String(heard.account.clone())),
-            (Role::Login(TokenPlace::Body(place)), _) => return said.with(place, token_of(&heard.account)),
+            (Role::WhoAmI(place), _) => return response.with(place, Json::String(request.account.clone())),
+            (Role::Login(TokenPlace::Body(place)), _) => {
+                return response.with(place, token_of(&request.account));
+            }
             (Role::Login(TokenPlace::Cookie(name)), _) => {
-                return said.with_header("set-cookie", format!("{name}=secret-of-{}", heard.account));
+                return response.with_header("set-cookie", format!("{name}=secret-of-{}", request.account));
             }
             (_, Some(operation)) => operation,
-            (_, None) => return Said::not_found(),
+            (_, None) => return MockResponse::not_found(),
         };
         match (&route.role, resource.and_then(|place| self.resources.get_mut(place))) {
-            (Role::Create, _) => self.create(&routes, operation, bound, heard, manner),
+            (Role::Create, _) => self.create(&routes, operation, bound, request, options),
             (Role::List, _) => {
                 let is_shown = |one: &&Resource| {
-                    !one.is_gone && one.created + manner.lag <= manner.now && one.is_meant(route, &bound)
+                    !one.is_gone && one.created + options.lag <= options.now && one.is_meant(route, &bound)
                 };
-                list::page(operation, self.resources.iter().filter(is_shown).collect(), &bound, heard, said)
+                list::page(
+                    operation,
+                    self.resources.iter().filter(is_shown).collect(),
+                    &bound,
+                    request,
+                    response,
+                )
             }
             (Role::Witness, _) => {
                 let removals =
                     routes.iter().flat_map(|route| &route.operation).flat_map(|operation| &operation.removal);
-                said.meeting(removals.flat_map(|removal| &removal.witness_shows))
+                response.meeting(removals.flat_map(|removal| &removal.witness_shows))
             }
             (Role::Parent, _) => {
-                let id = pubtx_contract::fingerprint([heard.url.as_str().as_bytes()]) % 1_000_000_000;
-                operation
-                    .parent
-                    .iter()
-                    .fold(said, |said, parent| said.with(&parent.id, Json::Number(id.to_string())))
+                let id = pubtx_contract::fingerprint([request.url.as_str().as_bytes()]) % 1_000_000_000;
+                match &operation.parent {
+                    Some(parent) => response.with(&parent.id, Json::Number(id.to_string())),
+                    None => response,
+                }
             }
             (Role::Name, None | Some(Resource { is_gone: true, .. })) => {
                 match operation.lookup.as_ref().map(|lookup| &lookup.search) {
                     Some(Search::Name { absent, .. }) => answer::matching(absent, 200),
-                    _ => Said::not_found(),
+                    _ => MockResponse::not_found(),
                 }
             }
-            (_, None) => Said::not_found(),
+            (_, None) => MockResponse::not_found(),
             (_, Some(Resource { is_gone: true, .. })) => {
                 let gone = operation.removal.as_ref().and_then(|removal| removal.gone.first());
-                gone.map_or_else(Said::not_found, |gone| answer::matching(gone, 200))
+                gone.map_or_else(MockResponse::not_found, |gone| answer::matching(gone, 200))
             }
-            (Role::Download(file), Some(one)) => Said::file(one.bytes_of(file)),
+            (Role::Download(file), Some(one)) => MockResponse::file(one.bytes_of(file)),
             (Role::Then(place), Some(one)) => {
-                said.with("", one.shown().at(place).cloned().unwrap_or(Json::Null))
+                response.with("", one.shown().at(place).cloned().unwrap_or(Json::Null))
             }
             (Role::Withdraw, Some(one)) => {
-                one.is_gone = !manner.is_forgotten;
-                said
+                one.is_gone = !options.is_forgotten;
+                response
             }
             (role, Some(one)) => {
-                if matches!(role, Role::Amend) && !manner.is_forgotten {
-                    one.amend(operation, bound.payload, manner.rewrite.as_ref());
+                if matches!(role, Role::Amend) && !options.is_forgotten {
+                    one.amend(operation, bound.payload, options.rewrite.as_ref());
                 }
-                put(&mut said.json, operation.root(), one.shown());
-                answer::success(route.rules()).merged_into(said)
+                put(&mut response.json, operation.root(), one.shown());
+                answer::success(route.rules()).merged_into(response)
             }
         }
     }
@@ -244,37 +252,40 @@ impl Player {
         routes: &[Route],
         operation: &Arc<Operation>,
         bound: Bound,
-        heard: &Heard,
-        manner: &Manner,
-    ) -> Said {
+        request: &MockRequest,
+        options: &Options,
+    ) -> MockResponse {
         let rules = &operation.create.rules;
         let refuse = |class, status| {
-            answer::meaning(rules, class).unwrap_or_else(|| Said::error(status, "it exists already"))
+            answer::meaning(rules, class).unwrap_or_else(|| MockResponse::error(status, "it exists already"))
         };
-        let mut new = Resource::new(routes, self.last_serial + 1, bound, heard, manner.now);
-        let key = operation.key.as_ref().and(new.key.clone()).map(|key| (heard.account.clone(), key));
+        let mut new = Resource::new(routes, self.last_serial + 1, bound, request, options.now);
+        let key = operation.key.as_ref().and(new.key.clone()).map(|key| (request.account.clone(), key));
         let content = new.content();
-        if let Some((first, said)) = key.as_ref().and_then(|key| self.keys.get(key)) {
-            return if *first == content { said.clone() } else { refuse(Class::KeyConflict, 422) };
+        if let Some((first, response)) = key.as_ref().and_then(|key| self.keys.get(key)) {
+            return if *first == content { response.clone() } else { refuse(Class::KeyConflict, 422) };
         }
         if self.resources.iter().any(|other| !other.is_gone && new.has_name_of(other, operation)) {
             return refuse(Class::Exists, 409);
         }
         self.last_serial += 1;
-        manner.rewrite.iter().for_each(|fields| new.payload.merge(fields));
-        let mut said = answer::success(rules).merged_into(Said::ok().with(operation.root(), new.shown()));
+        if let Some(fields) = &options.rewrite {
+            new.payload.merge(fields);
+        }
+        let mut response =
+            answer::success(rules).merged_into(MockResponse::ok().with(operation.root(), new.shown()));
         match &operation.create.id {
-            Some(IdSource::Body(parts)) => new.put_id(parts, &mut said.json),
+            Some(IdSource::Body(parts)) => new.put_id(parts, &mut response.json),
             Some(IdSource::Header(name)) => {
-                said = said.with_header(name, format!("{}/{}", heard.url.path(), new.id))
+                response = response.with_header(name, format!("{}/{}", request.url.path(), new.id))
             }
             None => {}
         }
-        if !manner.is_forgotten {
-            self.keys.extend(key.map(|key| (key, (content, said.clone()))));
+        if !options.is_forgotten {
+            self.keys.extend(key.map(|key| (key, (content, response.clone()))));
             self.resources.push(new);
         }
-        said
+        response
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use pubtx_contract::{File, Json, Object, Time, sha256_label};
 
-use super::Heard;
+use super::MockRequest;
 use super::answer::first_choice;
 use super::route::{ADDRESSES, Bound, Role, Route};
 use super::tree::put;
@@ -38,12 +38,12 @@ fn text(text: &str) -> Json {
     Json::String(text.to_owned())
 }
 
-fn key_of(operation: &Operation, bound: &Bound, heard: &Heard) -> Option<String> {
+fn key_of(operation: &Operation, bound: &Bound, request: &MockRequest) -> Option<String> {
     let placed = match operation.key.as_ref().map(|key| &key.place) {
         Some(KeyPlace::Header { name, .. }) => {
-            heard.headers.get(name).and_then(|key| Some(key.to_str().ok()?.trim_matches('"').to_owned()))
+            request.headers.get(name).and_then(|key| Some(key.to_str().ok()?.trim_matches('"').to_owned()))
         }
-        Some(KeyPlace::Query(name)) => heard.param(name),
+        Some(KeyPlace::Query(name)) => request.param(name),
         Some(KeyPlace::Body(place)) => bound.payload.at(place).and_then(Json::scalar).map(str::to_owned),
         Some(KeyPlace::Path) | None => None,
     };
@@ -51,7 +51,7 @@ fn key_of(operation: &Operation, bound: &Bound, heard: &Heard) -> Option<String>
 }
 
 impl Resource {
-    pub fn new(routes: &[Route], serial: u64, bound: Bound, heard: &Heard, created: Time) -> Self {
+    pub fn new(routes: &[Route], serial: u64, bound: Bound, request: &MockRequest, created: Time) -> Self {
         let operations = Vec::from_iter(
             routes.iter().filter_map(|route| Some((route.name.clone(), route.operation.clone()?))),
         );
@@ -61,23 +61,23 @@ impl Resource {
         });
         let first = operations.first().map(|(_, operation)| operation.clone());
         let mut new = Self {
-            key: first.as_ref().and_then(|operation| key_of(operation, &bound, heard)),
+            key: first.as_ref().and_then(|operation| key_of(operation, &bound, request)),
             operations,
             serial,
             id: serial.to_string(),
             id_parts: vec![Json::Number(serial.to_string())],
-            account: heard.account.clone(),
+            account: request.account.clone(),
             params: params.collect(),
             payload: bound.payload.clone(),
             files: BTreeMap::new(),
             bytes: BTreeMap::new(),
-            address: format!("{}{ADDRESSES}{serial}", heard.url.origin().ascii_serialization()),
+            address: format!("{}{ADDRESSES}{serial}", request.url.origin().ascii_serialization()),
             created,
             revision: 1,
             is_gone: false,
         };
         if let Some(operation) = first {
-            new.take_files(&operation, &bound, heard);
+            new.take_files(&operation, &bound, request);
             if let Some(parts) = operation.create.id.as_ref().and_then(IdSource::in_body) {
                 new.id_parts = new.parts_of(&operation, parts);
                 let mut answer = Json::Null;
@@ -88,15 +88,16 @@ impl Resource {
         new
     }
 
-    fn take_files(&mut self, operation: &Operation, bound: &Bound, heard: &Heard) {
+    fn take_files(&mut self, operation: &Operation, bound: &Bound, request: &MockRequest) {
         for name in &operation.create.files {
-            let part = heard.parts.iter().find(|part| part.name == *name);
+            let part = request.parts.iter().find(|part| part.name == *name);
             let is_raw = operation.create.endpoint.codec == Some(Codec::Raw);
-            let Some(bytes) = part.map(|part| &part.bytes).or(is_raw.then_some(&heard.body)) else {
+            let Some(bytes) = part.map(|part| &part.bytes).or(is_raw.then_some(&request.body)) else {
                 continue;
             };
             let told = |fact| bound.get(&Variable::File(name.clone(), fact)).map(str::to_owned);
-            let of_body = heard.headers.get(http::header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+            let of_body =
+                request.headers.get(http::header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
             let file = File {
                 digest: sha256_label(bytes),
                 name: told(FileFact::Name)
@@ -134,7 +135,9 @@ impl Resource {
     pub fn put_id(&self, id: &IdParts, tree: &mut Json) {
         for (pointer, part) in Vec::from_iter(id.pointers()).into_iter().rev().zip(self.id_parts.iter().rev())
         {
-            pointer.into_iter().for_each(|pointer| put(tree, pointer, part.clone()));
+            if let Some(pointer) = pointer {
+                put(tree, pointer, part.clone());
+            }
         }
     }
 
@@ -202,14 +205,19 @@ impl Resource {
         if operation.amend.as_ref().is_some_and(|amend| amend.replaces) {
             self.payload = Json::Object(Object::new());
         }
-        [&change].into_iter().chain(rewrite).for_each(|fields| self.payload.merge(fields));
+        self.payload.merge(&change);
+        if let Some(fields) = rewrite {
+            self.payload.merge(fields);
+        }
         self.revision += 1;
     }
 
     /// It has just what the profile names.
     pub fn shown(&self) -> Json {
         let mut shown = Json::Object(Object::new());
-        self.operations.iter().for_each(|(_, operation)| self.show_as(operation, &mut shown));
+        for (_, operation) in &self.operations {
+            self.show_as(operation, &mut shown);
+        }
         shown
     }
 
@@ -217,14 +225,14 @@ impl Resource {
         let values = self.values(&Json::Null);
         let (read, lookup) = (operation.read_back.as_ref(), operation.lookup.as_ref());
         let copy = |shown: &mut Json, from: &str, to: &str| {
-            self.payload.at(from).into_iter().for_each(|sent| put(shown, to, sent.clone()))
+            if let Some(sent) = self.payload.at(from) {
+                put(shown, to, sent.clone());
+            }
         };
         let amended = operation.amend.iter().flat_map(|amend| amend.compare.iter().flatten());
-        operation
-            .compares()
-            .iter()
-            .chain(amended)
-            .for_each(|compare| copy(shown, &compare.sent, &compare.read));
+        for compare in operation.compares().iter().chain(amended) {
+            copy(shown, &compare.sent, &compare.read);
+        }
         if let Some(marker) = &operation.marker {
             match (&marker.form, &marker.field) {
                 (MarkerForm::Name(name), _) => {
@@ -251,19 +259,22 @@ impl Resource {
         }
         if let Some(read) = read {
             for (place, wanted) in &read.require {
-                wanted
-                    .fill(&values)
-                    .into_iter()
-                    .for_each(|wanted| put(shown, place, first_choice(&wanted.0)));
+                if let Ok(wanted) = wanted.fill(&values) {
+                    put(shown, place, first_choice(&wanted.0));
+                }
             }
-            read.version
-                .iter()
-                .for_each(|place| put(shown, place, text(&format!("v{}-{}", self.serial, self.revision))));
+            if let Some(place) = &read.version {
+                put(shown, place, text(&format!("v{}-{}", self.serial, self.revision)));
+            }
             for (facts, file) in
                 read.files.iter().filter_map(|(name, facts)| Some((facts, self.files.get(name)?)))
             {
-                facts.sha256.iter().for_each(|place| put(shown, place, text(file.hex_digest())));
-                facts.size.iter().for_each(|place| put(shown, place, Json::Number(file.size.to_string())));
+                if let Some(place) = &facts.sha256 {
+                    put(shown, place, text(file.hex_digest()));
+                }
+                if let Some(place) = &facts.size {
+                    put(shown, place, Json::Number(file.size.to_string()));
+                }
             }
         }
         for (place, is_address) in asked_of(operation) {
@@ -277,26 +288,23 @@ impl Resource {
 
     /// What it really is, for a test to judge by.
     pub fn report(&self) -> Json {
-        let mut report = Json::Null;
-        let members = [
-            ("/operation", text(self.name())),
-            ("/id", text(&self.id)),
-            ("/account", text(&self.account)),
+        Json::object([
+            ("operation", text(self.name())),
+            ("id", text(&self.id)),
+            ("account", text(&self.account)),
             (
-                "/params",
+                "params",
                 Json::Object(self.params.iter().map(|(name, value)| (name.clone(), text(value))).collect()),
             ),
-            ("/payload", self.payload.clone()),
+            ("payload", self.payload.clone()),
             (
-                "/files",
+                "files",
                 Json::Object(
                     self.files.values().map(|file| (file.name.clone(), text(&file.digest))).collect(),
                 ),
             ),
-            ("/state", text(if self.is_gone { "deleted" } else { "published" })),
-        ];
-        members.into_iter().for_each(|(place, value)| put(&mut report, place, value));
-        report
+            ("state", text(if self.is_gone { "deleted" } else { "published" })),
+        ])
     }
 }
 

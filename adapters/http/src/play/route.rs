@@ -7,7 +7,7 @@ use http::Method;
 use percent_encoding::percent_decode_str;
 use pubtx_contract::{Json, Object, Purpose};
 
-use super::Heard;
+use super::MockRequest;
 use super::tree::{of_form, put};
 use crate::body::Body;
 use crate::codec::{Answers, Codec};
@@ -196,28 +196,30 @@ impl Route {
         )
     }
 
-    pub fn bind(&self, heard: &Heard) -> Option<Bound> {
-        (heard.method == self.endpoint.method).then_some(())?;
+    pub fn bind(&self, request: &MockRequest) -> Option<Bound> {
+        if request.method != self.endpoint.method {
+            return None;
+        }
         let mut bound =
             Bound { values: Vec::new(), payload: Json::Object(Object::new()), body: Json::Null, fit: 0 };
         match self.endpoint.path.address() {
-            Some(variable) if heard.url.path().starts_with(ADDRESSES) => {
-                bound.values.push((variable.clone(), heard.url.to_string()))
+            Some(variable) if request.url.path().starts_with(ADDRESSES) => {
+                bound.values.push((variable.clone(), request.url.to_string()))
             }
             Some(_) => return None,
-            None if self.path.source().is_empty() && heard.url.path() == "/" => {}
-            None => bound.text(&self.path, heard.url.path(), true)?,
+            None if self.path.source().is_empty() && request.url.path() == "/" => {}
+            None => bound.text(&self.path, request.url.path(), true)?,
         }
-        let given: BTreeMap<_, _> = heard.url.query_pairs().collect();
+        let given: BTreeMap<_, _> = request.url.query_pairs().collect();
         for (name, template) in &self.query {
             bound.fit += name.len();
             bound.text(template, given.get(name.as_str())?, false)?;
         }
         for (name, template) in &self.endpoint.headers {
-            let value = heard.headers.get(name).and_then(|value| value.to_str().ok());
+            let value = request.headers.get(name).and_then(|value| value.to_str().ok());
             bound.values.extend(value.and_then(|value| template.unfill(value, false)).unwrap_or_default());
         }
-        let body = self.decode(heard)?;
+        let body = self.decode(request)?;
         match &self.endpoint.body {
             Some(shape) => bound.shaped(shape, Some(&body))?,
             None if body != Json::Null => bound.payload = body.clone(),
@@ -233,8 +235,9 @@ impl Route {
         }
         if let Some(write) = self.write() {
             let is_create = matches!(self.role, Role::Create);
-            (!is_create || write.refuse.iter().all(|place| bound.payload.at(place).is_none()))
-                .then_some(())?;
+            if is_create && write.refuse.iter().any(|place| bound.payload.at(place).is_some()) {
+                return None;
+            }
             for (place, constant) in &write.fields {
                 match (constant, bound.payload.at(place).cloned()) {
                     (_, None) if self.endpoint.body.is_none() => return None,
@@ -250,12 +253,12 @@ impl Route {
         Some(bound)
     }
 
-    fn decode(&self, heard: &Heard) -> Option<Json> {
+    fn decode(&self, request: &MockRequest) -> Option<Json> {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        let mut fields = heard.parts.iter().filter(|part| part.file_name.is_none());
+        let mut fields = request.parts.iter().filter(|part| part.file_name.is_none());
         match (self.endpoint.codec, &self.endpoint.payload_part) {
-            (Some(Codec::Json), _) => Json::parse_response(&text(&heard.body)).ok(),
-            (Some(Codec::Form), _) => Some(of_form(url::form_urlencoded::parse(&heard.body).into_owned())),
+            (Some(Codec::Json), _) => Json::parse_response(&text(&request.body)).ok(),
+            (Some(Codec::Form), _) => Some(of_form(url::form_urlencoded::parse(&request.body).into_owned())),
             (Some(Codec::Multipart), Some(name)) => {
                 Json::parse_response(&text(&fields.find(|part| part.name == *name)?.bytes)).ok()
             }
@@ -295,7 +298,9 @@ impl Bound {
                         .flat_map(Json::scalar)
                         .map(|text| (Variable::Payload(place.clone()), text.to_owned())),
                 );
-                value.into_iter().for_each(|value| put(&mut self.payload, place, value));
+                if let Some(value) = value {
+                    put(&mut self.payload, place, value);
+                }
                 Some(())
             }
             (Body::Text(template), _) => match given.and_then(Json::scalar) {
