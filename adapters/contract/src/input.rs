@@ -51,10 +51,8 @@ fn unfit(problem: String) -> Invalid {
 impl Intent {
     /// The intent ids that it waits for.
     pub fn prerequisites(&self) -> BTreeSet<&str> {
-        let (givers, subject) = (
-            self.inputs.iter().map(|input| &input.intent_id),
-            self.change.iter().map(|change| &change.subject),
-        );
+        let givers = self.inputs.iter().map(|input| &input.intent_id);
+        let subject = self.change.iter().map(|change| &change.subject);
         self.after.iter().chain(givers).chain(subject).map(String::as_str).collect()
     }
 
@@ -104,9 +102,11 @@ impl Intent {
                 Target::Slot(pointer) if payload.at(pointer) != Some(&Json::Null) => {
                     return Err(unfit(format!("fill {pointer:?}, where the payload has no null")));
                 }
-                Target::Slot(pointer) => slots
-                    .insert(address_of(&payload, pointer), (pointer, value))
-                    .map_or(Ok(()), |_| Err(unfit(format!("fill {pointer:?} twice"))))?,
+                Target::Slot(pointer) => {
+                    if slots.insert(address_of(&payload, pointer), (pointer, value)).is_some() {
+                        return Err(unfit(format!("fill {pointer:?} twice")));
+                    }
+                }
                 Target::Placeholder { pointer, text: placeholder } => texts
                     .entry(address_of(&payload, pointer))
                     .or_default()
@@ -127,12 +127,12 @@ impl Intent {
                     .map_err(|problem| unfit(format!("at {pointer:?} {problem}")))?,
             );
             if let Some(slot) = payload.slot(pointer) {
-                *slot = replaced.clone();
+                *slot = replaced;
             }
         }
         for (pointer, value) in slots.into_values() {
             if let Some(slot) = payload.slot(pointer) {
-                *slot = value.clone();
+                *slot = value;
             }
         }
         if !self.inputs.is_empty() && payload.canonical().len() > max_bytes {

@@ -56,8 +56,8 @@ impl Intent {
         if !self.is_revised {
             return Cow::Borrowed(self);
         }
-        let (step, withdrawals) =
-            (|id: &String| step_of(id).to_owned(), Vec::from_iter(self.own_withdrawals()));
+        let step = |id: &String| step_of(id).to_owned();
+        let withdrawals = Vec::from_iter(self.own_withdrawals());
         Cow::Owned(Self {
             intent_id: step(&self.intent_id),
             after: self.after.iter().filter(|id| !withdrawals.contains(id)).map(step).collect(),

@@ -94,7 +94,9 @@ fn operation(name: &str, described: &pb::AdapterOperation) -> Value {
         body["call"] =
             json!({ "operation": literal, "params": params, "key": "{key}", "account": "{account}" });
         let mut table = json!({ "method": "POST", "path": format!("/pubtx.v1.AdapterService/{method}"), "body": body, "reads_only": (method != "Send").then_some(true) });
-        more.as_object().into_iter().flatten().for_each(|(key, value)| table[key] = value.clone());
+        for (key, value) in more.as_object().into_iter().flatten() {
+            table[key] = value.clone();
+        }
         table
     };
     let scope = |is_account_scoped| if is_account_scoped { "account" } else { "credential" };

@@ -47,14 +47,14 @@ pub enum Trial {
 
 impl Remote {
     pub fn new(address: Address, base_url: &str, settings: BTreeMap<String, String>) -> Self {
-        let (base_url, client, trial) = (base_url.trim().to_owned(), OnceLock::new(), Mutex::default());
+        let base_url = base_url.trim().to_owned();
         Self {
             destination: serde_json::json!([base_url, settings]).to_string(),
             address,
             base_url,
             settings,
-            client,
-            trial,
+            client: OnceLock::new(),
+            trial: Mutex::default(),
         }
     }
 
@@ -208,7 +208,11 @@ fn outcome(sent: pb::SendResponse) -> Result<(u16, Json), String> {
         .map(|wait| Json::Number(wait.as_millis().to_string()));
     let id = Some(sent.resource_id).filter(|id| !id.is_empty()).map(Json::String);
     for (pointer, value) in [("/id", id), ("/retry_after_ms", wait)] {
-        value.and_then(|value| body.slot(pointer).map(|slot| *slot = value));
+        if let Some(value) = value
+            && let Some(slot) = body.slot(pointer)
+        {
+            *slot = value;
+        }
     }
     Ok((status, body))
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use pubtx_config::Secret;
 use pubtx_contract::{
-    Adapter, Call, Class, Contract, File, Identified, Intent, Invalid, Json, Key, ListPlace, Marked,
-    Prepared, Revisit, Scan, Subject, Time, fingerprint, is_usable_id,
+    Adapter, Call, Contract, File, Identified, Intent, Invalid, Json, Key, ListPlace, Marked, Prepared,
+    Revisit, Scan, Subject, Time, fingerprint, is_usable_id,
 };
 
 use crate::account::Account;
@@ -156,16 +156,14 @@ fn prepare(mut requester: Requester, payload: Json) -> Result<Box<dyn Prepared>,
 
 fn unique_name(requester: &Requester, sent: &Json) -> Option<u64> {
     let operation = &requester.operation;
-    let is_unique = operation.create.rules.iter().any(|rule| rule.means == Class::Exists);
-    let lookup = operation.lookup.as_ref().filter(|_| is_unique && operation.is_named_by_caller())?;
+    let lookup = operation
+        .lookup
+        .as_ref()
+        .filter(|_| operation.has_unique_name() && operation.is_named_by_caller())?;
     let request =
         requester.request(&lookup.endpoint, &Values { payload: sent, ..requester.values() }).ok()?;
-    let name_in_list = if lookup.list().is_some() { &*requester.mark } else { "" };
-    Some(fingerprint([
-        request.url.as_str().as_bytes(),
-        request.body.as_deref().unwrap_or_default(),
-        name_in_list.as_bytes(),
-    ]))
+    // Ledgers keep this fingerprint, so its empty third part is permanent.
+    Some(fingerprint([request.url.as_str().as_bytes(), request.body.as_deref().unwrap_or_default(), &[]]))
 }
 
 fn check_params(operation: &Operation, given: &BTreeMap<String, String>) -> Result<(), Invalid> {

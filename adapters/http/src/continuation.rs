@@ -8,18 +8,11 @@ use crate::response::Response;
 const TOTAL_HEADERS: [&str; 5] =
     ["x-total-count", "x-total", "total-count", "x-wp-total", "x-pagination-total-count"];
 const TOTAL_MEMBERS: [&str; 6] = ["total", "totalcount", "totalitems", "totalresults", "totalsize", "count"];
-const CURSOR_MEMBERS: [&str; 10] = [
-    "istruncated",
-    "cursor",
-    "continue",
-    "continuation",
-    "continuationtoken",
-    "pagetoken",
-    "after",
-    "more",
-    "hasmore",
-    "truncated",
-];
+/// These count as a whole name, and as one word of a header's name.
+const CURSOR_WORDS: [&str; 3] = ["cursor", "continuation", "continuationtoken"];
+/// These count only as a whole name, or `Retry-After` would lead to a next page.
+const CURSOR_NAMES: [&str; 7] =
+    ["istruncated", "continue", "pagetoken", "after", "more", "hasmore", "truncated"];
 const SIZE_NAMES: [&str; 10] =
     ["limit", "perpage", "pagesize", "size", "count", "maxresults", "maxkeys", "maxitems", "first", "top"];
 /// What servers take as a page's size when they are not asked, or are asked for too much.
@@ -30,11 +23,7 @@ const MAX_DEPTH: usize = 3;
 const MAX_GRAPHQL_DEPTH: usize = 8;
 
 pub(crate) fn total(response: &Response) -> Option<usize> {
-    let in_body = || {
-        let is_total = |name: &str, _: &Json| TOTAL_MEMBERS.contains(&&*plain(name));
-        let body = response.json.as_ref()?;
-        body.at(&find(body, MAX_DEPTH, &is_total)?)?.scalar()
-    };
+    let in_body = || scalar_named(response.json.as_ref()?, &TOTAL_MEMBERS);
     let in_range = || Some(response.header("content-range")?.rsplit_once('/')?.1);
     TOTAL_HEADERS
         .iter()
@@ -79,17 +68,12 @@ pub(crate) fn member(body: &Json, cursor: Option<&str>, pages_read: usize) -> Op
 pub(crate) fn header(response: &Response, pages_read: usize) -> Option<&str> {
     let leads_on = |name: &str| {
         // Next.js and Nextcloud have headers of their own.
-        let has_word = name.split('-').any(|word| {
-            matches!(
-                word,
-                "next" | "nextpage" | "nexttoken" | "cursor" | "continuation" | "continuationtoken"
-            )
-        });
-        (has_word && !name.contains("sync"))
-            || CURSOR_MEMBERS.contains(&&*plain(name.trim_start_matches("x-")))
+        let has_word = name
+            .split('-')
+            .any(|word| matches!(word, "next" | "nextpage" | "nexttoken") || CURSOR_WORDS.contains(&word));
+        (has_word && !name.contains("sync")) || names_cursor(&plain(name.trim_start_matches("x-")))
     };
-    let names = response.headers.keys().map(http::HeaderName::as_str);
-    names.into_iter().find(|name| {
+    response.headers.keys().map(http::HeaderName::as_str).find(|name| {
         let value = response.header(name);
         (leads_on(name) && value.is_none_or(is_set))
             || value.is_some_and(|count| counts_more_pages(&plain(name), count, pages_read))
@@ -98,13 +82,9 @@ pub(crate) fn header(response: &Response, pages_read: usize) -> Option<&str> {
 
 /// Whether a page has as many items as were asked for, or as servers usually allow, from `least_usual` up.
 pub(crate) fn is_full_page(request: &Request, count: usize, least_usual: usize) -> bool {
-    let is_size = |name: &str| SIZE_NAMES.contains(&&*plain(name));
     let in_query =
-        request.url.query_pairs().find(|(name, _)| is_size(name)).map(|(_, value)| value.into_owned());
-    let in_body = || {
-        let body = request.tree.as_ref()?;
-        Some(body.at(&find(body, MAX_DEPTH, &|name, _| is_size(name))?)?.scalar()?.to_owned())
-    };
+        request.url.query_pairs().find(|(name, _)| SIZE_NAMES.contains(&&*plain(name))).map(|(_, size)| size);
+    let in_body = || scalar_named(request.tree.as_ref()?, &SIZE_NAMES).map(Into::into);
     let asked = in_query.or_else(in_body).and_then(|size| size.parse().ok());
     count > 0 && (asked == Some(count) || (count >= least_usual && USUAL_PAGE_SIZES.contains(&count)))
 }
@@ -121,7 +101,11 @@ fn is_set(text: &str) -> bool {
 
 /// A `nextSyncToken` marks the last page, and leads to no other.
 fn names_next_page(name: &str) -> bool {
-    (name.contains("next") && !name.contains("sync")) || CURSOR_MEMBERS.contains(&name)
+    (name.contains("next") && !name.contains("sync")) || names_cursor(name)
+}
+
+fn names_cursor(name: &str) -> bool {
+    CURSOR_WORDS.contains(&name) || CURSOR_NAMES.contains(&name)
 }
 
 /// So that `nextPage`, `next_page` and `next-page` are one name.
@@ -129,7 +113,12 @@ fn plain(name: &str) -> String {
     name.chars().filter(char::is_ascii_alphabetic).take(64).collect::<String>().to_lowercase()
 }
 
-/// It does not look into arrays, where the items are.
+/// The text or number of the first member that has one of these names.
+fn scalar_named<'a>(body: &'a Json, names: &[&str]) -> Option<&'a str> {
+    body.at(&find(body, MAX_DEPTH, &|name, _| names.contains(&&*plain(name)))?)?.scalar()
+}
+
+/// The pointer of the first member that passes the test. Arrays are skipped, since they hold the items.
 fn find(value: &Json, depth: usize, test: &dyn Fn(&str, &Json) -> bool) -> Option<String> {
     let Json::Object(members) = value else { return None };
     members.iter().filter(|_| depth > 0).find_map(|(name, value)| {

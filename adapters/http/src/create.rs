@@ -104,14 +104,14 @@ impl Requester {
             .rules
             .iter()
             .filter(|rule| rule.when.status.is_empty() || rule.when.status.contains(&head.status));
-        let undecided = for_status
+        let mut undecided = for_status
             .take_while(|rule| !head.matches(&rule.when))
             .filter(|rule| rule.when.pointers().next().is_some());
         let class =
             self.meaning_of(head).unwrap_or(if head.is_success() { Class::Accepted } else { Class::Unknown });
         let has_id = matches!(&create.id, Some(id @ IdSource::Header(_)) if head.id(id, &request.url, &self.values()).is_some());
         class != Class::Unknown
-            && undecided.into_iter().all(|rule| rule.means == class)
+            && undecided.all(|rule| rule.means == class)
             && (class != Class::Accepted || has_id)
     }
 

@@ -16,7 +16,7 @@ pub(crate) fn outputs(operation: &Operation, values: &Values<'_>, scrubber: &Scr
         };
         let json = value.canonical();
         let shown = if let Json::String(text) = value { text } else { &json };
-        (shown.len() <= MAX_OUTPUT_BYTES && !scrubber.finds(shown)).then(|| (name.clone(), json.clone()))
+        (shown.len() <= MAX_OUTPUT_BYTES && !scrubber.finds(shown)).then(|| (name.clone(), json))
     });
     found.collect()
 }

@@ -125,8 +125,8 @@ fn left_behind(value: &Json, pointer: &str, carried: &[String]) -> Option<String
 pub(crate) fn pick(payload: &Json, pointers: &[String]) -> Json {
     let mut picked = Json::Null;
     for pointer in pointers {
-        if let Some((value, slot)) =
-            payload.at(pointer).and_then(|value| Some((value, picked.slot(pointer)?)))
+        if let Some(value) = payload.at(pointer)
+            && let Some(slot) = picked.slot(pointer)
         {
             *slot = value.clone();
         }

@@ -26,22 +26,18 @@ impl Refresher for HttpRefresher {
             Ok(secret) => secret,
             Err(problem) => return Refreshed::Refused(problem),
         };
-        let (secret, mut fields) =
-            (secret.as_deref().map(ExposeSecret::expose_secret), vec![("refresh_token", refresh_token)]);
+        let secret = secret.as_deref().map(ExposeSecret::expose_secret);
+        let mut fields = vec![("refresh_token", refresh_token)];
         let mut credential = match secret.filter(|_| !client.is_in_body) {
             Some(secret) => Credential::of_client(&client.id, secret).unwrap_or_default(),
             None => {
-                fields.extend(
-                    [("client_id", &*client.id)]
-                        .into_iter()
-                        .chain(secret.map(|secret| ("client_secret", secret))),
-                );
+                fields.push(("client_id", &client.id));
+                fields.extend(secret.map(|secret| ("client_secret", secret)));
                 Credential::default()
             }
         };
-        [refresh_token, secret.unwrap_or_default()]
-            .into_iter()
-            .for_each(|secret| credential.scrubber.add(secret));
+        credential.scrubber.add(refresh_token);
+        credential.scrubber.add(secret.unwrap_or_default());
         let Some(request) = self.provider.token_request("refresh_token", &fields) else {
             return Refreshed::Refused("the profile has no token_url".into());
         };

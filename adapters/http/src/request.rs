@@ -132,19 +132,18 @@ impl Endpoint {
             // A cache that kept an earlier list would hide what has landed since.
             headers.extend([fixed(CACHE_CONTROL, "no-cache, max-age=0"), fixed(PRAGMA, "no-cache")]);
         }
-        let (body, payload_part, origin) = (None, None, None);
         Self {
             purpose,
             method,
             path,
             headers,
             codec,
-            body,
+            body: None,
             is_graphql: false,
             answers,
             speaks_xml,
-            payload_part,
-            origin,
+            payload_part: None,
+            origin: None,
         }
     }
 

@@ -205,7 +205,9 @@ fn change(
             amendment(&mut operation, table, payload, &requester.values()).map(|sent| (sent.clone(), sent))?
         }
         None => {
-            operation.read_back.iter_mut().for_each(|read_back| narrow(read_back, &Json::Null, &[]));
+            if let Some(read_back) = &mut operation.read_back {
+                narrow(read_back, &Json::Null, &[]);
+            }
             (Json::Null, first.clone())
         }
     };

@@ -129,9 +129,7 @@ impl Prepared for Revisited {
         let latest = self.latest.lock().clone();
         let is_gone = latest == Some(Json::Null);
         // What is gone has no revision. A stand-in fails the provider's condition if it is there after all.
-        let read = latest
-            .filter(|_| !is_gone)
-            .unwrap_or_else(|| if is_gone { stand_ins(&shown.endpoint) } else { Json::Null });
+        let read = if is_gone { stand_ins(&shown.endpoint) } else { latest.unwrap_or(Json::Null) };
         let request = match self
             .requester
             .request(&shown.endpoint, &Values { key, payload, read: &read, ..self.requester.values() })

@@ -76,10 +76,9 @@ impl TokenCache {
 
     /// Drops a token that the provider refused, unless it has been replaced already.
     pub fn forget(&self, refused: &Credential) {
-        self.latest
-            .lock()
-            .iter_mut()
-            .for_each(|token| token.was_refused |= token.credential.is_same(refused));
+        if let Some(token) = &mut *self.latest.lock() {
+            token.was_refused |= token.credential.is_same(refused);
+        }
     }
 }
 

@@ -29,10 +29,9 @@ pub(super) fn mint(written: &Jwt, key: &EncodingKey, values: &Values<'_>) -> Res
     let mut claims = written.claims.fill(values, Missing::Refused).map_err(unfit)?;
     let issued = Time::from(SystemTime::now()) - MAX_BACKDATING.min(written.life / 5);
     for (claim, time) in [("/iat", issued), ("/exp", issued + written.life)] {
-        claims
-            .slot(claim)
-            .into_iter()
-            .for_each(|slot| *slot = Json::Number((time.as_millis() / 1000).to_string()));
+        if let Some(slot) = claims.slot(claim) {
+            *slot = Json::Number((time.as_millis() / 1000).to_string());
+        }
     }
     let algorithm = match written.algorithm {
         JwtAlgorithm::Hs256 => Algorithm::HS256,

@@ -72,10 +72,9 @@ impl Credential {
         match auth {
             Auth::None => Ok(Self::default()),
             Auth::Relayed => {
-                signer::members(secret)
-                    .into_values()
-                    .filter(|part| part != account)
-                    .for_each(|part| credential.scrubber.add(&part));
+                for part in signer::members(secret).into_values().filter(|part| part != account) {
+                    credential.scrubber.add(&part);
+                }
                 Ok(Self { token: Some(secret.into()), ..credential })
             }
             Auth::Scheme(scheme) => {
@@ -103,9 +102,8 @@ impl Credential {
         let pair =
             format!("{}:{}", utf8_percent_encode(id, UNRESERVED), utf8_percent_encode(password, UNRESERVED));
         let (mut credential, encoded) = (Self::default(), BASE64.encode(pair.as_bytes()));
-        [encoded.trim_end_matches('='), password]
-            .into_iter()
-            .for_each(|secret| credential.scrubber.add(secret));
+        credential.scrubber.add(encoded.trim_end_matches('='));
+        credential.scrubber.add(password);
         credential.authorizing(&format!("Basic {encoded}"))
     }
 

@@ -82,11 +82,9 @@ impl Profile {
     /// False if the profile does not sign with SigV4.
     pub fn set_region(&mut self, region: &str) -> bool {
         let Auth::Scheme(scheme) = &mut self.auth else { return false };
-        Arc::make_mut(scheme)
-            .sigv4
-            .as_mut()
-            .map(|sigv4| region.trim().clone_into(&mut sigv4.region))
-            .is_some()
+        let Some(sigv4) = &mut Arc::make_mut(scheme).sigv4 else { return false };
+        sigv4.region = region.trim().to_owned();
+        true
     }
 
     pub fn origin_names(&self) -> impl Iterator<Item = &String> {
@@ -145,10 +143,10 @@ impl Profile {
 
     /// Moves one of the profile's origins, as for a server of one's own.
     pub fn set_origin(&mut self, name: &str, url: &str) -> Result<(), SetupError> {
-        self.origins
-            .get_mut(name)
-            .map(|origin| (origin.url, origin.is_configured) = (url.to_owned(), true))
-            .ok_or_else(|| SetupError::Origin(name.to_owned()))
+        let origin = self.origins.get_mut(name).ok_or_else(|| SetupError::Origin(name.to_owned()))?;
+        origin.url = url.to_owned();
+        origin.is_configured = true;
+        Ok(())
     }
 
     pub(crate) fn operation_names(&self) -> String {

@@ -53,13 +53,13 @@ pub(super) fn compile(
         return Ok(Auth::OAuth2 { token_url, scope, grant });
     }
     check_placeholders(at, &scheme)?;
-    scheme.prefix.iter().try_for_each(|prefix| {
+    if let Some(prefix) = &scheme.prefix {
         at.key("prefix").path(prefix)?;
         at.key("prefix").require(
             !prefix.source().contains('?') && !prefix.source().ends_with('/'),
             "it is like \"/bot{secret}\"",
-        )
-    })?;
+        )?;
+    }
     if let Some(jwt) = &scheme.jwt {
         at.key("jwt").key("claims").require(matches!(jwt.claims, Body::Object(_)), "it is a table")?;
         at.key("jwt").key("life").require(jwt.life >= Span::seconds(10), "it is at least 10s")?;

@@ -2,6 +2,7 @@
 
 use super::place::{Compiled, Place};
 use super::placeholders;
+use crate::pointer::is_within;
 use crate::profile::marker::{Marker, MarkerForm, Wrapping};
 use crate::profile::written;
 use crate::template::Template;
@@ -35,8 +36,7 @@ pub(super) fn compile(
         )?;
     }
     let mut steps = operation.read_back.iter().flat_map(|read_back| &read_back.then);
-    let is_read_later =
-        steps.any(|step| format!("{}/", &*shown_at).starts_with(&format!("{}/", &*step.into)));
+    let is_read_later = steps.any(|step| is_within(&shown_at, &step.into));
     at.require(
         !is_read_later || (operation.lookup.is_none() && operation.unique.is_none()),
         "a lookup makes no `then` reads, so it would never see this marker; use a field that it shows",

@@ -28,7 +28,9 @@ use crate::template::{Template, Variable};
 impl Profile {
     pub fn parse(file: &TomlFile) -> Result<Self, FileError> {
         let (written, root): (written::Profile, _) = (file.parse()?, Place::root(file));
-        written.provenance.problem().map_or(Ok(()), |problem| Err(root.key("provenance").error(problem)))?;
+        if let Some(problem) = written.provenance.problem() {
+            return Err(root.key("provenance").error(problem));
+        }
 
         let headers = written
             .headers
@@ -89,10 +91,9 @@ fn shared_header(at: &Place<'_>, name: &str, value: &Template) -> Compiled<(Head
 
 fn whoami(at: &Place<'_>, whoami: &written::WhoAmI, common: &Common) -> Compiled<WhoAmI> {
     let request = whoami.request();
-    let own = request.path.iter().chain(request.headers.values()).chain(request.body_templates());
+    let mut variables = request.templates().flat_map(Template::variables);
     at.key("path").require(
-        own.flat_map(Template::variables)
-            .all(|variable| matches!(variable, Variable::Account | Variable::Null)),
+        variables.all(|variable| matches!(variable, Variable::Account | Variable::Null)),
         "it is asked once for all intents, so only {account} fits here",
     )?;
     let endpoint = request::compile(at, Purpose::WhoAmI, &request, common, &[])?;

@@ -23,10 +23,9 @@ pub(super) fn check(operation_at: &Place<'_>, operation: &Operation) -> Compiled
         for variable in template.variables() {
             let fits = match variable {
                 Variable::Secret | Variable::Signing(_) => {
-                    return at.require(
-                        false,
+                    return Err(at.error(
                         "{secret} belongs under [auth] alone, so that it stays out of URLs and bodies",
-                    );
+                    ));
                 }
                 // What is published has to stay readable once its parent is gone.
                 Variable::Param(name)
@@ -106,8 +105,8 @@ pub(super) fn carried(at: &Place<'_>, operation: &Operation) -> Compiled<Option<
 }
 
 pub(super) fn carried_by(request: &Request) -> Option<Vec<String>> {
-    let templates = request.path.iter().chain(request.headers.values()).chain(request.body_templates());
-    let pointers = Vec::from_iter(templates.flat_map(Template::payload_pointers).map(str::to_owned));
+    let pointers =
+        Vec::from_iter(request.templates().flat_map(Template::payload_pointers).map(str::to_owned));
     let is_whole =
         (request.body.is_none() && request.graphql.is_none()) || pointers.iter().any(String::is_empty);
     (!is_whole).then_some(pointers)
@@ -171,10 +170,9 @@ fn templates(operation: &Operation) -> Vec<(Site, Template)> {
         ("read_back", read_back.map(|read_back| read_back.request())),
     ];
     for (table, request) in requests {
-        request
-            .into_iter()
-            .flat_map(of_request)
-            .for_each(|(key, templates)| add([table, key], false, templates));
+        for (key, templates) in request.into_iter().flat_map(of_request) {
+            add([table, key], false, templates);
+        }
     }
     add(["create", "fields"], false, create.fields.values().flat_map(in_literal).collect());
     add(["create", "id"], false, ids(&create.id));

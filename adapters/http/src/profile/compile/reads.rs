@@ -137,9 +137,9 @@ impl Reads<'_> {
             .read_back
             .as_ref()
             .map(|read_back| &read_back.account));
-        let name = self.written.marker.iter().flat_map(|marker| &marker.name);
+        let name = self.written.marker.as_ref().and_then(|marker| marker.name.as_ref());
         let asks_for_ours = endpoint.has(&Variable::Key)
-            || name.into_iter().any(|name| name.variables().all(|variable| endpoint.has(variable)));
+            || name.is_some_and(|name| name.variables().all(|variable| endpoint.has(variable)));
         let may_be_partial =
             of_list.is_some_and(|list| list.next.is_none() && !list.single_page && !asks_for_ours);
         Ok(Some(Lookup {

@@ -29,6 +29,10 @@ pub(in crate::profile) struct Request {
 }
 
 impl Request {
+    pub fn templates(&self) -> impl Iterator<Item = &Template> {
+        self.path.iter().chain(self.headers.values()).chain(self.body_templates())
+    }
+
     pub fn body_templates(&self) -> impl Iterator<Item = &Template> {
         self.body.iter().chain(&self.variables).flat_map(Body::templates)
     }
