@@ -50,6 +50,7 @@ async fn a_post_from_its_create_to_its_withdrawal() {
         assert_eq!((told(&shown), receipt(&shown)), ("unrecorded published".into(), receipt(&first)));
         assert_has(text(&shown["text"]), r#"{"text":"one"}"#);
         assert_has(text(&shown["next_step"]), text(&first["receipt"]));
+        assert_has(text(&shown["next_step"]), "pubtx_amend can correct it");
     }
     assert_eq!(desk.texts("news"), ["one"]);
     // Equal text can be a second intent.
@@ -94,6 +95,31 @@ async fn a_careless_call_does_nothing_and_says_why() {
         assert_refused(&agent.call(tool, arguments).await, words);
     }
     assert_eq!(desk.writes(""), "POST");
+}
+
+#[tokio::test]
+async fn no_change_is_offered_for_an_operation_that_has_none() {
+    let (desk, mut agent) = start("callers.newsroom.operations.reply = { forum = 'general' }").await;
+    assert_eq!(each(&agent.tools().await, "name"), ["news_reply", "pubtx_status"]);
+    let first = agent.reply("one", json!("1")).await;
+    let shown = agent.reply("reworded", json!("1")).await;
+    assert_eq!(told(&shown), "unrecorded published");
+    assert!(!text(&shown["text"]).contains("pubtx_amend"), "{shown}");
+    let amended = agent.call("pubtx_amend", amendment(&first, "mended")).await;
+    assert_refused(&amended, "what news_reply creates cannot be amended");
+    let withdrawn = agent.call("pubtx_withdraw", receipt(&first)).await;
+    assert_refused(&withdrawn, "what news_reply creates cannot be withdrawn");
+    assert_eq!(desk.writes("news"), "POST");
+}
+
+#[tokio::test]
+async fn a_refused_param_comes_with_its_allowed_values() {
+    let rights = "callers.newsroom.operations.reply = { forum = 'general', topic = ['1', '2'] }";
+    let (_desk, mut agent) = start(rights).await;
+    assert_refused(
+        &agent.reply("x", json!("3")).await,
+        r#"may use; params.topic must be one of ["1", "2"]."#,
+    );
 }
 
 #[tokio::test]

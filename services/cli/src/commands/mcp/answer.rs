@@ -168,7 +168,7 @@ impl Answer {
     }
 
     /// Of a call that has not shown that it knows of `newest`.
-    pub fn unseen(newest: Option<&Link>, items: Vec<Item>) -> Self {
+    pub fn unseen(newest: Option<&Link>, items: Vec<Item>, can_amend: bool) -> Self {
         let Some(newest) = newest else {
             return Self::refusal(
                 "`previous` is no receipt of this place, where you have created nothing. \
@@ -176,9 +176,10 @@ impl Answer {
                     .into(),
             );
         };
+        let remedy = if can_amend { ": pubtx_amend can correct it" } else { "" };
         let next_step = format!(
-            "If one of these is what you meant, even in other words, stop: pubtx_amend can correct it. Only if \
-            yours is something else, or is to replace one that is withdrawn, call again with previous = {:?}.",
+            "If one of these is what you meant, even in other words, stop{remedy}. Only if yours is something \
+            else, or is to replace one that is withdrawn, call again with previous = {:?}.",
             receipt(newest)
         );
         let summary =

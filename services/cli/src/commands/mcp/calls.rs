@@ -57,6 +57,7 @@ struct ByReceipt {
 struct Call<'a> {
     client: &'a Client,
     caller: String,
+    operations: &'a [pb::Operation],
     began: Instant,
 }
 
@@ -107,6 +108,29 @@ fn transactions(outcomes: Vec<Outcome>) -> Link {
     outcomes.iter().map(|outcome| outcome.transaction().clone()).collect()
 }
 
+/// The server's refusal of a param does not say which values it would take.
+fn with_allowed_values(
+    error: anyhow::Error,
+    operation: &pb::Operation,
+    given: &BTreeMap<String, String>,
+) -> anyhow::Error {
+    let is_about_rights = matches!(
+        error.downcast_ref(),
+        Some(Error::Refused(status)) if error_reason(status).as_deref() == Some("OPERATION_NOT_PERMITTED")
+    );
+    if !is_about_rights {
+        return error;
+    }
+    let mut cause = crate::explain(&error);
+    for pb::operation::Param { name, allowed_values, .. } in &operation.params {
+        if !allowed_values.is_empty() && !given.get(name).is_some_and(|value| allowed_values.contains(value))
+        {
+            cause += &format!("; params.{name} must be one of {allowed_values:?}");
+        }
+    }
+    anyhow::Error::msg(cause)
+}
+
 impl Agent {
     /// Without the operations that need a file, unless there is a folder.
     pub async fn catalogue(&self) -> Result<pb::ListOperationsResponse, Error> {
@@ -120,7 +144,7 @@ impl Agent {
     pub async fn call(&self, tool: &str, mut arguments: JsonObject) -> anyhow::Result<Answer> {
         let began = Instant::now();
         let pb::ListOperationsResponse { caller, operations } = self.catalogue().await?;
-        let call = Call { client: &self.client, caller, began };
+        let call = Call { client: &self.client, caller, operations: &operations, began };
         arguments.retain(|_, value| !value.is_null() && *value != "");
         let named = Vec::from_iter(operations.iter().filter(|operation| tools::name_of(operation) == tool));
         if let [operation] = named[..] {
@@ -202,12 +226,15 @@ impl Agent {
                 return call.follow(link).await;
             }
             if let Verdict::Show(newest) = chain.judge(previous, now()) {
-                return call.show(&chain, newest).await;
+                return call.show(&chain, newest, operation.can_amend).await;
             }
             for (name, path) in std::mem::take(&mut paths) {
                 request.files.insert(name, self.client.upload(path).await?);
             }
-            if let Some(answer) = call.append(&chain, &request, &payloads).await? {
+            let appended = call.append(&chain, &request, &payloads).await;
+            if let Some(answer) =
+                appended.map_err(|error| with_allowed_values(error, operation, &request.params))?
+            {
                 return Ok(answer);
             }
         }
@@ -237,6 +264,21 @@ impl Call<'_> {
             Some(subject) => self.get(Key::PublishIntentId(subject.to_owned())).await,
             None => Ok(own),
         }
+    }
+
+    /// The server would refuse it too, but name a field of its own API.
+    fn require_change(
+        &self,
+        subject: &Transaction,
+        is_offered: fn(&pb::Operation) -> bool,
+        changed: &str,
+    ) -> anyhow::Result<()> {
+        let is_subjects =
+            |one: &&pb::Operation| one.provider == subject.provider && one.operation == subject.operation;
+        if let Some(operation) = self.operations.iter().find(is_subjects) {
+            ensure!(is_offered(operation), "what {} creates cannot be {changed}", tools::name_of(operation));
+        }
+        Ok(())
     }
 
     async fn chain(&self, target: &str) -> anyhow::Result<Chain> {
@@ -292,7 +334,7 @@ impl Call<'_> {
         )))
     }
 
-    async fn show(&self, chain: &Chain, newest: Option<&Link>) -> anyhow::Result<Answer> {
+    async fn show(&self, chain: &Chain, newest: Option<&Link>, can_amend: bool) -> anyhow::Result<Answer> {
         let mut items = Vec::new();
         let from_newest = chain.links.iter().skip_while(|link| Some(*link) != newest);
         for one in from_newest.flat_map(|link| link.iter().rev()).take(SHOWN.max(newest.map_or(0, Vec::len)))
@@ -308,7 +350,7 @@ impl Call<'_> {
             }
             items.push(Item::new(one, content));
         }
-        Ok(Answer::unseen(newest, items))
+        Ok(Answer::unseen(newest, items, can_amend))
     }
 
     /// `None` once retention has dropped it.
@@ -335,6 +377,7 @@ impl Call<'_> {
         for one in named.iter().rev() {
             let subject = self.subject(one).await?;
             if subject.outcome() != pb::Outcome::NotPublished {
+                self.require_change(&subject, |operation| operation.can_withdraw, "withdrawn")?;
                 let change = Some(Change::Withdraws(subject.publish_intent_id.clone()));
                 let request = pb::PublishRequest { change, ..Default::default() };
                 match self.client.submit(request, self.left()).await {
@@ -364,6 +407,7 @@ impl Call<'_> {
 
     /// A finished amendment is recorded anew, since another may have come after it. That sends nothing if it is done.
     async fn amend(&self, subject: Transaction, payload: String) -> anyhow::Result<Answer> {
+        self.require_change(&subject, |operation| operation.can_amend, "amended")?;
         let (target, content) = (hash(json!([subject.publish_transaction_id])), hash(json!([payload])));
         let request = pb::PublishRequest {
             change: Some(Change::Amends(subject.publish_intent_id)),

@@ -30,7 +30,7 @@ pub struct Chain {
 }
 
 /// The intent id of a call's last transaction, and this one's place if it is an earlier one.
-pub fn place_of(transaction: &Transaction) -> (&str, Option<usize>) {
+fn place_of(transaction: &Transaction) -> (&str, Option<usize>) {
     let id = &transaction.publish_intent_id;
     id.split_once(':').map_or((id, None), |(last, place)| (last, place.parse().ok()))
 }

@@ -29,27 +29,30 @@ pub fn all(operations: &[Operation]) -> Vec<Tool> {
     let fields =
         json!({ "type": "object", "description": "The fields to change, as the provider names them." });
     let changes = ToolAnnotations::new().destructive(true).idempotent(true);
-    let own = [
-        tool(
-            STATUS,
-            "Says how an earlier call stands. Waits a little if it is still being worked on.",
-            by_receipt(),
-            ToolAnnotations::new().read_only(true),
-        ),
-        tool(
+    let mut tools = Vec::from_iter(operations.iter().map(create));
+    tools.push(tool(
+        STATUS,
+        "Says how an earlier call stands. Waits a little if it is still being worked on.",
+        by_receipt(),
+        ToolAnnotations::new().read_only(true),
+    ));
+    if operations.iter().any(|operation| operation.can_amend) {
+        tools.push(tool(
             AMEND,
             "Corrects something that you have published, in place. Safe to repeat.",
             object([("receipt", receipt.clone()), ("payload", fields)], ["receipt", "payload"]),
             changes.clone(),
-        ),
-        tool(
+        ));
+    }
+    if operations.iter().any(|operation| operation.can_withdraw) {
+        tools.push(tool(
             WITHDRAW,
             "Takes down something that you have published. Safe to repeat.",
             by_receipt(),
             changes,
-        ),
-    ];
-    operations.iter().map(create).chain(own).collect()
+        ));
+    }
+    tools
 }
 
 fn tool(name: &str, description: &str, input: Value, annotations: ToolAnnotations) -> Tool {
