@@ -240,6 +240,60 @@ async fn a_step_that_becomes_a_list_is_not_published_again() {
     site.assert_holds_one_of_each(2);
 }
 
+const DRAFT: &str = "name = 'n'
+[steps.draft]
+to = 'media/alice'
+operation = 'post'
+params.board = 'news'
+payload.text = 'draft'
+";
+const CORRECTION: &str = "[steps.fix]\namends = 'draft'\npayload.text = 'final'\n";
+
+#[tokio::test]
+async fn an_amendment_of_a_withdrawn_step_is_shown_as_withdrawn() {
+    let site = site().await;
+    let server = site.start().await;
+    site.write("steps.toml", [DRAFT, CORRECTION].concat());
+    let apply = async |flag| server.pubtx(&["apply", "steps.toml", flag]).await;
+    assert_has(&apply("--wait=3m").await.ends(0), "2 of 2 published.");
+    apply("--withdraw").await.ends(0);
+    let said = apply("--wait=3m").await.ends(7) + &apply("--dry-run").await.ends(0);
+    assert_has(&said, "0 of 2 published, and 2 withdrawn.");
+    assert!(!said.contains("VERIFIED"), "{said}");
+}
+
+#[tokio::test]
+async fn a_dry_run_says_what_a_stand_in_is() {
+    let site = site().await;
+    let server = site.start().await;
+    for (steps, has_stand_in) in [(DRAFT.to_owned(), false), ([DRAFT, CORRECTION].concat(), true)] {
+        site.write("steps.toml", steps);
+        let plan = server.pubtx(&["apply", "steps.toml", "--dry-run"]).await.ends(0);
+        assert_eq!(plan.contains("stands for a value that is not known yet"), has_stand_in, "{plan}");
+    }
+}
+
+#[tokio::test]
+async fn pruning_names_a_removed_step_that_stays_published() {
+    let site = site().await;
+    let server = site.start().await;
+    let extra =
+        "[steps.extra]\nto = 'media/alice'\noperation = 'post'\nparams.board = 'extra'\npayload.text = 'x'";
+    site.write("steps.toml", [DRAFT, extra].concat());
+    server.pubtx(&["apply", "steps.toml"]).await.ends(0);
+    site.write("steps.toml", DRAFT);
+    let prune = async |flag| server.pubtx(&["apply", "steps.toml", "--prune", flag]).await.ends(0);
+    for flag in ["--dry-run", "--wait=3m"] {
+        let said = prune(flag).await;
+        assert_has(&said, "n/extra is gone from the file, and stays published");
+        assert_eq!(said.matches("gone from the file").count(), 1, "{said}");
+    }
+    assert_eq!(server.list(Default::default()).await.len(), 2);
+
+    server.pubtx(&["withdraw", "n/extra"]).await.ends(0);
+    assert!(!prune("--wait=3m").await.contains("gone from the file"));
+}
+
 const MEDIA_ROWS: [&str; 5] =
     ["apply", "rows.csv", "--to=media/alice", "--operation=post", "--param=board=rows"];
 

@@ -1,11 +1,34 @@
 //! Transactions as people read them.
 
+use std::borrow::Borrow;
+use std::collections::HashSet;
+
 use pubtx_client::Client;
+use pubtx_contract::step_of;
 use pubtx_proto as pb;
 use pubtx_proto::resolve_transaction_request::Action;
 use pubtx_words as words;
 
 use crate::output::{Exit, config_flag, print_json, print_table, safe, say};
+
+/// The steps of a plan that have been taken down. An amendment of one stays VERIFIED, though its resource is gone.
+pub struct Withdrawn(HashSet<String>);
+
+impl Withdrawn {
+    pub fn among(steps: impl Iterator<Item = impl Borrow<pb::Transaction>>) -> Self {
+        let withdrawn = steps.filter(|one| one.borrow().outcome() == pb::Outcome::Withdrawn);
+        Self(withdrawn.map(|one| step_of(&one.borrow().publish_intent_id).to_owned()).collect())
+    }
+
+    /// Such an amendment is shown as withdrawn too.
+    pub fn shown(&self, mut one: pb::Transaction) -> pb::Transaction {
+        let is_done = one.outcome() == pb::Outcome::Published && !one.is_withdrawal();
+        if is_done && one.subject().is_some_and(|subject| self.0.contains(step_of(subject))) {
+            one.set_outcome(pb::Outcome::Withdrawn);
+        }
+        one
+    }
+}
 
 /// The id, the state in its colour, and the reason.
 pub fn headline(transaction: &pb::Transaction) -> String {

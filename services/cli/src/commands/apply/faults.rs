@@ -18,21 +18,13 @@ fn ranges(lines: &[usize]) -> String {
     Vec::from_iter(lines.chunk_by(|one, next| one + 1 == *next).map(range)).join(", ")
 }
 
-impl Extend<FileError> for Faults {
-    fn extend<I: IntoIterator<Item = FileError>>(&mut self, faults: I) {
-        self.0.extend(faults);
-    }
-}
-
-impl From<Vec<FileError>> for Faults {
-    fn from(faults: Vec<FileError>) -> Self {
-        Self(faults)
-    }
-}
-
 impl Faults {
     pub fn add(&mut self, fault: FileError) {
         self.0.push(fault);
+    }
+
+    pub fn append(&mut self, more: Self) {
+        self.0.extend(more.0);
     }
 
     pub fn is_empty(&self) -> bool {

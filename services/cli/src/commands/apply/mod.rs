@@ -1,6 +1,7 @@
 //! Makes what is recorded agree with a file. This reads the file and prints; the server compares.
 
 mod faults;
+mod left_behind;
 mod plan;
 #[cfg(test)]
 mod properties;
@@ -137,14 +138,14 @@ impl Apply {
             let (amend, allow_past) = (self.amend, self.allow_past);
             plan.request.options =
                 pb::ApplyPlanRequest { amend, allow_past, keep: true, ..plan.request.options };
-            let found = Cell::new(Vec::new());
+            let found = Cell::default();
             let check = async |client: &Session| {
                 found.set(plan.blame(&client.check_long_plan(&plan.request, waiting.for_answer()).await?));
                 Ok(Exit::Done)
             };
             // The file has to be mended, whatever else is wrong.
             let _ = self.destination.with_session(Mode::Compare, check).await;
-            plan.faults.extend(found.take());
+            plan.faults.append(found.take());
         }
         plan.faults.into_error()
     }
@@ -169,7 +170,11 @@ impl Apply {
             );
             report::stop_if_stopped(plan, &checked)?;
             if self.dry_run {
-                return report::dry_run(plan, &checked, as_json).map(|()| Exit::Done);
+                report::dry_run(plan, &checked, as_json)?;
+                if self.prune {
+                    left_behind::tell(client, &checked, waiting).await;
+                }
+                return Ok(Exit::Done);
             }
             upload(client, plan, &checked.steps, waiting).await?;
             first_check = Some(checked);
@@ -178,6 +183,9 @@ impl Apply {
         let mut applied = client.apply_long_plan(&plan.request, first_check, waiting.for_answer()).await?;
         report::stop_if_stopped(plan, &applied)?;
         report::changes(&applied);
+        if self.prune {
+            left_behind::tell(client, &applied, waiting).await;
+        }
         // Only now, since an earlier run may have left work that needs those files, or that the file has moved.
         client.work().await?;
 

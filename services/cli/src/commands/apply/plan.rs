@@ -157,8 +157,8 @@ impl Plan {
     }
 
     /// The server's problems, each at its step's line.
-    pub fn blame(&self, answer: &LongAnswer) -> Vec<FileError> {
-        let mut faults = Vec::new();
+    pub fn blame(&self, answer: &LongAnswer) -> Faults {
+        let mut faults = Faults::default();
         for (number, step) in answer.steps.iter().enumerate() {
             let (Some(problem), Some(place)) = (&step.problem, self.places.get(number)) else {
                 continue;
@@ -177,7 +177,7 @@ impl Plan {
             } else {
                 String::new()
             };
-            faults.push(self.fault_at(place, key, format!("{}: {name}{}", problem.reason, problem.message)));
+            faults.add(self.fault_at(place, key, format!("{}: {name}{}", problem.reason, problem.message)));
         }
         for step in &answer.dropped_steps {
             if let Some(problem) = &step.problem {
@@ -186,7 +186,7 @@ impl Plan {
                     .clone()
                     .or_else(|| self.steps_file.as_ref().map(|file| file.name().to_owned()));
                 let cause = format!("{}: {}: {}", problem.reason, step.step, problem.message);
-                faults.push(FileError { file: file.unwrap_or_default(), line: None, cause });
+                faults.add(FileError { file: file.unwrap_or_default(), line: None, cause });
             }
         }
         faults

@@ -8,13 +8,12 @@ use pubtx_proto as pb;
 use pubtx_proto::step_result::Action;
 use pubtx_words as words;
 
-use super::faults::Faults;
 use super::plan::Plan;
 use crate::output::{Exit, print_table, remark, safe, say};
-use crate::show;
+use crate::show::{self, Withdrawn};
 
 /// Of the steps that a run has changed, beyond which they are only counted.
-const MAX_NAMED: usize = 50;
+pub const MAX_NAMED: usize = 50;
 
 fn deed(action: Action) -> Option<&'static str> {
     match action {
@@ -56,7 +55,7 @@ pub fn stop_if_stopped(plan: &Plan, answer: &LongAnswer) -> anyhow::Result<()> {
     let is_partial =
         answer.steps.iter().any(|step| step.action() == Action::Record && step.transaction.is_some());
     remark!("{}", if is_partial { "The steps before these are applied." } else { "Nothing was changed." });
-    Err(Faults::from(plan.blame(answer)).into_error())
+    Err(plan.blame(answer).into_error())
 }
 
 /// What has been done besides recording what is new.
@@ -104,6 +103,11 @@ fn show_step(request: &pb::PublishRequest, step: &pb::StepResult) -> anyhow::Res
     Ok(())
 }
 
+/// The server puts a 0 in the place of each value that it does not know yet.
+fn may_have_stand_in(preview: &pb::RequestPreview) -> bool {
+    preview.url.split(['/', '?', '&', '=']).any(|part| part == "0") || preview.body.contains("\"0\"")
+}
+
 pub fn dry_run(plan: &Plan, answer: &LongAnswer, as_json: bool) -> anyhow::Result<()> {
     if as_json {
         changes(answer);
@@ -113,12 +117,24 @@ pub fn dry_run(plan: &Plan, answer: &LongAnswer, as_json: bool) -> anyhow::Resul
             .flat_map(|step| step.request_previews)
             .try_for_each(|preview| show::preview(&preview, true));
     }
-    plan.requests().zip(answer.steps.iter()).try_for_each(|(request, step)| show_step(&request, &step))?;
+    let withdrawn = Withdrawn::among(answer.steps.iter().filter_map(|step| step.transaction));
+    let mut has_stand_ins = false;
+    for (request, mut step) in plan.requests().zip(answer.steps.iter()) {
+        step.transaction = step.transaction.map(|one| withdrawn.shown(one));
+        show_step(&request, &step)?;
+        has_stand_ins |= step.request_previews.iter().any(may_have_stand_in);
+    }
     for step in &answer.dropped_steps {
         say!(
             "== {}: is gone from the file, and {}\n",
             safe(&step.step),
             deed(step.action()).unwrap_or("still goes out")
+        );
+    }
+    if has_stand_ins {
+        say!(
+            "A 0 that the file does not give stands for a value that is not known yet, such as an earlier step's id or \
+             a field that is read just before the send."
         );
     }
     Ok(())
@@ -180,9 +196,11 @@ pub fn outcomes(
     results: Option<anyhow::Result<&Path>>,
 ) -> anyhow::Result<()> {
     uncompared(transactions);
+    let withdrawn = Withdrawn::among(transactions.iter());
+    let shown = || transactions.iter().map(|one| withdrawn.shown(one));
     if has_rows {
         let mut counts = BTreeMap::<_, usize>::new();
-        for transaction in transactions.iter() {
+        for transaction in shown() {
             *counts.entry(words::standing(&transaction)).or_default() += 1;
         }
         print_table(
@@ -191,11 +209,11 @@ pub fn outcomes(
             counts.into_iter().map(|(standing, count)| vec![count.to_string(), standing]),
         )?;
     } else {
-        show::steps(&Vec::from_iter(transactions.iter()))?;
+        show::steps(&Vec::from_iter(shown()))?;
     }
     show::troubles(transactions.iter())?;
     // A withdrawal shows in how its subject stands.
-    let counted = || transactions.iter().filter(|one| !one.is_withdrawal());
+    let counted = || shown().filter(|one| !one.is_withdrawal());
     let count = |outcome| counted().filter(|one| one.outcome() == outcome).count();
     let is_later = |one: &pb::Transaction| {
         one.outcome() == pb::Outcome::Working && one.send_after_time.is_some() && one.attempts.is_empty()

@@ -106,7 +106,7 @@ impl Sheet {
     }
 }
 
-pub fn require_size(path: &Path) -> anyhow::Result<()> {
+fn require_size(path: &Path) -> anyhow::Result<()> {
     anyhow::ensure!(
         path.metadata().map_or(0, |file| file.len()) <= MAX_FILE_BYTES,
         "{} is larger than 256 MiB; split it",

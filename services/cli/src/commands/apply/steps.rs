@@ -58,7 +58,9 @@ impl Template {
                         .flat_map(|one| &one.request)
                         .map(|request| request.publish_intent_id.clone())
                         .collect();
-                    intents.into_iter().for_each(|intent| plan.add(place.clone(), intent));
+                    for intent in intents {
+                        plan.add(place.clone(), intent);
+                    }
                     Earlier::Intents(ids)
                 }
                 Ok(Err(after)) => Earlier::LeftOut(after),
