@@ -59,7 +59,8 @@ impl Connection {
 
     pub fn builder(&self) -> anyhow::Result<Builder> {
         let token = self.token_file.as_deref().map(read).transpose()?.or(std::env::var("PUBTX_TOKEN").ok());
-        Ok(token.into_iter().fold(Client::builder(&self.server), Builder::token))
+        let builder = Client::builder(&self.server);
+        Ok(if let Some(token) = token { builder.token(token) } else { builder })
     }
 }
 

@@ -67,7 +67,9 @@ pub async fn follow(
     }
     progress.finish();
     if !blockers.is_empty() {
-        transactions.iter().for_each(|one| _ = blockers.remove(&one.publish_transaction_id));
+        for one in transactions.iter() {
+            blockers.remove(&one.publish_transaction_id);
+        }
     }
     Ok((transactions, blockers.into_values().collect()))
 }

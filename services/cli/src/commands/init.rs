@@ -24,7 +24,6 @@ pub struct Init {
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
     /// The account's id at the provider, such as a login [default: asked for at --base-url, if its secret is set]
-
     #[arg(long, value_name = "ID")]
     account_id: Option<String>,
     /// The folder of pubtx.toml. If there is one already, the provider is added to it

@@ -87,10 +87,9 @@ impl Mock {
         let stand_in = match (&played, &self.upstream) {
             (Some((_, profile)), _) => {
                 let player = Player::new(profile);
-                player
-                    .unplayable()
-                    .iter()
-                    .for_each(|(name, cause)| remark!("It cannot play {}: {cause}.", safe(name)));
+                for (name, cause) in player.unplayable().iter() {
+                    remark!("It cannot play {}: {cause}.", safe(name));
+                }
                 anyhow::ensure!(
                     !player.operations().is_empty(),
                     "it can play none of the operations; use --upstream with a sandbox"

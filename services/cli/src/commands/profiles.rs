@@ -89,7 +89,7 @@ impl Profiles {
 }
 
 /// A built-in profile's text, and the profile.
-pub fn load(name: &str) -> anyhow::Result<(&'static str, Profile)> {
+fn load(name: &str) -> anyhow::Result<(&'static str, Profile)> {
     let names = || BUILT_IN.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
     let text = built_in(name)
         .with_context(|| format!("{name:?} is not a built-in profile; those are {}", names()))?;
