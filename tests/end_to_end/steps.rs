@@ -27,6 +27,23 @@ fn standings(steps: &[pb::Transaction]) -> Vec<(State, Reason)> {
 }
 
 #[tokio::test]
+async fn a_followed_batch_is_reported_until_it_is_published() {
+    let site = Site::new().await;
+    let (server, mut last) = (site.start().await, Vec::new());
+    let report = |outcomes: &[pubtx_client::Outcome]| {
+        last = Vec::from_iter(outcomes.iter().map(|one| one.is_published()))
+    };
+    let outcomes = server
+        .newsroom()
+        .await
+        .follow_batch(&thread("keyed"), Duration::from_secs(60), report)
+        .await
+        .unwrap();
+    assert_eq!((outcomes.len(), last), (3, vec![true; 3]));
+    site.assert_holds_one_of_each(3);
+}
+
+#[tokio::test]
 async fn a_thread_goes_in_order_through_lost_answers_and_a_kill() {
     let mut site = Site::new().await;
     site.set("ledger.lease = '2s'\nproviders.keyed.overrides.post.timeout = '5s'");

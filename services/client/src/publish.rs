@@ -63,8 +63,17 @@ impl Client {
         Ok(self.repeat(requests, None, patience, LONGEST_WAIT, |_| ()).await?.outcomes)
     }
 
-    /// The same, with the held intents outside the batch that it waits for. `report` is shown how the batch stands a
-    /// few times a second, or less often for a large one.
+    /// The same, and shows `report` how they stand a few times a second, or less often for many.
+    pub async fn follow_batch(
+        &self,
+        requests: &[PublishRequest],
+        patience: Duration,
+        report: impl FnMut(&[Outcome]),
+    ) -> Result<Vec<Outcome>, Error> {
+        Ok(self.follow(requests, patience, report).await?.outcomes)
+    }
+
+    /// The same, with the held intents outside the batch that it waits for.
     pub async fn follow(
         &self,
         requests: &[PublishRequest],
