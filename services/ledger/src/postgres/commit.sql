@@ -53,7 +53,7 @@ counted AS (
     FROM whole WHERE $36 OR EXISTS (SELECT FROM applied)
     ON CONFLICT (id) DO UPDATE SET commits = greatest(ledger_witnesses.commits, excluded.commits), at = excluded.at
 ),
-new_intents AS (INSERT INTO intents (id, head_cbor, payload) SELECT id, head, payload FROM applied WHERE version = 1),
+new_intents AS (INSERT INTO intents (id, head_cbor, payload) SELECT id, head, nullif(payload, '') FROM applied WHERE version = 1),
 new_labels AS (
     INSERT INTO labels SELECT json_array_elements_text(labels::json)::bigint, id FROM applied WHERE labels <> ''
 ),
