@@ -110,15 +110,22 @@ pub(crate) fn add_key(operation: &Operation, payload: &mut Json, key: &str) -> R
 
 /// The pointer of a member that none of `carried` takes along.
 fn left_behind(value: &Json, pointer: &str, carried: &[String]) -> Option<String> {
-    let Json::Object(members) = value else { return None };
-    members.iter().find_map(|(name, member)| {
-        let pointer = [pointer, &Json::pointer_to(name)].concat();
-        match carried.iter().filter(|carried| is_within(carried, &pointer)).map(String::len).min() {
-            None => Some(pointer),
-            Some(length) if length == pointer.len() => None,
-            Some(_) => left_behind(member, &pointer, carried),
+    match carried.iter().filter(|carried| is_within(carried, pointer)).map(String::len).min() {
+        Some(length) if length == pointer.len() => return None,
+        None if !pointer.is_empty() => return Some(pointer.to_owned()),
+        _ => {}
+    }
+    let within =
+        |name: &str, member| left_behind(member, &[pointer, &Json::pointer_to(name)].concat(), carried);
+    match value {
+        Json::Object(members) => members.iter().find_map(|(name, member)| within(name, member)),
+        Json::Array(items) => {
+            items.iter().enumerate().find_map(|(index, item)| within(&index.to_string(), item))
         }
-    })
+        Json::Null => None,
+        // A placeholder reaches into it, and finds nothing.
+        _ => (!pointer.is_empty()).then(|| pointer.to_owned()),
+    }
 }
 
 /// A payload of only the values at these pointers.
@@ -167,4 +174,23 @@ fn add_marker(form: &MarkerForm, field: &str, payload: &mut Json, key: &str) -> 
         },
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_no_placeholder_takes_is_named() {
+        let carried = ["/text", "/tags/0", "/author/name"].map(String::from);
+        for (payload, lost) in [
+            (r#"{"text": {"any": [1]}, "tags": ["a"], "author": {"name": "b"}}"#, None),
+            (r#"{"author": null, "tags": []}"#, None),
+            (r#"{"title": "a"}"#, Some("/title")),
+            (r#"{"tags": ["a", "b"]}"#, Some("/tags/1")),
+            (r#"{"author": "b"}"#, Some("/author")),
+        ] {
+            assert_eq!(left_behind(&Json::parse(payload).unwrap(), "", &carried).as_deref(), lost);
+        }
+    }
 }
