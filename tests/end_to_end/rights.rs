@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::agent::{Agent, OWN_TOOLS, assert_refused, desk_with_replies, told};
+use crate::support::agent::{Agent, assert_refused, desk_with_replies, told};
 use crate::support::json::{each, intent, items, named, standing, text, with};
 
 fn rights(topics: &[&str]) -> String {
@@ -51,7 +51,7 @@ async fn list_operations_says_what_each_caller_may_publish() {
 async fn rights_go_by_operation_and_param() {
     let desk = desk_with_replies(&rights(&["1", "2"])).await;
     let mut agent = Agent::connect(&desk, &[]).await;
-    assert_eq!(each(&agent.tools().await, "name"), [&["news_reply"][..], &OWN_TOOLS].concat());
+    assert_eq!(each(&agent.tools().await, "name"), ["news_reply", "pubtx_status"]);
     assert_eq!(choices(&mut agent, "forum").await, json!(["general"]));
     assert_eq!(choices(&mut agent, "topic").await, json!(["1", "2"]));
     assert_refused(&agent.post("x").await, "no tool");

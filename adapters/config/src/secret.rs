@@ -1,6 +1,7 @@
 //! Secrets, from the environment or from files that may be rotated.
 
 use std::collections::BTreeMap;
+use std::env::VarError;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -98,8 +99,11 @@ impl Secret {
     pub fn load(source: &SecretSource, folder: &Path) -> Result<Self, String> {
         match source {
             SecretSource::Env(name) => {
-                let value =
-                    std::env::var(name).map_err(|_| format!("the environment variable {name} is not set"))?;
+                // The error's own text would show the value.
+                let value = std::env::var(name).map_err(|error| match error {
+                    VarError::NotPresent => format!("the environment variable {name} is not set"),
+                    VarError::NotUnicode(_) => format!("the environment variable {name} is not UTF-8"),
+                })?;
                 Ok(Self::fixed(
                     as_pasted(&value)
                         .map_err(|problem| format!("the environment variable {name} {problem}"))?,

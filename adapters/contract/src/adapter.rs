@@ -224,7 +224,10 @@ impl Invalid {
 
     /// Such as `payload at /title`.
     pub fn subject(&self) -> String {
-        self.pointer.iter().fold(self.field.clone(), |field, pointer| format!("{field} at {pointer}"))
+        match &self.pointer {
+            Some(pointer) => format!("{} at {pointer}", self.field),
+            None => self.field.clone(),
+        }
     }
 }
 

@@ -74,12 +74,16 @@ fn collect<'a>(value: &'a Json, pointer: String, scalars: &mut Vec<(String, &'a 
     match value {
         _ if scalars.len() >= MAX_TEXTS => {}
         Json::String(_) | Json::Number(_) => scalars.push((pointer, value)),
-        Json::Array(items) => (0..MAX_TEXTS)
-            .zip(items)
-            .for_each(|(index, item)| collect(item, format!("{pointer}/{index}"), scalars)),
-        Json::Object(members) => members
-            .iter()
-            .for_each(|(name, member)| collect(member, pointer.clone() + &Json::pointer_to(name), scalars)),
+        Json::Array(items) => {
+            for (index, item) in items.iter().enumerate().take(MAX_TEXTS) {
+                collect(item, format!("{pointer}/{index}"), scalars);
+            }
+        }
+        Json::Object(members) => {
+            for (name, member) in members {
+                collect(member, pointer.clone() + &Json::pointer_to(name), scalars);
+            }
+        }
         Json::Null | Json::Bool(_) => {}
     }
 }

@@ -18,12 +18,15 @@ fn table_of<'a>(
     kind: ChangeKind,
     subject: &Subject,
 ) -> Result<&'a Revision, Invalid> {
-    let table = if kind == ChangeKind::Amend { &operation.amend } else { &operation.withdraw };
+    let (table, done) = match kind {
+        ChangeKind::Amend => (&operation.amend, "amended"),
+        ChangeKind::Withdraw => (&operation.withdraw, "withdrawn"),
+    };
     table.as_ref().ok_or_else(|| {
         let name = &subject.intent.operation;
         Invalid::new(
             kind.field(),
-            format!("names an intent of the operation {name:?}, whose profile has no such change"),
+            format!("names an intent of the operation {name:?}, which cannot be {done}"),
         )
     })
 }

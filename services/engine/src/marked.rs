@@ -9,9 +9,13 @@ use crate::{Account, Engine, LaneId};
 impl Engine {
     /// Every marked resource of an account in one list, as far back as `since`.
     pub async fn list_marked(&self, lane: &LaneId, place: &ListPlace, since: Time) -> (Vec<Marked>, Scan) {
-        let (Ok(Some(account)), lane) = (self.load_account(lane).await, self.lane(lane)) else {
-            return (Vec::new(), Scan::failed(self.now(), Miss::new("the account is no longer configured")));
+        let failed = |why: String| (Vec::new(), Scan::failed(self.now(), Miss::new(why)));
+        let account = match self.load_account(lane).await {
+            Ok(Some(account)) => account,
+            Ok(None) => return failed("the account is no longer configured".into()),
+            Err(error) => return failed(error.to_string()),
         };
+        let lane = self.lane(lane);
         account
             .adapter
             .list_marked(place, since, &OperatorsCall { engine: self, account: &account, flow: &lane.flow })
