@@ -1,6 +1,6 @@
 //! Runs with no server on a local ledger that may not be the first.
 
-use pubtx_mock::{Fault, Kind, Script};
+use pubtx_mock::{Fault, Kind, LISTED_PROFILE, Script};
 
 use super::recovery::impatient_site;
 use crate::support::runner::{APPLY, Runner, step};
@@ -20,6 +20,59 @@ async fn a_rerun_on_an_empty_disk_adopts_what_was_published() {
     runner.steps = runner.steps.replace("text = 'one'", "text = 'edited'");
     assert_has(&runner.run(&["apply", "steps.toml", "--amend"]).await.ends(1), "as it was first published");
     site.assert_holds_one_of_each(2);
+}
+
+/// Its posts have a title, which is compared first.
+async fn site_with_titles() -> Site {
+    let mut site = Site::new().await;
+    let title = r#"compare = [{ sent = "/title", read = "/title" }, "#;
+    site.add_mock("titled", &LISTED_PROFILE.replace("compare = [", title));
+    site
+}
+
+fn titled(name: &str, title: &str, after: &[&str]) -> String {
+    step(name, "titled", after).replace(&format!("board = '{name}'"), "board = 'news'")
+        + &format!("payload.title = '{title}'\n")
+}
+
+#[tokio::test]
+async fn an_edited_text_on_an_empty_disk_is_held_by_its_title() {
+    let site = site_with_titles().await;
+    let mut runner = Runner::new(&site, LOCAL, &[titled("one", "Launch", &[])]);
+    assert_has(&runner.apply().await.ends(0), "is new, so nothing counts as published");
+    let first = runner.steps.clone();
+
+    runner.steps = first.replace("text = 'one'", "text = 'edited'");
+    let folder = runner.folder();
+    for _ in 0..2 {
+        assert_has(
+            &runner.run_in(&folder, &APPLY).await.ends(3),
+            "another has published something with this title",
+        );
+        assert_eq!(site.tally("news"), (1, 1));
+    }
+    std::fs::write(folder.join("steps.toml"), &first).unwrap();
+    assert_has(&runner.run_in(&folder, &APPLY).await.ends(0), "1 of 1 published");
+    assert_eq!(site.tally("news"), (1, 1));
+
+    let folder = runner.folder();
+    runner.run_in(&folder, &APPLY).await.ends(3);
+    runner.run_in(&folder, &["apply", "steps.toml", "--new-ledger"]).await.ends(0);
+    assert_eq!(site.tally("news"), (2, 2));
+}
+
+#[tokio::test]
+async fn a_title_that_this_ledger_has_used_holds_nothing() {
+    let site = site_with_titles().await;
+    let steps = [
+        titled("one", "Weekly", &[]),
+        titled("two", "Weekly", &["one"]),
+        titled("three", "Weekly", &["two"]),
+    ];
+    Runner::new(&site, LOCAL, &steps[..2]).apply().await.ends(0);
+    Runner::new(&site, LOCAL, &steps).apply().await.ends(0);
+    Runner::new(&site, LOCAL, &[titled("four", "Monthly", &[])]).apply().await.ends(0);
+    assert_eq!(site.tally("news"), (4, 4));
 }
 
 #[tokio::test]

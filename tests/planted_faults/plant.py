@@ -15,7 +15,7 @@ PROJECT = Path(__file__).resolve().parents[2]
 COPY = PROJECT / "target/planted_faults"
 
 PROOFS = ["cargo", "test", "-p", "pubtx-proofs", "--test", "quick"]
-SYSTEM = ["cargo", "test", "--test", "system"]
+SYSTEM = ["cargo", "test", "--workspace", "--test", "system"]
 CHECKS = {
     "tables": ["cargo", "test", "-p", "pubtx-machine", "--test", "decisions"],
     "search": [*PROOFS, "no_interleaving"],

@@ -158,6 +158,8 @@ pub struct Scan {
     pub look_alikes: Vec<String>,
     /// Items of our account with no marker that may be as new as [`Search::since`](crate::Search::since).
     pub unmarked: Vec<String>,
+    /// Items of our account with our title and another marker. The engine leaves out those that the ledger knows.
+    pub same_title: Vec<Marked>,
     /// The provider picked the items by our marker, so one that has lost it would not show.
     pub hides_unmarked: bool,
     /// A withdrawal may have removed ours, and a restored ledger have forgotten both. The engine sets it.
@@ -210,7 +212,7 @@ impl ListFacts {
 pub type Identified = Result<Option<String>, Miss>;
 
 /// A resource of our account that bears a marker.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Marked {
     pub key: String,
     pub resource_id: String,

@@ -1,12 +1,12 @@
 //! What one item of a list shows: its id, its account and its markers.
 
-use pubtx_contract::{Call, Json, fingerprint};
+use pubtx_contract::{Call, Json, Marked, fingerprint};
 
 use crate::credential::Credential;
 use crate::file_checks::is_digest_of;
 use crate::listing::{ListedFile, Listing, MAX_IDS, Markerless, Named};
 use crate::names::{Skeleton, as_name};
-use crate::profile::{Lookup, Owner, Pointer, ShownFile};
+use crate::profile::{Compare, Lookup, Owner, Pointer, ShownFile};
 use crate::requester::Requester;
 use crate::response::cut;
 use crate::template::Values;
@@ -24,6 +24,19 @@ impl Requester {
             Owner::Field(pointer) => item.at(pointer).and_then(Json::scalar),
             Owner::Credential => Some(self.account.id.as_str()),
         }
+    }
+
+    /// The first field that is compared, such as a title or a tag. An edit of the text beside it changes our marker,
+    /// and leaves this as it was.
+    fn title(&self) -> Option<&Compare> {
+        let marker = self.operation.marker.as_ref().filter(|_| self.operation.marks_with_key())?;
+        let (title, others) = self.operation.compares().split_first()?;
+        (!others.is_empty() && *title.read != *marker.shown_at).then_some(title)
+    }
+
+    pub fn same_title_in(&self, listing: &Listing, sent: &Json) -> Vec<Marked> {
+        let title = self.title().and_then(|title| as_title(title.sent_in(sent)?));
+        title.and_then(|title| listing.titled.get(&title)).into_iter().flatten().cloned().collect()
     }
 
     fn shown_files(&self) -> impl Iterator<Item = (&String, &ShownFile)> {
@@ -95,6 +108,13 @@ impl Requester {
                 None => seen.without_id = true,
             }
         }
+        if account == Some(&self.account.id)
+            && let (Some(id), Some(key)) = (&id, keys.last())
+            && let Some(title) = self.title().and_then(|title| as_title(item.at(&title.read)?))
+        {
+            let marked = Marked { key: (*key).to_owned(), resource_id: id.clone() };
+            listing.titled.entry(title).or_default().insert(marked);
+        }
         let name =
             id.unwrap_or_else(|| format!("an item with no usable id ({:x})", self.identity(lookup, item)));
         if let Some(shown) =
@@ -123,4 +143,8 @@ impl Requester {
         }
         name
     }
+}
+
+fn as_title(value: &Json) -> Option<String> {
+    Some(as_name(cut(value.scalar()?.trim(), 1024))).filter(|title| !title.is_empty())
 }

@@ -1,6 +1,6 @@
 //! What one scan of a list saw, whichever intent it is of.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use pubtx_contract::{Json, ListFacts, Marked, Miss, Scan, Time};
@@ -23,6 +23,8 @@ pub(crate) struct Listing {
     pub sightings: HashMap<String, Sightings>,
     /// By id.
     pub markerless: HashMap<String, Markerless>,
+    /// Our account's marked items, by their title.
+    pub titled: HashMap<String, BTreeSet<Marked>>,
     /// Our account's items, where they are known by name.
     pub named: Vec<Named>,
     kept_bytes: usize,

@@ -13,7 +13,7 @@ use crate::scan::Scanner;
 use crate::template::Variable;
 
 impl Requester {
-    /// `sent` gives the payload, which is needed only if the list has items without a marker.
+    /// `sent` gives the payload, which is needed only if the list has items that may be ours without our marker.
     pub async fn look_up(&self, search: Search, sent: impl FnOnce() -> Json, call: &dyn Call) -> Scan {
         let began = call.now();
         let Some(lookup) = &self.operation.lookup else {
@@ -32,8 +32,10 @@ impl Requester {
         let mut scan = listing.scan_for(&self.mark);
         scan.hides_unmarked = lookup.endpoint.has(&Variable::Key);
         let is_by_name = !self.operation.marks_with_key();
-        if scan.ours.is_empty() && !listing.markerless.is_empty() {
-            let texts = Texts::of(self, &sent());
+        if scan.ours.is_empty() && !(listing.markerless.is_empty() && listing.titled.is_empty()) {
+            let sent = sent();
+            let texts = Texts::of(self, &sent);
+            scan.same_title = self.same_title_in(&listing, &sent);
             scan.look_alikes = listing.markerless_ids(|item| texts.resemble(&item.compared));
             scan.unmarked = listing.markerless_ids(|item| !item.has_marker_elsewhere);
         } else if is_by_name && scan.ours.len() == 1 && self.is_known_by_name_alone(&sent()) {

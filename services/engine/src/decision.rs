@@ -240,6 +240,9 @@ impl Engine {
     }
 
     fn announce(self: &Arc<Self>, record: &Arc<Record>, events: &[Event], began: Instant) {
+        if record.version == 1 {
+            self.known_keys.outdate();
+        }
         self.watchers.tell(record);
         if let Place::Queued { due, .. } = record.place {
             self.expect_work(&LaneId::of(&record.head.intent), due, record.version == 1);

@@ -16,6 +16,7 @@ use crate::clock::Clock;
 use crate::dispatcher::{Lanes, SharedRoom};
 use crate::heartbeat::Health;
 use crate::heavy::HeavyWork;
+use crate::known_keys::KnownKeys;
 use crate::line::Lines;
 use crate::registry::Registry;
 use crate::waker::Alarm;
@@ -57,6 +58,7 @@ pub struct Engine {
     pub(crate) lines: Lines,
     pub(crate) watchers: Watchers,
     pub(crate) ledger_age: LedgerAge,
+    pub(crate) known_keys: KnownKeys,
     pub(crate) is_passing: bool,
     /// The transactions that have a driver here.
     pub(crate) driven: Mutex<BTreeSet<TxId>>,
@@ -99,6 +101,7 @@ impl Engine {
             lines: Lines::default(),
             watchers: Watchers::default(),
             ledger_age: settings.ledger_age,
+            known_keys: KnownKeys::default(),
             is_passing: settings.is_passing,
             driven: Mutex::default(),
             beat_now: Arc::default(),

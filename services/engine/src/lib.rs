@@ -17,6 +17,7 @@ mod flow;
 mod heartbeat;
 mod heavy;
 mod intervene;
+mod known_keys;
 mod late_look;
 mod line;
 mod marked;

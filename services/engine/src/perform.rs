@@ -125,6 +125,12 @@ impl Performer<'_> {
                     let Ok(has_withdrawals) = asked else { return CUT_SHORT };
                     scan.may_be_withdrawn = has_withdrawals;
                 }
+                if self.record.transaction.owes_first_look() {
+                    let (known, store) = (&self.engine.known_keys, &*self.engine.store);
+                    let Ok(()) = known.remove_from(&mut scan.same_title, store).await else {
+                        return CUT_SHORT;
+                    };
+                }
                 let feedback = feedback_of_lookup(scan.incomplete.as_ref(), self.reads.load(Relaxed));
                 return Performed { observation: Observation::LookedUp(scan), feedback };
             }

@@ -1,5 +1,6 @@
 //! What the engine needs of a ledger.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -87,6 +88,9 @@ pub trait Store: Send + Sync {
 
     /// Whether a withdrawal at this provider was ever recorded.
     async fn has_withdrawals(&self, provider: &str) -> Result<bool, Unavailable>;
+
+    /// The key of every transaction. It reads them all, so it is for a young ledger.
+    async fn keys(&self) -> Result<BTreeSet<String>, Unavailable>;
 
     /// A final transaction's dependents have all been woken, so it is due no more.
     async fn dismiss(&self, ids: &[TxId]) -> Result<(), Unavailable>;

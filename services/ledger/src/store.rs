@@ -1,5 +1,6 @@
 //! The ledger as the engine uses it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -132,6 +133,18 @@ impl Store for Ledger {
 
     async fn has_withdrawals(&self, provider: &str) -> Result<bool, Unavailable> {
         Ok(!self.reader.raw_rows(&changes::any_withdrawal(provider)).await?.is_empty())
+    }
+
+    async fn keys(&self) -> Result<BTreeSet<String>, Unavailable> {
+        let (mut keys, mut cursor) = (BTreeSet::new(), None);
+        loop {
+            let page = self.record_page(&Filter::default(), Order::OldestFirst, cursor, 500).await?;
+            keys.extend(page.records.iter().map(|record| record.transaction.terms().key.clone()));
+            cursor = page.next;
+            if cursor.is_none() {
+                return Ok(keys);
+            }
+        }
     }
 
     async fn dismiss(&self, ids: &[TxId]) -> Result<(), Unavailable> {

@@ -6,8 +6,9 @@ use pubtx_contract::{Contract, Scan, Search, Span, Time};
 
 use crate::draft::Draft;
 use crate::list_doubt::moved;
+use crate::lookup::named;
 use crate::next::{Choice, Planner};
-use crate::{Activity, Cause, Command, Schedule, Transaction};
+use crate::{Activity, Cause, Command, Evidence, Schedule, Transaction};
 
 const YOUNG_FOR: Span = Span::days(1);
 const LOOKS_BACK: Span = Span::days(30);
@@ -66,7 +67,7 @@ impl Transaction {
         self.change.is_none() && self.is_untried() && self.doubt.is_none()
     }
 
-    pub(crate) fn owes_first_look(&self) -> bool {
+    pub fn owes_first_look(&self) -> bool {
         self.past.first_look == Some(FirstLook::Owed) && self.is_untried_create() && !self.awaits_approval()
     }
 
@@ -92,6 +93,13 @@ impl Draft<'_> {
 
     /// Takes in a scan that has found neither our resource nor another's of our name.
     pub fn looked_first(&mut self, scan: &Scan) {
+        // A marker changes with the text, so an earlier run's copy of an edited text shows only by its title.
+        if !scan.same_title.is_empty() && !self.tx.past.has_window_passed {
+            let ids = Vec::from_iter(scan.same_title.iter().map(|item| item.resource_id.clone()));
+            self.tx.hold(Cause::OtherLedger);
+            self.tx.last_read = vec![Evidence::Suspects(named("listed with another ledger's marker", &ids))];
+            return;
+        }
         match &scan.incomplete {
             Some(miss) if miss.is_unauthorized => self.tx.hold(Cause::CredentialsRefused),
             Some(_) if !scan.is_capped => {}

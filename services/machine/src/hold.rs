@@ -36,7 +36,7 @@ impl Cause {
         match self {
             SendsSpent | ReadsSpent | DeadlinePassed | ReadBackUnavailable | CredentialsRefused
             | NotPermitted | AccountChanged | OthersSecret | FileUnavailable | ContractMissing
-            | ProvenanceMissing | FirstLookFailed => HoldKind::Spent,
+            | ProvenanceMissing | FirstLookFailed | OtherLedger => HoldKind::Spent,
             NeedsApproval | ResendNeedsApproval | Attested | ReadsOnly | Rejected | MayBeCancelled => {
                 HoldKind::Consent
             }
@@ -62,6 +62,7 @@ impl Cause {
             NeedsApproval => vec![Approve, Close],
             MayBeCancelled => vec![Close],
             FirstLookFailed => vec![Retry, ConfirmAbsent, Close],
+            OtherLedger => vec![ConfirmAbsent, Close],
             ReadBackUnavailable | NoReadBack => vec![Recheck, ConfirmAbsent, Close],
             MaybeWithdrawn => vec![Close, ConfirmAbsent],
             ChangeNotShown => vec![Recheck, Accept, ConfirmAbsent],

@@ -179,7 +179,7 @@ impl Draft<'_> {
     }
 }
 
-fn named(what: &str, ids: &[String]) -> String {
+pub(crate) fn named(what: &str, ids: &[String]) -> String {
     let more = if ids.len() > MAX_NAMED { " and more" } else { "" };
     if ids.is_empty() {
         what.to_owned()

@@ -70,6 +70,10 @@ fn first_step(transaction: &Transaction, cause: Cause) -> Option<&'static str> {
         NeedsApproval => "look at the request",
         MayBeCancelled => "cancel it if it was cancelled; otherwise it goes on once restore mode has ended",
         FirstLookFailed => "mend what keeps the list from being read",
+        OtherLedger => {
+            "look at the items that the explanation names. If one is this, use the ledger that published it, or apply \
+             the text that was first published and then --amend. If none is, run again with --new-ledger, or go on by hand"
+        }
         MaybeWithdrawn => "ask its caller whether it was withdrawn",
         CredentialsRefused => "mend the account's secret or rights",
         NotPermitted => "permit the caller again",

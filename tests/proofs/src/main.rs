@@ -38,10 +38,10 @@ fn main() -> std::process::ExitCode {
 }
 
 fn search(allowance: Allowance, wanted: &str) -> Result<(), String> {
-    let creates = [Role::Alone, Role::Step, Role::Supervised, Role::Forgotten, Role::Rerun]
+    let creates = Role::ALL
         .into_iter()
         .flat_map(|role| Kind::ALL.map(|kind| (role, kind)))
-        .filter(|(role, kind)| *role != Role::Rerun || kind.has_lookup());
+        .filter(|(role, kind)| role.fits(*kind));
     let mut searches: Vec<_> =
         creates.map(|(role, kind)| (format!("{kind:?}, {role:?}"), Some((kind, role)))).collect();
     searches.push(("Changes".into(), None));

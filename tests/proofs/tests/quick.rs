@@ -41,8 +41,8 @@ fn no_actor_sends_what_lacks_consent() {
 #[test]
 fn no_interleaving_duplicates_what_the_ledger_does_not_know() {
     for kind in Kind::ALL {
-        let rerun = kind.has_lookup().then_some((Role::Rerun, 1));
-        for (role, faults) in rerun.into_iter().chain([(Role::Forgotten, 0)]) {
+        let roles = [(Role::Rerun, 1), (Role::EditedRerun, 2), (Role::Forgotten, 0)];
+        for (role, faults) in roles.into_iter().filter(|(role, _)| role.fits(kind)) {
             let states = explore(kind, role, Allowance { faults, delays: 0, actions: 1 })
                 .unwrap_or_else(|counterexample| panic!("{counterexample}"));
             assert!(states > 100, "the search of {kind:?}, {role:?} has stopped reaching anything: {states}");

@@ -1,9 +1,9 @@
 //! A ledger that has lost commits, or is too young to know of earlier runs.
 
-use pubtx_contract::{Class, Contract, ListFacts, Miss, Scan, Span, Time};
+use pubtx_contract::{Class, Contract, ListFacts, Marked, Miss, Scan, Span, Time};
 use pubtx_machine::{
-    Action, Cause, Command, Effect, Finding, Inquiry, LedgerAge, Loss, Observation, Progress, Restore,
-    Schedule, ServerChange, State, Why, against_witness,
+    Action, Cause, Command, Effect, Evidence, Finding, Inquiry, LedgerAge, Loss, Observation, Progress,
+    Restore, Schedule, ServerChange, State, Why, against_witness,
 };
 
 use crate::run::*;
@@ -154,6 +154,25 @@ fn a_first_look_that_fails_is_no_licence_to_send() {
     let refused =
         Scan { incomplete: Some(Miss { is_unauthorized: true, ..Miss::default() }), ..Scan::default() };
     assert_eq!(young(listed()).scan(refused).tx.why(), Why::Held(Cause::CredentialsRefused));
+}
+
+#[test]
+fn another_ledgers_item_of_the_same_title_holds_the_first_send() {
+    let same_title = vec![Marked { key: "other".into(), resource_id: "7".into() }];
+    let scan = Scan { same_title: same_title.clone(), ..Scan::default() };
+    let mut held = young(listed()).scan(scan.clone());
+    assert_eq!(held.stands(), (State::Deferred, Why::Held(Cause::OtherLedger)));
+    assert_eq!(held.tx.evidence(), [Evidence::Suspects("listed with another ledger's marker: 7".into())]);
+    assert_eq!(held.clone().auto_retry().scan(scan.clone()).tx.held_for(), Some(Cause::OtherLedger));
+    assert!(sends(&held.clone().resolve(Action::ConfirmAbsent).resolve(Action::Retry).turn()));
+    held.world.ledger_age = LedgerAge::DeclaredNew;
+    assert!(sends(&held.auto_retry().turn()));
+
+    let beside_ours = young(listed()).scan(Scan { same_title, ..ours(&["1"]) });
+    assert_eq!(beside_ours.read_intact().tx.state(), State::Verified);
+    let schedule = Schedule { send_after: None, send_before: Some(START) };
+    let late = Run::queued(World { schedule, ledger_age: LedgerAge::Young, ..World::of(listed()) }, BUDGET);
+    assert_eq!(late.scan(scan).tx.state(), State::Cancelled);
 }
 
 #[test]

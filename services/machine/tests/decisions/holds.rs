@@ -2,7 +2,7 @@
 
 use pubtx_contract::{CheckKind, Class, Scan, Span, Time};
 use pubtx_machine::{
-    Action, Actor, Authority, Cause, Command, HoldKind, Observation, Outcome, Refusal, State,
+    Action, Actor, Authority, Cause, Command, Evidence, HoldKind, Observation, Outcome, Refusal, State, Why,
 };
 
 use crate::run::*;
@@ -107,5 +107,15 @@ fn each_end_has_its_outcome() {
         (Run::in_doubt(blind()).at(Span::minutes(1)).resolve(Action::Close), Outcome::Unconfirmed),
     ] {
         assert_eq!(run.tx.outcome(), outcome, "{:?}", run.stands());
+    }
+}
+
+/// The ledger's fixtures have none of these, so their bytes are pinned here.
+#[test]
+fn what_is_stored_of_a_refusal_and_of_the_newest_causes_reads_back() {
+    let refused = Evidence::Refused { by: "a".into(), note: "b".into() };
+    assert_eq!(minicbor::decode::<Evidence>(b"\x83\x0c\x61a\x61b").unwrap(), refused);
+    for (number, cause) in [(52, Cause::Namesake), (53, Cause::OthersWrite), (54, Cause::OtherLedger)] {
+        assert_eq!(minicbor::decode::<Why>(&[0x82, 1, 0x18, number]).unwrap(), Why::Held(cause));
     }
 }

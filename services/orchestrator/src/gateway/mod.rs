@@ -106,8 +106,8 @@ async fn call(
     let (output, is_stream) = (method.output(), method.is_server_streaming());
     let messages =
         Streaming::new_response(Undecoded, response.into_body(), StatusCode::OK, None, Some(usize::MAX));
-    let messages =
-        messages.map(move |message| Ok::<_, Status>(json::of(output.full_name(), &message?).unwrap_or_default()));
+    let messages = messages
+        .map(move |message| Ok::<_, Status>(json::of(output.full_name(), &message?).unwrap_or_default()));
     if !is_stream {
         // Read to its end, where the call's status is.
         let only: Vec<Value> = messages.try_collect().await?;

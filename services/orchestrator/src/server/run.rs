@@ -22,21 +22,22 @@ impl Run {
         if self.is_new_ledger {
             return Ok(LedgerAge::DeclaredNew);
         }
-        let is_file = config.ledger.as_file().is_some();
+        let file = config.ledger.as_file();
         // A remote one may be young too: runs that threw their ledgers away can have come before it.
-        if !(is_file || ledger.is_remote()) {
+        if !(file.is_some() || ledger.is_remote()) {
             return Ok(LedgerAge::Old);
         }
         let oldest = ledger.list(&Filter::default(), Order::OldestFirst, None, 1).await?.pop();
-        Ok(
-            match LedgerAge::of(
-                oldest.map(|id| id.created_at()),
-                ledger.now().await?,
-                self.is_in_ci && is_file,
-            ) {
-                LedgerAge::Throwaway if !self.publishes => LedgerAge::Young,
-                age => age,
-            },
-        )
+        if let Some(file) = file.filter(|_| oldest.is_none() && self.publishes) {
+            (self.tell)(&format!(
+                "The ledger {} is new, so nothing counts as published. Keep it for later runs.",
+                file.display()
+            ));
+        }
+        let first_use = oldest.map(|id| id.created_at());
+        Ok(match LedgerAge::of(first_use, ledger.now().await?, self.is_in_ci && file.is_some()) {
+            LedgerAge::Throwaway if !self.publishes => LedgerAge::Young,
+            age => age,
+        })
     }
 }

@@ -40,8 +40,23 @@ pub enum Role {
     Supervised,
     /// Its ledger loses its latest commits, at any moment.
     Forgotten,
-    /// On a young ledger, after an earlier run has published it. Only for a kind that has a lookup.
+    /// On a young ledger, after an earlier run has published it.
     Rerun,
+    /// The same with an edited text, and so another marker.
+    EditedRerun,
+}
+
+impl Role {
+    pub const ALL: [Self; 6] =
+        [Self::Alone, Self::Step, Self::Supervised, Self::Forgotten, Self::Rerun, Self::EditedRerun];
+
+    pub fn fits(self, kind: Kind) -> bool {
+        match self {
+            Self::Rerun => kind.has_lookup(),
+            Self::EditedRerun => kind.has_lookup() && !kind.has_name(),
+            _ => true,
+        }
+    }
 }
 
 /// A world that can be searched.

@@ -311,7 +311,7 @@ impl World {
                 self.checked_secret = secret;
                 Observation::Identified(Ok(Some(secret.owner().into())))
             }
-            Report::Scan(scan) => Observation::LookedUp(scan),
+            Report::Scan(scan) => Observation::LookedUp(*scan),
             Report::Read(resource_id, is_intact) => Observation::ReadBack {
                 resource_id,
                 result: is_intact.map_or(ReadBack::Unavailable(Miss::default()), reading),

@@ -1,6 +1,6 @@
 //! What the provider, and whatever stands before it, can make of a request.
 
-use pubtx_contract::{Answer, Class, Format, Miss, Scan, Search, Time};
+use pubtx_contract::{Answer, Class, Format, Marked, Miss, Scan, Search, Time};
 use pubtx_machine::{Command, LedgerAge};
 
 use super::moves::spend;
@@ -28,13 +28,9 @@ pub(super) struct Provider {
 }
 
 impl Provider {
-    pub fn after_earlier_run() -> Self {
-        let resource = Resource {
-            stored_at: Time::EPOCH,
-            received_at: Time::EPOCH,
-            setup: Setup::default(),
-            content: Content::Intact,
-        };
+    pub fn after_earlier_run(content: Content) -> Self {
+        let resource =
+            Resource { stored_at: Time::EPOCH, received_at: Time::EPOCH, setup: Setup::default(), content };
         Self { resources: vec![resource], ..Self::default() }
     }
 }
@@ -60,6 +56,8 @@ pub(super) enum Content {
     Mangled,
     /// A silent limit on length has taken the end of its text, and the marker with it.
     Cut,
+    /// Another ledger published it before the text was edited, so it has our title and another marker.
+    Earlier,
 }
 
 #[derive(Clone, Hash)]
@@ -185,7 +183,7 @@ impl World {
         let Worker::Performing(command, setup) = self.workers[worker].clone() else { return None };
         spend(&mut self.left.faults, !matches!(sight, Sight::Fresh | Sight::Lagging))?;
         let report = match (command, sight) {
-            (Command::LookUp(search), _) => Report::Scan(self.scan(&search, setup, sight)?),
+            (Command::LookUp(search), _) => Report::Scan(self.scan(&search, setup, sight)?.into()),
             (Command::Identify, Sight::Fresh) => Report::Identified(setup.secret),
             (Command::ReadBack { resource_id }, Sight::Fresh | Sight::Lagging | Sight::Failed) => {
                 let resource = self.provider.resources.get(resource_id.parse::<usize>().ok()?);
@@ -230,6 +228,9 @@ impl World {
                 (Content::Intact | Content::Mangled, true) => scan.ours.push(id.to_string()),
                 _ if self.kind == Kind::UniqueName => scan.name_taken_by = Some(id.to_string()),
                 (Content::Cut, _) => scan.look_alikes.push(id.to_string()),
+                (Content::Earlier, _) => {
+                    scan.same_title.push(Marked { key: String::new(), resource_id: id.to_string() })
+                }
                 _ => {}
             }
         }

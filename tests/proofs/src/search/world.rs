@@ -11,7 +11,7 @@ use pubtx_machine::{
 use super::deeds::{SUBMITTER, TAKEN};
 use super::forgetting::Memory;
 use super::gate::{Prerequisite, schedule};
-use super::provider::{NAMESAKE, Provider};
+use super::provider::{Content, NAMESAKE, Provider};
 use super::{Allowance, Role};
 use crate::Kind;
 use crate::kinds::Bounds;
@@ -79,7 +79,7 @@ pub(super) enum Worker {
 pub(super) enum Report {
     Answer(u64, Answer),
     Identified(Secret),
-    Scan(Scan),
+    Scan(Box<Scan>),
     /// Whether it was intact, or `None` if it could not be read.
     Read(String, Option<bool>),
 }
@@ -112,10 +112,17 @@ impl World {
     pub fn new(kind: Kind, role: Role, left: Allowance) -> Self {
         let contract = kind.contract(BOUNDS, "key", 0, None);
         let (prerequisites, schedule) = match role {
-            Role::Alone | Role::Forgotten | Role::Rerun => (Prerequisites::None, Schedule::default()),
+            Role::Alone | Role::Forgotten | Role::Rerun | Role::EditedRerun => {
+                (Prerequisites::None, Schedule::default())
+            }
             Role::Step | Role::Supervised => (Prerequisites::Recorded, schedule()),
         };
-        let age = if role == Role::Rerun { LedgerAge::Young } else { LedgerAge::Old };
+        let earlier_run = match role {
+            Role::Rerun => Some(Content::Intact),
+            Role::EditedRerun => Some(Content::Earlier),
+            _ => None,
+        };
+        let age = if earlier_run.is_some() { LedgerAge::Young } else { LedgerAge::Old };
         let at = Situation {
             schedule,
             ledger_age: age,
@@ -134,7 +141,7 @@ impl World {
             checked_secret: Secret::First,
             is_expired: false,
             was_in_doubt: false,
-            provider: if role == Role::Rerun { Provider::after_earlier_run() } else { Provider::default() },
+            provider: earlier_run.map(Provider::after_earlier_run).unwrap_or_default(),
             memory: Memory::new(role == Role::Forgotten, age),
             prerequisite: matches!(role, Role::Step | Role::Supervised).then_some(Prerequisite::Unfinished),
             consent: (role == Role::Supervised).then(Consent::default),

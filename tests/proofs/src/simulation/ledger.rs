@@ -370,6 +370,13 @@ impl Store for Process {
         .await
     }
 
+    async fn keys(&self) -> Result<BTreeSet<String>, Unavailable> {
+        self.call(|tables, _| {
+            tables.records.values().map(|one| one.transaction.terms().key.clone()).collect()
+        })
+        .await
+    }
+
     async fn dismiss(&self, ids: &[TxId]) -> Result<(), Unavailable> {
         self.call(|tables, _| tables.wake_times.retain(|id, _| !ids.contains(id))).await
     }
