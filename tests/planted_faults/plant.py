@@ -4,7 +4,9 @@
 usage: plant.py [PART_OF_A_NAME]
 """
 
+import os
 import shutil
+import signal
 import subprocess
 import sys
 import tomllib
@@ -49,10 +51,29 @@ def copy_source() -> None:
 
 
 def fails(check: str) -> bool:
-    result = subprocess.run(CHECKS[check], cwd=COPY, capture_output=True, text=True, check=False)
-    if "test result:" not in result.stdout:
-        sys.exit(f"{check} did not run:\n{result.stderr}")
-    return result.returncode != 0
+    """Stops at the first test that fails, since a search that finds nothing takes a minute."""
+    output = []
+    with subprocess.Popen(
+        CHECKS[check],
+        cwd=COPY,
+        env=os.environ | {"RUST_TEST_THREADS": "4"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        process_group=0,
+    ) as tests:
+        try:
+            for line in tests.stdout or ():
+                if line.endswith("... FAILED\n"):
+                    return True
+                output.append(line)
+            status = tests.wait()
+        finally:
+            if tests.poll() is None:
+                os.killpg(tests.pid, signal.SIGTERM)
+    if status != 0 or not any(" ... ok" in line for line in output):
+        sys.exit(f"{check} did not run:\n{''.join(output)}")
+    return False
 
 
 def missed_by(fault: Fault) -> list[str]:
