@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 PROJECT = Path(__file__).parents[2]
-PORTS = iter(range(20000 + os.getpid() % 100 * 10, 32000, 10))
+PORTS, RESERVATIONS = iter(range(20000, 32000, 10)), ExitStack()
 # pubtx refuses a new local ledger under it. The tests of that set it themselves.
 os.environ.pop("CI", None)
 
@@ -34,7 +34,10 @@ def until(holds):
 def free_port():
     """It lies below those that the system hands out, so that no other program gets it before it is used."""
     for port in PORTS:
-        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+        with suppress(OSError):
+            # A server binds its port seconds later. The UDP port of that number keeps another test run off it.
+            RESERVATIONS.enter_context(socket.socket(type=socket.SOCK_DGRAM)).bind(("127.0.0.1", port))
+            socket.create_server(("127.0.0.1", port)).close()
             return port
     raise OSError("no port is free")
 
