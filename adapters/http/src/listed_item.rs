@@ -6,7 +6,7 @@ use crate::credential::Credential;
 use crate::file_checks::is_digest_of;
 use crate::listing::{ListedFile, Listing, MAX_IDS, Markerless, Named};
 use crate::names::{Skeleton, as_name};
-use crate::profile::{Compare, Lookup, Owner, Pointer, ShownFile};
+use crate::profile::{Compare, Lookup, MarkerForm, Owner, Pointer, ShownFile};
 use crate::requester::Requester;
 use crate::response::cut;
 use crate::template::Values;
@@ -26,16 +26,21 @@ impl Requester {
         }
     }
 
-    /// The first field that is compared, such as a title or a tag. An edit of the text beside it changes our marker,
-    /// and leaves this as it was.
-    fn title(&self) -> Option<&Compare> {
+    /// A fingerprint of the first field that is compared, without a marker. It is a title, a tag or a post's whole text.
+    fn title<'a>(&self, find: impl FnOnce(&Compare) -> Option<&'a Json>) -> Option<u64> {
         let marker = self.operation.marker.as_ref().filter(|_| self.operation.marks_with_key())?;
-        let (title, others) = self.operation.compares().split_first()?;
-        (!others.is_empty() && *title.read != *marker.shown_at).then_some(title)
+        let compare = self.operation.compares().first()?;
+        let mut text = find(compare)?.scalar()?;
+        if let MarkerForm::Suffix(suffix) = &marker.form
+            && *compare.read == *marker.shown_at
+        {
+            text = text.rsplit_once(suffix.before.trim_start()).map_or(text, |(text, _)| text);
+        }
+        Some(as_name(text)).filter(|title| !title.is_empty()).map(|title| fingerprint([title.as_bytes()]))
     }
 
     pub fn same_title_in(&self, listing: &Listing, sent: &Json) -> Vec<Marked> {
-        let title = self.title().and_then(|title| as_title(title.sent_in(sent)?));
+        let title = self.title(|compare| compare.sent_in(sent));
         title.and_then(|title| listing.titled.get(&title)).into_iter().flatten().cloned().collect()
     }
 
@@ -110,7 +115,7 @@ impl Requester {
         }
         if account == Some(&self.account.id)
             && let (Some(id), Some(key)) = (&id, keys.last())
-            && let Some(title) = self.title().and_then(|title| as_title(item.at(&title.read)?))
+            && let Some(title) = self.title(|compare| item.at(&compare.read))
         {
             let marked = Marked { key: (*key).to_owned(), resource_id: id.clone() };
             listing.titled.entry(title).or_default().insert(marked);
@@ -143,8 +148,4 @@ impl Requester {
         }
         name
     }
-}
-
-fn as_title(value: &Json) -> Option<String> {
-    Some(as_name(cut(value.scalar()?.trim(), 1024))).filter(|title| !title.is_empty())
 }

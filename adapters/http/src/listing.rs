@@ -23,8 +23,8 @@ pub(crate) struct Listing {
     pub sightings: HashMap<String, Sightings>,
     /// By id.
     pub markerless: HashMap<String, Markerless>,
-    /// Our account's marked items, by their title.
-    pub titled: HashMap<String, BTreeSet<Marked>>,
+    /// Our account's marked items, by the fingerprint of their title.
+    pub titled: HashMap<u64, BTreeSet<Marked>>,
     /// Our account's items, where they are known by name.
     pub named: Vec<Named>,
     kept_bytes: usize,

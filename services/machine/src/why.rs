@@ -99,7 +99,7 @@ conditions! {
         NoPaging = 51, NoSafeRetry, "No lookup found it, but the profile gives neither `next` nor `single_page`, so the list may go on.";
         Namesake = 52, NoSafeRetry, "A resource has this name, and nothing on it shows whether we made it.";
         OthersWrite = 53, PayloadMismatch, "The resource has been written to since it was last verified, and this would undo that.";
-        OtherLedger = 54, NoSafeRetry, "The ledger is new, and another has published something with this title or tag, perhaps an earlier text of this.";
+        OtherLedger = 54, NoSafeRetry, "The ledger is new, and another has published something with this title, tag or text, which may be this.";
     }
 }
 

@@ -72,7 +72,7 @@ fn first_step(transaction: &Transaction, cause: Cause) -> Option<&'static str> {
         FirstLookFailed => "mend what keeps the list from being read",
         OtherLedger => {
             "look at the items that the explanation names. If one is this, use the ledger that published it, or apply \
-             the text that was first published and then --amend. If none is, run again with --new-ledger, or go on by hand"
+             the text that was first published. If none is, `apply --new-ledger` sends it, or you can do so by hand"
         }
         MaybeWithdrawn => "ask its caller whether it was withdrawn",
         CredentialsRefused => "mend the account's secret or rights",

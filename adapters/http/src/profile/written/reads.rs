@@ -312,7 +312,7 @@ read! {
         /// name no owner, and whatever the secret can read is the account's.
         pub account: Owner,
         /// The fields that must be as they were sent. At least one is required, unless the operation sends
-        /// files. Put a title or tag first: a new ledger knows an edited resource of an earlier one by it.
+        /// files. Put a title or tag first, since a new ledger knows what another has published by that field.
         #[serde(default)]
         pub compare: Vec<Compare>,
         /// What the resource must show of each file. Leave out a file that the provider transcodes, and it is
