@@ -4,7 +4,8 @@ use pubtx_mock::{Fault, Kind, Script};
 use pubtx_proto::publish_request::Change;
 use pubtx_proto::{self as pb, State};
 
-use crate::support::{Site, assert_has, post};
+use crate::support::desk::Desk;
+use crate::support::{Site, assert_has, post, until};
 
 pub fn amendment(subject: &str, name: &str) -> pb::PublishRequest {
     pb::PublishRequest {
@@ -153,4 +154,21 @@ async fn a_change_whose_read_hangs_holds_up_no_other_waiting_work() {
 
     server.publish_batch(&[post("keyed", "b"), behind("b", post("keyed", "c"))]).await;
     assert_eq!((site.tally("c"), site.provider.received(Kind::Change).len()), ((1, 1), 0));
+}
+
+#[tokio::test]
+async fn a_create_in_doubt_is_not_sent_again_only_to_be_withdrawn() {
+    for (fault, writes) in [(Fault::LoseRequest, "POST"), (Fault::LoseResponse, "POST DELETE")] {
+        let desk = Desk::start("").await;
+        // Until the withdrawal is recorded, no lookup can settle the doubt.
+        let lookups = vec![Fault::status(503); 1000].into();
+        desk.site.provider.script("news", Script { lookups, ..Script::creates([fault]) });
+        desk.cli("newsroom", r#"publish news/alice post --intent=one --payload={"text":"one"} --no-wait"#, 0)
+            .await;
+        until("it is looked for", async || desk.reads("news") > 0).await;
+        desk.cli("newsroom", "withdraw one --no-wait", 0).await;
+        desk.site.provider.script("news", Script::default());
+        desk.cli("newsroom", "withdraw one", 0).await;
+        assert_eq!((desk.writes("news"), desk.posts("news").len()), (writes.to_owned(), 0));
+    }
 }

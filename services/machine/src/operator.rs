@@ -1,6 +1,6 @@
 //! Carries out a cancel, or an action that `action` allows.
 
-use pubtx_contract::Span;
+use pubtx_contract::{Method, Span};
 
 use crate::draft::Draft;
 use crate::stage::{Recheck, Stage, Work};
@@ -18,9 +18,12 @@ impl Draft<'_> {
         }
     }
 
-    /// Nobody wants a post to go out just so that it can be taken down.
+    /// Nobody wants a post to go out just so that it can be taken down. One in doubt is still looked for, but a replay
+    /// stays allowed where only that can find it.
     pub fn cancel_if_unsent(&mut self, by: &str) {
-        if self.tx.effect() == Effect::None {
+        let is_looked_for =
+            self.tx.effect() == Effect::Possible && self.tx.terms.method == Method::ReadBeforeRetry;
+        if self.tx.effect() == Effect::None || is_looked_for {
             self.cancel(by);
         }
     }
