@@ -1,6 +1,6 @@
 //! The tools of `pubtx mcp`.
 
-use pubtx_mock::Fault;
+use pubtx_mock::{Fault, Script};
 use serde_json::{Value, json};
 
 use crate::support::agent::{Agent, OWN_TOOLS, assert_refused, desk_with_replies, told};
@@ -141,7 +141,8 @@ async fn several_payloads_go_out_in_order_and_stop_at_a_failure() {
     let part = post("dxf", &whole).await;
     assert_eq!(told(&part), "recorded unconfirmed");
     assert_eq!(each(items(&part["items"]), "outcome"), ["published", "not_published", "not_published"]);
-    assert_has(text(&part["text"]), "1 of 3 are published");
+    assert_has(text(&part["text"]), "1 of 3 are published. Number 2:");
+    assert_has(text(&part["text"]), "422");
     assert_eq!(post("dxf", &whole).await, part);
     assert_eq!(post("def", &whole).await["recorded"], false);
     assert_eq!(told(&post("ef", &part).await), PUBLISHED);
@@ -265,4 +266,27 @@ async fn files_come_only_from_the_folder() {
     let next = with(&file("chart.png"), json!({ "previous": first["receipt"] }));
     assert_eq!(agent.call("news_image", next).await["recorded"], true);
     assert_eq!(each(&desk.posts("news/images"), "sha256"), ["a chart", "another chart"].map(digest_of));
+}
+
+#[tokio::test]
+async fn a_withdrawal_names_the_held_amendment_in_its_way() {
+    let (desk, mut agent) = start("").await;
+    let post = agent.post("one").await;
+    desk.site.provider.script("news", Script { changes: [Fault::status(401)].into(), ..Script::default() });
+    let held = agent.call("pubtx_amend", amendment(&post, "two")).await;
+    let behind = agent.call("pubtx_withdraw", receipt(&post)).await;
+    assert_eq!([told(&held), told(&behind)], ["recorded held"; 2]);
+    assert_has(text(&behind["summary"]), text(&held["receipt"]));
+    assert_eq!(desk.texts("news"), ["one"]);
+}
+
+#[tokio::test]
+async fn a_receipt_that_the_ledger_has_lost_is_not_to_be_left_out() {
+    let (_earlier_desk, mut earlier) = start("").await;
+    let lost = earlier.post("one").await;
+    let (desk, mut agent) = start("").await;
+    let answer = agent.call("news_post", several("a", &lost)).await;
+    assert_refused(&answer, "may have lost its ledger");
+    assert_has(text(&answer["next_step"]), "do not go on without it");
+    assert_eq!(desk.writes("news"), "");
 }

@@ -43,20 +43,30 @@ async fn get(client: &Client, key: Key) -> Result<Option<pb::Transaction>, tonic
     }
 }
 
+/// The caller's intent of this id, or its latest revision.
+pub async fn own(client: &Client, intent_id: &str) -> Result<Option<pb::Transaction>, tonic::Status> {
+    get(client, Key::PublishIntentId(intent_id.to_owned())).await
+}
+
 /// One of the caller's own, by its intent id or its transaction id.
 pub async fn subject(client: &Client, name: &str) -> anyhow::Result<pb::Transaction> {
-    if let Some(own) = get(client, Key::PublishIntentId(name.to_owned())).await? {
+    if let Some(own) = own(client, name).await? {
         return Ok(own);
     }
     let found = get(client, Key::PublishTransactionId(name.to_owned())).await?;
     let found = found.with_context(|| format!("you have no intent or transaction {name:?}"))?;
     // An operator can get another caller's transaction. A change names only the intent id, and so would hit the
     // operator's own intent of that id.
-    match get(client, Key::PublishIntentId(found.publish_intent_id.clone())).await? {
+    match own(client, &found.publish_intent_id).await? {
         Some(own) if own.publish_transaction_id == found.publish_transaction_id => Ok(own),
         Some(own) if own.caller == found.caller => {
             anyhow::bail!("{} has taken the place of {name}", own.publish_intent_id)
         }
         _ => anyhow::bail!("{name} is {}'s, and only its own caller can change it", found.caller),
     }
+}
+
+/// Whether it has the form of a transaction's id, and the ledger has no such transaction.
+pub async fn is_forgotten(client: &Client, id: &str) -> Result<bool, tonic::Status> {
+    Ok(id.parse::<TxId>().is_ok() && get(client, Key::PublishTransactionId(id.to_owned())).await?.is_none())
 }

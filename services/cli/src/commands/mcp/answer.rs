@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use pubtx_client::Batch;
 use pubtx_contract::Json;
 use pubtx_proto::{self as pb, Outcome, Transaction};
 use rmcp::model::{CallToolResult, ContentBlock};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::chain::{LAST_ALONE, Link, receipt};
+use super::chain::{LAST_ALONE, Link, receipt, transactions};
 
 const REFUSED: &str = "refused";
 const SHOWN_CHARACTERS: usize = 400;
@@ -113,9 +114,11 @@ impl Answer {
         let is = |outcome| move |one: &&Transaction| one.outcome() == outcome;
         let unfinished =
             link.iter().find(is(Outcome::Held)).or_else(|| link.iter().find(is(Outcome::Working)));
-        let ended = [Outcome::Unconfirmed, Outcome::NotPublished, Outcome::Published]
+        // The first failure is the cause of the later ones.
+        let ended = [Outcome::Unconfirmed, Outcome::NotPublished]
             .into_iter()
-            .find_map(|outcome| link.iter().rfind(is(outcome)));
+            .find_map(|outcome| link.iter().find(is(outcome)))
+            .or_else(|| link.iter().rfind(is(Outcome::Published)));
         let Some(telling) = unfinished.or(ended).or(link.last()) else { return Self::unknown() };
         let failed = link.iter().filter(is(Outcome::NotPublished)).count();
         let is_mixed = unfinished.is_none() && (1..link.len()).contains(&failed);
@@ -134,22 +137,40 @@ impl Answer {
         }
         if link.len() > 1 {
             let published = link.iter().filter(is(Outcome::Published)).count();
-            answer.summary = format!("{published} of {} are published. {}", link.len(), answer.summary);
+            let number = link.iter().position(|one| one == telling).unwrap_or_default() + 1;
+            answer.summary =
+                format!("{published} of {} are published. Number {number}: {}", link.len(), answer.summary);
             answer.items = link.iter().map(|one| Item::new(one, None)).collect();
             if let Some(last) = answer.items.last_mut() {
                 last.receipt += LAST_ALONE;
             }
         }
-        if outcome == Outcome::Working && telling.change.is_some() && !telling.waits_for.is_empty() {
+        if telling.cancel_requested && telling.outcome() == Outcome::NotPublished {
             answer.next_step =
-                "It waits for the original, which may need an operator. Ask pubtx_status about that one."
-                    .into();
-        }
-        if is_mixed {
+                "Someone has cancelled it. Send it again only if the user asks for that.".into();
+        } else if is_mixed {
             answer.next_step =
                 "Send again only those that are not_published, with this receipt as `previous`.".into();
         }
         answer
+    }
+
+    /// The same, where it may be waiting for another call that is held.
+    pub fn of_batch(batch: Batch) -> Self {
+        let answer = Self::of(&transactions(batch.outcomes));
+        match batch.blockers.first() {
+            Some(held) if answer.outcome == Outcome::Working.name().to_lowercase() => Self {
+                outcome: Outcome::Held.name().to_lowercase(),
+                summary: format!(
+                    "It waits for your earlier call {}, which is held. {}",
+                    held.publish_transaction_id, held.summary
+                ),
+                next_step: "Do not repeat it. Tell the user that an operator has to look at that call."
+                    .into(),
+                ..answer
+            },
+            _ => answer,
+        }
     }
 
     /// Of what a withdrawal has taken down, or stopped in time.
@@ -179,13 +200,26 @@ impl Answer {
         let remedy = if can_amend { ": pubtx_amend can correct it" } else { "" };
         let next_step = format!(
             "If one of these is what you meant, even in other words, stop{remedy}. Only if yours is something \
-            else, or is to replace one that is withdrawn, call again with previous = {:?}.",
+            else, or is to replace one that is withdrawn or not_published, call again with previous = {:?}.",
             receipt(newest)
         );
         let summary =
             "This call was NOT sent, because you have already created the following here, newest first."
                 .into();
         Self { recorded: Some(false), summary, next_step, items, ..Self::of(newest) }
+    }
+
+    /// Of a call whose `previous` the ledger does not have.
+    pub fn forgotten() -> Self {
+        Self {
+            next_step: "If you copied it correctly, do not go on without it: tell the user to check what is published."
+                .into(),
+            ..Self::refusal(
+                "pubtx has no record of `previous`. It may have lost its ledger, and then cannot show what you have \
+                 created here"
+                    .into(),
+            )
+        }
     }
 
     pub fn unknown() -> Self {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
-use pubtx_client::{Client, Error, Outcome, error_reason};
+use pubtx_client::{Batch, Client, Error, Outcome, error_reason};
 use pubtx_contract::{Json, sha256_label};
 use pubtx_proto::get_transaction_request::Key;
 use pubtx_proto::publish_request::Change;
@@ -16,10 +16,10 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::answer::{Answer, Item};
-use super::chain::{self, CALL_LABEL, Chain, LAST_ALONE, Link, TARGET_LABEL, Verdict};
+use super::chain::{self, CALL_LABEL, Chain, LAST_ALONE, Link, TARGET_LABEL, Verdict, transactions};
 use super::tools::{self, MAX_PAYLOADS};
-use crate::files;
 use crate::output::now;
+use crate::{files, names};
 
 const WAIT: Duration = Duration::from_secs(15);
 const SHOWN: usize = 5;
@@ -88,6 +88,10 @@ fn canonical(payload: &Value) -> anyhow::Result<String> {
 
 /// A number has one spelling, so that 1.0 is no other place than 1.
 fn param((name, value): (String, Value)) -> anyhow::Result<(String, String)> {
+    ensure!(
+        !has_rounded_number(&value),
+        "params.{name} is too long a number to arrive whole; give it as text"
+    );
     let text = match value {
         Value::String(text) => text,
         Value::Number(number) => number
@@ -102,10 +106,6 @@ fn param((name, value): (String, Value)) -> anyhow::Result<(String, String)> {
 
 fn parse<T: DeserializeOwned>(arguments: JsonObject) -> anyhow::Result<T> {
     Ok(serde_path_to_error::deserialize(Value::Object(arguments))?)
-}
-
-fn transactions(outcomes: Vec<Outcome>) -> Link {
-    outcomes.iter().map(|outcome| outcome.transaction().clone()).collect()
 }
 
 /// The server's refusal of a param does not say which values it would take.
@@ -226,6 +226,11 @@ impl Agent {
                 return call.follow(link).await;
             }
             if let Verdict::Show(newest) = chain.judge(previous, now()) {
+                if let Some(receipt) = previous.filter(|_| newest.is_none())
+                    && names::is_forgotten(&self.client, receipt).await?
+                {
+                    return Ok(Answer::forgotten());
+                }
                 return call.show(&chain, newest, operation.can_amend).await;
             }
             for (name, path) in std::mem::take(&mut paths) {
@@ -319,19 +324,17 @@ impl Call<'_> {
                 ..shared.clone()
             }
         }));
-        match self.client.publish_batch(&requests, self.left()).await {
+        match self.client.follow(&requests, self.left(), |_| ()).await {
             Err(Error::Refused(status)) if error_reason(&status).as_deref() == Some("DUPLICATE_BLOCKED") => {
                 Ok(None)
             }
-            outcomes => Ok(Some(Answer::of(&transactions(outcomes?)))),
+            batch => Ok(Some(Answer::of_batch(batch?))),
         }
     }
 
     async fn follow(&self, link: &Link) -> anyhow::Result<Answer> {
         let outcomes = link.iter().cloned().map(Outcome::from).collect();
-        Ok(Answer::of(&transactions(
-            self.client.follow_recorded(outcomes, self.left(), |_| ()).await?.outcomes,
-        )))
+        Ok(Answer::of_batch(self.client.follow_recorded(outcomes, self.left(), |_| ()).await?))
     }
 
     async fn show(&self, chain: &Chain, newest: Option<&Link>, can_amend: bool) -> anyhow::Result<Answer> {
@@ -390,19 +393,16 @@ impl Call<'_> {
             }
             subjects.insert(0, subject);
         }
+        let mut batch = Batch::default();
         if !withdrawals.is_empty() {
-            withdrawals = self.client.follow_recorded(withdrawals, self.left(), |_| ()).await?.outcomes;
+            batch = self.client.follow_recorded(withdrawals, self.left(), |_| ()).await?;
         }
         for subject in &mut subjects {
             *subject = self.get(Key::PublishTransactionId(subject.publish_transaction_id.clone())).await?;
         }
         let is_gone =
             |one: &Transaction| matches!(one.outcome(), pb::Outcome::Withdrawn | pb::Outcome::NotPublished);
-        Ok(if subjects.iter().all(is_gone) {
-            Answer::of_removed(&subjects)
-        } else {
-            Answer::of(&transactions(withdrawals))
-        })
+        Ok(if subjects.iter().all(is_gone) { Answer::of_removed(&subjects) } else { Answer::of_batch(batch) })
     }
 
     /// A finished amendment is recorded anew, since another may have come after it. That sends nothing if it is done.
@@ -427,5 +427,44 @@ impl Call<'_> {
             }
         }
         bail!("other amendments kept getting ahead of it")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_param_that_may_have_been_rounded_is_refused() {
+        assert!(super::param(("chat".into(), serde_json::from_str("14411600000000440.0").unwrap())).is_err());
+    }
+}
+
+#[cfg(test)]
+mod properties {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_payload_keeps_every_digit_or_is_asked_for_as_text(number in "-?[1-9][0-9]{0,24}", text in "(?s).{0,8}") {
+            let written = format!(r#"{{ "text": {}, "n": [{number}] }}"#, json!(text));
+            let expected = format!(r#"{{"n":[{number}],"text":{}}}"#, json!(text));
+            prop_assert_eq!(&canonical(&json!(written)).unwrap(), &expected);
+            match canonical(&serde_json::from_str(&written).unwrap()) {
+                Ok(payload) => prop_assert_eq!(payload, expected),
+                Err(error) => prop_assert!(number.len() > 15 && error.to_string().contains("JSON text"), "{}", error),
+            }
+        }
+
+        #[test]
+        fn a_param_keeps_every_digit_or_is_refused_by_name(number in "-?[1-9][0-9]{0,24}", fraction in r"(\.0)?") {
+            match param(("chat".into(), serde_json::from_str(&format!("{number}{fraction}")).unwrap())) {
+                Ok((_, text)) => prop_assert_eq!(text, number),
+                Err(error) => prop_assert!(number.len() > 15 && error.to_string().contains("params.chat"), "{}", error),
+            }
+        }
     }
 }
