@@ -3,10 +3,12 @@
 use pubtx_mock::{Fault, Kind, LISTED_PROFILE, Script};
 
 use super::recovery::impatient_site;
+use crate::support::desk::board_profile;
 use crate::support::runner::{APPLY, Runner, step};
 use crate::support::{Site, assert_has};
 
 const LOCAL: &str = "sqlite://pubtx.db";
+const TITLE_FIRST: &str = r#"compare = [{ sent = "/title", read = "/title" }, "#;
 
 #[tokio::test]
 async fn a_rerun_on_an_empty_disk_adopts_what_was_published() {
@@ -25,8 +27,8 @@ async fn a_rerun_on_an_empty_disk_adopts_what_was_published() {
 /// Its posts have a title, which is compared first.
 async fn site_with_titles() -> Site {
     let mut site = Site::new().await;
-    let title = r#"compare = [{ sent = "/title", read = "/title" }, "#;
-    site.add_mock("titled", &LISTED_PROFILE.replace("compare = [", title));
+
+    site.add_mock("titled", &LISTED_PROFILE.replace("compare = [", TITLE_FIRST));
     site
 }
 
@@ -73,6 +75,61 @@ async fn a_title_that_this_ledger_has_used_holds_nothing() {
     Runner::new(&site, LOCAL, &steps).apply().await.ends(0);
     Runner::new(&site, LOCAL, &[titled("four", "Monthly", &[])]).apply().await.ends(0);
     assert_eq!(site.tally("news"), (4, 4));
+}
+
+#[tokio::test]
+async fn an_amended_text_on_an_empty_disk_is_held() {
+    let mut site = Site::new().await;
+    let suffix = r#"marker = { field = "/text", suffix = " [{key}]" }"#;
+    site.add_mock("news", &board_profile("news").replace(r#"marker.field = "/marker""#, suffix));
+    let mut runner = Runner::new(&site, LOCAL, &[news("one", "frist")]);
+    let folder = runner.folder();
+    runner.run_in(&folder, &APPLY).await.ends(0);
+    runner.steps = runner.steps.replace("frist", "first");
+    std::fs::write(folder.join("steps.toml"), &runner.steps).unwrap();
+    runner.run_in(&folder, &["apply", "steps.toml", "--amend"]).await.ends(0);
+
+    assert_has(&runner.apply().await.ends(3), "another has published something");
+    assert_eq!(site.tally("news"), (1, 1));
+}
+
+fn news(name: &str, text: &str) -> String {
+    format!("[steps.{name}]\nto = 'news/alice'\noperation = 'post'\npayload.text = '{text}'\n")
+}
+
+#[tokio::test]
+async fn a_withdrawal_on_an_empty_disk_is_no_success_until_it_has_found_every_step() {
+    const WITHDRAW: [&str; 3] = ["apply", "steps.toml", "--withdraw"];
+    for applies_first in [false, true] {
+        let mut site = Site::new().await;
+        site.add_mock("news", &board_profile("news").replace("compare = [", TITLE_FIRST));
+        let edit = "[steps.edit]\namends = 'one'\npayload.text = 'one'\n";
+        let steps =
+            ["one", "two"].map(|name| news(name, name) + &format!("payload.title = 'Title {name}'\n"));
+        let mut runner = Runner::new(&site, LOCAL, &[steps.concat(), edit.into()]);
+        runner.apply().await.ends(0);
+        let standing = || {
+            let states = site.provider.posts_on("news").into_iter().map(|post| post.field("state"));
+            states.filter(|state| state.as_deref() != Some("deleted")).count()
+        };
+        let first = runner.steps.clone();
+
+        runner.steps = first.replace("text = 'two'", "text = 'edited'");
+        let folder = runner.folder();
+        if applies_first {
+            runner.run_in(&folder, &APPLY).await.ends(3);
+        }
+        let dry_run = runner.run_in(&folder, &[&WITHDRAW[..], &["--dry-run"]].concat()).await.ends(0);
+        assert_has(&dry_run, "the real run also takes down what it finds");
+        for _ in 0..2 {
+            let printed = runner.run_in(&folder, &WITHDRAW).await.ends(7);
+            assert!(printed.contains("job/two") && printed.matches("may stay").count() == 1, "{printed}");
+            assert_eq!(standing(), 1);
+        }
+        std::fs::write(folder.join("steps.toml"), &first).unwrap();
+        assert_has(&runner.run_in(&folder, &WITHDRAW).await.ends(0), "2 of 2 withdrawn");
+        assert_eq!((standing(), site.provider.received(Kind::Create).len()), (0, 2));
+    }
 }
 
 #[tokio::test]

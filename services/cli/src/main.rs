@@ -101,9 +101,13 @@ fn explain(error: &anyhow::Error) -> String {
     if let Some(status) = refused.or(error.downcast_ref::<tonic::Status>()) {
         return match pubtx_client::error_reason(status).as_deref() {
             Some("TOKEN_REFUSED") => {
-                "TOKEN_REFUSED: set PUBTX_TOKEN, or pass --token-file, to a configured caller's token".into()
+                "TOKEN_REFUSED: the token is missing, or is no configured caller's; give one in PUBTX_TOKEN or --token-file".into()
             }
             Some(reason) => format!("{reason}: {}", status.message()),
+            // Only a status that the connection has made, and not the server, has a source.
+            None if std::error::Error::source(status).is_some() => {
+                format!("the call failed: {}; is pubtx running, with its gRPC address in --server?", status.message())
+            }
             None => format!("the call failed: {}", status.message()),
         };
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use pubtx_orchestrator::ErrorReason;
 use pubtx_proto as pb;
 use pubtx_proto::step_result::Action;
 
@@ -30,38 +31,72 @@ async fn settled(
     }
 }
 
-/// `None` if none of the steps is recorded.
-pub async fn all(
+/// What the server has made of the requests.
+#[derive(Default)]
+pub struct Asked {
+    steps: Vec<pb::StepResult>,
+    /// The ledger has at least one of the steps.
+    pub is_known: bool,
+    is_dry_run: bool,
+}
+
+fn is_not_found(step: &pb::StepResult) -> bool {
+    step.problem.as_ref().is_some_and(|problem| problem.reason == ErrorReason::LedgerTooYoung.name())
+}
+
+impl Asked {
+    /// Whether a look at the provider could find more to take down.
+    pub fn may_miss_steps(&self) -> bool {
+        !self.is_known || self.steps.iter().any(is_not_found)
+    }
+}
+
+pub async fn ask(
     client: &Session<'_>,
-    requests: Vec<pb::WithdrawPublicationRequest>,
+    requests: &[pb::WithdrawPublicationRequest],
     waiting: Waiting,
-    as_json: bool,
-) -> anyhow::Result<Option<Exit>> {
-    let is_dry_run = requests.iter().any(|request| request.validate_only);
-    // `standing` has a code for each step that stays public, or may.
-    let (mut recorded, mut standing, mut is_known) = (Vec::new(), Vec::new(), false);
-    if !is_dry_run {
+) -> anyhow::Result<Asked> {
+    let mut asked = Asked { is_dry_run: requests.iter().any(|one| one.validate_only), ..Asked::default() };
+    if !asked.is_dry_run {
         client.prepare().await?;
     }
-    for request in &requests {
+    for request in requests {
         let answer = settled(client, request, waiting).await?;
-        is_known |= answer.recorded_count > 0;
-        for step in answer.steps {
-            let (action, one) = (step.action(), step.transaction.unwrap_or_default());
-            step.request_previews.iter().try_for_each(|preview| show::preview(preview, as_json))?;
-            if action == Action::Withdraw {
-                recorded.push(one);
-                continue;
-            }
-            let cause =
-                step.problem.as_ref().map_or("its operation has no withdrawal", |problem| &problem.message);
-            remark!("{} stays: {}.", safe(&step.step), safe(cause));
-            let code = if Exit::of(&one) == Exit::Done { Exit::Incomplete } else { Exit::of(&one) };
-            standing.extend(step.problem.map(|_| code));
-        }
+        asked.is_known |= answer.recorded_count > 0;
+        asked.steps.extend(answer.steps);
     }
-    if is_dry_run || !is_known {
-        return Ok(is_known.then_some(Exit::Done));
+    Ok(asked)
+}
+
+/// Waits for the withdrawals, and says what is taken down and what stays.
+pub async fn finish(
+    client: &Session<'_>,
+    asked: Asked,
+    waiting: Waiting,
+    as_json: bool,
+) -> anyhow::Result<Exit> {
+    // `standing` has a code for each step that stays public, or may.
+    let (mut recorded, mut standing) = (Vec::new(), Vec::new());
+    for step in asked.steps {
+        let (action, is_not_found) = (step.action(), is_not_found(&step));
+        let one = step.transaction.unwrap_or_default();
+        if !as_json && !step.request_previews.is_empty() {
+            say!("{}: would be withdrawn", safe(&step.step));
+        }
+        step.request_previews.iter().try_for_each(|preview| show::preview(preview, as_json))?;
+        if action == Action::Withdraw {
+            recorded.push(one);
+            continue;
+        }
+        let cause =
+            step.problem.as_ref().map_or("its operation has no withdrawal", |problem| &problem.message);
+        remark!("{} {}: {}.", safe(&step.step), if is_not_found { "may stay" } else { "stays" }, safe(cause));
+        let code =
+            if is_not_found || Exit::of(&one) == Exit::Done { Exit::Incomplete } else { Exit::of(&one) };
+        standing.extend(step.problem.map(|_| code));
+    }
+    if asked.is_dry_run || !asked.is_known {
+        return Ok(Exit::Done);
     }
     client.work().await?;
     let (withdrawals, blockers) =
@@ -80,7 +115,5 @@ pub async fn all(
     let of_withdrawal = |code: Exit| {
         if code == Exit::Failed { Exit::Incomplete } else { code.unless_under_way(waiting.is_wanted()) }
     };
-    Ok(Some(Exit::combined(
-        withdrawals.iter().chain(&blockers).map(Exit::of).map(of_withdrawal).chain(standing),
-    )))
+    Ok(Exit::combined(withdrawals.iter().chain(&blockers).map(Exit::of).map(of_withdrawal).chain(standing)))
 }

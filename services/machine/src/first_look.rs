@@ -62,7 +62,22 @@ pub(crate) enum FirstLook {
     Made(#[n(0)] Time),
 }
 
+impl Schedule {
+    /// Too late for any send, so that a young ledger only looks for what an earlier run has published.
+    pub const LOOK_ONLY: Self = Self { send_after: None, send_before: Some(Time::from_millis(1)) };
+}
+
 impl Transaction {
+    /// Whether an earlier run may have published it, although no attempt of this ledger's has. That is so if a look
+    /// has failed or shown its title, or if it was recorded only to be found.
+    pub fn may_have_earlier_copy(&self, schedule: Schedule) -> bool {
+        let is_doubt = |seen: &Evidence| matches!(seen, Evidence::Suspects(_) | Evidence::Unread { .. });
+        let is_unanswered = self.owes_first_look() && self.last_read.iter().any(is_doubt);
+        self.is_untried_create()
+            && !self.is_harmless_upload()
+            && (is_unanswered || schedule == Schedule::LOOK_ONLY)
+    }
+
     fn is_untried_create(&self) -> bool {
         self.change.is_none() && self.is_untried() && self.doubt.is_none()
     }
@@ -93,7 +108,7 @@ impl Draft<'_> {
 
     /// Takes in a scan that has found neither our resource nor another's of our name.
     pub fn looked_first(&mut self, scan: &Scan) {
-        // A marker changes with the text, so an earlier run's copy of an edited text shows only by its title.
+        // A marker changes with the text, so an earlier run's copy of what was edited or amended shows only so.
         if !scan.same_title.is_empty() && !self.tx.past.has_window_passed {
             let ids = Vec::from_iter(scan.same_title.iter().map(|item| item.resource_id.clone()));
             self.tx.hold(Cause::OtherLedger);

@@ -310,3 +310,21 @@ async fn only_the_edited_row_is_amended() {
     let results = std::fs::read_to_string(desk.site.path("rows.results.csv")).unwrap();
     assert_eq!(Vec::from_iter(results.lines().skip(1).map(|line| &line[..4])), ["row0", "row1", "row2"]);
 }
+
+#[tokio::test]
+async fn the_results_file_follows_a_cancel_and_a_withdrawal() {
+    let desk = Desk::start("").await;
+    for (flag, code, outcomes) in [
+        ("", 5, ["PUBLISHED", "WORKING"]),
+        ("--cancel", 6, ["PUBLISHED", "NOT_PUBLISHED"]),
+        ("--withdraw", 0, ["WITHDRAWN", "NOT_PUBLISHED"]),
+    ] {
+        desk.apply_rows("a,one, | b,two,LATER", flag, code).await;
+        let results = std::fs::read_to_string(desk.site.path("rows.results.csv")).unwrap();
+        assert_eq!(
+            Vec::from_iter(results.lines().skip(1).filter_map(|row| row.rsplit(',').next())),
+            outcomes
+        );
+    }
+    assert_eq!(desk.writes("news"), "POST DELETE");
+}

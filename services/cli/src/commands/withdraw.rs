@@ -35,9 +35,8 @@ impl Withdraw {
                     names: None,
                 };
                 let waiting = Waiting::from_now(options.patience());
-                let exit =
-                    withdrawing::all(client, vec![request], waiting, options.destination.json()).await?;
-                return Ok(exit.unwrap_or(Exit::Done));
+                let asked = withdrawing::ask(client, &[request], waiting).await?;
+                return withdrawing::finish(client, asked, waiting, options.destination.json()).await;
             }
             let request = pb::PublishRequest {
                 publish_intent_id: self.intent.clone().unwrap_or_default(),
@@ -53,6 +52,13 @@ impl Withdraw {
                             safe(&subject.publish_intent_id)
                         );
                         Ok(Exit::Done)
+                    }
+                    pb::Outcome::Unconfirmed => {
+                        remark!(
+                            "{} may be public. It was never confirmed, so delete it at the provider.",
+                            safe(&subject.publish_intent_id)
+                        );
+                        Ok(Exit::Incomplete)
                     }
                     _ => Ok(Exit::Incomplete),
                 },

@@ -164,7 +164,10 @@ fn another_ledgers_item_of_the_same_title_holds_the_first_send() {
     assert_eq!(held.stands(), (State::Deferred, Why::Held(Cause::OtherLedger)));
     assert_eq!(held.tx.evidence(), [Evidence::Suspects("listed with another ledger's marker: 7".into())]);
     assert_eq!(held.clone().auto_retry().scan(scan.clone()).tx.held_for(), Some(Cause::OtherLedger));
-    assert!(sends(&held.clone().resolve(Action::ConfirmAbsent).resolve(Action::Retry).turn()));
+    assert!(held.tx.may_have_earlier_copy(Schedule::default()));
+    let attested = held.clone().resolve(Action::ConfirmAbsent);
+    assert!(!attested.tx.may_have_earlier_copy(Schedule::default()));
+    assert!(sends(&attested.resolve(Action::Retry).turn()));
     held.world.ledger_age = LedgerAge::DeclaredNew;
     assert!(sends(&held.auto_retry().turn()));
 

@@ -14,6 +14,7 @@ mod rows;
 mod sheet;
 mod steps;
 mod table;
+mod undo;
 mod variables;
 mod workbook;
 
@@ -21,7 +22,6 @@ use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
 use clap::Args;
 pub use publication::json_schema;
 use pubtx_client::{Client, Packed};
@@ -31,12 +31,12 @@ use pubtx_proto::step_result::Action;
 
 use self::plan::{Need, Plan};
 use self::read::Source;
-use crate::commands::cancel::show_stopped;
+
 use crate::destination::{Destination, Mode, Session};
 use crate::following::{Waiting, follow};
-use crate::output::{Exit, print_json, remark, safe};
+use crate::output::{Exit, print_json};
 use crate::progress::Progress;
-use crate::{files, show, withdrawing};
+use crate::{files, show};
 
 #[derive(Args)]
 pub struct Apply {
@@ -104,10 +104,7 @@ impl Apply {
                 .with_session(mode, async |client: &Session| self.withdraw(client, &plan, waiting).await)
                 .await;
         }
-        let results = self
-            .results
-            .clone()
-            .or_else(|| self.source.rows().map(|rows| rows.with_extension("results.csv")));
+        let results = self.results_path();
         anyhow::ensure!(
             !results.as_ref().is_some_and(|results| self.source.has(results)),
             "--results names a file that is applied"
@@ -126,6 +123,10 @@ impl Apply {
         }
         let apply = async |client: &Session| self.apply(client, &plan, waiting, results.as_deref()).await;
         self.destination.with_session(if dry_run { Mode::Compare } else { publishing }, apply).await
+    }
+
+    fn results_path(&self) -> Option<PathBuf> {
+        self.results.clone().or_else(|| self.source.rows().map(|rows| rows.with_extension("results.csv")))
     }
 
     fn is_summed_up(&self) -> bool {
@@ -223,111 +224,6 @@ impl Apply {
             Exit::Failed if corrects => Exit::Incomplete,
             exit => exit,
         })
-    }
-
-    async fn cancel(&self, client: &Client, plan: &Plan, waiting: Waiting) -> anyhow::Result<Exit> {
-        let mut steps = Vec::new();
-        for names in plan.names_last_first() {
-            let request = pb::CancelPublicationRequest { names: Some(names), ..Default::default() };
-            let call = || async { client.publish_service().cancel_publication(request.clone()).await };
-            steps.splice(..0, client.patiently(waiting.for_answer(), call).await?.into_inner().steps);
-        }
-        anyhow::ensure!(
-            !steps.is_empty(),
-            "none of the file's intents is recorded, so nothing was cancelled"
-        );
-        if self.destination.json() {
-            steps.iter().try_for_each(|step| print_json("Transaction", step))?;
-        }
-        let exit = show_stopped(&steps, self.destination.json())?;
-        self.unless_others_remain(client, plan, waiting, exit).await
-    }
-
-    /// Steps that are gone from a file may be those of another with its name, so they are named and not stopped.
-    async fn unless_others_remain(
-        &self,
-        client: &Client,
-        plan: &Plan,
-        waiting: Waiting,
-        exit: Exit,
-    ) -> anyhow::Result<Exit> {
-        let other_steps = plan.requests().map(|request| request.publish_intent_id).collect();
-        let request = pb::ApplyPlanRequest {
-            plan: plan.request.options.plan.clone(),
-            other_steps,
-            keep: true,
-            ..Default::default()
-        };
-        let remaining = client.check_plan(&request, waiting.for_answer()).await?.dropped_steps;
-        for step in &remaining {
-            remark!(
-                "{} is gone from the file, and still goes out; `pubtx cancel` stops it.",
-                safe(&step.step)
-            );
-        }
-        Ok(if remaining.is_empty() || exit != Exit::Done { exit } else { Exit::Incomplete })
-    }
-
-    async fn withdraw(&self, client: &Session<'_>, plan: &Plan, waiting: Waiting) -> anyhow::Result<Exit> {
-        let request = |names| pb::WithdrawPublicationRequest {
-            names: Some(names),
-            validate_only: self.dry_run,
-            ..Default::default()
-        };
-        let withdraw = async || {
-            withdrawing::all(
-                client,
-                plan.names_last_first().map(request).collect(),
-                waiting,
-                self.destination.json(),
-            )
-            .await
-        };
-        let (mut exit, mut has_found_all) = (withdraw().await?, true);
-        if exit.is_none() && client.may_lack_earlier_runs() && !self.dry_run {
-            has_found_all = self.adopt(client).await?;
-            exit = withdraw().await?;
-        }
-        let exit = exit.context("none of the file's intents is recorded, so nothing was withdrawn")?;
-        self.unless_others_remain(
-            client,
-            plan,
-            waiting,
-            if exit == Exit::Done && !has_found_all { Exit::Incomplete } else { exit },
-        )
-        .await
-    }
-
-    /// Records the steps as too late to be sent, so that a young ledger only looks for what an earlier run has published.
-    /// Says whether it has found them all.
-    async fn adopt(&self, client: &Session<'_>) -> anyhow::Result<bool> {
-        let mut plan = self.source.read(Need::Content)?;
-        if !plan.faults.is_empty() {
-            return Err(plan.faults.into_error().context(
-                "this ledger has none of the file's intents, and can recognise them only with their files",
-            ));
-        }
-        let too_late = |request| {
-            let (send_after_time, send_before_time) = (None, Some(pb::timestamp(1)));
-            let request = Some(pb::PublishRequest { send_after_time, send_before_time, ..request });
-            pb::PlanStep { request, ..Default::default() }
-        };
-        plan.request.steps = plan.requests().map(too_late).collect();
-        let waiting = Waiting::from_now(self.wait.to_std());
-        upload(client, &plan, &Packed::default(), waiting).await?;
-        let applied = client.apply_long_plan(&plan.request, None, waiting.for_answer()).await?;
-        report::stop_if_stopped(&plan, &applied)?;
-        client.work().await?;
-        let recorded = applied.steps.iter().filter_map(|step| step.transaction);
-        let (steps, _) = follow(client, recorded, waiting, &mut Progress::of_steps(false), |_| ()).await?;
-        let missing = Vec::from_iter(steps.iter().filter(|step| step.effect() == pb::Effect::None));
-        for step in &missing {
-            remark!(
-                "{} was not found. If it was published with other content, it stays.",
-                safe(&step.publish_intent_id)
-            );
-        }
-        Ok(missing.is_empty())
     }
 }
 

@@ -5,10 +5,15 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::Context;
-use pubtx_client::Packed;
+use futures_util::{StreamExt, stream};
+use pubtx_client::{Client, Packed};
 use pubtx_proto as pb;
 
+use super::plan::Plan;
+use crate::names;
 use crate::output::Exit;
+
+const READS_AT_ONCE: usize = 16;
 
 pub fn write(
     names: &Packed<String>,
@@ -18,6 +23,21 @@ pub fn write(
     table(names, transactions, path).with_context(|| {
         format!("cannot write {}; run this again, which publishes nothing twice", path.display())
     })
+}
+
+/// Writes it again, as the plan's steps stand now.
+pub async fn refresh(client: &Client, plan: &Plan, path: &Path) -> anyhow::Result<()> {
+    let read = async |name: String| (names::own(client, &name).await, name);
+    let mut reads =
+        stream::iter(plan.requests()).map(|request| read(request.publish_intent_id)).buffered(READS_AT_ONCE);
+    let (mut names, mut transactions) = (Packed::default(), Packed::default());
+    while let Some((found, name)) = reads.next().await {
+        if let Some(transaction) = found? {
+            names.push(&name);
+            transactions.push(&transaction);
+        }
+    }
+    write(&names, &transactions, path)
 }
 
 fn table(names: &Packed<String>, transactions: &Packed<pb::Transaction>, path: &Path) -> anyhow::Result<()> {

@@ -185,7 +185,7 @@ impl Api {
                         .push((withdrawal.id, Observation::Move { to: wish.schedule, by: by.clone() }));
                 }
             }
-            if wish.schedule != record.schedule() {
+            if wish.schedule != record.schedule() && record.schedule() != Schedule::LOOK_ONLY {
                 verdict.remarks.extend([
                     format!("- at {}", times(record.schedule())),
                     format!("+ at {}", times(wish.schedule)),

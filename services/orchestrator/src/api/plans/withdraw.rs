@@ -23,6 +23,17 @@ fn stays(message: &str) -> Status {
     ErrorReason::ActionNotAllowed.status(message, [])
 }
 
+fn not_found(step: &Record) -> Verdict {
+    let message = "this ledger is new, and has not found it. If an earlier run published it with other content, \
+                   withdraw the file as it was then";
+    Verdict {
+        step: step.head.intent.intent_id.clone(),
+        problem: Some(ErrorReason::LedgerTooYoung.status(message, [])),
+        shown: Some(step.clone()),
+        ..Verdict::default()
+    }
+}
+
 impl Api {
     /// A request that repeats the subject's latest withdrawal, and that withdrawal. If that has ended unverified or is
     /// scheduled for later than `options` ask, the request takes the next number instead.
@@ -126,7 +137,7 @@ impl Api {
             .await
             .map_err(unavailable)?;
         let (mut order, mut verdicts, mut is_unsettled) = (Order::default(), Vec::new(), false);
-        let mut met = BTreeSet::new();
+        let (mut met, mut latest) = (BTreeSet::new(), BTreeSet::new());
         for step in steps.iter().rev() {
             let (intent, outcome) = (&step.head.intent, step.transaction.outcome());
             let mut ahead = order.take(intent);
@@ -137,6 +148,11 @@ impl Api {
             );
             // One that was taken down to make room for a later revision is no part of this withdrawal.
             let is_replaced = has_resource(step) && !met.insert(step_of(&intent.intent_id));
+            if latest.insert(step_of(&intent.intent_id))
+                && step.transaction.may_have_earlier_copy(step.schedule())
+            {
+                verdicts.push(not_found(step));
+            }
             if !has_resource(step) || (outcome == Outcome::Withdrawn && (is_replaced || standing.is_none())) {
                 order.pass_on(intent, &ahead);
                 continue;

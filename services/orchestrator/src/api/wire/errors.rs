@@ -169,7 +169,8 @@ reasons! {
     ///
     /// Fix: Have callers repeat what `ListUnknownResources` names, or set `despite_unknown_resources`.
     UnknownResources = "UNKNOWN_RESOURCES", FailedPrecondition;
-    /// `CI` is set and the ledger is a new local file, so a rerun could publish again.
+    /// `CI` is set and the ledger is a new local file, so a rerun could publish again. Or a new ledger has not
+    /// found a step that is to be withdrawn.
     ///
     /// Fix: Keep the ledger in git or a bucket, or pass `--new-ledger`.
     LedgerTooYoung = "LEDGER_TOO_YOUNG", FailedPrecondition;

@@ -1,0 +1,127 @@
+//! `--cancel` and `--withdraw`.
+
+use pubtx_client::{Client, Packed};
+use pubtx_machine::Schedule;
+use pubtx_proto as pb;
+
+use super::plan::{Need, Plan};
+use super::{Apply, report, results, upload};
+use crate::commands::cancel::show_stopped;
+use crate::destination::Session;
+use crate::following::{Waiting, follow};
+use crate::output::{Exit, print_json, remark, safe};
+use crate::progress::Progress;
+use crate::withdrawing;
+
+impl Apply {
+    pub(super) async fn cancel(
+        &self,
+        client: &Client,
+        plan: &Plan,
+        waiting: Waiting,
+    ) -> anyhow::Result<Exit> {
+        let mut steps = Vec::new();
+        for names in plan.names_last_first() {
+            let request = pb::CancelPublicationRequest { names: Some(names), ..Default::default() };
+            let call = || async { client.publish_service().cancel_publication(request.clone()).await };
+            steps.splice(..0, client.patiently(waiting.for_answer(), call).await?.into_inner().steps);
+        }
+        anyhow::ensure!(
+            !steps.is_empty(),
+            "none of the file's intents is recorded, so nothing was cancelled"
+        );
+        if self.destination.json() {
+            steps.iter().try_for_each(|step| print_json("Transaction", step))?;
+        }
+        let exit = show_stopped(&steps, self.destination.json())?;
+        self.conclude(client, plan, waiting, exit).await
+    }
+
+    /// Steps that are gone from a file may be those of another with its name, so they are named and not stopped.
+    async fn conclude(
+        &self,
+        client: &Client,
+        plan: &Plan,
+        waiting: Waiting,
+        exit: Exit,
+    ) -> anyhow::Result<Exit> {
+        if let Some(path) = self.results_path().filter(|path| !self.dry_run && path.is_file()) {
+            results::refresh(client, plan, &path).await?;
+        }
+        let other_steps = plan.requests().map(|request| request.publish_intent_id).collect();
+        let request = pb::ApplyPlanRequest {
+            plan: plan.request.options.plan.clone(),
+            other_steps,
+            keep: true,
+            ..Default::default()
+        };
+        let remaining = client.check_plan(&request, waiting.for_answer()).await?.dropped_steps;
+        for step in &remaining {
+            remark!(
+                "{} is gone from the file, and still goes out; `pubtx cancel` stops it.",
+                safe(&step.step)
+            );
+        }
+        Ok(if remaining.is_empty() || exit != Exit::Done { exit } else { Exit::Incomplete })
+    }
+
+    pub(super) async fn withdraw(
+        &self,
+        client: &Session<'_>,
+        plan: &Plan,
+        waiting: Waiting,
+    ) -> anyhow::Result<Exit> {
+        let requests = Vec::from_iter(plan.names_last_first().map(|names| pb::WithdrawPublicationRequest {
+            names: Some(names),
+            validate_only: self.dry_run,
+            ..Default::default()
+        }));
+        let mut asked = withdrawing::ask(client, &requests, waiting).await?;
+        let must_look = asked.may_miss_steps() && client.may_lack_earlier_runs();
+        if must_look && self.dry_run {
+            remark!(
+                "This ledger is new, so the real run also takes down what it finds of the file at the provider."
+            );
+        } else if must_look {
+            match self.adopt(client).await {
+                Ok(()) => asked = withdrawing::ask(client, &requests, waiting).await?,
+                // What the ledger knows is taken down all the same.
+                Err(error) if asked.is_known => remark!("warning: {}", safe(&crate::explain(&error))),
+                Err(error) => return Err(error),
+            }
+        }
+        anyhow::ensure!(
+            asked.is_known || (must_look && self.dry_run),
+            "none of the file's intents is recorded, so nothing was withdrawn"
+        );
+        let exit = withdrawing::finish(client, asked, waiting, self.destination.json()).await?;
+        self.conclude(client, plan, waiting, exit).await
+    }
+
+    /// Has a young ledger look for what an earlier run has published, and send nothing.
+    async fn adopt(&self, client: &Session<'_>) -> anyhow::Result<()> {
+        let mut plan = self.source.read(Need::Content)?;
+        if !plan.faults.is_empty() {
+            return Err(plan
+                .faults
+                .into_error()
+                .context("this ledger is new, and can recognise the file's intents only with their files"));
+        }
+        let too_late = |request| {
+            let send_before_time =
+                Schedule::LOOK_ONLY.send_before.map(|time| pb::timestamp(time.as_millis()));
+            let request = Some(pb::PublishRequest { send_after_time: None, send_before_time, ..request });
+            pb::PlanStep { request, ..Default::default() }
+        };
+        plan.request.steps = plan.requests().map(too_late).collect();
+        plan.request.options.keep = true;
+        let waiting = Waiting::from_now(self.wait.to_std());
+        upload(client, &plan, &Packed::default(), waiting).await?;
+        let applied = client.apply_long_plan(&plan.request, None, waiting.for_answer()).await?;
+        report::stop_if_stopped(&plan, &applied)?;
+        client.work().await?;
+        let recorded = applied.steps.iter().filter_map(|step| step.transaction);
+        follow(client, recorded, waiting, &mut Progress::of_steps(false), |_| ()).await?;
+        Ok(())
+    }
+}
