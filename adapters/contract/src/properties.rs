@@ -1,9 +1,9 @@
-//! Seeded property tests of canonical JSON, pointers and inputs.
+//! Seeded property tests of canonical JSON, pointers, inputs and made-up intent ids.
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::{Input, Intent, Json, MAX_PAYLOAD_BYTES, Object, Target};
+use crate::{Input, Intent, Json, MAX_PAYLOAD_BYTES, Object, Series, Target, step_of};
 
 fn any_json() -> impl Strategy<Value = Json> {
     let leaf = prop_oneof![
@@ -101,5 +101,16 @@ proptest! {
         let values = [&first, &second].map(|value| Json::String(value.clone()).canonical());
         let (_, filled) = intent.fill(payload(["<a>", "<b>", "é"]), &values, MAX_PAYLOAD_BYTES).unwrap();
         prop_assert_eq!(filled, payload([first.as_str(), second.as_str(), "é"]));
+    }
+
+    #[test]
+    fn a_made_up_id_gives_its_name_back_to_its_own_series_only(name in "(a|é|/|#|-|2|#revision-|#edit-|#withdrawal-){1,5}", count in 0..200_usize) {
+        let all = [Series::Revision, Series::Edit, Series::Withdrawal];
+        for series in all {
+            let id = series.next(&name, count);
+            prop_assert_eq!(all.map(|other| other.name_in(&id)), all.map(|other| (other == series).then_some(name.as_str())));
+            prop_assert_eq!(step_of(&id), if series == Series::Revision { &name } else { &id });
+            prop_assert!(series.name_in(&(id + "a")).is_none());
+        }
     }
 }

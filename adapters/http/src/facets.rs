@@ -20,7 +20,7 @@ const MAX_KNOWN_HANDLES: usize = 10_000;
 
 /// Each begins a word. A tag ends before its closing signs, and is more than digits.
 static PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let link = r"(?<link>(?i:https?)://[^\s/.,;:!?)]\S*)";
+    let link = r#"(?<link>(?i:https?)://[^\s/.,;:!?)"'”’»]\S*)"#;
     let mention = r"(?<mention>@(?:[a-zA-Z0-9][a-zA-Z0-9-]*\.)+[a-zA-Z][a-zA-Z0-9-]*[a-zA-Z0-9])";
     let tag = r"(?<tag>[#＃]\S*?[^\s\d\p{P}](?:\S*[^\s\p{P}])?)";
     Regex::new(&format!(r"(?:^|[\s(])(?:{link}|{mention})|(?:^|\s){tag}")).ok()
@@ -129,5 +129,54 @@ mod tests {
                 ("#2027a", Mark::Tag("2027a")),
             ]
         );
+    }
+
+    #[test]
+    fn a_scheme_before_a_closing_quote_is_no_link() {
+        assert_eq!(marks_in(" https://\" “it starts with https://”"), []);
+    }
+}
+
+#[cfg(test)]
+mod properties {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::{Mark, marks_in};
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn each_mark_is_found_at_its_bytes_after_any_text(
+            words in prop::collection::vec(
+                ("([a-zé語🎉]{1,4}[ \n\u{a0}]){0,2}", r"https://a\.example/[a-zé]{0,4}|@[a-z]{1,4}\.example|[#＃][a-zé語][a-zé0-9]{0,4}", "[.,!?”]{0,2}[ \n]"),
+                0..4,
+            ),
+        ) {
+            let (mut text, mut expected) = (String::new(), Vec::new());
+            for (before, marked, after) in &words {
+                let start = text.len() + before.len();
+                expected.push(start..start + marked.len());
+                text.extend([before, marked, after].map(String::as_str));
+            }
+            prop_assert_eq!(Vec::from_iter(marks_in(&text).into_iter().map(|(bytes, _)| bytes)), expected);
+        }
+
+        #[test]
+        fn marks_never_overlap_and_each_covers_what_it_names(text in "( https://| @| #| ＃|a\\.example|[é🎉1.()\"”\u{fe0f}\n ]){0,10}") {
+            let mut end = 0;
+            for (bytes, mark) in marks_in(&text) {
+                prop_assert!(end <= bytes.start);
+                end = bytes.end;
+                let covered = &text[bytes];
+                let (named, name) = match mark {
+                    Mark::Link(url) => (covered.strip_prefix("https://"), &url["https://".len()..]),
+                    Mark::Mention(handle) => (covered.strip_prefix('@'), handle),
+                    Mark::Tag(tag) => (covered.strip_prefix(['#', '＃']), tag),
+                };
+                prop_assert!(named == Some(name) && !name.is_empty() && !name.contains(char::is_whitespace), "{}", covered);
+            }
+        }
     }
 }

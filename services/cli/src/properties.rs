@@ -5,6 +5,7 @@ use jiff::tz::Offset;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
+use pubtx_contract::{Span, Time};
 
 use crate::when;
 
@@ -33,5 +34,24 @@ proptest! {
             Ok(time) => prop_assert!((0..1_000_000_000).contains(&time.nanos)),
             Err(problem) => prop_assert!(problem.contains("write it") || problem.contains("date_order"), "{}", problem),
         }
+    }
+
+    #[test]
+    fn a_time_from_now_is_its_span_and_needs_a_unit(
+        start in r" ?(in |In |\+)?",
+        count in 1..1000_i64,
+        (unit, seconds) in select(vec![("s", 1), ("m", 60), ("h", 3600), ("H", 3600), ("d", 86_400)]),
+    ) {
+        prop_assert_eq!(when::from_now(&format!("{start}{count}{unit} ")), Some(Span::seconds(count * seconds)));
+        prop_assert_eq!(when::from_now(&format!("{start}{count}")), None);
+    }
+
+    #[test]
+    fn a_time_as_it_is_shown_is_a_period_that_covers_it(seconds in 0..4_000_000_000_i64) {
+        let time = Time::from_millis(seconds * 1000);
+        let period = |form| pubtx_words::period(&pubtx_words::utc(time, form), Time::EPOCH);
+        prop_assert_eq!(period("%F %T UTC"), Some((time, time)));
+        let midnight = Time::from_millis(seconds / 86_400 * 86_400_000);
+        prop_assert_eq!(period("%F"), Some((midnight, midnight + Span::days(1))));
     }
 }

@@ -19,6 +19,7 @@ use crate::encoding::{
     pack_body, unpack_body,
 };
 use crate::location::{Backend, Location, LocationError};
+use crate::remote::{Address, Place};
 
 /// Two of these are often the same, which the encoding treats apart.
 const TEXT: &str = "(?s)(a|.{0,8})";
@@ -200,6 +201,10 @@ fn locate(url: &str) -> (Result<Location, LocationError>, Vec<String>) {
     (Location::parse(url, Path::new("/config"), &mut warnings), warnings)
 }
 
+fn is_at(url: &str, address: Address) -> bool {
+    locate(url).0 == Ok(Location(Backend::Remote(Place::new(address).unwrap())))
+}
+
 fn server_url(url: &str) -> Option<String> {
     match locate(url).0.ok()?.0 {
         Backend::Postgres(url) => Some(url),
@@ -316,6 +321,25 @@ proptest! {
             let (location, mut said) = locate(&url);
             said.extend(location.err().map(|error| error.to_string()));
             prop_assert!(said.iter().all(|text| !text.contains("hunter2")));
+        }
+    }
+
+    #[test]
+    fn a_git_url_keeps_its_remote_whole(remote in r"(https://|git://|git@host:|\.\./)?[a-zé][a-z./:@]{0,8}", gap in " ?") {
+        let url = if remote.starts_with("git://") { remote.clone() } else { format!("git:{gap}{remote}{gap}") };
+        let address = Address::Git { remote, folder: "/config".into() };
+        prop_assert!(is_at(&url, address));
+        prop_assert_eq!(locate(&format!("git:{gap}")).0.err(), Some(LocationError::NoRemote));
+    }
+
+    #[test]
+    fn an_s3_url_needs_a_bucket_and_a_key(bucket in "[a-z.-]{0,3}", key in "[a-zé/]{0,3}|/{1,2}") {
+        let url = format!("s3://{bucket}/{key}");
+        if bucket.is_empty() || key.trim_matches('/').is_empty() {
+            prop_assert_eq!(locate(&url).0.err(), Some(LocationError::NoKey));
+        } else {
+            let address = Address::Bucket([bucket, key].join("/"));
+            prop_assert!(is_at(&url, address));
         }
     }
 }

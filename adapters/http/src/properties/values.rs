@@ -7,15 +7,17 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use pubtx_contract::{Intent, Json};
+use unicode_normalization::UnicodeNormalization;
 use url::{Url, form_urlencoded};
 
 use super::{AWKWARD, built_in, template};
 use crate::account_urls::{AccountUrl, Trust};
 use crate::codec::Codec;
+use crate::names::{Skeleton, as_name};
 use crate::normalize::{Normalizer, Spelling};
 use crate::profile::IdSource;
 use crate::template::Values;
-use crate::{Profile, payload, xml};
+use crate::{Profile, number, payload, xml};
 
 static GITEA: LazyLock<Profile> = LazyLock::new(|| built_in("gitea"));
 
@@ -93,5 +95,39 @@ proptest! {
             let trust = if text.contains('*') { Trust::Chosen } else { Trust::Listed };
             prop_assert_eq!(pattern.trust_in(&url), Some(trust));
         }
+    }
+
+    #[test]
+    fn a_name_looks_like_ours_however_a_server_rewrites_it(name in "[a-zA-Z0-9éÅñ語 ._&<-]{1,12}") {
+        let decomposed: String = name.nfd().collect();
+        prop_assert_eq!(as_name(&format!(" {decomposed} ")), name.trim());
+        let in_ascii = name.replace(|letter: char| !letter.is_ascii_alphanumeric(), ".");
+        let without_accents = decomposed.replace(['\u{301}', '\u{303}', '\u{30a}'], "");
+        for shown in [name.to_uppercase(), xml::escape(&name).unwrap(), decomposed, in_ascii, without_accents] {
+            prop_assert!(Skeleton::of(&shown).may_come_from(&Skeleton::of(&name)), "{}", shown);
+        }
+    }
+
+    #[test]
+    fn only_a_long_start_of_a_name_looks_like_it(start in "[a-z0-9]{1,40}", rest in r"\.?[a-z0-9]{1,6}") {
+        let (cut, whole) = (Skeleton::of(&start), Skeleton::of(&format!("{start}{rest}")));
+        prop_assert_eq!(cut.may_come_from(&whole), start.len() >= 24);
+        prop_assert!(!whole.may_come_from(&cut));
+    }
+
+    #[test]
+    fn numbers_are_equal_by_value_to_the_last_digit(first in "-?[1-9]", rest in "[0-9]{1,30}", zeros in "0{0,3}") {
+        let (whole, scaled) = (format!("{first}{rest}"), |more| format!("{first}.{rest}{zeros}{more}e{}", rest.len()));
+        prop_assert!(number::are_equal(&whole, &scaled("")) && !number::are_equal(&whole, &scaled("1")));
+    }
+
+    #[test]
+    fn markdown_loses_its_emphasis_and_keeps_its_words_and_targets(
+        words in prop::collection::vec(("[a-zé]{1,4}", select(vec!["", "*", "_", "**", "`"]), select(vec![" ", "\n", "\n\n", "\n\n- "])), 0..5),
+        target in "/[a-z]{1,4}",
+    ) {
+        let written: String = words.iter().map(|(word, sign, gap)| format!("{sign}{word}{sign}{gap}")).collect();
+        let plain: String = words.iter().map(|(word, ..)| format!("{word} ")).collect();
+        prop_assert_eq!(normal(Normalizer::Markdown, &format!("{written}[see]({target})")), format!("{plain}see({target})"));
     }
 }

@@ -71,7 +71,11 @@ async fn run(mut git: Command, input: &[u8]) -> Result<Vec<u8>, String> {
 /// git can quote a URL with a token in it: in the user's place, in a query, or where the URL is mistyped.
 fn without_secrets(message: String, url: &str) -> String {
     let user = url.rsplit_once('@').and_then(|(before, _)| Some(before.split_once("//")?.1));
-    let query = url.split_once('?').map(|(_, query)| query);
+    // A query with an `@` has its start taken for a user, and is then no longer found whole.
+    let query = url
+        .split_once('?')
+        .into_iter()
+        .flat_map(|(_, query)| [query, query.rsplit('@').next().unwrap_or(query)]);
     let secrets =
         user.into_iter().flat_map(|user| [user, user.rsplit(':').next().unwrap_or(user)]).chain(query);
     secrets.filter(|secret| secret.len() > 3).fold(message, |message, secret| message.replace(secret, "…"))
@@ -236,5 +240,42 @@ impl Shelf for Git {
             Ok(Version(version))
         };
         push.await.map_err(RemoteError::Unwritable)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_token_after_an_at_sign_in_a_query_is_hidden() {
+        let url = "https://host/a?token=@hunter2";
+        assert_eq!(super::without_secrets(url.into(), url), "https://…@…");
+    }
+}
+
+#[cfg(test)]
+mod properties {
+    use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::{split_password, without_secrets};
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_password_leaves_its_url_whole(scheme in "https?", password in "(?s)(.|[/?#@:%]){1,8}") {
+            let url = format!("{scheme}://user:{}@host/ledger.git", utf8_percent_encode(&password, NON_ALPHANUMERIC));
+            prop_assert_eq!(split_password(url), (format!("{scheme}://user@host/ledger.git"), Some(password)));
+        }
+
+        #[test]
+        fn no_message_quotes_the_token_of_a_url(before in "[a-z/?#&=@:%]{0,4}", after in "[a-z/?#&=@:%]{0,4}") {
+            let token = format!("{before}hunter2{after}");
+            for url in [format!("https://{token}@host/a"), format!("htps://user:{token}@host/a"), format!("https://host/a?token={token}")] {
+                let message = without_secrets(format!("unable to access '{url}'"), &url);
+                prop_assert!(message.starts_with("unable to access") && !message.contains("hunter2"), "{}", message);
+            }
+        }
     }
 }

@@ -88,3 +88,55 @@ impl Image {
         Ok(ledger)
     }
 }
+
+#[cfg(test)]
+mod properties {
+    use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    /// Hides nothing, but like a real seal opens only what is whole.
+    struct Checksum;
+
+    impl Seal for Checksum {
+        fn seal(&self, context: &[u8], plain: &[u8]) -> Option<Vec<u8>> {
+            let sum = BuildHasherDefault::<DefaultHasher>::default().hash_one((context, plain));
+            Some([&sum.to_be_bytes(), plain].concat())
+        }
+
+        fn open(&self, context: &[u8], sealed: &[u8]) -> Option<Vec<u8>> {
+            let plain = sealed.get(size_of::<u64>()..)?;
+            (self.seal(context, plain)? == sealed).then(|| plain.to_vec())
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn an_image_is_read_whole_or_says_why_not(
+            (writer, number, is_server, ledger_id, commits) in any::<(u64, u64, bool, i64, i64)>(),
+            (time, lease) in (0..4_000_000_000_000_i64, 0..1_000_000_i64),
+            ledger in prop::collection::vec(any::<u8>(), 0..200),
+            place: Index,
+            flip in 1..=255_u8,
+        ) {
+            let (written_at, lease) = (Time::from_millis(time), Span::millis(lease));
+            let header = Header { writer, number, written_at, lease, is_server, ledger_id, commits };
+            let mut bytes = Image::seal(header, &ledger, &Checksum).unwrap().to_vec();
+            let image = Image::open(&bytes, &Checksum).unwrap();
+            prop_assert_eq!((image.header, image.unpack().unwrap()), (header, ledger));
+
+            let place = place.index(bytes.len());
+            bytes[place] ^= flip;
+            let expected = if place < FIRST_LINE.len() { RemoteError::NotALedger } else { RemoteError::OtherKey };
+            for damaged in [&bytes[..], &bytes[..place]] {
+                prop_assert_eq!(Image::open(damaged, &Checksum).err().map(|error| error.to_string()), Some(expected.to_string()));
+            }
+        }
+    }
+}

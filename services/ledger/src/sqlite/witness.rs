@@ -25,7 +25,7 @@ const WITH_LOG: u8 = 2;
 type LogHeader = [u8; 32];
 
 /// What the witness file says.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Note {
     progress: Progress,
     /// The count that the main file has reached by itself. Its log continues from there.
@@ -265,5 +265,38 @@ impl Witness {
 
     pub fn close(&self) {
         let _ = self.state.lock().file.sync_all();
+    }
+}
+
+#[cfg(test)]
+mod properties {
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    /// Its numbers are of every length.
+    fn any_note() -> impl Strategy<Value = Note> {
+        let number = || (0..=i64::MAX, 0..64_u32).prop_map(|(number, shift)| number >> shift);
+        (number(), number(), number()).prop_map(|(ledger_id, commits, folded)| Note {
+            progress: Progress { ledger_id, commits },
+            folded,
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_note_replaces_the_last_and_is_never_ahead_when_cut_off(last in any_note(), note in any_note(), cut: Index) {
+            let mut file = tempfile::NamedTempFile::new().unwrap();
+            last.write_to(file.as_file_mut()).unwrap();
+            note.write_to(file.as_file_mut()).unwrap();
+            let text = fs::read_to_string(&file).unwrap();
+            prop_assert_eq!(Note::parse(&text).map(|read| (read.progress, read.folded)), Some((note.progress, note.folded)));
+            let read = Note::parse(&text[..cut.index(text.len())]);
+            prop_assert!(read.is_none_or(|read| read.progress == note.progress && read.folded <= note.folded));
+        }
     }
 }

@@ -49,7 +49,7 @@ impl Middleware for Census {
 }
 
 /// Stops at what is malformed, which the decoder then names. No message of the API holds its own kind.
-fn count(message: &MessageDescriptor, mut bytes: &[u8], room: &mut usize) -> Result<(), Status> {
+pub(super) fn count(message: &MessageDescriptor, mut bytes: &[u8], room: &mut usize) -> Result<(), Status> {
     let (mut steps, mut other_steps) = (0, 0);
     while let Ok((number, wire_type)) = decode_key(&mut bytes) {
         let mut content = bytes;

@@ -274,3 +274,39 @@ impl Relay<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod properties {
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+    use proptest::test_runner::RngSeed;
+
+    use super::{refusal, request};
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_damaged_row_is_to_be_recorded_at_once_or_is_refused_with_a_reason(
+            validate_only: bool,
+            edits in prop::collection::vec((any::<Index>(), r#"[\]\[{}",:\\0-9es.é-]?"#), 0..3),
+        ) {
+            let row = format!(r#"{{"publishIntentId":"a","payload":{{"n":1.0}},"wait":"1s","patience":"2s","validateOnly":{validate_only}}}"#);
+            let mut pieces: Vec<String> = row.chars().map(String::from).collect();
+            for (place, piece) in &edits {
+                place.get_mut(&mut pieces).clone_from(piece);
+            }
+            match request(Some(pieces.concat())) {
+                Ok(request) => {
+                    prop_assert!(!request.validate_only && request.wait.is_none() && request.patience.is_none());
+                    prop_assert!(!edits.is_empty() || request.payload == r#"{"n":1.0}"#, "{}", request.payload);
+                }
+                Err(status) => {
+                    let error = refusal(&status).error;
+                    let has_reason = error.starts_with("MALFORMED_CALL: ") || error.starts_with("INVALID_FIELD: ");
+                    prop_assert!(has_reason && (validate_only || !edits.is_empty()), "{}", error);
+                }
+            }
+        }
+    }
+}

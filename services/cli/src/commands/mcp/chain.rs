@@ -3,6 +3,7 @@
 //! Each call's intent id names the transaction that it follows. Two calls that follow the same one therefore meet in
 //! the ledger, which takes only one of them.
 
+use pubtx_client::Outcome;
 use pubtx_contract::{Span, Time};
 use pubtx_proto::{self as pb, Transaction};
 
@@ -33,6 +34,10 @@ pub struct Chain {
 fn place_of(transaction: &Transaction) -> (&str, Option<usize>) {
     let id = &transaction.publish_intent_id;
     id.split_once(':').map_or((id, None), |(last, place)| (last, place.parse().ok()))
+}
+
+pub fn transactions(outcomes: Vec<Outcome>) -> Link {
+    outcomes.iter().map(|outcome| outcome.transaction().clone()).collect()
 }
 
 pub fn receipt(link: &Link) -> &str {
@@ -170,5 +175,44 @@ mod tests {
         assert_eq!(chain.next_ids(2), ["agent/t/b:1", "agent/t/b"]);
         assert_eq!(chain.recorded_as("call b", NOW).map(receipt), Some("b"));
         assert_eq!(chain.recorded_as("call a", NOW), None);
+    }
+}
+
+#[cfg(test)]
+mod properties {
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn only_a_receipt_of_the_newest_call_lets_another_follow_in_any_listing(
+            counts in prop::collection::vec(1..13_usize, 1..4),
+            swaps in prop::collection::vec(any::<(Index, Index)>(), 0..8),
+        ) {
+            let (mut listed, mut calls) = (Vec::new(), Vec::new());
+            for (call, count) in counts.into_iter().enumerate() {
+                let ids = Chain::new("t", &listed).next_ids(count).into_iter().enumerate();
+                let link = Link::from_iter(ids.map(|(place, publish_intent_id)| Transaction {
+                    publish_intent_id,
+                    publish_transaction_id: format!("{call}-{place}"),
+                    ..Default::default()
+                }));
+                listed.extend(link.clone());
+                calls.push(link);
+                let length = listed.len();
+                swaps.iter().for_each(|(one, other)| listed.swap(one.index(length), other.index(length)));
+            }
+            let chain = Chain::new("t", &listed);
+            prop_assert!(chain.links.len() == calls.len() && calls.iter().all(|link| chain.links.contains(link)));
+            for link in &calls {
+                let expected = if Some(link) == calls.last() { Verdict::Record } else { Verdict::Show(calls.last()) };
+                prop_assert_eq!(chain.judge(Some(receipt(link)), Time::EPOCH), expected);
+            }
+        }
     }
 }
