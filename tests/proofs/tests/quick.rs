@@ -127,10 +127,11 @@ fn no_simulated_world_breaks_a_guarantee() {
     }
 }
 
-/// In this world a replica is frozen with the news that a scheduled withdrawal is blocked, until its turn has come.
 #[test]
 fn old_news_of_a_blocker_leaves_no_change_waiting() {
-    simulation::run(14_813).unwrap_or_else(|broken| panic!("{broken}"));
+    for seed in 0..300 {
+        simulation::run_with_old_news(seed).unwrap_or_else(|broken| panic!("{broken}"));
+    }
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod failover;
 mod judge;
 mod ledger;
 mod lineage;
+mod old_news;
 mod provider;
 mod replica;
 mod steps;
@@ -48,6 +49,11 @@ pub fn run(seed: u64) -> Result<Summary, String> {
 /// The same for a world in which the ledger's answers overtake each other.
 pub fn run_with_slow_answers(seed: u64) -> Result<Summary, String> {
     in_world(seed, World::with_slow_answers, play)
+}
+
+/// The same for one withdrawal, of which a replica has old news.
+pub fn run_with_old_news(seed: u64) -> Result<Summary, String> {
+    in_world(seed, World::without_faults, old_news::play)
 }
 
 async fn play(world: &Arc<World>) -> Result<Summary, String> {

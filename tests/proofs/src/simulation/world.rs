@@ -108,6 +108,10 @@ impl World {
         Self { ledger_faults: 0, has_slow_answers: true, ..Self::new(seed) }
     }
 
+    pub fn without_faults(seed: u64) -> Self {
+        Self { provider_faults: 0, ledger_faults: 0, ..Self::new(seed) }
+    }
+
     pub fn age(&self) -> Span {
         self.began.elapsed().into()
     }
