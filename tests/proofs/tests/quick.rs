@@ -52,7 +52,7 @@ fn no_interleaving_duplicates_what_the_ledger_does_not_know() {
 
 #[test]
 fn no_simulated_failover_sends_twice_or_after_a_cancel() {
-    let total = simulation::run_failovers(0..24).unwrap_or_else(|broken| panic!("{broken}"));
+    let total = simulation::run_failovers(0..36).unwrap_or_else(|broken| panic!("{broken}"));
     for event in [
         "losses noticed",
         "failovers that needed nobody",

@@ -28,8 +28,11 @@ struct Told {
     cancelled_at: Option<usize>,
 }
 
-pub(super) async fn play(world: &Arc<World>) -> Result<Summary, String> {
-    let cluster = Cluster::start(world, world.draw(1..=3) as usize).await;
+/// The seed chooses the number of replicas, the fate of one, and whether the standby lags, so that any 36 in a row have
+/// every combination.
+pub(super) async fn play(world: &Arc<World>, seed: u64) -> Result<Summary, String> {
+    let (size, fate, lags) = (seed % 3 + 1, seed / 3 % 4, seed / 12 % 3 < 2);
+    let cluster = Cluster::start(world, size as usize).await;
     // Nothing could know which secret or id the forgotten sends had.
     let accounts =
         Vec::from_iter((0..ACCOUNTS.len()).filter(|account| ACCOUNTS[*account].2 == Drift::Nothing));
@@ -39,7 +42,7 @@ pub(super) async fn play(world: &Arc<World>) -> Result<Summary, String> {
         world.holdings.lock().push(Holding::new(account, Destiny::Sound));
         callers.spawn(cluster.clone().call(number, account));
     }
-    let is_harmless = cluster.fail_over().await;
+    let is_harmless = cluster.fail_over(fate, lags).await;
     let told = callers.join_all().await;
     world.sleep(STORM).await;
 
@@ -101,11 +104,11 @@ impl Cluster {
     }
 
     /// Says whether it has lost nothing, and left every replica to say so.
-    async fn fail_over(&self) -> bool {
+    async fn fail_over(&self, fate: u64, lags: bool) -> bool {
         let world = &self.world;
         // By then no lease is left of a process that has failed to start.
         world.pause(LEASE.as_millis() + 2000..TRAFFIC.as_millis()).await;
-        let (mut standby, lags) = (world.tables.lock().clone(), world.chance(75));
+        let mut standby = world.tables.lock().clone();
         if lags {
             world.pause(1..5000).await;
         }
@@ -114,7 +117,7 @@ impl Cluster {
         *world.tables.lock() = standby;
         world.has_failed_over.store(true, Ordering::Relaxed);
 
-        let (victim, fate) = (self.replicas.lock()[0].clone(), world.draw(0..4));
+        let victim = self.replicas.lock()[0].clone();
         match fate {
             0 => {
                 world.count("replicas lost with the primary");

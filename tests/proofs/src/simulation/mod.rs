@@ -65,7 +65,7 @@ async fn play(world: &Arc<World>) -> Result<Summary, String> {
 pub fn run_failovers(seeds: Range<u64>) -> Result<Summary, String> {
     let mut total = Summary::default();
     for seed in seeds {
-        total.add(&in_world(seed, World::new, failover::play)?);
+        total.add(&in_world(seed, World::new, async |world| failover::play(world, seed).await)?);
     }
     Ok(total)
 }
