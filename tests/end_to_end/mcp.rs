@@ -290,3 +290,38 @@ async fn a_receipt_that_the_ledger_has_lost_is_not_to_be_left_out() {
     assert_has(text(&answer["next_step"]), "do not go on without it");
     assert_eq!(desk.writes("news"), "");
 }
+
+#[tokio::test]
+async fn the_receipt_that_is_listed_for_the_last_of_several_takes_down_only_that() {
+    let (desk, mut agent) = start("").await;
+    agent.call("news_post", several("abc", &Value::Null)).await;
+    let shown = agent.post("c again").await;
+    let withdrawn = agent.call("pubtx_withdraw", receipt(&items(&shown["items"])[0])).await;
+    agent.call("pubtx_withdraw", receipt(&withdrawn)).await;
+    assert_eq!(desk.texts("news"), ["a", "b"]);
+}
+
+#[tokio::test]
+async fn a_withdrawal_of_several_says_which_still_stand() {
+    let (desk, mut agent) = start("").await;
+    let whole = agent.call("news_post", several("ab", &Value::Null)).await;
+    let changes = [Fault::None, Fault::status(422)].into();
+    desk.site.provider.script("news", Script { changes, ..Script::default() });
+    let part = agent.call("pubtx_withdraw", receipt(&whole)).await;
+    assert_eq!((told(&part), receipt(&part)), ("recorded unconfirmed".into(), receipt(&whole)));
+    let standing = items(&part["items"]).iter().filter(|item| item["outcome"] == "published");
+    let standing = Vec::from_iter(standing.map(|item| text(&item["outputs"]["id"])));
+    assert_eq!((standing.len(), standing), (1, each(&desk.posts("news"), "id")));
+    assert_has(text(&part["text"]), "1 of 2 are taken down");
+    assert_eq!(told(&agent.call("pubtx_withdraw", receipt(&part)).await), WITHDRAWN);
+    assert!(desk.posts("news").is_empty());
+}
+
+#[tokio::test]
+async fn the_status_of_a_post_tells_of_its_unfinished_withdrawal() {
+    let (desk, mut agent) = start("").await;
+    let post = agent.post("one").await;
+    desk.site.provider.script("news", Script { changes: [Fault::status(401)].into(), ..Script::default() });
+    agent.call("pubtx_withdraw", receipt(&post)).await;
+    assert_has(text(&agent.call("pubtx_status", receipt(&post)).await["summary"]), "may be gone already");
+}

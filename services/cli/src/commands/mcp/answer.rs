@@ -55,6 +55,11 @@ fn shorten(value: &mut Json) {
 }
 
 impl Item {
+    /// For the last of several payloads, whose id is also the receipt of them all.
+    pub fn alone(self) -> Self {
+        Self { receipt: self.receipt + LAST_ALONE, ..self }
+    }
+
     pub fn new(transaction: &Transaction, payload: Option<Json>) -> Self {
         let payload = payload
             .map(|mut payload| {
@@ -141,13 +146,14 @@ impl Answer {
             answer.summary =
                 format!("{published} of {} are published. Number {number}: {}", link.len(), answer.summary);
             answer.items = link.iter().map(|one| Item::new(one, None)).collect();
-            if let Some(last) = answer.items.last_mut() {
-                last.receipt += LAST_ALONE;
-            }
+            let last = answer.items.pop();
+            answer.items.extend(last.map(Item::alone));
         }
         if telling.cancel_requested && telling.outcome() == Outcome::NotPublished {
             answer.next_step =
                 "Someone has cancelled it. Send it again only if the user asks for that.".into();
+        } else if telling.change.is_some() && telling.reason() == pb::Reason::PrerequisiteFailed {
+            answer.next_step = "Nothing was changed, since the original is not published.".into();
         } else if is_mixed {
             answer.next_step =
                 "Send again only those that are not_published, with this receipt as `previous`.".into();
@@ -170,6 +176,47 @@ impl Answer {
                 ..answer
             },
             _ => answer,
+        }
+    }
+
+    /// Of a withdrawal that has left some of `subjects` public, so far.
+    pub fn of_remaining(subjects: &Link, mut withdrawals: Batch) -> Self {
+        withdrawals.outcomes.retain(|one| !one.is_published());
+        withdrawals.outcomes.truncate(1);
+        let mut answer = Self::of_batch(withdrawals);
+        if answer.outcome == Outcome::NotPublished.name().to_lowercase() {
+            answer.next_step =
+                "It may still be public. Repeat this call to try again, or tell the user.".into();
+        }
+        if subjects.len() == 1 {
+            return answer;
+        }
+        let gone = subjects.iter().filter(|one| one.outcome() == Outcome::Withdrawn).count();
+        let has_failed = answer.outcome == Outcome::NotPublished.name().to_lowercase();
+        Self {
+            outcome: if has_failed { Outcome::Unconfirmed.name().to_lowercase() } else { answer.outcome },
+            summary: format!("{gone} of {} are taken down. Of the next: {}", subjects.len(), answer.summary),
+            next_step: answer.next_step,
+            ..Self::of(subjects)
+        }
+    }
+
+    /// Keeps the form of a receipt that stood for the last of several payloads.
+    pub fn asked_by(mut self, receipt: &str) -> Self {
+        if receipt.strip_suffix(LAST_ALONE) == Some(&self.receipt) {
+            self.receipt = receipt.to_owned();
+        }
+        self
+    }
+
+    pub fn while_withdrawing(self) -> Self {
+        Self {
+            summary: format!(
+                "A withdrawal is unfinished, so it may be gone already. Before that: {}",
+                self.summary
+            ),
+            next_step: "Call pubtx_withdraw again to see how that stands.".into(),
+            ..self
         }
     }
 

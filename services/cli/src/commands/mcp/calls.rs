@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use pubtx_client::{Batch, Client, Error, Outcome, error_reason};
-use pubtx_contract::{Json, sha256_label};
+use pubtx_contract::{Json, Series, sha256_label};
 use pubtx_proto::get_transaction_request::Key;
 use pubtx_proto::publish_request::Change;
 use pubtx_proto::{self as pb, Transaction};
@@ -154,8 +154,8 @@ impl Agent {
         ensure!([tools::STATUS, tools::AMEND, tools::WITHDRAW].contains(&tool), "there is no tool {tool:?}");
         let ByReceipt { receipt, payload } = parse(arguments)?;
         let named = call.named_by(receipt.trim()).await?;
-        match (tool, payload, &named[..]) {
-            (tools::STATUS, None, _) => call.follow(&named).await,
+        let answer = match (tool, payload, &named[..]) {
+            (tools::STATUS, None, _) => call.status(&named).await,
             (tools::AMEND, Some(payload), [one]) => {
                 call.amend(call.subject(one).await?, canonical(&payload)?).await
             }
@@ -164,7 +164,8 @@ impl Agent {
             }
             (tools::WITHDRAW, None, _) => call.withdraw(&named).await,
             _ => bail!("`payload` goes with {}, and only with it", tools::AMEND),
-        }
+        };
+        Ok(answer?.asked_by(receipt.trim()))
     }
 
     fn path_of(&self, written: &Path) -> anyhow::Result<PathBuf> {
@@ -223,7 +224,7 @@ impl Agent {
         for _ in 0..ROUNDS {
             let chain = call.chain(&target).await?;
             if let Some(link) = chain.recorded_as(&content, now()) {
-                return call.follow(link).await;
+                return call.status(link).await;
             }
             if let Verdict::Show(newest) = chain.judge(previous, now()) {
                 if let Some(receipt) = previous.filter(|_| newest.is_none())
@@ -337,6 +338,24 @@ impl Call<'_> {
         Ok(Answer::of_batch(self.client.follow_recorded(outcomes, self.left(), |_| ()).await?))
     }
 
+    /// A create stays published in the ledger until its withdrawal is confirmed, though it may be gone by then.
+    async fn status(&self, link: &Link) -> anyhow::Result<Answer> {
+        let answer = self.follow(link).await?;
+        for one in link.iter().filter(|one| one.outcome() == pb::Outcome::Published && one.change.is_none()) {
+            for earlier in 0.. {
+                let name = Series::Withdrawal.next(&one.publish_intent_id, earlier);
+                match names::own(self.client, &name).await? {
+                    Some(withdrawal) if withdrawal.phase() != pb::Phase::Final => {
+                        return Ok(answer.while_withdrawing());
+                    }
+                    Some(_) => {}
+                    None => break,
+                }
+            }
+        }
+        Ok(answer)
+    }
+
     async fn show(&self, chain: &Chain, newest: Option<&Link>, can_amend: bool) -> anyhow::Result<Answer> {
         let mut items = Vec::new();
         let from_newest = chain.links.iter().skip_while(|link| Some(*link) != newest);
@@ -351,7 +370,9 @@ impl Call<'_> {
                     content.merge(&change);
                 }
             }
-            items.push(Item::new(one, content));
+            let is_last_of_several = |link: &Link| link.len() > 1 && link.last() == Some(one);
+            let item = Item::new(one, content);
+            items.push(if chain.links.iter().any(is_last_of_several) { item.alone() } else { item });
         }
         Ok(Answer::unseen(newest, items, can_amend))
     }
@@ -402,7 +423,11 @@ impl Call<'_> {
         }
         let is_gone =
             |one: &Transaction| matches!(one.outcome(), pb::Outcome::Withdrawn | pb::Outcome::NotPublished);
-        Ok(if subjects.iter().all(is_gone) { Answer::of_removed(&subjects) } else { Answer::of_batch(batch) })
+        Ok(if subjects.iter().all(is_gone) {
+            Answer::of_removed(&subjects)
+        } else {
+            Answer::of_remaining(&subjects, batch)
+        })
     }
 
     /// A finished amendment is recorded anew, since another may have come after it. That sends nothing if it is done.
