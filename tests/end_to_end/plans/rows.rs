@@ -328,3 +328,18 @@ async fn the_results_file_follows_a_cancel_and_a_withdrawal() {
     }
     assert_eq!(desk.writes("news"), "POST DELETE");
 }
+
+#[tokio::test]
+async fn the_results_overwrite_no_other_file() {
+    let desk = Desk::start("").await;
+    let config = std::fs::read(desk.site.path("pubtx.toml")).unwrap();
+    assert_has(&desk.apply_rows("a,one,", "--results pubtx.toml", 1).await, "not a results file");
+    assert_eq!(
+        (std::fs::read(desk.site.path("pubtx.toml")).unwrap(), desk.writes("news")),
+        (config, String::new())
+    );
+    for earlier in ["", "\"intent\";\"state\";\"reason\"\r\n"] {
+        desk.site.write("out.csv", earlier);
+        desk.apply_rows("a,one,", "--results out.csv", 0).await;
+    }
+}

@@ -34,7 +34,7 @@ use self::read::Source;
 
 use crate::destination::{Destination, Mode, Session};
 use crate::following::{Waiting, follow};
-use crate::output::{Exit, print_json};
+use crate::output::{Exit, print_json, remark};
 use crate::progress::Progress;
 use crate::{files, show};
 
@@ -109,6 +109,9 @@ impl Apply {
             !results.as_ref().is_some_and(|results| self.source.has(results)),
             "--results names a file that is applied"
         );
+        if let Some(results) = &results {
+            results::require_free(results)?;
+        }
         let Self { amend, prune, keep, allow_past, dry_run, .. } = self;
         plan.request.options = pb::ApplyPlanRequest {
             amend,
@@ -172,6 +175,13 @@ impl Apply {
             report::stop_if_stopped(plan, &checked)?;
             if self.dry_run {
                 report::dry_run(plan, &checked, as_json)?;
+                if client.may_lack_earlier_runs()
+                    && checked.steps.iter().all(|step| step.transaction.is_none())
+                {
+                    remark!(
+                        "The ledger is new, so the real run first looks for what an earlier one has published."
+                    );
+                }
                 if self.prune {
                     left_behind::tell(client, &checked, waiting).await;
                 }

@@ -1,7 +1,7 @@
 //! The results file.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::Path;
 
 use anyhow::Context;
@@ -15,11 +15,28 @@ use crate::output::Exit;
 
 const READS_AT_ONCE: usize = 16;
 
+/// A slip in `--results` must not cost the ledger, the config or any other file.
+pub fn require_free(path: &Path) -> anyhow::Result<()> {
+    let mut start = Vec::new();
+    if path.is_file() {
+        File::open(path)?.take(32).read_to_end(&mut start)?;
+    }
+    // A spreadsheet may have saved it with other quotes and separators.
+    start.retain(u8::is_ascii_alphanumeric);
+    anyhow::ensure!(
+        start.is_empty() || start.starts_with(b"intentstate"),
+        "{} is not a results file, so it is not overwritten; give --results another name",
+        path.display()
+    );
+    Ok(())
+}
+
 pub fn write(
     names: &Packed<String>,
     transactions: &Packed<pb::Transaction>,
     path: &Path,
 ) -> anyhow::Result<()> {
+    require_free(path)?;
     table(names, transactions, path).with_context(|| {
         format!("cannot write {}; run this again, which publishes nothing twice", path.display())
     })
@@ -58,7 +75,11 @@ fn table(names: &Packed<String>, transactions: &Packed<pb::Transaction>, path: &
     for (name, one) in names.iter().zip(transactions.iter()) {
         let (url, explanation) = (
             one.outputs.get("url").map_or("", String::as_str),
-            if Exit::of(&one) == Exit::Done { "" } else { &one.explanation },
+            match one.outcome() {
+                pb::Outcome::Withdrawn => &one.summary,
+                _ if Exit::of(&one) == Exit::Done => "",
+                _ => &one.explanation,
+            },
         );
         let cells = [
             &name,
