@@ -8,6 +8,7 @@ use crate::support::runner::{APPLY, Runner, step};
 use crate::support::{Site, assert_has};
 
 const LOCAL: &str = "sqlite://pubtx.db";
+const WITHDRAW: [&str; 3] = ["apply", "steps.toml", "--withdraw"];
 const TITLE_FIRST: &str = r#"compare = [{ sent = "/title", read = "/title" }, "#;
 
 #[tokio::test]
@@ -93,13 +94,38 @@ async fn an_amended_text_on_an_empty_disk_is_held() {
     assert_eq!(site.tally("news"), (1, 1));
 }
 
+fn standing(site: &Site) -> usize {
+    let states = site.provider.posts_on("news").into_iter().map(|post| post.field("state"));
+    states.filter(|state| state.as_deref() != Some("deleted")).count()
+}
+
+#[tokio::test]
+async fn a_withdrawal_looks_for_what_was_stopped_before_its_look() {
+    let mut site = Site::new().await;
+    site.add_mock("news", &board_profile("news"));
+    Runner::new(&site, LOCAL, &[news("one", "one")]).apply().await.ends(0);
+    let runner = Runner::new(&site, LOCAL, &[news("one", "one"), news("two", "two")]);
+    let folder = runner.folder();
+    site.provider
+        .script("news", Script { lookups: vec![Fault::status(403); 1000].into(), ..Script::default() });
+    runner.run_in(&folder, &APPLY).await.ends(3);
+    let printed = runner.run_in(&folder, &WITHDRAW).await.ends(7);
+    assert_has(&printed, "403");
+    assert_has(&printed, "job/one may stay: this ledger is new, and could not look");
+
+    site.provider.script("news", Script::default());
+    assert_has(&runner.run_in(&folder, &WITHDRAW).await.ends(0), "1 of 1 withdrawn");
+    // What the withdrawal has cancelled stays cancelled.
+    runner.run_in(&folder, &APPLY).await.ends(7);
+    assert_eq!((standing(&site), site.provider.received(Kind::Create).len()), (0, 1));
+}
+
 fn news(name: &str, text: &str) -> String {
     format!("[steps.{name}]\nto = 'news/alice'\noperation = 'post'\npayload.text = '{text}'\n")
 }
 
 #[tokio::test]
 async fn a_withdrawal_on_an_empty_disk_is_no_success_until_it_has_found_every_step() {
-    const WITHDRAW: [&str; 3] = ["apply", "steps.toml", "--withdraw"];
     for applies_first in [false, true] {
         let mut site = Site::new().await;
         site.add_mock("news", &board_profile("news").replace("compare = [", TITLE_FIRST));
@@ -108,10 +134,7 @@ async fn a_withdrawal_on_an_empty_disk_is_no_success_until_it_has_found_every_st
             ["one", "two"].map(|name| news(name, name) + &format!("payload.title = 'Title {name}'\n"));
         let mut runner = Runner::new(&site, LOCAL, &[steps.concat(), edit.into()]);
         runner.apply().await.ends(0);
-        let standing = || {
-            let states = site.provider.posts_on("news").into_iter().map(|post| post.field("state"));
-            states.filter(|state| state.as_deref() != Some("deleted")).count()
-        };
+
         let first = runner.steps.clone();
 
         runner.steps = first.replace("text = 'two'", "text = 'edited'");
@@ -124,11 +147,11 @@ async fn a_withdrawal_on_an_empty_disk_is_no_success_until_it_has_found_every_st
         for _ in 0..2 {
             let printed = runner.run_in(&folder, &WITHDRAW).await.ends(7);
             assert!(printed.contains("job/two") && printed.matches("may stay").count() == 1, "{printed}");
-            assert_eq!(standing(), 1);
+            assert_eq!(standing(&site), 1);
         }
         std::fs::write(folder.join("steps.toml"), &first).unwrap();
         assert_has(&runner.run_in(&folder, &WITHDRAW).await.ends(0), "2 of 2 withdrawn");
-        assert_eq!((standing(), site.provider.received(Kind::Create).len()), (0, 2));
+        assert_eq!((standing(&site), site.provider.received(Kind::Create).len()), (0, 2));
     }
 }
 

@@ -67,15 +67,26 @@ impl Schedule {
     pub const LOOK_ONLY: Self = Self { send_after: None, send_before: Some(Time::from_millis(1)) };
 }
 
+/// Why an earlier run may have published a step on which no attempt of this ledger's has had an effect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EarlierCopy {
+    /// It was due, and was stopped before a look had succeeded.
+    NotLookedFor,
+    /// Another ledger has used its title, or it is known only from a request to withdraw it.
+    NotFound,
+}
+
 impl Transaction {
-    /// Whether an earlier run may have published it, although no attempt of this ledger's has. That is so if a look
-    /// has failed or shown its title, or if it was recorded only to be found.
-    pub fn may_have_earlier_copy(&self, schedule: Schedule) -> bool {
-        let is_doubt = |seen: &Evidence| matches!(seen, Evidence::Suspects(_) | Evidence::Unread { .. });
-        let is_unanswered = self.owes_first_look() && self.last_read.iter().any(is_doubt);
-        self.is_untried_create()
-            && !self.is_harmless_upload()
-            && (is_unanswered || schedule == Schedule::LOOK_ONLY)
+    /// `first` is the schedule of its step's first revision. `was_due` is for a young ledger only.
+    pub fn earlier_copy(&self, first: Schedule, was_due: bool) -> Option<EarlierCopy> {
+        let has_namesake = self.last_read.iter().any(|seen| matches!(seen, Evidence::Suspects(_)));
+        if !self.is_untried_create() || self.is_harmless_upload() {
+            None
+        } else if self.owes_first_look() && was_due && !has_namesake {
+            Some(EarlierCopy::NotLookedFor)
+        } else {
+            (has_namesake || first == Schedule::LOOK_ONLY).then_some(EarlierCopy::NotFound)
+        }
     }
 
     fn is_untried_create(&self) -> bool {
@@ -109,10 +120,15 @@ impl Draft<'_> {
     /// Takes in a scan that has found neither our resource nor another's of our name.
     pub fn looked_first(&mut self, scan: &Scan) {
         // A marker changes with the text, so an earlier run's copy of what was edited or amended shows only so.
-        if !scan.same_title.is_empty() && !self.tx.past.has_window_passed {
+        if !scan.same_title.is_empty() {
+            if self.tx.past.has_window_passed {
+                self.finish_first_look(scan.began);
+            } else {
+                self.tx.hold(Cause::OtherLedger);
+            }
             let ids = Vec::from_iter(scan.same_title.iter().map(|item| item.resource_id.clone()));
-            self.tx.hold(Cause::OtherLedger);
-            self.tx.last_read = vec![Evidence::Suspects(named("listed with another ledger's marker", &ids))];
+            self.tx.last_read =
+                vec![Evidence::Suspects(named("another ledger's marker is on these ids", &ids))];
             return;
         }
         match &scan.incomplete {

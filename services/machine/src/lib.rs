@@ -68,7 +68,7 @@ pub use audit::{Audited, Verdict, audit, excuse};
 pub use budget::{Budget, Pause};
 pub use decide::{Command, Decision, Observation, Prerequisites, Situation, Start, accept, decide};
 pub use evidence::{Content, Difference, Evidence, Viewer};
-pub use first_look::LedgerAge;
+pub use first_look::{EarlierCopy, LedgerAge};
 pub use forecast::{Forecast, ForecastEnd, after_acceptance, after_timeout};
 pub use grant::{Grant, GrantStep};
 pub use history::{Event, LookupVerdict};

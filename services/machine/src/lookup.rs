@@ -55,7 +55,15 @@ impl Draft<'_> {
         let is_sending = self.tx.open_attempt().is_some();
         match verdict {
             LookupVerdict::Found | LookupVerdict::Several => self.found(scan, is_fresh),
-            LookupVerdict::Absent => self.tx.clear_effect(),
+            LookupVerdict::Absent => {
+                self.tx.clear_effect();
+                // After a restore a first look may follow, and the reads so far are no refusals of it.
+                if self.tx.is_untried()
+                    && let Some(work) = self.tx.work_mut()
+                {
+                    work.reads.tries = 0;
+                }
+            }
             LookupVerdict::NameTaken if !is_sending && self.tx.resource_id().is_none() => {
                 let is_unclear = scan.namesake.is_some() && self.may_have_made_it();
                 self.tx.hold(if is_unclear { Cause::Namesake } else { Cause::NameTaken })

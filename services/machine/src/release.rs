@@ -213,7 +213,8 @@ impl Draft<'_> {
         if tx.effect() == Effect::None && tx.cancel_requested() {
             tx.stage = Stage::Cancelled;
         } else if tx.effect() == Effect::None && tx.past.has_window_passed && !tx.owes_first_look() {
-            tx.stage = Stage::Stopped(Ending::SendWindowPassed);
+            let is_look_only = schedule == Schedule::LOOK_ONLY;
+            tx.stage = if is_look_only { Stage::Cancelled } else { Stage::Stopped(Ending::SendWindowPassed) };
         } else if may_run && tx.change.is_some() && tx.stage == Stage::Waiting(Wait::Time) {
             // The change has yet to get its turn.
             tx.stage = Stage::Waiting(Wait::Unchecked);

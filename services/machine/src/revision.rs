@@ -70,6 +70,7 @@ impl Transaction {
         // Once it has been sent, what it waited for no longer matters.
         let has_other_content = fields.iter().any(|field| *field != "after");
         let has_other_times = recorded.schedule != wanted.schedule;
+        let is_look_after_cancel = recorded.schedule == Schedule::LOOK_ONLY && recorded.intent.is_revised;
         let replace_if = |differs: bool| if differs { Revising::Replace } else { Revising::Leave };
         match self.outcome() {
             Outcome::Withdrawn => Revising::Leave,
@@ -79,9 +80,13 @@ impl Transaction {
             Outcome::Published if recorded.intent.change != wanted.intent.change => Revising::Replace,
             Outcome::Published if fields.contains(&"files") => Revising::Republish,
             Outcome::Published => Revising::Amend,
+            // The last look was cancelled before it had succeeded.
+            Outcome::NotPublished if wanted.schedule == Schedule::LOOK_ONLY && self.owes_first_look() => {
+                Revising::Replace
+            }
             // A person's cancel stands until the step itself is edited, whatever becomes of those that it waited for.
             Outcome::NotPublished if self.stage == Stage::Cancelled => replace_if(
-                has_other_times
+                (has_other_times && !is_look_after_cancel)
                     || !recorded.intent.unrevised().differences(&wanted.intent.unrevised()).is_empty(),
             ),
             Outcome::NotPublished => replace_if(!fields.is_empty() || has_other_times || self.is_dropped()),

@@ -2,8 +2,8 @@
 
 use pubtx_contract::{Class, Contract, ListFacts, Marked, Miss, Scan, Span, Time};
 use pubtx_machine::{
-    Action, Cause, Command, Effect, Evidence, Finding, Inquiry, LedgerAge, Loss, Observation, Progress,
-    Restore, Schedule, ServerChange, State, Why, against_witness,
+    Action, Cause, Command, EarlierCopy, Effect, Ending, Evidence, Finding, Inquiry, LedgerAge, Loss,
+    Observation, Progress, Restore, Schedule, ServerChange, State, Why, against_witness,
 };
 
 use crate::run::*;
@@ -162,11 +162,11 @@ fn another_ledgers_item_of_the_same_title_holds_the_first_send() {
     let scan = Scan { same_title: same_title.clone(), ..Scan::default() };
     let mut held = young(listed()).scan(scan.clone());
     assert_eq!(held.stands(), (State::Deferred, Why::Held(Cause::OtherLedger)));
-    assert_eq!(held.tx.evidence(), [Evidence::Suspects("listed with another ledger's marker: 7".into())]);
+    assert_eq!(held.tx.evidence(), [Evidence::Suspects("another ledger's marker is on these ids: 7".into())]);
     assert_eq!(held.clone().auto_retry().scan(scan.clone()).tx.held_for(), Some(Cause::OtherLedger));
-    assert!(held.tx.may_have_earlier_copy(Schedule::default()));
+    assert_eq!(held.tx.earlier_copy(Schedule::default(), true), Some(EarlierCopy::NotFound));
     let attested = held.clone().resolve(Action::ConfirmAbsent);
-    assert!(!attested.tx.may_have_earlier_copy(Schedule::default()));
+    assert_eq!(attested.tx.earlier_copy(Schedule::default(), true), None);
     assert!(sends(&attested.resolve(Action::Retry).turn()));
     held.world.ledger_age = LedgerAge::DeclaredNew;
     assert!(sends(&held.auto_retry().turn()));
@@ -176,6 +176,34 @@ fn another_ledgers_item_of_the_same_title_holds_the_first_send() {
     let schedule = Schedule { send_after: None, send_before: Some(START) };
     let late = Run::queued(World { schedule, ledger_age: LedgerAge::Young, ..World::of(listed()) }, BUDGET);
     assert_eq!(late.scan(scan).tx.state(), State::Cancelled);
+}
+
+#[test]
+fn what_is_stopped_before_its_look_may_have_an_earlier_copy() {
+    let (usual, look_only) = (Schedule::default(), Schedule::LOOK_ONLY);
+    let stopped = young(listed()).cancel().tx;
+    assert_eq!(stopped.earlier_copy(usual, true), Some(EarlierCopy::NotLookedFor));
+    assert_eq!(stopped.earlier_copy(usual, false), None);
+
+    let world = World {
+        now: START + Span::seconds(1),
+        schedule: look_only,
+        ledger_age: LedgerAge::Young,
+        ..World::of(listed())
+    };
+    let looked = Run::queued(world, BUDGET).scan(Scan::default()).tx;
+    assert_eq!((looked.why(), looked.sends_used()), (Why::Ended(Ending::Cancelled), 0));
+    assert_eq!(looked.earlier_copy(usual, true), None);
+    assert_eq!(looked.earlier_copy(look_only, true), Some(EarlierCopy::NotFound));
+}
+
+#[test]
+fn the_lookups_after_a_restore_are_no_refusals_of_a_first_look() {
+    let mut run = young(listed()).restored(START, false);
+    for _ in 0..3 {
+        run = run.scan(failed_scan());
+    }
+    assert!(sends(&run.scans(&Scan::default())));
 }
 
 #[test]

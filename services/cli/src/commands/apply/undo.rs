@@ -34,20 +34,18 @@ impl Apply {
             steps.iter().try_for_each(|step| print_json("Transaction", step))?;
         }
         let exit = show_stopped(&steps, self.destination.json())?;
-        self.conclude(client, plan, waiting, exit).await
+        self.refresh_results(client, plan).await?;
+        self.unless_others_remain(client, plan, waiting, exit).await
     }
 
     /// Steps that are gone from a file may be those of another with its name, so they are named and not stopped.
-    async fn conclude(
+    async fn unless_others_remain(
         &self,
         client: &Client,
         plan: &Plan,
         waiting: Waiting,
         exit: Exit,
     ) -> anyhow::Result<Exit> {
-        if let Some(path) = self.results_path().filter(|path| !self.dry_run && path.is_file()) {
-            results::refresh(client, plan, &path).await?;
-        }
         let other_steps = plan.requests().map(|request| request.publish_intent_id).collect();
         let request = pb::ApplyPlanRequest {
             plan: plan.request.options.plan.clone(),
@@ -94,8 +92,20 @@ impl Apply {
             asked.is_known || (must_look && self.dry_run),
             "none of the file's intents is recorded, so nothing was withdrawn"
         );
+        // An earlier run's results may be all that still names what this ledger has not found.
+        let is_known = !asked.may_miss_steps();
         let exit = withdrawing::finish(client, asked, waiting, self.destination.json()).await?;
-        self.conclude(client, plan, waiting, exit).await
+        if is_known && !self.dry_run {
+            self.refresh_results(client, plan).await?;
+        }
+        self.unless_others_remain(client, plan, waiting, exit).await
+    }
+
+    async fn refresh_results(&self, client: &Client, plan: &Plan) -> anyhow::Result<()> {
+        match self.results_path().filter(|path| path.is_file()) {
+            Some(path) => results::refresh(client, plan, &path).await,
+            None => Ok(()),
+        }
     }
 
     /// Has a young ledger look for what an earlier run has published, and send nothing.
@@ -121,7 +131,13 @@ impl Apply {
         report::stop_if_stopped(&plan, &applied)?;
         client.work().await?;
         let recorded = applied.steps.iter().filter_map(|step| step.transaction);
-        follow(client, recorded, waiting, &mut Progress::of_steps(false), |_| ()).await?;
+        let (steps, _) = follow(client, recorded, waiting, &mut Progress::of_steps(false), |_| ()).await?;
+        // The withdrawal cancels those whose look has failed, and they then no longer say why.
+        let has_failed =
+            |step: &pb::Transaction| step.phase() == pb::Phase::Held && step.effect() == pb::Effect::None;
+        if let Some(failed) = steps.iter().find(has_failed) {
+            remark!("{}", safe(&failed.explanation));
+        }
         Ok(())
     }
 }

@@ -1,12 +1,12 @@
 //! WithdrawPublication, and the ids of the withdrawals that pubtx names itself.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use pubtx_contract::{ChangeKind, Series, step_of};
 use pubtx_engine::{Record, SubmitError};
-use pubtx_machine::{Effect, Outcome, Phase};
+use pubtx_machine::{EarlierCopy, Effect, Outcome, Phase};
 use pubtx_proto as pb;
 use pubtx_proto::step_result::Action;
 use tonic::Status;
@@ -23,11 +23,19 @@ fn stays(message: &str) -> Status {
     ErrorReason::ActionNotAllowed.status(message, [])
 }
 
-fn not_found(step: &Record) -> Verdict {
-    let message = "this ledger is new, and has not found it. If an earlier run published it with other content, \
-                   withdraw the file as it was then";
+fn may_stay(step: &Record, copy: EarlierCopy) -> Verdict {
+    let message = match copy {
+        EarlierCopy::NotLookedFor => {
+            "this ledger is new, and could not look for an earlier run's copy. Once the provider can be read, run \
+             `apply --withdraw`"
+        }
+        EarlierCopy::NotFound => {
+            "this ledger is new, and has not found it. If an earlier run published it with other content, withdraw \
+             the file as it was then"
+        }
+    };
     Verdict {
-        step: step.head.intent.intent_id.clone(),
+        step: step_of(&step.head.intent.intent_id).to_owned(),
         problem: Some(ErrorReason::LedgerTooYoung.status(message, [])),
         shown: Some(step.clone()),
         ..Verdict::default()
@@ -137,6 +145,8 @@ impl Api {
             .await
             .map_err(unavailable)?;
         let (mut order, mut verdicts, mut is_unsettled) = (Order::default(), Vec::new(), false);
+        let first_schedules =
+            BTreeMap::from_iter(steps.iter().map(|step| (&*step.head.intent.intent_id, step.schedule())));
         let (mut met, mut latest) = (BTreeSet::new(), BTreeSet::new());
         for step in steps.iter().rev() {
             let (intent, outcome) = (&step.head.intent, step.transaction.outcome());
@@ -148,10 +158,10 @@ impl Api {
             );
             // One that was taken down to make room for a later revision is no part of this withdrawal.
             let is_replaced = has_resource(step) && !met.insert(step_of(&intent.intent_id));
-            if latest.insert(step_of(&intent.intent_id))
-                && step.transaction.may_have_earlier_copy(step.schedule())
-            {
-                verdicts.push(not_found(step));
+            if latest.insert(step_of(&intent.intent_id)) {
+                let first = first_schedules.get(step_of(&intent.intent_id)).copied().unwrap_or_default();
+                let copy = step.transaction.earlier_copy(first, self.was_due_on_young_ledger(step));
+                verdicts.extend(copy.map(|copy| may_stay(step, copy)));
             }
             if !has_resource(step) || (outcome == Outcome::Withdrawn && (is_replaced || standing.is_none())) {
                 order.pass_on(intent, &ahead);
@@ -196,6 +206,17 @@ impl Api {
             verdicts.push(verdict);
         }
         Ok((verdicts, is_unsettled))
+    }
+
+    /// Whether it waited for no time, step or approval, so that an earlier run would have sent it.
+    fn was_due_on_young_ledger(&self, step: &Record) -> bool {
+        let intent = &step.head.intent;
+        let needs_approval =
+            || self.engine.account_of(intent).is_some_and(|one| one.approval.covers(&intent.operation));
+        self.engine.ledger_age().looks_first()
+            && intent.prerequisites().is_empty()
+            && step.schedule().has_begun(step.updated_at)
+            && !needs_approval()
     }
 
     /// Why its subject cannot be withdrawn. A fault of the call's options fails the call.
