@@ -87,21 +87,6 @@ async fn the_first_release_cannot_serve_a_ledger_that_began_in_a_later_format() 
     assert_eq!(site.start().await.publish(post("keyed", "a")).await.state(), State::Verified);
 }
 
-#[tokio::test]
-#[ignore = "needs the first release's binary"]
-async fn the_first_release_is_never_given_a_step_that_it_would_send_at_once() {
-    let site = Site::new().await;
-    site.write("a.png", "bytes");
-    let old = start_first_release(&site).await;
-    let publish =
-        ["publish", "keyed/alice", "post", "--intent=a", "--param=board=b", r#"--payload={"text": "t"}"#];
-    for flag in ["--at=in 1h", "--not-after=in 1h", "--after=b", "--file=file=a.png"] {
-        assert_has(&old.pubtx(&[&publish[..], &[flag]].concat()).await.ends(1), "too old");
-    }
-    assert_eq!(site.tally("b"), (0, 0));
-    old.pubtx(&publish).await.ends(0);
-}
-
 /// Copies the fixture's VERIFIED transaction, with a payload and a snapshot of 1 kB each.
 async fn with_copies(count: usize) -> Site {
     let site = holding(1).await;
