@@ -343,3 +343,42 @@ async fn the_results_overwrite_no_other_file() {
         desk.apply_rows("a,one,", "--results out.csv", 0).await;
     }
 }
+
+#[tokio::test]
+async fn a_row_whose_edit_is_rejected_is_still_published() {
+    let desk = Desk::start("").await;
+    desk.apply_rows("a,one,", "", 0).await;
+    desk.site.provider.script("news", Script { changes: [Fault::status(422)].into(), ..Script::default() });
+    assert_has(&desk.apply_rows("a,two,", "--amend", 7).await, "1 left without its edit");
+    let results = std::fs::read_to_string(desk.site.path("rows.results.csv")).unwrap();
+    for part in [&desk.first_url(), "Its edit has not gone through", ",PUBLISHED"] {
+        assert_has(&results, part);
+    }
+    assert_eq!(desk.texts("news"), ["one"]);
+}
+
+#[tokio::test]
+async fn a_withdrawal_names_a_published_row_that_is_gone_from_the_file() {
+    let desk = Desk::start("").await;
+    desk.apply_rows("a,one, | b,two,", "", 0).await;
+    let printed = desk.apply_rows("a,one,", "--withdraw", 0).await;
+    assert!(
+        printed.contains("b is gone from the file, and stays") && !printed.contains("a is gone"),
+        "{printed}"
+    );
+    assert_eq!(desk.texts("news"), ["two"]);
+}
+
+#[tokio::test]
+async fn a_blanked_cell_is_cleared_as_the_refusal_says() {
+    let desk = Desk::start("").await;
+    let apply = async |title: &str, code| {
+        desk.site.write("rows.csv", format!("intent,payload.text,payload.title\na,one,{title}"));
+        desk.apply(&format!("rows.csv {TARGET} --amend"), code).await
+    };
+    apply("oops", 0).await;
+    assert_has(&apply("", 1).await, "for a row use `pubtx amend`");
+    desk.cli("newsroom", r#"amend a --intent=b --payload={"title":""}"#, 0).await;
+    apply("", 0).await;
+    assert_eq!(desk.posts("news")[0]["title"], "");
+}

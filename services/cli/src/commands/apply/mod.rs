@@ -183,7 +183,7 @@ impl Apply {
                     );
                 }
                 if self.prune {
-                    left_behind::tell(client, &checked, waiting).await;
+                    left_behind::after_pruning(client, &checked, waiting).await;
                 }
                 return Ok(Exit::Done);
             }
@@ -195,7 +195,7 @@ impl Apply {
         report::stop_if_stopped(plan, &applied)?;
         report::changes(&applied);
         if self.prune {
-            left_behind::tell(client, &applied, waiting).await;
+            left_behind::after_pruning(client, &applied, waiting).await;
         }
         // Only now, since an earlier run may have left work that needs those files, or that the file has moved.
         client.work().await?;
@@ -215,7 +215,13 @@ impl Apply {
         let recorded = applied.steps.drain().map(|step| step.transaction.unwrap_or_default());
         let trim = if self.is_summed_up() { report::trim } else { |_: &mut _| () };
         let (transactions, blockers) = follow(client, recorded, waiting, &mut progress, trim).await?;
-        let written = results.map(|path| results::write(&names, &transactions, path).map(|()| path));
+        let written = match results {
+            Some(path) if corrects => {
+                let rows = results::with_originals(client, &names, &transactions).await;
+                Some(rows.and_then(|rows| results::write(&names, &rows, path)).map(|()| path))
+            }
+            path => path.map(|path| results::write(&names, &transactions, path).map(|()| path)),
+        };
         if as_json {
             transactions.iter().try_for_each(|transaction| print_json("Transaction", &transaction))?;
             written.transpose()?;

@@ -218,8 +218,13 @@ pub fn outcomes(
     let is_later = |one: &pb::Transaction| {
         one.outcome() == pb::Outcome::Working && one.send_after_time.is_some() && one.attempts.is_empty()
     };
-    let others =
-        [(count(pb::Outcome::Withdrawn), "withdrawn"), (counted().filter(is_later).count(), "scheduled")];
+    let is_unmade_edit =
+        |one: &pb::Transaction| one.change.is_some() && one.outcome() == pb::Outcome::NotPublished;
+    let others = [
+        (count(pb::Outcome::Withdrawn), "withdrawn"),
+        (counted().filter(is_later).count(), "scheduled"),
+        (counted().filter(is_unmade_edit).count(), "left without its edit"),
+    ];
     let others = String::from_iter(
         others.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", and {count} {what}")),
     );

@@ -11,7 +11,6 @@ use pubtx_proto as pb;
 
 use super::plan::Plan;
 use crate::names;
-use crate::output::Exit;
 
 const READS_AT_ONCE: usize = 16;
 
@@ -40,6 +39,27 @@ pub fn write(
     table(names, transactions, path).with_context(|| {
         format!("cannot write {}; run this again, which publishes nothing twice", path.display())
     })
+}
+
+/// A row whose edit has not gone through is still published as it was, which its edit's transaction does not show.
+pub async fn with_originals(
+    client: &Client,
+    names: &Packed<String>,
+    transactions: &Packed<pb::Transaction>,
+) -> anyhow::Result<Packed<pb::Transaction>> {
+    let mut rows = Packed::default();
+    for (name, mut one) in names.iter().zip(transactions.iter()) {
+        if one.change.is_some()
+            && one.outcome() != pb::Outcome::Published
+            && let Some(original) = names::own(client, &name).await?
+            && original.change.is_none()
+        {
+            one.explanation = format!("Its edit has not gone through. {}", one.explanation);
+            one = pb::Transaction { outcome: original.outcome, outputs: original.outputs, ..one };
+        }
+        rows.push(&one);
+    }
+    Ok(rows)
 }
 
 /// Writes it again, as the plan's steps stand now.
@@ -77,7 +97,7 @@ fn table(names: &Packed<String>, transactions: &Packed<pb::Transaction>, path: &
             one.outputs.get("url").map_or("", String::as_str),
             match one.outcome() {
                 pb::Outcome::Withdrawn => &one.summary,
-                _ if Exit::of(&one) == Exit::Done => "",
+                pb::Outcome::Published if one.change.is_none() || one.state() == pb::State::Verified => "",
                 _ => &one.explanation,
             },
         );

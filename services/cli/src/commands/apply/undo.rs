@@ -5,7 +5,7 @@ use pubtx_machine::Schedule;
 use pubtx_proto as pb;
 
 use super::plan::{Need, Plan};
-use super::{Apply, report, results, upload};
+use super::{Apply, left_behind, report, results, upload};
 use crate::commands::cancel::show_stopped;
 use crate::destination::Session;
 use crate::following::{Waiting, follow};
@@ -95,6 +95,9 @@ impl Apply {
         // An earlier run's results may be all that still names what this ledger has not found.
         let is_known = !asked.may_miss_steps();
         let exit = withdrawing::finish(client, asked, waiting, self.destination.json()).await?;
+        if exit == Exit::Done && !self.dry_run {
+            left_behind::after_withdrawing(client, plan, waiting).await;
+        }
         if is_known && !self.dry_run {
             self.refresh_results(client, plan).await?;
         }

@@ -210,7 +210,7 @@ impl Api {
         if let Some(name) = written.removed(&all) {
             let message = format!(
                 "it was published with the field {name:?}, and an amendment cannot take one away; give it \
-                 an empty value"
+                 an empty value. A blank cell leaves a field out, so for a row use `pubtx amend` with that value"
             );
             verdict.stop(blocked("payload", message));
             return Ok(());
