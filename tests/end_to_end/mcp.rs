@@ -325,3 +325,16 @@ async fn the_status_of_a_post_tells_of_its_unfinished_withdrawal() {
     agent.call("pubtx_withdraw", receipt(&post)).await;
     assert_has(text(&agent.call("pubtx_status", receipt(&post)).await["summary"]), "may be gone already");
 }
+
+#[tokio::test]
+async fn neither_a_refused_withdrawal_nor_an_old_amendment_hides_how_the_post_stands() {
+    let (desk, mut agent) = start("").await;
+    let post = agent.post("one").await;
+    let amended = agent.call("pubtx_amend", amendment(&post, "two")).await;
+    desk.site.provider.script("news", Script { changes: [Fault::status(422)].into(), ..Script::default() });
+    assert_eq!(told(&agent.call("pubtx_withdraw", receipt(&post)).await), "recorded unconfirmed");
+    assert_eq!(desk.texts("news"), ["two"]);
+    agent.call("pubtx_withdraw", receipt(&post)).await;
+    assert_eq!(told(&agent.call("pubtx_status", receipt(&amended)).await), WITHDRAWN);
+    assert!(desk.posts("news").is_empty());
+}

@@ -184,7 +184,9 @@ impl Answer {
         withdrawals.outcomes.retain(|one| !one.is_published());
         withdrawals.outcomes.truncate(1);
         let mut answer = Self::of_batch(withdrawals);
+        // A withdrawal that has failed leaves its subject public, which "not_published" would seem to deny.
         if answer.outcome == Outcome::NotPublished.name().to_lowercase() {
+            answer.outcome = Outcome::Unconfirmed.name().to_lowercase();
             answer.next_step =
                 "It may still be public. Repeat this call to try again, or tell the user.".into();
         }
@@ -192,9 +194,9 @@ impl Answer {
             return answer;
         }
         let gone = subjects.iter().filter(|one| one.outcome() == Outcome::Withdrawn).count();
-        let has_failed = answer.outcome == Outcome::NotPublished.name().to_lowercase();
+
         Self {
-            outcome: if has_failed { Outcome::Unconfirmed.name().to_lowercase() } else { answer.outcome },
+            outcome: answer.outcome,
             summary: format!("{gone} of {} are taken down. Of the next: {}", subjects.len(), answer.summary),
             next_step: answer.next_step,
             ..Self::of(subjects)

@@ -341,6 +341,15 @@ impl Call<'_> {
     /// A create stays published in the ledger until its withdrawal is confirmed, though it may be gone by then.
     async fn status(&self, link: &Link) -> anyhow::Result<Answer> {
         let answer = self.follow(link).await?;
+        // An amendment stays published too, though its resource has been taken down.
+        if let [change] = &link[..]
+            && let Some(subject) = change.subject()
+            && let Some(subject) = names::own(self.client, subject).await?
+            && !change.is_withdrawal()
+            && subject.outcome() == pb::Outcome::Withdrawn
+        {
+            return Ok(Answer::of_removed(&vec![subject]));
+        }
         for one in link.iter().filter(|one| one.outcome() == pb::Outcome::Published && one.change.is_none()) {
             for earlier in 0.. {
                 let name = Series::Withdrawal.next(&one.publish_intent_id, earlier);
