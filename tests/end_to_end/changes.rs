@@ -172,3 +172,16 @@ async fn a_create_in_doubt_is_not_sent_again_only_to_be_withdrawn() {
         assert_eq!((desk.writes("news"), desk.posts("news").len()), (writes.to_owned(), 0));
     }
 }
+
+#[tokio::test]
+async fn an_edited_amendment_is_told_to_take_an_id_of_its_own() {
+    let desk = Desk::start("").await;
+    desk.cli("newsroom", r#"publish news/alice post --intent=one --payload={"text":"one"}"#, 0).await;
+    let amend = async |id: &str, text: &str, code| {
+        desk.cli("newsroom", &format!(r#"amend one --intent={id} --payload={{"text":"{text}"}}"#), code).await
+    };
+    amend("fix", "two", 0).await;
+    assert_has(&amend("fix", "three", 1).await, "an intent id of its own");
+    amend("other", "three", 0).await;
+    assert_eq!(desk.texts("news"), ["three"]);
+}

@@ -78,6 +78,8 @@ impl Cause {
             ContractExpired | ContractChanged | CredentialScoped => vec![Retry, bind, ConfirmAbsent, Close],
             _ if self.kind() == HoldKind::Spent || transaction.effect() == Effect::None => vec![Retry, Close],
             ResendNeedsApproval | ReadsOnly => vec![Retry, Close],
+            // No RETRY sends what is cancelled.
+            _ if is_change && transaction.cancel_requested() => vec![Recheck, ConfirmAbsent, Close],
             _ if is_change => vec![Retry, Recheck, Close],
             _ => vec![bind, ConfirmAbsent, Close],
         }

@@ -45,6 +45,9 @@ pub fn advice(transaction: &Transaction, cause: Cause, action: &Action) -> &'sta
         (Action::Bind { .. }, Cause::MultipleMatches) => "the one that stays",
         (Action::Bind { .. }, _) if transaction.bound_by().is_some() => "the right resource",
         (Action::Bind { .. }, _) => "the resource if it is there",
+        (Action::ConfirmAbsent, _) if transaction.cancel_requested() => {
+            "if it has had no effect, which completes its cancel"
+        }
         (Action::ConfirmAbsent, _) if is_change => "and RETRY to send it again",
         (Action::ConfirmAbsent, Cause::MaybeWithdrawn) => "and RETRY if it never went out",
         (Action::ConfirmAbsent, _) => "and RETRY if it is not there",

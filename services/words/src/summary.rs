@@ -114,6 +114,9 @@ pub fn next_step(transaction: &Transaction, hold: Option<&Hold>, owner: &str) ->
         State::Cancelled if transaction.reason() == Reason::Replaced => {
             "Nothing. Its step's name leads to the revision."
         }
+        State::Failed if transaction.change_kind() == Some(ChangeKind::Withdraw) => {
+            "See the last attempt's detail. Its resource stays until you withdraw it again."
+        }
         State::Failed => {
             "See the last attempt's detail. Mend the step and apply its file again; or, without a file, use a new intent id."
         }

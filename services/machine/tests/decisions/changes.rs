@@ -343,3 +343,15 @@ fn a_late_create_holds_only_the_change_that_it_could_undo() {
         assert_eq!(change.tx.held_for(), is_held.then_some(Cause::EarlierMayLand));
     }
 }
+
+#[test]
+fn a_cancelled_change_in_doubt_is_offered_no_retry() {
+    let mut run = answered(Withdraw, Class::Unknown).cancel();
+    while run.tx.held_for().is_none() {
+        run = inspect(run, differing(CheckKind::Content));
+    }
+    let remedies = run.tx.holds(run.world.now).remove(0).remedies;
+    let actions = Vec::from_iter(remedies.into_iter().map(|remedy| remedy.action));
+    assert_eq!(actions, [Action::Recheck, Action::ConfirmAbsent, Action::Close]);
+    assert_eq!(run.at(SETTLE * 10).resolve(Action::ConfirmAbsent).tx.state(), State::Cancelled);
+}

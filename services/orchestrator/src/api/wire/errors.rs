@@ -312,6 +312,7 @@ pub(crate) fn not_submitted(error: SubmitError) -> Status {
 fn duplicate_blocked(error: &SubmitError, first: &Record, fields: &[&str]) -> Status {
     let transaction = &first.transaction;
     let fate = match transaction.outcome() {
+        _ if transaction.change_kind().is_some() => "is a change, so give this one an intent id of its own",
         Outcome::Published if fields.contains(&"files") => {
             "is published with other files, which no amendment can replace; give it the same bytes, or withdraw it \
              and use a new intent id"
