@@ -5,7 +5,7 @@ use pubtx_mock::{Fault, Kind, LISTED_PROFILE, Script};
 use super::recovery::impatient_site;
 use crate::support::desk::board_profile;
 use crate::support::runner::{APPLY, Runner, step};
-use crate::support::{Site, assert_has};
+use crate::support::{Process, Site, assert_has};
 
 const LOCAL: &str = "sqlite://pubtx.db";
 const WITHDRAW: [&str; 3] = ["apply", "steps.toml", "--withdraw"];
@@ -218,6 +218,26 @@ async fn a_hold_is_explained_and_cleared_with_no_server_token_or_transaction_id(
         pubtx(arguments, 0).await;
     }
     site.assert_holds_one_of_each(2);
+}
+
+#[tokio::test]
+async fn an_edit_of_a_step_in_doubt_says_what_settles_it_with_no_server() {
+    let mut site = Site::new().await;
+    site.add_mock("news", &board_profile("news"));
+    let runner = Runner::new(&site, LOCAL, &[news("one", "frist")]);
+    let folder = runner.folder();
+    site.script("news", [Fault::SlowResponse { ms: 3_600_000 }]);
+    let killed = Process::start(runner.command(&folder, &APPLY));
+    site.await_create("news").await;
+    drop(killed);
+
+    std::fs::write(folder.join("steps.toml"), runner.steps.replace("frist", "first")).unwrap();
+    let amend = ["apply", "steps.toml", "--amend"];
+    assert_has(&runner.run_in(&folder, &amend).await.ends(1), "`pubtx watch INTENT --config pubtx.toml`");
+    runner.run_in(&folder, &["watch", "job/one"]).await.ends(0);
+    runner.run_in(&folder, &amend).await.ends(0);
+    assert_eq!(site.tally("news"), (1, 1));
+    assert_eq!(site.provider.posts_on("news")[0].field("text").unwrap(), "first");
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 //! A transaction in plain words. What could not be confirmed is never called a failure.
 
 use pubtx_contract::{ChangeKind, Method};
-use pubtx_machine::{Activity, Effect, Hold, Outcome, Phase, Reason, State, Transaction, Why};
+use pubtx_machine::{Activity, Effect, Ending, Hold, Outcome, Phase, Reason, State, Transaction, Why};
 
 use super::remedy::remedy;
 
@@ -113,6 +113,9 @@ pub fn next_step(transaction: &Transaction, hold: Option<&Hold>, owner: &str) ->
         State::Verified => "Nothing; it is done.",
         State::Cancelled if transaction.reason() == Reason::Replaced => {
             "Nothing. Its step's name leads to the revision."
+        }
+        State::Cancelled if transaction.why() == Why::Ended(Ending::SubjectWithdrawn) => {
+            "Nothing. Its resource is gone, so publish a new one if it is still wanted."
         }
         State::Failed if transaction.change_kind() == Some(ChangeKind::Withdraw) => {
             "See the last attempt's detail. Its resource stays until you withdraw it again."

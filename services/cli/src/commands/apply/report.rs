@@ -9,7 +9,7 @@ use pubtx_proto::step_result::Action;
 use pubtx_words as words;
 
 use super::plan::Plan;
-use crate::output::{Exit, print_table, remark, safe, say};
+use crate::output::{Exit, config_flag, print_table, remark, safe, say};
 use crate::show::{self, Withdrawn};
 
 /// Of the steps that a run has changed, beyond which they are only counted.
@@ -45,11 +45,20 @@ pub fn stop_if_stopped(plan: &Plan, answer: &LongAnswer) -> anyhow::Result<()> {
     if !answer.stopped {
         return Ok(());
     }
-    answer
-        .steps
-        .iter()
-        .filter(|step| step.problem.is_some() && !step.remarks.is_empty())
-        .for_each(|step| tell(&step));
+    for step in answer.steps.iter().filter(|step| step.problem.is_some() && !step.remarks.is_empty()) {
+        tell(&step);
+    }
+    let is_under_way =
+        |one: &pb::Transaction| one.phase() == pb::Phase::Active && one.effect() != pb::Effect::None;
+    let waits =
+        |step: pb::StepResult| step.problem.is_some() && step.transaction.as_ref().is_some_and(is_under_way);
+    if !config_flag().is_empty() && answer.steps.iter().any(waits) {
+        remark!(
+            "With no server, a step goes on only while `pubtx watch INTENT{}` runs. That also sends whatever else is \
+             due, as it was last applied.",
+            config_flag()
+        );
+    }
 
     // Only a send can come between a long plan's check and its last call.
     let is_partial =
@@ -218,8 +227,7 @@ pub fn outcomes(
     let is_later = |one: &pb::Transaction| {
         one.outcome() == pb::Outcome::Working && one.send_after_time.is_some() && one.attempts.is_empty()
     };
-    let is_unmade_edit =
-        |one: &pb::Transaction| one.change.is_some() && one.outcome() == pb::Outcome::NotPublished;
+    let is_unmade_edit = |one: &pb::Transaction| one.change.is_some() && one.state() == pb::State::Failed;
     let others = [
         (count(pb::Outcome::Withdrawn), "withdrawn"),
         (counted().filter(is_later).count(), "scheduled"),

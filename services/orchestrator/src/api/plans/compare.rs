@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use pubtx_contract::{Intent, Series};
 use pubtx_engine::{Record, Revisions, Submission};
-use pubtx_machine::{Effect, Observation, Outcome, Revising, Schedule, Wish};
+use pubtx_machine::{Effect, Observation, Outcome, Phase, Revising, Schedule, Wish};
 use pubtx_proto as pb;
 use pubtx_proto::step_result::Action;
 use pubtx_words as words;
@@ -239,10 +239,14 @@ impl Api {
                 verdict.stop(blocked(fields.first().unwrap_or(&""), message));
             }
             Revising::InDoubt => {
-                let (state, why) = (record.transaction.state().name(), record.transaction.why().sentence());
+                let (id, state) = (record.id, record.transaction.state().name());
+                let advice = if record.transaction.phase() == Phase::Active {
+                    format!(". Wait for it with `pubtx watch {id}`")
+                } else {
+                    format!(": {} Resolve it", record.transaction.why().sentence())
+                };
                 let message = format!(
-                    "it has changed, and may be published as it was. {} is {state}: {why} Wait for it or resolve it, and then apply this again",
-                    record.id
+                    "it has changed, and may be published as it was. {id} is {state}{advice}, and then apply this again"
                 );
                 verdict.stop(blocked("", message));
             }
