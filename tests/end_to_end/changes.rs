@@ -185,3 +185,22 @@ async fn an_edited_amendment_is_told_to_take_an_id_of_its_own() {
     amend("other", "three", 0).await;
     assert_eq!(desk.texts("news"), ["three"]);
 }
+
+#[tokio::test]
+async fn a_withdrawal_is_not_repeated_as_done_once_an_audit_has_found_the_post_again() {
+    let desk = Desk::start("").await;
+    desk.site.write(
+        "steps.toml",
+        "name = 'job'\nsteps.one = { to = 'news/alice', operation = 'post', payload.text = 'one' }",
+    );
+    desk.cli("newsroom", "apply steps.toml", 0).await;
+    desk.cli("newsroom", "withdraw job/one", 0).await;
+    desk.site.provider.edit("news", "1", "state", "published");
+    desk.pubtx(&["audit"]).await.ends(4);
+
+    assert_has(&desk.cli("newsroom", "apply steps.toml --withdraw", 7).await, "found it there again");
+    assert_has(&desk.cli("newsroom", "withdraw job/one", 3).await, "withdrawn before");
+    desk.pubtx(&["resolve", "retry", "job/one#withdrawal-2", "--note=ours", "--yes"]).await.ends(0);
+    desk.cli("newsroom", "withdraw job/one", 0).await;
+    assert!(desk.posts("news").is_empty());
+}

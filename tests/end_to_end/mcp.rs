@@ -338,3 +338,17 @@ async fn neither_a_refused_withdrawal_nor_an_old_amendment_hides_how_the_post_st
     assert_eq!(told(&agent.call("pubtx_status", receipt(&amended)).await), WITHDRAWN);
     assert!(desk.posts("news").is_empty());
 }
+
+#[tokio::test]
+async fn a_thread_that_failed_halfway_and_was_withdrawn_stands_as_withdrawn() {
+    let (desk, mut agent) = start("").await;
+    desk.site.script("news", [Fault::None, Fault::status(422)]);
+    let part = agent.call("news_post", several("abc", &Value::Null)).await;
+    agent.call("pubtx_withdraw", receipt(&part)).await;
+    let status = agent.call("pubtx_status", receipt(&part)).await;
+    assert_eq!(
+        (told(&status), text(&status["next_step"])),
+        (WITHDRAWN.into(), "It was published, and has been taken down.")
+    );
+    assert!(desk.posts("news").is_empty());
+}

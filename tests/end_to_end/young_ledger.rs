@@ -1,5 +1,7 @@
 //! Runs with no server on a local ledger that may not be the first.
 
+use std::path::PathBuf;
+
 use pubtx_mock::{Fault, Kind, LISTED_PROFILE, Script};
 
 use super::recovery::impatient_site;
@@ -97,6 +99,42 @@ async fn an_amended_text_on_an_empty_disk_is_held() {
 fn standing(site: &Site) -> usize {
     let states = site.provider.posts_on("news").into_iter().map(|post| post.field("state"));
     states.filter(|state| state.as_deref() != Some("deleted")).count()
+}
+
+/// A post that was amended and the step after it, as a new ledger finds them once the difference is accepted.
+async fn accept_on_an_empty_disk(site: &Site, first_flags: &[&str]) -> PathBuf {
+    let runner = Runner::new(site, LOCAL, &[news("one", "one"), news("two", "two") + "after = ['one']"]);
+    runner.apply().await.ends(0);
+    site.provider.edit("news", "1", "text", "amended");
+    let folder = runner.folder();
+    runner.run_in(&folder, &[&APPLY[..], first_flags].concat()).await.ends(3);
+    runner.run_in(&folder, &["resolve", "accept", "job/one", "--note=ours", "--yes"]).await.ends(0);
+    folder
+}
+
+#[tokio::test]
+async fn amending_corrects_a_difference_that_an_earlier_run_has_left() {
+    let mut site = Site::new().await;
+    site.add_mock("news", &board_profile("news"));
+    let (folder, runner) = (accept_on_an_empty_disk(&site, &[]).await, Runner::new(&site, LOCAL, &[]));
+    let text = || site.provider.posts_on("news")[0].field("text").unwrap();
+    runner.run_in(&folder, &APPLY).await.ends(0);
+    assert_eq!(text(), "amended");
+    for _ in 0..2 {
+        runner.run_in(&folder, &["apply", "steps.toml", "--amend"]).await.ends(0);
+        assert_eq!((text(), site.provider.received(Kind::Change).len()), ("one".into(), 1));
+    }
+    assert_eq!(site.tally("news"), (2, 2));
+}
+
+#[tokio::test]
+async fn a_withdrawal_finds_the_step_behind_one_that_was_held() {
+    let mut site = Site::new().await;
+    site.add_mock("news", &board_profile("news"));
+    let (folder, runner) =
+        (accept_on_an_empty_disk(&site, &["--withdraw"]).await, Runner::new(&site, LOCAL, &[]));
+    assert_has(&runner.run_in(&folder, &WITHDRAW).await.ends(0), "2 of 2 withdrawn");
+    assert_eq!((standing(&site), site.provider.received(Kind::Create).len()), (0, 2));
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ use crate::draft::Draft;
 use crate::list_doubt::moved;
 use crate::lookup::named;
 use crate::next::{Choice, Planner};
-use crate::{Activity, Cause, Command, Evidence, Schedule, Transaction};
+use crate::{Activity, Cause, Command, Ending, Evidence, Schedule, Transaction, Why};
 
 const YOUNG_FOR: Span = Span::days(1);
 const LOOKS_BACK: Span = Span::days(30);
@@ -87,6 +87,13 @@ impl Transaction {
         } else {
             (has_namesake || first == Schedule::LOOK_ONLY).then_some(EarlierCopy::NotFound)
         }
+    }
+
+    /// It was found as an earlier run had left it, which differs from the intent. So no provider has rewritten it.
+    pub fn has_earlier_content(&self) -> bool {
+        self.change.is_none()
+            && self.attempts.is_empty()
+            && self.why() == Why::Ended(Ending::DifferenceAccepted)
     }
 
     fn is_untried_create(&self) -> bool {

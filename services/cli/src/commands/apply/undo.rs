@@ -13,6 +13,20 @@ use crate::output::{Exit, print_json, remark, safe};
 use crate::progress::Progress;
 use crate::withdrawing;
 
+async fn cancel_steps(
+    client: &Client,
+    plan: &Plan,
+    waiting: Waiting,
+) -> anyhow::Result<Vec<pb::Transaction>> {
+    let mut steps = Vec::new();
+    for names in plan.names_last_first() {
+        let request = pb::CancelPublicationRequest { names: Some(names), ..Default::default() };
+        let call = || async { client.publish_service().cancel_publication(request.clone()).await };
+        steps.splice(..0, client.patiently(waiting.for_answer(), call).await?.into_inner().steps);
+    }
+    Ok(steps)
+}
+
 impl Apply {
     pub(super) async fn cancel(
         &self,
@@ -20,12 +34,7 @@ impl Apply {
         plan: &Plan,
         waiting: Waiting,
     ) -> anyhow::Result<Exit> {
-        let mut steps = Vec::new();
-        for names in plan.names_last_first() {
-            let request = pb::CancelPublicationRequest { names: Some(names), ..Default::default() };
-            let call = || async { client.publish_service().cancel_publication(request.clone()).await };
-            steps.splice(..0, client.patiently(waiting.for_answer(), call).await?.into_inner().steps);
-        }
+        let steps = cancel_steps(client, plan, waiting).await?;
         anyhow::ensure!(
             !steps.is_empty(),
             "none of the file's intents is recorded, so nothing was cancelled"
@@ -69,27 +78,35 @@ impl Apply {
         plan: &Plan,
         waiting: Waiting,
     ) -> anyhow::Result<Exit> {
-        let requests = Vec::from_iter(plan.names_last_first().map(|names| pb::WithdrawPublicationRequest {
-            names: Some(names),
-            validate_only: self.dry_run,
-            ..Default::default()
-        }));
-        let mut asked = withdrawing::ask(client, &requests, waiting).await?;
-        let must_look = asked.may_miss_steps() && client.may_lack_earlier_runs();
-        if must_look && self.dry_run {
+        let ask = async |validate_only| {
+            let request = |names| pb::WithdrawPublicationRequest {
+                names: Some(names),
+                validate_only,
+                ..Default::default()
+            };
+            withdrawing::ask(client, &Vec::from_iter(plan.names_last_first().map(request)), waiting).await
+        };
+        // The look comes before any withdrawal, since a step is looked for where an earlier one has put it.
+        if client.may_lack_earlier_runs() && !self.dry_run {
+            let checked = ask(true).await?;
+            if checked.may_miss_steps() {
+                cancel_steps(client, plan, waiting).await?;
+                match self.adopt(client).await {
+                    // What the ledger knows is taken down all the same.
+                    Err(error) if checked.is_known => remark!("warning: {}", safe(&crate::explain(&error))),
+                    adopted => adopted?,
+                }
+            }
+        }
+        let asked = ask(self.dry_run).await?;
+        let would_look = self.dry_run && asked.may_miss_steps() && client.may_lack_earlier_runs();
+        if would_look {
             remark!(
                 "This ledger is new, so the real run also takes down what it finds of the file at the provider."
             );
-        } else if must_look {
-            match self.adopt(client).await {
-                Ok(()) => asked = withdrawing::ask(client, &requests, waiting).await?,
-                // What the ledger knows is taken down all the same.
-                Err(error) if asked.is_known => remark!("warning: {}", safe(&crate::explain(&error))),
-                Err(error) => return Err(error),
-            }
         }
         anyhow::ensure!(
-            asked.is_known || (must_look && self.dry_run),
+            asked.is_known || would_look,
             "none of the file's intents is recorded, so nothing was withdrawn"
         );
         // An earlier run's results may be all that still names what this ledger has not found.
@@ -113,6 +130,7 @@ impl Apply {
 
     /// Has a young ledger look for what an earlier run has published, and send nothing.
     async fn adopt(&self, client: &Session<'_>) -> anyhow::Result<()> {
+        client.prepare().await?;
         let mut plan = self.source.read(Need::Content)?;
         if !plan.faults.is_empty() {
             return Err(plan

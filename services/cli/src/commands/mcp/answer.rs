@@ -119,14 +119,18 @@ impl Answer {
         let is = |outcome| move |one: &&Transaction| one.outcome() == outcome;
         let unfinished =
             link.iter().find(is(Outcome::Held)).or_else(|| link.iter().find(is(Outcome::Working)));
+        // Once all that went out is taken down, the failure of the rest is no reason to send that.
+        let is_retracted = link.iter().any(|one| one.outcome() == Outcome::Withdrawn)
+            && !link.iter().any(|one| matches!(one.outcome(), Outcome::Published | Outcome::Unconfirmed));
+        let failure = if is_retracted { Outcome::Withdrawn } else { Outcome::NotPublished };
         // The first failure is the cause of the later ones.
-        let ended = [Outcome::Unconfirmed, Outcome::NotPublished]
+        let ended = [Outcome::Unconfirmed, failure]
             .into_iter()
             .find_map(|outcome| link.iter().find(is(outcome)))
             .or_else(|| link.iter().rfind(is(Outcome::Published)));
         let Some(telling) = unfinished.or(ended).or(link.last()) else { return Self::unknown() };
         let failed = link.iter().filter(is(Outcome::NotPublished)).count();
-        let is_mixed = unfinished.is_none() && (1..link.len()).contains(&failed);
+        let is_mixed = unfinished.is_none() && !is_retracted && (1..link.len()).contains(&failed);
         let outcome = if is_mixed { Outcome::Unconfirmed } else { telling.outcome() };
         let mut answer = Self {
             recorded: Some(true),
@@ -181,7 +185,14 @@ impl Answer {
 
     /// Of a withdrawal that has left some of `subjects` public, so far.
     pub fn of_remaining(subjects: &Link, mut withdrawals: Batch) -> Self {
-        withdrawals.outcomes.retain(|one| !one.is_published());
+        // The withdrawal of what was never published ends with nothing to do.
+        let has_nothing_to_do = |one: &Transaction| {
+            subjects.iter().any(|subject| {
+                subject.outcome() == Outcome::NotPublished
+                    && one.subject() == Some(&subject.publish_intent_id)
+            })
+        };
+        withdrawals.outcomes.retain(|one| !one.is_published() && !has_nothing_to_do(one.transaction()));
         withdrawals.outcomes.truncate(1);
         let mut answer = Self::of_batch(withdrawals);
         // A withdrawal that has failed leaves its subject public, which "not_published" would seem to deny.

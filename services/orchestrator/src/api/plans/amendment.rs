@@ -77,7 +77,7 @@ struct Written {
     unsure: BTreeSet<String>,
     /// Those that the step itself has ever had.
     own: BTreeSet<String>,
-    /// Retention has dropped what it was, so any field may differ.
+    /// Retention has dropped what it was, or another ledger wrote it, so any field may differ.
     is_blind: bool,
 }
 
@@ -143,7 +143,10 @@ impl Api {
         let amendments = Vec::from_iter(
             changes.iter().filter(|one| one.transaction.change_kind() == Some(ChangeKind::Amend)),
         );
-        if request.is_withdrawal() || (is_as_recorded && amendments.iter().all(|one| one.id == record.id)) {
+        // What an operator has accepted stands, until the plan asks to correct what differs.
+        let is_unknown = |one: &Record| plan.asked.amend && one.transaction.has_earlier_content();
+        let is_untouched = amendments.iter().all(|one| one.id == record.id) && !is_unknown(record);
+        if request.is_withdrawal() || (is_as_recorded && is_untouched) {
             return Ok(());
         }
         let Some(all) = fields_of(wanted.payload, &intent.inputs) else {
@@ -195,13 +198,14 @@ impl Api {
         {
             let (is_own, is_confirmed) =
                 (one.id == record.id || is_edit(one), one.transaction.is_published());
-            let payload = self.ledger.payload(one.id).await.map_err(unavailable)?;
+            let payload =
+                self.ledger.payload(one.id).await.map_err(unavailable)?.filter(|_| !is_unknown(one));
             let known =
                 payload.and_then(|payload| fields_of(Json::parse(&payload).ok()?, &one.head.intent.inputs));
             if known.is_none() && (is_own || one.head.intent.change.is_none()) {
                 written = Written { is_blind: true, ..Written::default() };
             }
-            if written.is_blind && is_own && is_confirmed && is_as_wanted(one) {
+            if written.is_blind && is_own && is_confirmed && is_as_wanted(one) && !is_unknown(one) {
                 written = Written { confirmed: fields.clone(), ..Written::default() };
             }
             written.own.extend(known.iter().filter(|_| is_own).flat_map(Fields::keys).cloned());
@@ -241,9 +245,7 @@ impl Api {
         let differing = sent.clone();
         let refusal = self.fit(plan, &mut sent, unchanged, written.is_blind, &edit, &mut notes).await?;
         if !sent.is_empty() {
-            verdict
-                .remarks
-                .extend(written.is_blind.then(|| "(retention has dropped what it was)".to_owned()));
+            verdict.remarks.extend(written.is_blind.then(|| "(what it was is not on record)".to_owned()));
             let shown = differing.iter().filter(|(name, _)| sent.contains_key(*name));
             verdict.remarks.extend(
                 shown

@@ -171,7 +171,13 @@ impl Api {
         verdict.content = content_of(&wanted.head.intent);
         let wish = Wish { intent: &wanted.head.intent, schedule: wanted.head.schedule };
         let is_stale = pass.stale_uploads.contains(&verdict.step);
-        let revising = if is_stale { Revising::Replace } else { self.engine.revising(record, wish) };
+        let has_earlier_file =
+            plan.asked.amend && record.transaction.has_earlier_content() && !recorded.files.is_empty();
+        let revising = match self.engine.revising(record, wish) {
+            _ if is_stale => Revising::Replace,
+            Revising::Amend if has_earlier_file => Revising::Republish,
+            revising => revising,
+        };
         let fields = || recorded.differences(wish.intent);
         if matches!(revising, Revising::Move | Revising::Replace) {
             // What has ended was not about to go out, so its old time is as stale as a new one.

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use pubtx_contract::{ChangeKind, Series, step_of};
-use pubtx_engine::{Record, SubmitError};
-use pubtx_machine::{EarlierCopy, Effect, Outcome, Phase};
+use pubtx_engine::{Record, Store, SubmitError};
+use pubtx_machine::{EarlierCopy, Effect, Outcome, Phase, Verdict as Audit};
 use pubtx_proto as pb;
 use pubtx_proto::step_result::Action;
 use tonic::Status;
 
 use super::apply::Allowance;
+use super::compare::subject_of;
 use super::verdict::Verdict;
 use super::withdrawal_order::Order;
 use crate::api::errors::{ErrorReason, invalid, not_submitted, refused, unavailable};
@@ -75,6 +76,20 @@ impl Api {
         (request, standing)
     }
 
+    /// Whether an audit has found its subject there again, so that a repeat must not say that it is gone.
+    async fn is_undone(&self, withdrawal: Option<&Record>) -> Result<bool, Status> {
+        let Some(withdrawal) = withdrawal.filter(|one| one.transaction.is_verified_withdrawal()) else {
+            return Ok(false);
+        };
+        let intent = &withdrawal.head.intent;
+        let Some(subject) = self.ledger.find(&intent.scope, subject_of(intent)).await.map_err(unavailable)?
+        else {
+            return Ok(false);
+        };
+        let finding = self.ledger.finding(subject.id).await.map_err(unavailable)?;
+        Ok(finding.is_some_and(|one| one.audited.verdict == Audit::Changed && one.at > withdrawal.updated_at))
+    }
+
     /// Gives an id to a withdrawal that has none.
     pub(in crate::api) async fn name_withdrawal(
         &self,
@@ -85,7 +100,11 @@ impl Api {
         check::required("withdraws", subject)?;
         let mut earlier =
             self.engine.series(&caller.scope, Series::Withdrawal, &[subject]).await.map_err(unavailable)?;
-        let (named, _) = self.withdrawal_of(subject, &earlier.remove(subject).unwrap_or_default(), &request);
+        let earlier = earlier.remove(subject).unwrap_or_default();
+        let (mut named, standing) = self.withdrawal_of(subject, &earlier, &request);
+        if self.is_undone(standing).await? {
+            named.publish_intent_id = Series::Withdrawal.next(subject, earlier.len());
+        }
         Ok(pb::PublishRequest { publish_intent_id: named.publish_intent_id, after: named.after, ..request })
     }
 
@@ -147,6 +166,10 @@ impl Api {
         let (mut order, mut verdicts, mut is_unsettled) = (Order::default(), Vec::new(), false);
         let first_schedules =
             BTreeMap::from_iter(steps.iter().map(|step| (&*step.head.intent.intent_id, step.schedule())));
+        let is_adopted = |step: &&Record| has_resource(step) && step.transaction.attempts_made() == 0;
+        let adopted = BTreeSet::from_iter(
+            steps.iter().filter(is_adopted).map(|step| step_of(&step.head.intent.intent_id)),
+        );
         let (mut met, mut latest) = (BTreeSet::new(), BTreeSet::new());
         for step in steps.iter().rev() {
             let (intent, outcome) = (&step.head.intent, step.transaction.outcome());
@@ -160,7 +183,7 @@ impl Api {
             let is_replaced = has_resource(step) && !met.insert(step_of(&intent.intent_id));
             if latest.insert(step_of(&intent.intent_id)) {
                 let first = first_schedules.get(step_of(&intent.intent_id)).copied().unwrap_or_default();
-                let copy = step.transaction.earlier_copy(first, self.was_due_on_young_ledger(step));
+                let copy = step.transaction.earlier_copy(first, self.was_due_on_young_ledger(step, &adopted));
                 verdicts.extend(copy.map(|copy| may_stay(step, copy)));
             }
             if !has_resource(step) || (outcome == Outcome::Withdrawn && (is_replaced || standing.is_none())) {
@@ -177,6 +200,12 @@ impl Api {
                 shown: Some(standing.unwrap_or(step).clone()),
                 ..Verdict::default()
             };
+            if self.is_undone(standing).await? {
+                verdict.stop(stays("an audit has found it there again; `pubtx withdraw` it by its id"));
+                order.pass_on(intent, &ahead);
+                verdicts.push(verdict);
+                continue;
+            }
             match self.obstacle_to(origin, &request).await?.filter(|_| standing.is_none()) {
                 // Nobody sees an upload that nothing refers to any more.
                 Some(_) if step.transaction.is_harmless_upload() => verdict.action = Action::Leave,
@@ -208,13 +237,13 @@ impl Api {
         Ok((verdicts, is_unsettled))
     }
 
-    /// Whether it waited for no time, step or approval, so that an earlier run would have sent it.
-    fn was_due_on_young_ledger(&self, step: &Record) -> bool {
-        let intent = &step.head.intent;
+    /// Whether an earlier run would have sent it: it waited for no time or approval, and for no step or one of that run's.
+    fn was_due_on_young_ledger(&self, step: &Record, adopted: &BTreeSet<&str>) -> bool {
+        let (intent, prerequisites) = (&step.head.intent, step.head.intent.prerequisites());
         let needs_approval =
             || self.engine.account_of(intent).is_some_and(|one| one.approval.covers(&intent.operation));
         self.engine.ledger_age().looks_first()
-            && intent.prerequisites().is_empty()
+            && (prerequisites.is_empty() || prerequisites.iter().any(|name| adopted.contains(step_of(name))))
             && step.schedule().has_begun(step.updated_at)
             && !needs_approval()
     }
