@@ -5,7 +5,7 @@ use std::time::Duration;
 use pubtx_contract::{
     ChangeKind, Check, Json, Miss, ReadBack, Reading, Revisit, Search, SecretOwner, Subject, Time,
 };
-use pubtx_machine::{Audited, Command, Observation, Phase, Reason, audit, excuse};
+use pubtx_machine::{Audited, Command, Observation, Phase, Reason, Verdict, audit, excuse};
 
 use crate::decision::Preparation;
 use crate::{Engine, LaneId, Record, Unavailable};
@@ -43,7 +43,7 @@ impl Engine {
                 self.as_earlier(change).await?.subject().ok().and_then(|amendment| amendment.payload),
             );
         }
-        let (mut read, scan) = match self.prepare_visit(record, resource_id, amendments).await? {
+        let (mut read, mut scan) = match self.prepare_visit(record, resource_id, amendments).await? {
             Err(miss) => (ReadBack::Unavailable(miss), None),
             Ok(preparation) => {
                 let command = Command::ReadBack { resource_id: resource_id.to_owned() };
@@ -71,14 +71,28 @@ impl Engine {
             return Ok(Err(BEING_CHANGED));
         }
         let is_withdrawn = changes.iter().any(|change| change.transaction.is_verified_withdrawal());
+        // A file that has been replaced leaves its name to its successor, which is no copy of it.
+        if let Some(scan) = scan.as_mut().filter(|_| is_withdrawn) {
+            for id in std::mem::take(&mut scan.ours) {
+                if !self.is_anothers(record, &id).await? {
+                    scan.ours.push(id);
+                }
+            }
+        }
         let accepted = changes
             .iter()
             .copied()
             .chain([record])
             .filter(|one| one.transaction.reason() == Reason::DifferenceAccepted);
         excuse(&mut read, accepted.flat_map(|one| &one.snapshot).flat_map(|snapshot| &snapshot.checks));
-        let audited =
+        let mut audited =
             audit(resource_id, is_withdrawn, &read, scan.as_ref()).allowing_for(&record.transaction, &read);
+        if is_withdrawn
+            && audited.verdict == Verdict::Changed
+            && self.is_anothers(record, resource_id).await?
+        {
+            audited = Audited::of_reused_id();
+        }
         let checks = if let ReadBack::Read(reading) = read { reading.checks } else { Vec::new() };
         Ok(Ok(AuditReport {
             audited,

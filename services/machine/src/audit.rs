@@ -73,7 +73,14 @@ pub fn audit(resource_id: &str, is_withdrawn: bool, read: &ReadBack, scan: Optio
     Audited { verdict, detail, copies }
 }
 
+const ID_REUSED: &str = "it was withdrawn, and its id is now another resource's";
+
 impl Audited {
+    /// For a withdrawn resource whose id is its name, which the ledger has since given to another.
+    pub fn of_reused_id() -> Self {
+        Self { verdict: Verdict::Unchanged, detail: ID_REUSED.into(), copies: Vec::new() }
+    }
+
     /// Makes no finding of what was never meant to stay readable: a resource with no read-back, or an upload, which a
     /// provider hides once something has taken it and deletes otherwise.
     pub fn allowing_for(self, create: &Transaction, read: &ReadBack) -> Self {
@@ -114,7 +121,7 @@ fn judge(is_withdrawn: bool, read: &ReadBack) -> (Verdict, String) {
         None if is_withdrawn
             && failed().any(|kind| matches!(kind, CheckKind::Account | CheckKind::Marker)) =>
         {
-            (Verdict::Unchanged, "it was withdrawn, and its id is now another resource's")
+            (Verdict::Unchanged, ID_REUSED)
         }
         None if is_withdrawn => (Verdict::Changed, "it was withdrawn, and is there again"),
         None if failed().next().is_some() => return (Verdict::Changed, failed_subjects(reading)),
