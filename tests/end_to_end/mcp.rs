@@ -289,6 +289,12 @@ async fn a_receipt_that_the_ledger_has_lost_is_not_to_be_left_out() {
     assert_refused(&answer, "may have lost its ledger");
     assert_has(text(&answer["next_step"]), "do not go on without it");
     assert_eq!(desk.writes("news"), "");
+
+    // A restored ledger has the posts before it.
+    agent.post("kept").await;
+    let shown = agent.call("news_post", several("a", &lost)).await;
+    assert_has(text(&shown["next_step"]), "do not go on without it or with another");
+    assert_eq!(desk.texts("news"), ["kept"]);
 }
 
 #[tokio::test]

@@ -101,7 +101,7 @@ fn explain(error: &anyhow::Error) -> String {
     if let Some(status) = refused.or(error.downcast_ref::<tonic::Status>()) {
         return match pubtx_client::error_reason(status).as_deref() {
             Some("TOKEN_REFUSED") => {
-                "TOKEN_REFUSED: the token is missing, or is no configured caller's; give one in PUBTX_TOKEN or --token-file".into()
+                "TOKEN_REFUSED: the token is missing, or is no configured caller's; give one in --token-file, PUBTX_TOKEN_FILE or PUBTX_TOKEN".into()
             }
             Some(reason) => format!("{reason}: {}", status.message()),
             // Only a status that the connection has made, and not the server, has a source.

@@ -269,16 +269,19 @@ impl Answer {
         Self { recorded: Some(false), summary, next_step, items, ..Self::of(newest) }
     }
 
-    /// Of a call whose `previous` the ledger does not have.
-    pub fn forgotten() -> Self {
+    /// For a call whose `previous` the ledger does not have, so that what it shows may not be all.
+    pub fn after_forgotten_receipt(self) -> Self {
         Self {
-            next_step: "If you copied it correctly, do not go on without it: tell the user to check what is published."
-                .into(),
-            ..Self::refusal(
-                "pubtx has no record of `previous`. It may have lost its ledger, and then cannot show what you have \
-                 created here"
-                    .into(),
-            )
+            summary: format!(
+                "pubtx has no record of `previous`, and may have lost its ledger or part of it. {}",
+                self.summary
+            ),
+            next_step: format!(
+                "If you copied `previous` correctly, do not go on without it or with another: this may be published \
+                 already, so tell the user to check. Only if you did not: {}",
+                self.next_step
+            ),
+            ..self
         }
     }
 

@@ -11,11 +11,10 @@ use pubtx_proto::get_transaction_request::Key;
 use pubtx_proto::publish_request::Change;
 use pubtx_proto::{self as pb, Transaction};
 use rmcp::model::JsonObject;
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::answer::{Answer, Item};
+use super::arguments::{ByReceipt, Create, canonical, param, parse};
 use super::chain::{self, CALL_LABEL, Chain, LAST_ALONE, Link, TARGET_LABEL, Verdict, transactions};
 use super::tools::{self, MAX_PAYLOADS};
 use crate::output::now;
@@ -33,26 +32,6 @@ pub struct Agent {
     pub folder: Option<PathBuf>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Create {
-    account: Option<String>,
-    #[serde(default)]
-    params: BTreeMap<String, Value>,
-    payload: Option<Value>,
-    payloads: Option<Vec<Value>>,
-    #[serde(default)]
-    files: BTreeMap<String, PathBuf>,
-    previous: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ByReceipt {
-    receipt: String,
-    payload: Option<Value>,
-}
-
 /// One tool call.
 struct Call<'a> {
     client: &'a Client,
@@ -63,49 +42,6 @@ struct Call<'a> {
 
 fn hash(parts: Value) -> String {
     sha256_label(parts.to_string().as_bytes()).chars().skip("sha256:".len()).take(32).collect()
-}
-
-fn has_rounded_number(value: &Value) -> bool {
-    match value {
-        Value::Number(number) => {
-            number.is_f64() && number.as_f64().is_some_and(|number| number.abs() >= 1e15)
-        }
-        Value::Array(all) => all.iter().any(has_rounded_number),
-        Value::Object(all) => all.values().any(has_rounded_number),
-        _ => false,
-    }
-}
-
-/// Models often give an object as its JSON text.
-fn canonical(payload: &Value) -> anyhow::Result<String> {
-    ensure!(
-        !has_rounded_number(payload),
-        "the payload has a number that is too long to arrive whole; give the payload as JSON text"
-    );
-    let text = payload.as_str().map_or_else(|| payload.to_string(), str::to_owned);
-    Ok(Json::parse(&text).map_err(|error| anyhow::anyhow!("the payload {error}"))?.canonical())
-}
-
-/// A number has one spelling, so that 1.0 is no other place than 1.
-fn param((name, value): (String, Value)) -> anyhow::Result<(String, String)> {
-    ensure!(
-        !has_rounded_number(&value),
-        "params.{name} is too long a number to arrive whole; give it as text"
-    );
-    let text = match value {
-        Value::String(text) => text,
-        Value::Number(number) => number
-            .as_f64()
-            .filter(|_| number.is_f64())
-            .map_or_else(|| number.to_string(), |number| number.to_string()),
-        Value::Bool(value) => value.to_string(),
-        _ => bail!("params.{name} must be text"),
-    };
-    Ok((name, text))
-}
-
-fn parse<T: DeserializeOwned>(arguments: JsonObject) -> anyhow::Result<T> {
-    Ok(serde_path_to_error::deserialize(Value::Object(arguments))?)
 }
 
 /// The server's refusal of a param does not say which values it would take.
@@ -227,12 +163,12 @@ impl Agent {
                 return call.status(link).await;
             }
             if let Verdict::Show(newest) = chain.judge(previous, now()) {
-                if let Some(receipt) = previous.filter(|_| newest.is_none())
-                    && names::is_forgotten(&self.client, receipt).await?
-                {
-                    return Ok(Answer::forgotten());
-                }
-                return call.show(&chain, newest, operation.can_amend).await;
+                let shown = call.show(&chain, newest, operation.can_amend).await?;
+                let is_forgotten = match previous {
+                    Some(receipt) => names::is_forgotten(&self.client, receipt).await?,
+                    None => false,
+                };
+                return Ok(if is_forgotten { shown.after_forgotten_receipt() } else { shown });
             }
             for (name, path) in std::mem::take(&mut paths) {
                 request.files.insert(name, self.client.upload(path).await?);
@@ -461,44 +397,5 @@ impl Call<'_> {
             }
         }
         bail!("other amendments kept getting ahead of it")
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_param_that_may_have_been_rounded_is_refused() {
-        assert!(super::param(("chat".into(), serde_json::from_str("14411600000000440.0").unwrap())).is_err());
-    }
-}
-
-#[cfg(test)]
-mod properties {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
-    use super::*;
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
-
-        #[test]
-        fn a_payload_keeps_every_digit_or_is_asked_for_as_text(number in "-?[1-9][0-9]{0,24}", text in "(?s).{0,8}") {
-            let written = format!(r#"{{ "text": {}, "n": [{number}] }}"#, json!(text));
-            let expected = format!(r#"{{"n":[{number}],"text":{}}}"#, json!(text));
-            prop_assert_eq!(&canonical(&json!(written)).unwrap(), &expected);
-            match canonical(&serde_json::from_str(&written).unwrap()) {
-                Ok(payload) => prop_assert_eq!(payload, expected),
-                Err(error) => prop_assert!(number.len() > 15 && error.to_string().contains("JSON text"), "{}", error),
-            }
-        }
-
-        #[test]
-        fn a_param_keeps_every_digit_or_is_refused_by_name(number in "-?[1-9][0-9]{0,24}", fraction in r"(\.0)?") {
-            match param(("chat".into(), serde_json::from_str(&format!("{number}{fraction}")).unwrap())) {
-                Ok((_, text)) => prop_assert_eq!(text, number),
-                Err(error) => prop_assert!(number.len() > 15 && error.to_string().contains("params.chat"), "{}", error),
-            }
-        }
     }
 }

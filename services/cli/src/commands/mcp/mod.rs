@@ -1,6 +1,7 @@
 //! `pubtx mcp`: tools for an AI agent, over the Model Context Protocol.
 
 mod answer;
+mod arguments;
 mod calls;
 mod chain;
 mod tools;
