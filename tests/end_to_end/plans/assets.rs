@@ -82,6 +82,7 @@ async fn a_file_is_added_to_a_glob_and_replaced_in_it() {
     assert_eq!(desk.texts("blog"), ["Out"]);
     // The new file is neither a copy of the one that it has replaced, nor that one come back.
     desk.pubtx(&["audit"]).await.ends(0);
+    assert_has(&desk.pubtx(&["audit", "--intent=v1/assets/b.png"]).await.ends(0), "2 unchanged");
     // The release, its announcement and three files; the replaced file went earlier.
     assert_has(&desk.apply_steps(RELEASE, "--withdraw", 0).await, "5 of 5");
     assert_holds(&shelf, &[]).await;

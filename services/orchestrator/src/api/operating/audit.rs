@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 use futures_util::{Stream as Results, StreamExt, TryStreamExt, stream};
-use pubtx_contract::Time;
+use pubtx_contract::{Series, Time};
 use pubtx_engine::{ALL_STORED, AuditReport, LaneId, Record, RecordPage, Store, TxId, Unavailable};
 use pubtx_ledger::{Filter, Order};
 use pubtx_machine::{Audited, Event, State};
@@ -106,13 +106,29 @@ impl Api {
         // Leave out what is accepted from now on, or an audit of a busy server would never end.
         filter.created_before =
             Some(filter.created_before.map_or(began + pubtx_contract::Span::TICK, |time| time.min(began)));
-        let pages = stream::try_unfold((filter, Some(None)), move |(filter, cursor)| async move {
-            let Some(cursor) = cursor else { return Ok(None) };
-            let RecordPage { mut records, next, .. } =
-                self.ledger.record_page(&filter, Order::OldestFirst, cursor, PAGE).await?;
-            records.retain(|record| record.head.intent.change.is_none() && record.transaction.is_published());
-            let groups = Vec::from_iter(records.chunks(AT_ONCE).map(<[Record]>::to_vec));
-            Ok(Some((stream::iter(groups).map(Ok), (filter, next.map(Some)))))
+        // A step's name stands for its revisions too, or an audit of a replaced file would pass over the live one.
+        let (step, first) = (filter.intent_id.clone(), (filter, Some(None), 0));
+        let pages = stream::try_unfold(first, move |(mut filter, cursor, mut revisions)| {
+            let revision = step.as_deref().map(|step| Series::Revision.next(step, revisions));
+            async move {
+                if cursor.is_none() {
+                    let alone = Filter { intent_id: revision, ..Filter::default() };
+                    if alone.intent_id.is_none()
+                        || self.ledger.list(&alone, Order::OldestFirst, None, 1).await?.is_empty()
+                    {
+                        return Ok(None);
+                    }
+                    filter.intent_id = alone.intent_id;
+                    revisions += 1;
+                }
+                let RecordPage { mut records, next, .. } =
+                    self.ledger.record_page(&filter, Order::OldestFirst, cursor.flatten(), PAGE).await?;
+                records.retain(|record| {
+                    record.head.intent.change.is_none() && record.transaction.is_published()
+                });
+                let groups = Vec::from_iter(records.chunks(AT_ONCE).map(<[Record]>::to_vec));
+                Ok(Some((stream::iter(groups).map(Ok), (filter, next.map(Some), revisions))))
+            }
         });
         // A whole group finishes before any of it is reported. An audit that was suspended halfway, waiting for a
         // slow reader, could otherwise block the ledger's writer.
