@@ -358,3 +358,16 @@ async fn a_thread_that_failed_halfway_and_was_withdrawn_stands_as_withdrawn() {
     );
     assert!(desk.posts("news").is_empty());
 }
+
+#[tokio::test]
+async fn a_repeat_of_a_failed_call_shows_the_later_one_that_has_published_it() {
+    let (desk, mut agent) = start("").await;
+    desk.site.script("news", [Fault::status(422)]);
+    let failed = agent.post("x").await;
+    let published = agent.call("news_post", several("x", &failed)).await;
+    let repeated = agent.post("x").await;
+    assert_eq!(receipt(&repeated), receipt(&failed));
+    let newest = &items(&repeated["items"])[0];
+    assert_eq!((receipt(newest), text(&newest["outcome"])), (receipt(&published), "published"));
+    assert_eq!(desk.texts("news"), ["x"]);
+}

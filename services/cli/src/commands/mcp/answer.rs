@@ -222,6 +222,20 @@ impl Answer {
         self
     }
 
+    /// For a repeat of an old call. `newer` shows what has been created there since.
+    pub fn followed_by(self, newer: Self) -> Self {
+        Self {
+            summary: format!(
+                "This repeats an earlier call: {} But you have made later calls here, which may have published the same. \
+                 Newest first:",
+                self.summary
+            ),
+            next_step: newer.next_step,
+            items: newer.items,
+            ..self
+        }
+    }
+
     pub fn while_withdrawing(self) -> Self {
         Self {
             summary: format!(

@@ -160,7 +160,16 @@ impl Agent {
         for _ in 0..ROUNDS {
             let chain = call.chain(&target).await?;
             if let Some(link) = chain.recorded_as(&content, now()) {
-                return call.status(link).await;
+                let (answer, newest) = (call.status(link).await?, chain.links.first());
+                // What it says was not published, or is gone, may have been sent again since.
+                let may_be_outdated = newest != Some(link)
+                    && link.iter().any(|one| {
+                        matches!(one.outcome(), pb::Outcome::NotPublished | pb::Outcome::Withdrawn)
+                    });
+                if may_be_outdated {
+                    return Ok(answer.followed_by(call.show(&chain, newest, operation.can_amend).await?));
+                }
+                return Ok(answer);
             }
             if let Verdict::Show(newest) = chain.judge(previous, now()) {
                 let shown = call.show(&chain, newest, operation.can_amend).await?;
