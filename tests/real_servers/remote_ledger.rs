@@ -229,6 +229,9 @@ async fn the_readmes_release_is_found_again_from_an_empty_disk_and_can_be_amende
     runner.steps = runner.steps.replace("1.0", "2.0");
     runner.apply().await.ends(0);
     assert_has(&runner.run(&["apply", "steps.toml", "--withdraw"]).await.ends(0), "2 of 2 withdrawn");
-    assert_has(&runner.run(&["apply", "steps.toml", "--withdraw"]).await.ends(7), "was not found");
+    assert_has(
+        &runner.run(&["apply", "steps.toml", "--withdraw"]).await.ends(7),
+        "may stay: this ledger is new, and has not found it",
+    );
     assert!(releases().await.is_empty());
 }
