@@ -56,7 +56,7 @@ def fails(check: str) -> bool:
     with subprocess.Popen(
         CHECKS[check],
         cwd=COPY,
-        env=os.environ | {"RUST_TEST_THREADS": "4"},
+        env=os.environ | {"RUST_TEST_THREADS": "4", "PUBTX_SIMULATED_WORLDS": "100"},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

@@ -80,7 +80,9 @@ fn no_interleaving_lets_an_earlier_change_undo_a_later_one() {
 #[test]
 fn no_simulated_world_breaks_a_guarantee() {
     let mut total = simulation::Summary::default();
-    for seed in 0..12 {
+    // A planted fault that only a flawed list shows can slip through twelve worlds, so its run asks for more.
+    let worlds = std::env::var("PUBTX_SIMULATED_WORLDS").map_or(12, |worlds| worlds.parse().unwrap());
+    for seed in 0..worlds {
         total.add(&simulation::run(seed).unwrap_or_else(|broken| panic!("{broken}")));
     }
     for state in [
