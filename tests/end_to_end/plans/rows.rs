@@ -338,6 +338,8 @@ async fn the_results_overwrite_no_other_file() {
         (std::fs::read(desk.site.path("pubtx.toml")).unwrap(), desk.writes("news")),
         (config, String::new())
     );
+    desk.site.write("notes.toml", "#".repeat(80) + "\nkeep = true");
+    assert_has(&desk.apply_rows("a,one,", "--results notes.toml", 1).await, "not a results file");
     for earlier in ["", "\"intent\";\"state\";\"reason\"\r\n"] {
         desk.site.write("out.csv", earlier);
         desk.apply_rows("a,one,", "--results out.csv", 0).await;

@@ -20,10 +20,12 @@ pub fn require_free(path: &Path) -> anyhow::Result<()> {
     if path.is_file() {
         File::open(path)?.take(32).read_to_end(&mut start)?;
     }
+    // A run that was killed may have written only the mark.
+    let is_empty = start.is_empty() || start == "\u{feff}".as_bytes();
     // A spreadsheet may have saved it with other quotes and separators.
     start.retain(u8::is_ascii_alphanumeric);
     anyhow::ensure!(
-        start.is_empty() || start.starts_with(b"intentstate"),
+        is_empty || start.starts_with(b"intentstate"),
         "{} is not a results file, so it is not overwritten; give --results another name",
         path.display()
     );
