@@ -88,6 +88,17 @@ async fn a_damaged_or_missing_file_never_arrives_and_is_mended_by_uploading_it_a
 }
 
 #[tokio::test]
+async fn an_upload_that_meets_an_outage_is_not_called_refused() {
+    let site = Site::with_media().await;
+    let server = site.start().await;
+    let _ = std::fs::remove_dir_all(site.path("store"));
+    site.write("store", "a file in the folder's place");
+    site.write("a.png", "bytes");
+    let failure = server.newsroom().await.upload(site.path("a.png")).await.unwrap_err();
+    assert!(matches!(failure, pubtx_client::Error::NoAnswer(_)), "{failure:?}");
+}
+
+#[tokio::test]
 async fn other_bytes_at_the_provider_are_not_verified() {
     let site = Site::with_media().await;
     site.script("news/images", [Fault::rewrite("sha256", &sha256_label(b"other"))]);

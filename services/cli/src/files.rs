@@ -38,7 +38,7 @@ pub async fn upload(client: &Client, path: &Path) -> Result<pb::File, Error> {
 pub async fn upload_patiently(client: &Client, path: &Path, patience: Duration) -> anyhow::Result<pb::File> {
     let call = || async {
         match upload(client, path).await {
-            Err(Error::Refused(status)) => Err(status),
+            Err(Error::Refused(status) | Error::NoAnswer(status)) => Err(status),
             other => Ok(other),
         }
     };

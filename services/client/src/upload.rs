@@ -63,6 +63,7 @@ impl Client {
                 Err(status) if is_transient(&status) && failures < tries => {
                     pause(failures, Duration::MAX).await
                 }
+                Err(status) if is_transient(&status) => return Err(Error::NoAnswer(status)),
                 Err(status) => return Err(Error::Refused(status)),
             }
         }
