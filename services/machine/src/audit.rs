@@ -65,7 +65,10 @@ pub fn audit(resource_id: &str, is_withdrawn: bool, read: &ReadBack, scan: Optio
     // A list that is down cannot show that a copy is gone, and a good verdict would close an earlier finding of
     // one.
     let is_down = miss.is_some_and(|miss| miss.outage || miss.is_rate_limit);
+    let is_gone = matches!(read, ReadBack::Read(reading) if reading.gone.is_some());
     let verdict = match verdict {
+        // The one that has taken its place is no extra copy, which an operator would be told to delete.
+        _ if is_gone && !is_withdrawn && copies.len() == 1 => Verdict::Gone,
         _ if !copies.is_empty() => Verdict::Duplicated,
         _ if is_down && !verdict.is_finding() => Verdict::Unreadable,
         verdict => verdict,
