@@ -1,4 +1,5 @@
-//! Reads a provider's list for an operator, within the account's rate limit.
+//! Reads a provider's list for an operator, within the account's rate limit. A pause does not stop it, since restore mode
+//! may begin with every account paused, and ends only after this read.
 
 use async_trait::async_trait;
 use pubtx_contract::{AccessToken, Call, Exchange, ListPlace, Marked, Miss, NoToken, Scan, Time, TokenNeed};

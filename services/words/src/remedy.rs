@@ -12,7 +12,9 @@ pub(crate) fn remedy(transaction: &Transaction, hold: &Hold) -> String {
     };
     let options = Vec::from_iter(hold.remedies.iter().map(option)).join("; or ");
     match first_step(transaction, hold.cause) {
-        Some(first) if hold.cause == Cause::MayBeCancelled => format!("{first}."),
+        Some(first) if matches!(hold.cause, Cause::MayBeCancelled | Cause::OtherLedger) => {
+            format!("{first}.")
+        }
         Some(first) => format!("{first}. Then {options}."),
         None => format!("{options}."),
     }
@@ -59,6 +61,9 @@ pub fn advice(transaction: &Transaction, cause: Cause, action: &Action) -> &'sta
         (Action::Close, Cause::MayBeCancelled) => "it if it is no longer wanted",
         (Action::Close, Cause::MaybeWithdrawn) => "it if it was withdrawn",
         (Action::Close, Cause::NeedsApproval) => "it to refuse it; its caller sees the note",
+        (Action::Close, Cause::PayloadMismatch) if !is_change && transaction.bound_by().is_none() => {
+            "it, after which pubtx cannot take it down; for that, ACCEPT and withdraw it"
+        }
         (Action::Close, _) => "it",
     }
 }
@@ -74,8 +79,8 @@ fn first_step(transaction: &Transaction, cause: Cause) -> Option<&'static str> {
         MayBeCancelled => "cancel it if it was cancelled; otherwise it goes on once restore mode has ended",
         FirstLookFailed => "mend what keeps the list from being read",
         OtherLedger => {
-            "look at the items that the explanation names. If one is this, use the ledger that published it, or apply \
-             the text that was first published. If none is, `apply --new-ledger` sends it, or you can do so by hand"
+            "look at the items that the explanation names. If none is this, run it again with `--new-ledger`. If one is, \
+             use the ledger that published it, or apply the text that was first published"
         }
         MaybeWithdrawn => "ask its caller whether it was withdrawn",
         CredentialsRefused => "mend the account's secret or rights",

@@ -108,6 +108,9 @@ pub fn next_step(transaction: &Transaction, hold: Option<&Hold>, owner: &str) ->
         State::Pending if transaction.is_waiting() => {
             "Wait: it goes once its prerequisites are published. If one is held, resolve that one."
         }
+        State::Pending if transaction.why() == Why::Active(Activity::LookingFirst) => {
+            "Wait: it goes once the provider has answered the look for an earlier run's copy."
+        }
         State::Closed if transaction.is_published() => "Nothing; it is done.",
         State::Pending => "Wait: pubtx sends it when the account's limits, backoff or pause allow.",
         State::Verified => "Nothing; it is done.",

@@ -40,6 +40,10 @@ pub struct Item {
     content: String,
 }
 
+fn word(outcome: Outcome) -> String {
+    outcome.name().to_lowercase()
+}
+
 /// Cuts each text, so that a long one hides no other.
 fn shorten(value: &mut Json) {
     match value {
@@ -70,7 +74,7 @@ impl Item {
         let files = transaction.files.values().map(|file| format!(" with the file {:?}", file.name));
         Self {
             receipt: transaction.publish_transaction_id.clone(),
-            outcome: transaction.outcome().name().to_lowercase(),
+            outcome: word(transaction.outcome()),
             time: pubtx_words::timestamp(transaction.create_time, "%F %T UTC"),
             outputs: outputs(transaction),
             content: String::from_iter(payload.chars().take(10 * SHOWN_CHARACTERS))
@@ -135,7 +139,7 @@ impl Answer {
         let mut answer = Self {
             recorded: Some(true),
             receipt: receipt(link).to_owned(),
-            outcome: outcome.name().to_lowercase(),
+            outcome: word(outcome),
             summary: telling.summary.clone(),
             next_step: next_step(outcome, telling.change.is_some()).into(),
             outputs: outputs(telling),
@@ -169,8 +173,8 @@ impl Answer {
     pub fn of_batch(batch: Batch) -> Self {
         let answer = Self::of(&transactions(batch.outcomes));
         match batch.blockers.first() {
-            Some(held) if answer.outcome == Outcome::Working.name().to_lowercase() => Self {
-                outcome: Outcome::Held.name().to_lowercase(),
+            Some(held) if answer.outcome == word(Outcome::Working) => Self {
+                outcome: word(Outcome::Held),
                 summary: format!(
                     "It waits for your earlier call {}, which is held. {}",
                     held.publish_transaction_id, held.summary
@@ -196,8 +200,8 @@ impl Answer {
         withdrawals.outcomes.truncate(1);
         let mut answer = Self::of_batch(withdrawals);
         // A withdrawal that has failed leaves its subject public, which "not_published" would seem to deny.
-        if answer.outcome == Outcome::NotPublished.name().to_lowercase() {
-            answer.outcome = Outcome::Unconfirmed.name().to_lowercase();
+        if answer.outcome == word(Outcome::NotPublished) {
+            answer.outcome = word(Outcome::Unconfirmed);
             answer.next_step =
                 "It may still be public. Repeat this call to try again, or tell the user.".into();
         }
@@ -255,7 +259,7 @@ impl Answer {
             (Outcome::NotPublished, "It was never published, and will not be.")
         };
         Self {
-            outcome: outcome.name().to_lowercase(),
+            outcome: word(outcome),
             summary: summary.into(),
             next_step: "Nothing more is needed.".into(),
             ..Self::of(subjects)
@@ -285,10 +289,10 @@ impl Answer {
 
     /// For a call whose `previous` the ledger does not have, so that what it shows may not be all.
     pub fn after_forgotten_receipt(self) -> Self {
+        let rest = if self.items.is_empty() { "This call did nothing." } else { &self.summary };
         Self {
             summary: format!(
-                "pubtx has no record of `previous`, and may have lost its ledger or part of it. {}",
-                self.summary
+                "pubtx has no record of `previous`, and may have lost its ledger or part of it. {rest}"
             ),
             next_step: format!(
                 "If you copied `previous` correctly, do not go on without it or with another: this may be published \
@@ -301,7 +305,7 @@ impl Answer {
 
     pub fn unknown() -> Self {
         Self {
-            outcome: Outcome::Working.name().to_lowercase(),
+            outcome: word(Outcome::Working),
             summary: "There is no answer yet. The call may be recorded, and may publish.".into(),
             next_step: "Repeat it with exactly the same arguments, which sends nothing twice.".into(),
             ..Self::default()
@@ -313,7 +317,7 @@ impl Answer {
         Self {
             recorded: Some(true),
             receipt: receipt(withdrawals).to_owned(),
-            outcome: Outcome::Unconfirmed.name().to_lowercase(),
+            outcome: word(Outcome::Unconfirmed),
             summary: format!(
                 "Only the last {} will be taken down. The others stay: {cause}",
                 withdrawals.len()
@@ -330,7 +334,7 @@ impl Answer {
                 if pubtx_client::error_reason(status).as_deref() == Some("TRANSACTION_FORGOTTEN") =>
             {
                 Self {
-                    outcome: Outcome::Unconfirmed.name().to_lowercase(),
+                    outcome: word(Outcome::Unconfirmed),
                     summary: "pubtx has lost its record of this call.".into(),
                     next_step: next_step(Outcome::Unconfirmed, false).into(),
                     ..Self::default()
