@@ -62,6 +62,13 @@ macro_rules! subjects {
 
 subjects!(PublishRequest publish_request, Transaction transaction);
 
+impl crate::Transaction {
+    /// It was published, and its latest audit has found that someone else has removed it.
+    pub fn is_found_gone(&self) -> bool {
+        self.finding == crate::audit_result::Verdict::Gone.name()
+    }
+}
+
 impl Outcome {
     pub const fn exit_code(self) -> u8 {
         match self {

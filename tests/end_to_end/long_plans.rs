@@ -49,3 +49,28 @@ async fn a_call_that_omits_the_other_steps_cancels_none_of_them() {
     let other = first.steps[1].transaction.as_ref().unwrap();
     assert_eq!(server.get(&other.publish_transaction_id).await.state(), pb::State::Pending);
 }
+
+#[tokio::test]
+async fn pruning_names_the_published_step_that_is_gone_and_none_of_another_call() {
+    let site = Site::new().await;
+    let server = site.start().await;
+    let with_due = |mut plan: pb::ApplyPlanRequest, names: &[&str]| {
+        plan.steps.extend(names.iter().map(|name| pb::PlanStep {
+            request: Some(pb::PublishRequest {
+                publish_intent_id: (*name).into(),
+                ..post_on("keyed", "now", name)
+            }),
+            ..Default::default()
+        }));
+        pb::ApplyPlanRequest { prune: true, ..plan }
+    };
+    let apply = async |plan| server.newsroom().await.apply_plan(&plan, PATIENCE).await.unwrap();
+    let first = apply(with_due(plan(numbered(1000)), &["kept", "gone"])).await;
+    for step in &first.steps[1000..] {
+        let id = &step.transaction.as_ref().unwrap().publish_transaction_id;
+        assert_eq!(server.outcome(id).await.state(), pb::State::Verified);
+    }
+    let answer = apply(with_due(plan(numbered(1000)), &["kept"])).await;
+    assert_eq!(Vec::from_iter(answer.published_steps.iter().map(|one| &*one.step)), ["gone"]);
+    assert_eq!((first.published_steps.len(), site.tally("now")), (0, (2, 2)));
+}

@@ -158,6 +158,41 @@ async fn a_withdrawal_looks_for_what_was_stopped_before_its_look() {
     assert_eq!((standing(&site), site.provider.received(Kind::Create).len()), (0, 1));
 }
 
+#[tokio::test]
+async fn a_cancel_on_an_empty_disk_does_not_deny_what_an_earlier_run_has_published() {
+    let mut site = Site::new().await;
+    site.add_mock("news", &board_profile("news"));
+    let runner = Runner::new(&site, LOCAL, &[]);
+    let rows = ["apply", "rows.csv", "--to=news/alice", "--operation=post"];
+    let (first, second) = (runner.folder(), runner.folder());
+    for folder in [&first, &second] {
+        std::fs::write(folder.join("rows.csv"), "intent,payload.text\none,one\n").unwrap();
+    }
+    runner.run_in(&first, &rows).await.ends(0);
+    let published = std::fs::read_to_string(first.join("rows.results.csv")).unwrap();
+    site.provider
+        .script("news", Script { lookups: vec![Fault::status(403); 1000].into(), ..Script::default() });
+    runner.run_in(&second, &rows).await.ends(3);
+    std::fs::write(second.join("rows.results.csv"), &published).unwrap();
+
+    let printed = runner.run_in(&second, &[&rows[..], &["--cancel"]].concat()).await.ends(7);
+    assert_has(&printed, "an earlier run may have published more");
+    assert_eq!(std::fs::read_to_string(second.join("rows.results.csv")).unwrap(), published);
+    assert_eq!(standing(&site), 1);
+}
+
+#[tokio::test]
+async fn a_step_that_was_only_looked_for_shows_no_made_up_time() {
+    let mut site = Site::new().await;
+    site.add_mock("news", &board_profile("news"));
+    let runner = Runner::new(&site, LOCAL, &[news("one", "one")]);
+    runner.apply().await.ends(0);
+    let folder = runner.folder();
+    runner.run_in(&folder, &WITHDRAW).await.ends(0);
+    let shown = runner.run_in(&folder, &["get", "job/one"]).await.ends(7);
+    assert!(shown.contains("withdrawn") && !shown.contains("not after"), "{shown}");
+}
+
 fn news(name: &str, text: &str) -> String {
     format!("[steps.{name}]\nto = 'news/alice'\noperation = 'post'\npayload.text = '{text}'\n")
 }

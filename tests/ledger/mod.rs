@@ -88,6 +88,7 @@ fn accepted(id: i64, describe: impl FnOnce(&mut Head)) -> Write {
         place,
         snapshot: None,
         is_awaited: false,
+        finding: None,
     };
     Write {
         record: record.into(),

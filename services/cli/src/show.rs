@@ -158,6 +158,7 @@ pub fn troubles(transactions: impl Iterator<Item = pb::Transaction> + Clone) -> 
     let is_troubled = |one: &pb::Transaction| {
         !matches!(one.outcome(), pb::Outcome::Published | pb::Outcome::Working | pb::Outcome::Withdrawn)
             && one.reason() != pb::Reason::PrerequisiteFailed
+            || !one.finding.is_empty()
     };
     // Unless that other one is not among them.
     let orphan = transactions.clone().find(|one| one.reason() == pb::Reason::PrerequisiteFailed);
@@ -167,7 +168,7 @@ pub fn troubles(transactions: impl Iterator<Item = pb::Transaction> + Clone) -> 
             "\n{}: {}\n  {}\n  {}",
             safe(&one.publish_intent_id),
             headline(&one),
-            safe(&one.explanation),
+            safe(if one.finding.is_empty() { &one.explanation } else { &one.summary }),
             safe(&one.next_step)
         );
         remedies(&one)?;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pubtx_proto::{ApplyPlanRequest, ApplyPlanResponse, PlanStep, StepResult, span};
+use pubtx_proto::{ApplyPlanRequest, ApplyPlanResponse, PlanStep, PublishedStep, StepResult, span};
 
 use crate::parts::{Part, name_of, parts};
 use crate::publish::with_timeout;
@@ -28,6 +28,7 @@ pub struct LongAnswer {
     pub plan: String,
     pub steps: Packed<StepResult>,
     pub dropped_steps: Vec<StepResult>,
+    pub published_steps: Vec<PublishedStep>,
     /// For each call.
     unchanged: Vec<bool>,
     /// How many of `dropped_steps` are the first call's. A later one has any only if it changes something.
@@ -42,9 +43,19 @@ impl From<&ApplyPlanRequest> for LongPlan {
 }
 
 impl From<LongAnswer> for ApplyPlanResponse {
-    fn from(LongAnswer { stopped, plan, steps, dropped_steps, unchanged, .. }: LongAnswer) -> Self {
+    fn from(
+        LongAnswer { stopped, plan, steps, dropped_steps, published_steps, unchanged, .. }: LongAnswer,
+    ) -> Self {
         let unchanged = unchanged.iter().all(|call| *call);
-        Self { stopped, plan, steps: steps.iter().collect(), dropped_steps, unchanged, ..Self::default() }
+        Self {
+            stopped,
+            plan,
+            steps: steps.iter().collect(),
+            dropped_steps,
+            published_steps,
+            unchanged,
+            ..Self::default()
+        }
     }
 }
 
@@ -110,7 +121,15 @@ impl Client {
             let answer = if is_undisturbed && checked.unchanged.get(number) == Some(&true) {
                 let count = if number == 0 { checked.first_dropped } else { 0 };
                 let (plan, dropped_steps) = (checked.plan.clone(), checked.dropped_steps[..count].to_vec());
-                ApplyPlanResponse { plan, steps, dropped_steps, unchanged: true, ..Default::default() }
+                let published_steps = checked.published_steps.clone();
+                ApplyPlanResponse {
+                    plan,
+                    steps,
+                    dropped_steps,
+                    published_steps,
+                    unchanged: true,
+                    ..Default::default()
+                }
             } else {
                 self.call_with_part(plan, part, is_check, &whole.plan, patience).await?
             };
@@ -126,6 +145,7 @@ impl Client {
             whole.dropped_steps.extend(answer.dropped_steps);
             if number == 0 {
                 whole.first_dropped = whole.dropped_steps.len();
+                whole.published_steps = answer.published_steps;
             }
             whole.unchanged.push(answer.unchanged);
             whole.plan = answer.plan;

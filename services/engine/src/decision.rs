@@ -199,6 +199,7 @@ impl Engine {
             place,
             snapshot: snapshot.map(Arc::new).or_else(|| record.snapshot.clone()),
             is_awaited: record.is_awaited,
+            finding: record.finding,
         };
         Write { events: decision.events.into(), has_new_snapshot, ..Write::of(revised, Some(record)) }
     }

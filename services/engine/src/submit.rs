@@ -287,6 +287,7 @@ impl Engine {
             place,
             snapshot: None,
             is_awaited,
+            finding: None,
         };
         let account_version = admission.preparation.fence(&decision.events);
         let (payload, events) = (Some(admission.payload.clone()), decision.events.into());

@@ -46,6 +46,7 @@ fn accepted(id: i64) -> Write {
         place: Place::Queued { due: Time::EPOCH, expires: Time::EPOCH },
         snapshot: None,
         is_awaited: false,
+        finding: None,
     };
     let (payload, events) = (Some("x".repeat(1024)), decision.events.into());
     Write {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use pubtx_contract::{ChangeKind, Time};
 use pubtx_engine::{Place, Record, ReplicaId, TxId, Unavailable};
-use pubtx_machine::Transaction;
+use pubtx_machine::{Transaction, Verdict};
 use sea_orm::sea_query::Expr;
 use sea_orm::{FromQueryResult, QueryResult};
 
@@ -152,6 +152,7 @@ fn decode(row: StoredRecord) -> Result<(Record, Option<String>), &'static str> {
         place,
         snapshot: snapshot.map(Arc::new),
         is_awaited: row.features.unwrap_or(0) & IS_AWAITED != 0,
+        finding: row.verdict.and_then(Verdict::from_number),
     };
     Ok((record, row.payload))
 }

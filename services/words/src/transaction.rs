@@ -11,10 +11,13 @@ use pubtx_proto::{GetEvidenceResponse, HistoryEntry, Outcome, Phase, Reason, Ret
 use super::steps::prerequisites;
 use super::timestamp;
 
-/// Its state and reason. A withdrawn one keeps the state that it had, which alone would read as published.
+/// Its state and reason. One that is withdrawn or has a finding keeps its state, which alone would read as all well.
 pub fn standing(transaction: &Transaction) -> String {
     match transaction.outcome() {
         Outcome::Withdrawn => Outcome::Withdrawn.name().to_owned(),
+        _ if !transaction.finding.is_empty() => {
+            format!("{}, then found {}", transaction.state().name(), transaction.finding)
+        }
         _ => format!("{} {}", transaction.state().name(), transaction.reason().label()).trim_end().to_owned(),
     }
 }
@@ -55,8 +58,13 @@ pub fn particulars(transaction: &Transaction) -> Vec<(&'static str, String)> {
     let Transaction { provider, target_account, operation, caller, provider_exactly_once, .. } = transaction;
     let target = format!("{provider}/{target_account} {operation} {}", pairs(&transaction.params));
     let method = transaction.duplicate_detection.as_ref().map_or("", |detection| detection.method().name());
+    let outcome = match (transaction.outcome(), &transaction.change) {
+        (Outcome::Published, Some(_)) => "done".into(),
+        (Outcome::NotPublished, Some(_)) => "not done".into(),
+        (outcome, _) => outcome.name().to_lowercase().replace('_', " "),
+    };
     let rows = [
-        ("outcome", transaction.outcome().name().to_lowercase().replace('_', " ")),
+        ("outcome", outcome),
         ("intent", format!("{} from {caller}", transaction.publish_intent_id)),
         ("target", target.trim_end().to_owned()),
         (
@@ -142,6 +150,7 @@ pub fn note_finding(transaction: &mut Transaction, verdict: Verdict) {
     };
     // A finding can be older than a withdrawal, which is then the last word.
     if transaction.outcome() != Outcome::Withdrawn {
+        transaction.finding = verdict.name().into();
         transaction.summary = summary.into();
         transaction.next_step = next_step.into();
         transaction.explanation.insert_str(0, "When it was published: ");

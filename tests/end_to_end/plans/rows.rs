@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{APPROVAL, LATER, MUCH_LATER, TARGET, sheet};
 use crate::support::desk::Desk;
-use crate::support::json::{id, standing};
+use crate::support::json::{id, standing, text};
 use crate::support::{Process, assert_has, assert_lacks, until};
 
 /// The next post is stored, and nothing ever says so.
@@ -383,4 +383,31 @@ async fn a_blanked_cell_is_cleared_as_the_refusal_says() {
     desk.cli("newsroom", r#"amend a --intent=b --payload={"title":""}"#, 0).await;
     apply("", 0).await;
     assert_eq!(desk.posts("news")[0]["title"], "");
+}
+
+#[tokio::test]
+async fn a_row_that_an_audit_has_found_gone_is_not_reported_as_published() {
+    let (desk, rows) = (Desk::start("").await, "a,one, | b,two, | c,three,");
+    desk.apply_rows(rows, "", 0).await;
+    let id_of = async |name| text(&desk.step(name).await["providerResourceId"]).to_owned();
+    let (gone, changed) = (id_of("a").await, id_of("b").await);
+    desk.site.provider.edit("news", &gone, "state", "deleted");
+    desk.site.provider.edit("news", &changed, "text", "defaced");
+    desk.cli("oncall", "audit", 4).await;
+
+    let shown = desk.apply_rows(rows, "", 7).await;
+    let results = std::fs::read_to_string(desk.site.path("rows.results.csv")).unwrap();
+    assert_has(&shown, "2 of 3 published, and 1 found gone.");
+    for finding in ["found it gone", "found it changed"] {
+        assert_has(&shown, finding);
+        assert_has(&results, finding);
+    }
+    assert_has(&desk.cli("newsroom", "get a", 7).await, "found it gone");
+    assert_has(&desk.cli("newsroom", "get b", 0).await, "found it changed");
+    assert_eq!(desk.received("news", &[Kind::Create, Kind::Change]).len(), 3);
+
+    desk.site.provider.edit("news", &gone, "state", "published");
+    desk.site.provider.edit("news", &changed, "text", "two");
+    desk.cli("oncall", "audit", 0).await;
+    assert_has(&desk.apply_rows(rows, "", 0).await, "3 of 3 published.");
 }

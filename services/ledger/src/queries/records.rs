@@ -9,7 +9,7 @@ use sea_orm::{
 
 use super::{Dialect, constant, is_unfinished, unindexed, unless_there};
 use crate::entities::transaction::{self, Column};
-use crate::entities::{history, intent, line, snapshot};
+use crate::entities::{finding, history, intent, line, snapshot};
 
 /// The large columns that a read can do without.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,6 +45,7 @@ pub(crate) struct StoredRecord {
     pub body: Option<String>,
     pub body_lz4: Option<Vec<u8>>,
     pub changes: Option<String>,
+    pub verdict: Option<i64>,
 }
 
 /// Transactions with their heads and snapshots, from a ledger of this `format`.
@@ -71,6 +72,9 @@ pub(crate) fn select(format: i64, bulk: Bulk, condition: Expr) -> SelectStatemen
         let is_own = (line::Column::Scope.into_expr().eq(Column::Scope.into_expr()))
             .and(line::Column::Subject.into_expr().eq(Column::IntentId.into_expr()));
         query.expr(line::Column::Changes.into_expr()).left_join(line::Entity, is_own);
+        query
+            .expr(finding::Column::Verdict.into_expr())
+            .left_join(finding::Entity, finding::Column::Id.into_expr().eq(Column::Id.into_expr()));
     }
     query.exprs((bulk >= Bulk::SnapshotBody).then(|| snapshot::Column::Body.into_expr()));
     let payload = intent::Column::Payload.into_expr();

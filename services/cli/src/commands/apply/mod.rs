@@ -1,7 +1,7 @@
 //! Makes what is recorded agree with a file. This reads the file and prints; the server compares.
 
 mod faults;
-mod left_behind;
+
 mod plan;
 #[cfg(test)]
 mod properties;
@@ -183,7 +183,7 @@ impl Apply {
                     );
                 }
                 if self.prune {
-                    left_behind::after_pruning(client, &checked, waiting).await;
+                    report::left_published(&checked.published_steps);
                 }
                 return Ok(Exit::Done);
             }
@@ -195,7 +195,7 @@ impl Apply {
         report::stop_if_stopped(plan, &applied)?;
         report::changes(&applied);
         if self.prune {
-            left_behind::after_pruning(client, &applied, waiting).await;
+            report::left_published(&applied.published_steps);
         }
         // Only now, since an earlier run may have left work that needs those files, or that the file has moved.
         client.work().await?;

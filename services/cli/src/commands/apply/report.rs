@@ -13,7 +13,7 @@ use crate::output::{Exit, config_flag, print_table, remark, safe, say};
 use crate::show::{self, Withdrawn};
 
 /// Of the steps that a run has changed, beyond which they are only counted.
-pub const MAX_NAMED: usize = 50;
+const MAX_NAMED: usize = 50;
 
 fn deed(action: Action) -> Option<&'static str> {
     match action {
@@ -74,6 +74,17 @@ pub fn changes(answer: &LongAnswer) {
     news.by_ref().take(MAX_NAMED).for_each(|step| tell(&step));
     if let more @ 1.. = news.count() {
         remark!("and {more} more");
+    }
+}
+
+/// Neither `--prune` nor `--withdraw` takes these down.
+pub fn left_published(steps: &[pb::PublishedStep]) {
+    for one in steps.iter().take(MAX_NAMED) {
+        let remedy = if one.can_withdraw { "; `pubtx withdraw` takes it down" } else { "" };
+        remark!("{} is gone from the file, and stays published{remedy}.", safe(&one.step));
+    }
+    if steps.len() > MAX_NAMED {
+        remark!("and more");
     }
 }
 
@@ -152,7 +163,9 @@ pub fn dry_run(plan: &Plan, answer: &LongAnswer, as_json: bool) -> anyhow::Resul
 /// Leaves what the results file and the summary of a sheet show, which is a fifth of it.
 pub fn trim(one: &mut pb::Transaction) {
     let whole = std::mem::take(one);
-    let (is_done, is_working) = (Exit::of(&whole) == Exit::Done, Exit::of(&whole) == Exit::Working);
+    let is_done = Exit::of(&whole) == Exit::Done && whole.finding.is_empty();
+    let is_working = Exit::of(&whole) == Exit::Working;
+    let is_summed_up = whole.outcome() == pb::Outcome::Withdrawn || !whole.finding.is_empty();
     let uncompared_fields = whole.read_back_snapshot.unwrap_or_default().uncompared_fields;
     *one = pb::Transaction {
         publish_transaction_id: whole.publish_transaction_id,
@@ -174,6 +187,8 @@ pub fn trim(one: &mut pb::Transaction) {
         explanation: if is_done { String::new() } else { whole.explanation },
         next_step: if is_done || is_working { String::new() } else { whole.next_step },
         holds: whole.holds,
+        summary: if is_summed_up { whole.summary } else { String::new() },
+        finding: whole.finding,
         ..Default::default()
     };
 }
@@ -228,7 +243,9 @@ pub fn outcomes(
         one.outcome() == pb::Outcome::Working && one.send_after_time.is_some() && one.attempts.is_empty()
     };
     let is_unmade_edit = |one: &pb::Transaction| one.change.is_some() && one.state() == pb::State::Failed;
+    let gone = counted().filter(pb::Transaction::is_found_gone).count();
     let others = [
+        (gone, "found gone"),
         (count(pb::Outcome::Withdrawn), "withdrawn"),
         (counted().filter(is_later).count(), "scheduled"),
         (counted().filter(is_unmade_edit).count(), "left without its edit"),
@@ -236,13 +253,14 @@ pub fn outcomes(
     let others = String::from_iter(
         others.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", and {count} {what}")),
     );
-    say!("\n{} of {} published{others}.", count(pb::Outcome::Published), counted().count());
-    if Exit::of_each(transactions)
-        .zip(transactions.iter())
-        .any(|(code, one)| code != Exit::Done && one.outcome() == pb::Outcome::Withdrawn)
+    say!("\n{} of {} published{others}.", count(pb::Outcome::Published) - gone, counted().count());
+    if gone > 0
+        || Exit::of_each(transactions)
+            .zip(transactions.iter())
+            .any(|(code, one)| code != Exit::Done && one.outcome() == pb::Outcome::Withdrawn)
     {
         say!(
-            "What was withdrawn is not published again. Take it out of the file; or, to publish it anew, give it another name."
+            "What was taken down is not published again. Take it out of the file; or, to publish it anew, give it another name."
         );
     }
     if transactions

@@ -99,6 +99,7 @@ fn table(names: &Packed<String>, transactions: &Packed<pb::Transaction>, path: &
             one.outputs.get("url").map_or("", String::as_str),
             match one.outcome() {
                 pb::Outcome::Withdrawn => &one.summary,
+                _ if !one.finding.is_empty() => &one.summary,
                 pb::Outcome::Published if one.change.is_none() || one.state() == pb::State::Verified => "",
                 _ => &one.explanation,
             },

@@ -5,7 +5,7 @@ use pubtx_machine::Schedule;
 use pubtx_proto as pb;
 
 use super::plan::{Need, Plan};
-use super::{Apply, left_behind, report, results, upload};
+use super::{Apply, report, results, upload};
 use crate::commands::cancel::show_stopped;
 use crate::destination::Session;
 use crate::following::{Waiting, follow};
@@ -27,10 +27,21 @@ async fn cancel_steps(
     Ok(steps)
 }
 
+async fn ask_to_withdraw(
+    client: &Session<'_>,
+    plan: &Plan,
+    validate_only: bool,
+    waiting: Waiting,
+) -> anyhow::Result<withdrawing::Asked> {
+    let request =
+        |names| pb::WithdrawPublicationRequest { names: Some(names), validate_only, ..Default::default() };
+    withdrawing::ask(client, &Vec::from_iter(plan.names_last_first().map(request)), waiting).await
+}
+
 impl Apply {
     pub(super) async fn cancel(
         &self,
-        client: &Client,
+        client: &Session<'_>,
         plan: &Plan,
         waiting: Waiting,
     ) -> anyhow::Result<Exit> {
@@ -42,8 +53,18 @@ impl Apply {
         if self.destination.json() {
             steps.iter().try_for_each(|step| print_json("Transaction", step))?;
         }
-        let exit = show_stopped(&steps, self.destination.json())?;
-        self.refresh_results(client, plan).await?;
+        let mut exit = show_stopped(&steps, self.destination.json())?;
+        // An earlier run's results may be all that still names what this ledger has not found.
+        if client.may_lack_earlier_runs()
+            && ask_to_withdraw(client, plan, true, waiting).await?.may_miss_steps()
+        {
+            remark!(
+                "This ledger is new, and an earlier run may have published more. `--withdraw` looks for that."
+            );
+            exit = if exit == Exit::Done { Exit::Incomplete } else { exit };
+        } else {
+            self.refresh_results(client, plan).await?;
+        }
         self.unless_others_remain(client, plan, waiting, exit).await
     }
 
@@ -62,7 +83,13 @@ impl Apply {
             keep: true,
             ..Default::default()
         };
-        let remaining = client.check_plan(&request, waiting.for_answer()).await?.dropped_steps;
+        let pb::ApplyPlanResponse { dropped_steps: remaining, mut published_steps, .. } =
+            client.check_plan(&request, waiting.for_answer()).await?;
+        if self.withdraw && !self.dry_run && exit == Exit::Done {
+            // A glob's steps are not among the names, but only those that cannot be withdrawn are still up.
+            published_steps.retain(|one| one.can_withdraw);
+            report::left_published(&published_steps);
+        }
         for step in &remaining {
             remark!(
                 "{} is gone from the file, and still goes out; `pubtx cancel` stops it.",
@@ -78,14 +105,7 @@ impl Apply {
         plan: &Plan,
         waiting: Waiting,
     ) -> anyhow::Result<Exit> {
-        let ask = async |validate_only| {
-            let request = |names| pb::WithdrawPublicationRequest {
-                names: Some(names),
-                validate_only,
-                ..Default::default()
-            };
-            withdrawing::ask(client, &Vec::from_iter(plan.names_last_first().map(request)), waiting).await
-        };
+        let ask = async |validate_only| ask_to_withdraw(client, plan, validate_only, waiting).await;
         // The look comes before any withdrawal, since a step is looked for where an earlier one has put it.
         if client.may_lack_earlier_runs() && !self.dry_run {
             let checked = ask(true).await?;
@@ -112,9 +132,7 @@ impl Apply {
         // An earlier run's results may be all that still names what this ledger has not found.
         let is_known = !asked.may_miss_steps();
         let exit = withdrawing::finish(client, asked, waiting, self.destination.json()).await?;
-        if exit == Exit::Done && !self.dry_run {
-            left_behind::after_withdrawing(client, plan, waiting).await;
-        }
+
         if is_known && !self.dry_run {
             self.refresh_results(client, plan).await?;
         }

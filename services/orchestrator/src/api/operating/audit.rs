@@ -144,15 +144,18 @@ impl Api {
 
     pub(super) async fn audit_one(
         &self,
-        record: Record,
+        mut record: Record,
         began: Time,
         by: Option<&str>,
     ) -> Result<(Record, Report), Unavailable> {
         let report = self.engine.audit(&record, began).await?;
         let Ok(AuditReport { audited, .. }) = &report else { return Ok((record, report)) };
         let open = self.ledger.finding(record.id).await?;
-        let is_news = open.is_none_or(|open| audited.verdict.replaces(open.audited.verdict))
-            && self.ledger.record_audit(&record, audited, self.engine.now()).await?;
+        let is_last_word = open.is_none_or(|open| audited.verdict.replaces(open.audited.verdict));
+        let is_news = is_last_word && self.ledger.record_audit(&record, audited, self.engine.now()).await?;
+        if is_last_word {
+            record.finding = Some(audited.verdict).filter(|verdict| verdict.is_finding());
+        }
         // A scheduled audit notes only a new verdict, or it would fill the history with the same line.
         if is_news || by.is_some() {
             let Audited { verdict, detail, .. } = audited.clone();

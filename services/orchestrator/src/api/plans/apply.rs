@@ -90,6 +90,7 @@ impl Api {
             let members = self.check_verdicts(&origin, &mut verdicts, &allowance).await?;
             self.refuse_namesakes(&plan, &members, &mut verdicts).await?;
             self.refuse_renamed(&plan, &mut verdicts).await?;
+            let published_steps = self.left_published(&plan).await?;
 
             if plan.needs_other_steps() {
                 return Ok(pb::ApplyPlanResponse { needs_other_steps: true, ..Default::default() });
@@ -138,6 +139,7 @@ impl Api {
                 at_rest,
                 blockers,
                 unchanged,
+                published_steps,
                 needs_other_steps: false,
             });
         }

@@ -1,10 +1,10 @@
-//! What is unfinished and would go out, or be cancelled, although the plan does not say so.
+//! What would go out, be cancelled or stay published, although the plan does not say so.
 
 use std::collections::BTreeSet;
 
 use pubtx_contract::step_of;
 use pubtx_engine::{Record, Store, TxId};
-use pubtx_machine::{Effect, Observation, Phase};
+use pubtx_machine::{Effect, Observation, Outcome, Phase};
 use pubtx_proto as pb;
 use pubtx_proto::step_result::Action;
 use pubtx_words as words;
@@ -14,6 +14,8 @@ use super::steps::Plan;
 use super::verdict::Verdict;
 use crate::api::Api;
 use crate::api::errors::{ErrorReason, unavailable};
+
+const MAX_PUBLISHED_NAMED: usize = 100;
 
 fn verdict_on(plan: &Plan<'_>, record: &Record, problem: Option<String>) -> Verdict {
     let mut verdict = Verdict {
@@ -89,6 +91,38 @@ impl Api {
         }
         verdicts.sort_by(|one, other| one.step.cmp(&other.step));
         Ok(verdicts)
+    }
+
+    /// The published steps that the plan no longer has, once its caller has said what becomes of the unsent ones.
+    pub(super) async fn left_published(&self, plan: &Plan<'_>) -> Result<Vec<pb::PublishedStep>, Status> {
+        let mut steps = Vec::new();
+        if plan.asked.continues || !(plan.asked.prune || plan.asked.keep) {
+            return Ok(steps);
+        }
+        let members = self.ledger.plan_members(plan.scope(), &plan.name).await.map_err(unavailable)?;
+        let mut gone = Vec::from_iter(members.iter().map(String::as_str).filter(|id| !plan.has(id)));
+        gone.sort_unstable();
+        let is_public = |one: &Record| {
+            let transaction = &one.transaction;
+            transaction.outcome() == Outcome::Published
+                && transaction.change_kind().is_none()
+                && !transaction.is_harmless_upload()
+        };
+        for page in gone.chunks(pb::MAX_BATCH_REQUESTS) {
+            if steps.len() == MAX_PUBLISHED_NAMED || plan.needs_other_steps() {
+                break;
+            }
+            let records = self.ledger.find_many(plan.scope(), page).await.map_err(unavailable)?;
+            let public = BTreeSet::from_iter(
+                records.iter().filter(|one| is_public(one)).map(|one| &*one.head.intent.intent_id),
+            );
+            for intent_id in public.into_iter().take(MAX_PUBLISHED_NAMED - steps.len()) {
+                let (withdrawal, _) = self.withdrawal_of(intent_id, &[], &Default::default());
+                let can_withdraw = matches!(self.obstacle_to(plan.origin, &withdrawal).await, Ok(None));
+                steps.push(pb::PublishedStep { step: step_of(intent_id).to_owned(), can_withdraw });
+            }
+        }
+        Ok(steps)
     }
 
     /// The intents that wait for one which gives way, and are not replaced along with it. They would end as cancelled.

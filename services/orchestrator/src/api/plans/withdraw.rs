@@ -27,8 +27,8 @@ fn stays(message: &str) -> Status {
 fn may_stay(step: &Record, copy: EarlierCopy) -> Verdict {
     let message = match copy {
         EarlierCopy::NotLookedFor => {
-            "this ledger is new, and could not look for an earlier run's copy. Once the provider can be read, run \
-             `apply --withdraw`"
+            "this ledger is new, and could not look for an earlier run's copy. Once the steps before it are found \
+             and the provider can be read, run `apply --withdraw`"
         }
         EarlierCopy::NotFound => {
             "this ledger is new, and has not found it. If an earlier run published it with other content, withdraw \
@@ -249,7 +249,7 @@ impl Api {
     }
 
     /// Why its subject cannot be withdrawn. A fault of the call's options fails the call.
-    async fn obstacle_to(
+    pub(super) async fn obstacle_to(
         &self,
         origin: &Origin,
         withdrawal: &pb::PublishRequest,

@@ -34,11 +34,9 @@ impl Api {
         let is_full = rows.len() as i64 == HISTORY_PAGE;
         let shown = self.within_role(caller, &record).await?;
         let (viewer, hides_steps) = (caller.viewer_of(&record.head.intent), matches!(shown, Cow::Owned(_)));
-        let mut transaction = self.view_for(caller, &shown);
+        let transaction = self.view_for(caller, &shown);
         let finding = self.ledger.finding(record.id).await.map_err(unavailable)?;
-        if let Some(finding) = &finding {
-            pubtx_words::note_finding(&mut transaction, finding.audited.verdict);
-        }
+
         Ok(pb::GetHistoryResponse {
             entries: rows.iter().flat_map(|row| entries(row, viewer, hides_steps)).collect(),
             finding: finding.map(view::finding),

@@ -3,7 +3,7 @@
 use pubtx_contract::{Change, ChangeKind, Check, Class, File, Input, Json, Method, Preview, Target};
 use pubtx_engine::{Place, Record, Snapshot};
 use pubtx_ledger::Finding;
-use pubtx_machine::{Activity, Attempt, Hold, Outcome, Reason, Remedy, Transaction, Viewer, Why};
+use pubtx_machine::{Activity, Attempt, Hold, Outcome, Reason, Remedy, Schedule, Transaction, Viewer, Why};
 use pubtx_proto as pb;
 use pubtx_proto::duplicate_detection::Method as WireMethod;
 use pubtx_words as words;
@@ -35,7 +35,7 @@ impl Api {
         let verification_method = transaction.verified_by().or(reading.map(|read| &*read.method));
         let account = self.engine.account_of(intent);
         let holds = transaction.holds(self.engine.now());
-        pb::Transaction {
+        let mut shown = pb::Transaction {
             publish_transaction_id: record.id.to_string(),
             publish_intent_id: intent.intent_id.clone(),
             caller: head.caller.clone(),
@@ -105,9 +105,18 @@ impl Api {
                 ChangeKind::Withdraw => pb::transaction::Change::Withdraws(subject),
             }),
             send_after_time: record.schedule().send_after.map(wire::timestamp),
-            send_before_time: record.schedule().send_before.map(wire::timestamp),
+            send_before_time: record
+                .schedule()
+                .send_before
+                .filter(|_| record.schedule() != Schedule::LOOK_ONLY)
+                .map(wire::timestamp),
             waits_for: transaction.blocker().unwrap_or_default().to_owned(),
+            finding: String::new(),
+        };
+        if let Some(verdict) = record.finding {
+            words::note_finding(&mut shown, verdict);
         }
+        shown
     }
 
     pub(in crate::api) fn view_for(&self, caller: &Caller, record: &Record) -> pb::Transaction {
