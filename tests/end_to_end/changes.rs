@@ -197,10 +197,12 @@ async fn a_withdrawal_is_not_repeated_as_done_once_an_audit_has_found_the_post_a
     desk.cli("newsroom", "withdraw job/one", 0).await;
     desk.site.provider.edit("news", "1", "state", "published");
     desk.pubtx(&["audit"]).await.ends(4);
+    assert_eq!(desk.step("job/one").await["outcome"], "OUTCOME_UNCONFIRMED");
 
     assert_has(&desk.cli("newsroom", "apply steps.toml --withdraw", 7).await, "found it there again");
     assert_has(&desk.cli("newsroom", "withdraw job/one", 3).await, "withdrawn before");
     desk.pubtx(&["resolve", "retry", "job/one#withdrawal-2", "--note=ours", "--yes"]).await.ends(0);
     desk.cli("newsroom", "withdraw job/one", 0).await;
     assert!(desk.posts("news").is_empty());
+    assert_eq!(desk.step("job/one").await["outcome"], "OUTCOME_WITHDRAWN");
 }

@@ -65,12 +65,15 @@ async fn pruning_names_the_published_step_that_is_gone_and_none_of_another_call(
         pb::ApplyPlanRequest { prune: true, ..plan }
     };
     let apply = async |plan| server.newsroom().await.apply_plan(&plan, PATIENCE).await.unwrap();
-    let first = apply(with_due(plan(numbered(1000)), &["kept", "gone"])).await;
+    let first = apply(with_due(plan(numbered(1000)), &["kept", "gone", "former"])).await;
     for step in &first.steps[1000..] {
         let id = &step.transaction.as_ref().unwrap().publish_transaction_id;
         assert_eq!(server.outcome(id).await.state(), pb::State::Verified);
     }
-    let answer = apply(with_due(plan(numbered(1000)), &["kept"])).await;
+    let mut second = with_due(plan(numbered(1000)), &["kept", "former"]);
+    second.steps[1001].former_names = vec!["former".into()];
+    second.steps[1001].request.as_mut().unwrap().publish_intent_id = "renamed".into();
+    let answer = apply(second).await;
     assert_eq!(Vec::from_iter(answer.published_steps.iter().map(|one| &*one.step)), ["gone"]);
-    assert_eq!((first.published_steps.len(), site.tally("now")), (0, (2, 2)));
+    assert_eq!((first.published_steps.len(), site.tally("now")), (0, (3, 3)));
 }

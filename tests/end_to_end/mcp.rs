@@ -69,6 +69,29 @@ async fn a_post_from_its_create_to_its_withdrawal() {
 }
 
 #[tokio::test]
+async fn an_agent_is_told_what_an_audit_has_found() {
+    let (desk, mut agent) = start("").await;
+    let thread = agent.call("news_post", several("abc", &Value::Null)).await;
+    desk.site.provider.edit("news", "1", "state", "deleted");
+    desk.site.provider.edit("news", "2", "text", "defaced");
+    desk.cli("oncall", "audit", 4).await;
+
+    let status = agent.call("pubtx_status", receipt(&thread)).await;
+    assert_eq!(each(items(&status["items"]), "outcome"), ["unconfirmed", "published", "published"]);
+    assert_has(text(&status["summary"]), "2 of 3 are published. Number 1: It was published, and an audit");
+    let shown = agent.post("a, reworded").await;
+    for finding in ["found it gone", "found it changed"] {
+        assert_has(text(&shown["text"]), finding);
+    }
+    assert_refused(
+        &agent.call("pubtx_amend", amendment(&status["items"][0], "back")).await,
+        "nothing to amend",
+    );
+    assert_eq!(told(&agent.call("pubtx_withdraw", receipt(&thread)).await), WITHDRAWN);
+    assert_eq!(desk.writes("news"), "POST POST POST DELETE DELETE");
+}
+
+#[tokio::test]
 async fn a_careless_call_does_nothing_and_says_why() {
     let (desk, mut agent) = start("callers.newsroom.accounts = ['news/*']").await;
     let theirs = desk.post_as("oncall", "theirs", json!({})).await;

@@ -41,14 +41,13 @@ pub enum Exit {
     Failed = Outcome::NotPublished.exit_code(),
     Working = Outcome::Working.exit_code(),
     TooLate = 6,
-    /// Unconfirmed, withdrawn, found gone, or only partly done.
+    /// Unconfirmed, withdrawn, or only partly done.
     Incomplete = Outcome::Unconfirmed.exit_code(),
 }
 
 impl Exit {
     pub fn of(transaction: &pb::Transaction) -> Self {
         match transaction.outcome() {
-            Outcome::Published if transaction.is_found_gone() => Self::Incomplete,
             Outcome::Published => Self::Done,
             Outcome::Held => Self::Held,
             Outcome::NotPublished => Self::Failed,

@@ -32,17 +32,10 @@ impl Withdrawn {
 
 /// The id, the state in its colour, and the reason.
 pub fn headline(transaction: &pb::Transaction) -> String {
-    let state = Exit::of(transaction).paint(state_name(transaction));
-    format!("{}  {state}  {}", safe(&transaction.publish_transaction_id), transaction.reason().label())
+    let state = Exit::of(transaction).paint(words::state_name(transaction));
+    format!("{}  {state}  {}", safe(&transaction.publish_transaction_id), safe(words::reason(transaction)))
         .trim_end()
         .to_owned()
-}
-
-pub fn state_name(transaction: &pb::Transaction) -> &'static str {
-    match transaction.outcome() {
-        withdrawn @ pb::Outcome::Withdrawn => withdrawn.name(),
-        _ => transaction.state().name(),
-    }
 }
 
 /// The remedies of its hold, each as a command.

@@ -133,7 +133,17 @@ impl Client {
             } else {
                 self.call_with_part(plan, part, is_check, &whole.plan, patience).await?
             };
+            if number == 0 {
+                whole.published_steps = answer.published_steps;
+            }
             for mut step in answer.steps {
+                // The first call cannot know that a later one's step is recorded under a former name.
+                if let Some(id) = step.transaction.as_ref().map(|one| &one.publish_intent_id) {
+                    let is_its = |name: &str| {
+                        id.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('#'))
+                    };
+                    whole.published_steps.retain(|one| !is_its(&one.step));
+                }
                 if !plan.options.validate_only {
                     step.request_previews = Vec::new();
                 }
@@ -145,7 +155,6 @@ impl Client {
             whole.dropped_steps.extend(answer.dropped_steps);
             if number == 0 {
                 whole.first_dropped = whole.dropped_steps.len();
-                whole.published_steps = answer.published_steps;
             }
             whole.unchanged.push(answer.unchanged);
             whole.plan = answer.plan;

@@ -68,6 +68,9 @@ impl Ledger {
         let condition = records::with_identities(self.dialect(), &record.head.intent.scope, &names);
         let changes = select_as_stored(&self.reader, FORMAT, Bulk::None, condition).await?;
         let changes = changes.iter().flat_map(|(loaded, _)| loaded);
+        let withdrawals = changes.clone().filter(|(one, _)| one.transaction.is_verified_withdrawal());
+        let withdrawn_at = withdrawals.map(|(one, _)| one.updated_at).max();
+        record.finding.take_if(|(verdict, at)| Some(*at) <= withdrawn_at && !verdict.outlasts_withdrawal());
         let changes =
             BTreeMap::from_iter(changes.map(|(one, _)| (&*one.head.intent.intent_id, &one.transaction)));
         record.transaction.note_changes(changes.values().copied());
@@ -152,7 +155,7 @@ fn decode(row: StoredRecord) -> Result<(Record, Option<String>), &'static str> {
         place,
         snapshot: snapshot.map(Arc::new),
         is_awaited: row.features.unwrap_or(0) & IS_AWAITED != 0,
-        finding: row.verdict.and_then(Verdict::from_number),
+        finding: row.verdict.and_then(Verdict::from_number).zip(row.audited_at.map(Time::from_millis)),
     };
     Ok((record, row.payload))
 }

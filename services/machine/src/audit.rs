@@ -6,7 +6,7 @@ use pubtx_contract::{Check, CheckKind, Gone, Method, ReadBack, Scan};
 use crate::draft::is_passing;
 use crate::state::numbered;
 use crate::verify::failed_subjects;
-use crate::{Reason, Transaction};
+use crate::{Outcome, Reason, Transaction};
 
 numbered! {
     /// What an audit found.
@@ -25,6 +25,20 @@ impl Verdict {
     /// Whether a person should look.
     pub fn is_finding(self) -> bool {
         !matches!(self, Self::Unchanged | Self::Present | Self::NotAuditable)
+    }
+
+    /// What is left of an outcome. The resource may have been put back or replaced since, so no finding says that it is
+    /// safe to publish again.
+    pub fn qualify(self, outcome: Outcome) -> Outcome {
+        match (outcome, self) {
+            (Outcome::Published, Self::Gone) | (Outcome::Withdrawn, Self::Changed) => Outcome::Unconfirmed,
+            _ => outcome,
+        }
+    }
+
+    /// Whether it still holds once the resource has been withdrawn, which removes no other copy.
+    pub fn outlasts_withdrawal(self) -> bool {
+        self == Self::Duplicated
     }
 
     /// Whether it takes the place of an open finding. A read that failed disproves nothing that an earlier one saw.

@@ -11,15 +11,26 @@ use pubtx_proto::{GetEvidenceResponse, HistoryEntry, Outcome, Phase, Reason, Ret
 use super::steps::prerequisites;
 use super::timestamp;
 
-/// Its state and reason. One that is withdrawn or has a finding keeps its state, which alone would read as all well.
-pub fn standing(transaction: &Transaction) -> String {
+/// One that is withdrawn, or that an audit has disproved, keeps a state which alone would read as published.
+pub fn state_name(transaction: &Transaction) -> &'static str {
     match transaction.outcome() {
-        Outcome::Withdrawn => Outcome::Withdrawn.name().to_owned(),
-        _ if !transaction.finding.is_empty() => {
-            format!("{}, then found {}", transaction.state().name(), transaction.finding)
-        }
-        _ => format!("{} {}", transaction.state().name(), transaction.reason().label()).trim_end().to_owned(),
+        outcome @ Outcome::Withdrawn => outcome.name(),
+        outcome @ Outcome::Unconfirmed if !transaction.finding.is_empty() => outcome.name(),
+        _ => transaction.state().name(),
     }
+}
+
+/// Its finding, if it has one.
+pub fn reason(transaction: &Transaction) -> &str {
+    match transaction.outcome() {
+        _ if !transaction.finding.is_empty() => &transaction.finding,
+        Outcome::Withdrawn => "",
+        _ => transaction.reason().label(),
+    }
+}
+
+pub fn standing(transaction: &Transaction) -> String {
+    format!("{} {}", state_name(transaction), reason(transaction)).trim_end().to_owned()
 }
 
 pub fn purpose(action: Action) -> &'static str {
@@ -128,15 +139,25 @@ pub fn fruitless_retry(transaction: &Transaction, entries: &[HistoryEntry]) -> O
 }
 
 /// Puts what an open finding means, and what to do about it, in the place of "it is done".
-pub fn note_finding(transaction: &mut Transaction, verdict: Verdict) {
+pub fn note_finding(transaction: &mut Transaction, is_withdrawn: bool, verdict: Verdict) {
     let (summary, next_step) = match verdict {
+        Verdict::Changed if is_withdrawn => (
+            "It was withdrawn, and an audit has since found it there again.",
+            "Find out who put it back. If it should go, withdraw it again by its id.",
+        ),
+        Verdict::Duplicated if is_withdrawn => (
+            "It was withdrawn, but an audit has found another copy, which may still be public.",
+            "Delete the copy that `pubtx audit --findings` names. Then audit it again.",
+        ),
+        Verdict::Gone | Verdict::Unreadable if is_withdrawn => return,
         Verdict::Gone => (
             "It was published, and an audit has since found it gone.",
-            "Find out who removed it. To publish it anew, use a new intent id.",
+            "Find out who removed it, and whether something has taken its place. If not, publish it anew under another \
+             intent id or step name, or take it out of its file.",
         ),
         Verdict::Changed => (
             "It was published, and an audit has since found it changed.",
-            "See what differs, and mend or amend it. Then audit it again.",
+            "`pubtx audit` shows what differs. Mend it at the provider or with `pubtx amend`, and audit it again.",
         ),
         Verdict::Duplicated => (
             "It was published, and an audit has since found it more than once.",
@@ -148,13 +169,10 @@ pub fn note_finding(transaction: &mut Transaction, verdict: Verdict) {
         ),
         Verdict::Unchanged | Verdict::Present | Verdict::NotAuditable => return,
     };
-    // A finding can be older than a withdrawal, which is then the last word.
-    if transaction.outcome() != Outcome::Withdrawn {
-        transaction.finding = verdict.name().into();
-        transaction.summary = summary.into();
-        transaction.next_step = next_step.into();
-        transaction.explanation.insert_str(0, "When it was published: ");
-    }
+    transaction.finding = verdict.name().into();
+    transaction.summary = summary.into();
+    transaction.next_step = next_step.into();
+    transaction.explanation.insert_str(0, "When it was published: ");
 }
 
 /// What the provider said to each attempt.

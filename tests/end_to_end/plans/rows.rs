@@ -402,6 +402,10 @@ async fn a_row_that_an_audit_has_found_gone_is_not_reported_as_published() {
         assert_has(&shown, finding);
         assert_has(&results, finding);
     }
+    assert_has(&results, ",UNCONFIRMED");
+    assert_has(&desk.cli("newsroom", "list", 0).await, "GONE");
+    assert_eq!(desk.step("a").await["outcome"], "OUTCOME_UNCONFIRMED");
+    assert_lacks(&desk.apply_rows("b,two, | c,three,", "--prune", 0).await, "stays published");
     assert_has(&desk.cli("newsroom", "get a", 7).await, "found it gone");
     assert_has(&desk.cli("newsroom", "get b", 0).await, "found it changed");
     assert_eq!(desk.received("news", &[Kind::Create, Kind::Change]).len(), 3);
@@ -410,4 +414,22 @@ async fn a_row_that_an_audit_has_found_gone_is_not_reported_as_published() {
     desk.site.provider.edit("news", &changed, "text", "two");
     desk.cli("oncall", "audit", 0).await;
     assert_has(&desk.apply_rows(rows, "", 0).await, "3 of 3 published.");
+}
+
+#[tokio::test]
+async fn a_withdrawal_settles_a_finding_unless_that_is_of_another_copy() {
+    let (desk, rows) = (Desk::start("").await, "a,one, | b,two,");
+    desk.apply_rows(rows, "", 0).await;
+    let post = |wanted| desk.posts("news").into_iter().find(|post| post["text"] == wanted).unwrap();
+    desk.add("news", &post("two")).await;
+    desk.site.provider.edit("news", text(&post("one")["id"]), "text", "defaced");
+    desk.cli("oncall", "audit", 4).await;
+
+    assert_has(&desk.apply_rows(rows, "--withdraw", 7).await, "b stays: an audit has found another copy");
+    assert_eq!(desk.texts("news"), ["two"]);
+    let (settled, copied) = (desk.step("a").await, desk.step("b").await);
+    assert_eq!([&settled["outcome"], &settled["finding"]], ["OUTCOME_WITHDRAWN", ""]);
+    assert_eq!([&copied["outcome"], &copied["finding"]], ["OUTCOME_WITHDRAWN", "DUPLICATED"]);
+    desk.cli("newsroom", "withdraw a", 0).await;
+    assert_has(&desk.cli("newsroom", "withdraw b", 7).await, "another copy");
 }

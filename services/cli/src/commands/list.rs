@@ -7,7 +7,7 @@ use pubtx_words as words;
 use crate::destination::{Destination, Session};
 use crate::filter::{Filter, warn_of_unknown_provider};
 use crate::output::{Exit, now, print_json, remark, safe, say, table};
-use crate::{show, when};
+use crate::when;
 
 #[derive(Args)]
 pub struct List {
@@ -90,8 +90,8 @@ fn print_page(transactions: &[pb::Transaction], zone: Option<&TimeZone>) -> anyh
                 words::age(transaction, now)
             },
             format!("{}/{}", transaction.provider, transaction.target_account),
-            show::state_name(transaction).into(),
-            transaction.reason().label().into(),
+            words::state_name(transaction).into(),
+            words::reason(transaction).into(),
             transaction.provider_resource_id.clone(),
             transaction.publish_intent_id.clone(),
         ]
@@ -111,7 +111,7 @@ fn print_page(transactions: &[pb::Transaction], zone: Option<&TimeZone>) -> anyh
     .into_iter();
     say!("{}", lines.next().unwrap_or_default());
     for (line, transaction) in lines.zip(transactions) {
-        let state = show::state_name(transaction);
+        let state = words::state_name(transaction);
         say!("{}", line.replacen(state, &Exit::of(transaction).paint(state), 1));
     }
     Ok(())

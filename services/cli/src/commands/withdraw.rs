@@ -55,13 +55,19 @@ impl Withdraw {
                     }
                     pb::Outcome::Unconfirmed => {
                         remark!(
-                            "{} may be public. It was never confirmed, so delete it at the provider.",
+                            "{} may be public. It is not confirmed, so delete it at the provider.",
                             safe(&subject.publish_intent_id)
                         );
                         Ok(Exit::Incomplete)
                     }
                     _ => Ok(Exit::Incomplete),
                 },
+                Exit::Done if subject.finding == pb::audit_result::Verdict::Duplicated.name() => {
+                    remark!(
+                        "An audit has found another copy, which stays; `pubtx audit --findings` names it."
+                    );
+                    Ok(if options.dry_run { Exit::Done } else { Exit::Incomplete })
+                }
                 exit => Ok(exit),
             }
         };

@@ -46,6 +46,7 @@ pub(crate) struct StoredRecord {
     pub body_lz4: Option<Vec<u8>>,
     pub changes: Option<String>,
     pub verdict: Option<i64>,
+    pub audited_at: Option<i64>,
 }
 
 /// Transactions with their heads and snapshots, from a ledger of this `format`.
@@ -74,6 +75,7 @@ pub(crate) fn select(format: i64, bulk: Bulk, condition: Expr) -> SelectStatemen
         query.expr(line::Column::Changes.into_expr()).left_join(line::Entity, is_own);
         query
             .expr(finding::Column::Verdict.into_expr())
+            .expr_as(finding::Column::At.into_expr(), "audited_at")
             .left_join(finding::Entity, finding::Column::Id.into_expr().eq(Column::Id.into_expr()));
     }
     query.exprs((bulk >= Bulk::SnapshotBody).then(|| snapshot::Column::Body.into_expr()));

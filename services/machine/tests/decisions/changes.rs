@@ -233,6 +233,19 @@ fn what_an_audits_read_means() {
 }
 
 #[test]
+fn a_finding_takes_back_only_the_outcome_that_it_disproves() {
+    use pubtx_machine::Outcome::{Published, Unconfirmed, Withdrawn};
+    for (verdict, expected) in [
+        (Verdict::Gone, [Unconfirmed, Withdrawn]),
+        (Verdict::Changed, [Published, Unconfirmed]),
+        (Verdict::Duplicated, [Published, Withdrawn]),
+        (Verdict::Unreadable, [Published, Withdrawn]),
+    ] {
+        assert_eq!([Published, Withdrawn].map(|outcome| verdict.qualify(outcome)), expected, "{verdict:?}");
+    }
+}
+
+#[test]
 fn news_of_what_a_change_waits_for_is_fenced() {
     let waiting = |change| {
         let start = Start { prerequisites: Prerequisites::Recorded, change, ..Start::plain(BUDGET) };

@@ -240,6 +240,9 @@ pub(super) fn next_page(path: &str, pairs: &[(&str, &str)], token: &str, words: 
 
 pub(super) fn standing_of(transaction: &pb::Transaction) -> Markup {
     match transaction.outcome() {
+        _ if !transaction.finding.is_empty() => {
+            html! { span.badge.failed { (words::standing(transaction)) } }
+        }
         pb::Outcome::Withdrawn => html! { span.badge.ended { (words::standing(transaction)) } },
         _ => standing(transaction.state(), transaction.reason()),
     }

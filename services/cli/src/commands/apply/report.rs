@@ -243,9 +243,9 @@ pub fn outcomes(
         one.outcome() == pb::Outcome::Working && one.send_after_time.is_some() && one.attempts.is_empty()
     };
     let is_unmade_edit = |one: &pb::Transaction| one.change.is_some() && one.state() == pb::State::Failed;
-    let gone = counted().filter(pb::Transaction::is_found_gone).count();
+
     let others = [
-        (gone, "found gone"),
+        (counted().filter(pb::Transaction::is_found_gone).count(), "found gone"),
         (count(pb::Outcome::Withdrawn), "withdrawn"),
         (counted().filter(is_later).count(), "scheduled"),
         (counted().filter(is_unmade_edit).count(), "left without its edit"),
@@ -253,14 +253,14 @@ pub fn outcomes(
     let others = String::from_iter(
         others.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", and {count} {what}")),
     );
-    say!("\n{} of {} published{others}.", count(pb::Outcome::Published) - gone, counted().count());
-    if gone > 0
-        || Exit::of_each(transactions)
-            .zip(transactions.iter())
-            .any(|(code, one)| code != Exit::Done && one.outcome() == pb::Outcome::Withdrawn)
+    say!("\n{} of {} published{others}.", count(pb::Outcome::Published), counted().count());
+    if Exit::of_each(transactions)
+        .zip(transactions.iter())
+        .any(|(code, one)| code != Exit::Done && one.outcome() == pb::Outcome::Withdrawn)
     {
         say!(
-            "What was taken down is not published again. Take it out of the file; or, to publish it anew, give it another name."
+            "What was withdrawn is not published again. Take it out of the file; or, to publish it anew, rename its step. \
+             Another `name` for the file publishes every step anew."
         );
     }
     if transactions

@@ -48,7 +48,12 @@ impl Apply {
         let steps = cancel_steps(client, plan, waiting).await?;
         anyhow::ensure!(
             !steps.is_empty(),
-            "none of the file's intents is recorded, so nothing was cancelled"
+            "none of the file's intents is recorded, so nothing was cancelled{}",
+            if client.may_lack_earlier_runs() {
+                ". This ledger is new; `--withdraw` looks for what an earlier run has published"
+            } else {
+                ""
+            }
         );
         if self.destination.json() {
             steps.iter().try_for_each(|step| print_json("Transaction", step))?;

@@ -36,6 +36,8 @@ pub struct Item {
     outcome: String,
     time: String,
     outputs: BTreeMap<String, String>,
+    /// What an audit has found since, if anything.
+    finding: String,
     /// Its payload as amended, and its files' names, cut short.
     content: String,
 }
@@ -75,6 +77,7 @@ impl Item {
         Self {
             receipt: transaction.publish_transaction_id.clone(),
             outcome: word(transaction.outcome()),
+            finding: if transaction.finding.is_empty() { String::new() } else { transaction.summary.clone() },
             time: pubtx_words::timestamp(transaction.create_time, "%F %T UTC"),
             outputs: outputs(transaction),
             content: String::from_iter(payload.chars().take(10 * SHOWN_CHARACTERS))
@@ -131,6 +134,7 @@ impl Answer {
         let ended = [Outcome::Unconfirmed, failure]
             .into_iter()
             .find_map(|outcome| link.iter().find(is(outcome)))
+            .or_else(|| link.iter().find(|one| !one.finding.is_empty()))
             .or_else(|| link.iter().rfind(is(Outcome::Published)));
         let Some(telling) = unfinished.or(ended).or(link.last()) else { return Self::unknown() };
         let failed = link.iter().filter(is(Outcome::NotPublished)).count();
@@ -157,7 +161,9 @@ impl Answer {
             let last = answer.items.pop();
             answer.items.extend(last.map(Item::alone));
         }
-        if telling.cancel_requested && telling.outcome() == Outcome::NotPublished {
+        if telling.is_found_gone() {
+            answer.next_step = "Someone has removed it. Send it again, with this receipt as `previous`, only if the user asks for that.".into();
+        } else if telling.cancel_requested && telling.outcome() == Outcome::NotPublished {
             answer.next_step =
                 "Someone has cancelled it. Send it again only if the user asks for that.".into();
         } else if telling.change.is_some() && telling.reason() == pb::Reason::PrerequisiteFailed {
@@ -258,10 +264,14 @@ impl Answer {
         } else {
             (Outcome::NotPublished, "It was never published, and will not be.")
         };
+        let (summary, next_step) = match subjects.iter().find(|one| !one.finding.is_empty()) {
+            Some(one) => (&*one.summary, "Tell the user."),
+            None => (summary, "Nothing more is needed."),
+        };
         Self {
             outcome: word(outcome),
             summary: summary.into(),
-            next_step: "Nothing more is needed.".into(),
+            next_step: next_step.into(),
             ..Self::of(subjects)
         }
     }
@@ -275,7 +285,11 @@ impl Answer {
                     .into(),
             );
         };
-        let remedy = if can_amend { ": pubtx_amend can correct it" } else { "" };
+        let remedy = if can_amend && !newest.iter().any(Transaction::is_found_gone) {
+            ": pubtx_amend can correct it"
+        } else {
+            ""
+        };
         let next_step = format!(
             "If one of these is what you meant, even in other words, stop{remedy}. Only if yours is something \
             else, or is to replace one that is withdrawn or not_published, call again with previous = {:?}.",
@@ -361,13 +375,16 @@ impl Answer {
         let mut lines = vec![self.summary.clone()];
         lines.extend(self.items.iter().map(|item| {
             format!(
-                "- {} {}, receipt {}:{} {}",
+                "- {} {}, receipt {}:{} {} {}",
                 item.time,
                 item.outcome,
                 item.receipt,
                 listed(&item.outputs),
-                item.content
+                item.content,
+                item.finding
             )
+            .trim_end()
+            .to_owned()
         }));
         if self.recorded == Some(true) {
             lines.push(format!("outcome={} receipt={}{}", self.outcome, self.receipt, listed(&self.outputs)));

@@ -387,6 +387,10 @@ impl Call<'_> {
     /// A finished amendment is recorded anew, since another may have come after it. That sends nothing if it is done.
     async fn amend(&self, subject: Transaction, payload: String) -> anyhow::Result<Answer> {
         self.require_change(&subject, |operation| operation.can_amend, "amended")?;
+        ensure!(
+            !subject.is_found_gone(),
+            "an audit has found that someone removed it, so there is nothing to amend"
+        );
         let (target, content) = (hash(json!([subject.publish_transaction_id])), hash(json!([payload])));
         let request = pb::PublishRequest {
             change: Some(Change::Amends(subject.publish_intent_id)),

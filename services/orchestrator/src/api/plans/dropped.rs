@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pubtx_contract::step_of;
+use pubtx_contract::{Series, step_of};
 use pubtx_engine::{Record, Store, TxId};
 use pubtx_machine::{Effect, Observation, Outcome, Phase};
 use pubtx_proto as pb;
@@ -62,9 +62,9 @@ impl Api {
             && plan.steps.iter().all(|step| step.recorded.is_none());
         let advice = if is_all_new {
             "if it is from another file of the same name, rename this one; otherwise --prune cancels it, and \
-             --keep lets it go"
+             --keep lets it go out"
         } else {
-            "--prune cancels it, and --keep lets it go"
+            "--prune cancels it, and --keep lets it go out"
         };
         let mut verdicts = Vec::new();
         for page in gone.chunks(pb::MAX_BATCH_REQUESTS) {
@@ -104,7 +104,7 @@ impl Api {
         gone.sort_unstable();
         let is_public = |one: &Record| {
             let transaction = &one.transaction;
-            transaction.outcome() == Outcome::Published
+            one.outcome() == Outcome::Published
                 && transaction.change_kind().is_none()
                 && !transaction.is_harmless_upload()
         };
@@ -116,8 +116,14 @@ impl Api {
             let public = BTreeSet::from_iter(
                 records.iter().filter(|one| is_public(one)).map(|one| &*one.head.intent.intent_id),
             );
-            for intent_id in public.into_iter().take(MAX_PUBLISHED_NAMED - steps.len()) {
-                let (withdrawal, _) = self.withdrawal_of(intent_id, &[], &Default::default());
+            let public = Vec::from_iter(public.into_iter().take(MAX_PUBLISHED_NAMED - steps.len()));
+            let earlier =
+                self.engine.series(plan.scope(), Series::Withdrawal, &public).await.map_err(unavailable)?;
+            for intent_id in public {
+                let earlier = earlier.get(intent_id).map_or(&[][..], Vec::as_slice);
+                let (withdrawal, None) = self.withdrawal_of(intent_id, earlier, &Default::default()) else {
+                    continue;
+                };
                 let can_withdraw = matches!(self.obstacle_to(plan.origin, &withdrawal).await, Ok(None));
                 steps.push(pb::PublishedStep { step: step_of(intent_id).to_owned(), can_withdraw });
             }

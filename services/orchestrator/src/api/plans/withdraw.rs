@@ -6,13 +6,13 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use pubtx_contract::{ChangeKind, Series, step_of};
 use pubtx_engine::{Record, Store, SubmitError};
-use pubtx_machine::{EarlierCopy, Effect, Outcome, Phase, Verdict as Audit};
+use pubtx_machine::{EarlierCopy, Effect, Outcome, Phase};
 use pubtx_proto as pb;
 use pubtx_proto::step_result::Action;
 use tonic::Status;
 
 use super::apply::Allowance;
-use super::compare::subject_of;
+
 use super::verdict::Verdict;
 use super::withdrawal_order::Order;
 use crate::api::errors::{ErrorReason, invalid, not_submitted, refused, unavailable};
@@ -22,6 +22,11 @@ use crate::callers::Caller;
 
 fn stays(message: &str) -> Status {
     ErrorReason::ActionNotAllowed.status(message, [])
+}
+
+/// Whether an audit has found it there again, so that a repeat of its withdrawal must not say that it is gone.
+fn is_back(subject: &Record) -> bool {
+    subject.transaction.outcome() == Outcome::Withdrawn && subject.outcome() != Outcome::Withdrawn
 }
 
 fn may_stay(step: &Record, copy: EarlierCopy) -> Verdict {
@@ -76,20 +81,6 @@ impl Api {
         (request, standing)
     }
 
-    /// Whether an audit has found its subject there again, so that a repeat must not say that it is gone.
-    async fn is_undone(&self, withdrawal: Option<&Record>) -> Result<bool, Status> {
-        let Some(withdrawal) = withdrawal.filter(|one| one.transaction.is_verified_withdrawal()) else {
-            return Ok(false);
-        };
-        let intent = &withdrawal.head.intent;
-        let Some(subject) = self.ledger.find(&intent.scope, subject_of(intent)).await.map_err(unavailable)?
-        else {
-            return Ok(false);
-        };
-        let finding = self.ledger.finding(subject.id).await.map_err(unavailable)?;
-        Ok(finding.is_some_and(|one| one.audited.verdict == Audit::Changed && one.at > withdrawal.updated_at))
-    }
-
     /// Gives an id to a withdrawal that has none.
     pub(in crate::api) async fn name_withdrawal(
         &self,
@@ -102,7 +93,16 @@ impl Api {
             self.engine.series(&caller.scope, Series::Withdrawal, &[subject]).await.map_err(unavailable)?;
         let earlier = earlier.remove(subject).unwrap_or_default();
         let (mut named, standing) = self.withdrawal_of(subject, &earlier, &request);
-        if self.is_undone(standing).await? {
+        let is_done = standing.is_some_and(|one| one.transaction.is_verified_withdrawal());
+        if is_done
+            && self
+                .ledger
+                .find(&caller.scope, subject)
+                .await
+                .map_err(unavailable)?
+                .as_ref()
+                .is_some_and(is_back)
+        {
             named.publish_intent_id = Series::Withdrawal.next(subject, earlier.len());
         }
         Ok(pb::PublishRequest { publish_intent_id: named.publish_intent_id, after: named.after, ..request })
@@ -200,7 +200,16 @@ impl Api {
                 shown: Some(standing.unwrap_or(step).clone()),
                 ..Verdict::default()
             };
-            if self.is_undone(standing).await? {
+            if step.finding.is_some_and(|(verdict, _)| verdict.outlasts_withdrawal()) {
+                let message = "an audit has found another copy; delete that, and audit it again";
+                verdicts.push(Verdict {
+                    step: verdict.step.clone(),
+                    problem: Some(stays(message)),
+                    shown: Some(step.clone()),
+                    ..Verdict::default()
+                });
+            }
+            if is_back(step) && standing.is_some_and(|one| one.transaction.is_verified_withdrawal()) {
                 verdict.stop(stays("an audit has found it there again; `pubtx withdraw` it by its id"));
                 order.pass_on(intent, &ahead);
                 verdicts.push(verdict);

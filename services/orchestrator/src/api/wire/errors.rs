@@ -311,7 +311,7 @@ pub(crate) fn not_submitted(error: SubmitError) -> Status {
 /// A new intent id is advised only together with what has become of the first.
 fn duplicate_blocked(error: &SubmitError, first: &Record, fields: &[&str]) -> Status {
     let transaction = &first.transaction;
-    let fate = match transaction.outcome() {
+    let fate = match first.outcome() {
         _ if transaction.change_kind().is_some() => "is a change, so give this one an intent id of its own",
         Outcome::Published if fields.contains(&"files") => {
             "is published with other files, which no amendment can replace; give it the same bytes, or withdraw it \
@@ -330,7 +330,7 @@ fn duplicate_blocked(error: &SubmitError, first: &Record, fields: &[&str]) -> St
     let metadata = [
         ("publish_transaction_id", first.id.to_string()),
         ("fields", fields.join(",")),
-        ("outcome", transaction.outcome().name().to_owned()),
+        ("outcome", first.outcome().name().to_owned()),
         ("provider_resource_id", transaction.resource_id().unwrap_or_default().to_owned()),
         ("outputs", serde_json::Value::from_iter(outputs).to_string()),
     ];

@@ -59,7 +59,7 @@ impl Api {
                 viewer,
             ),
             cancel_requested: transaction.cancel_requested(),
-            outcome: transaction.outcome() as i32,
+            outcome: record.outcome() as i32,
             holds: holds.iter().map(|one| hold(transaction, one)).collect(),
             nothing_published: transaction.outcome() == Outcome::NotPublished,
             owner,
@@ -113,8 +113,8 @@ impl Api {
             waits_for: transaction.blocker().unwrap_or_default().to_owned(),
             finding: String::new(),
         };
-        if let Some(verdict) = record.finding {
-            words::note_finding(&mut shown, verdict);
+        if let Some((verdict, _)) = record.finding {
+            words::note_finding(&mut shown, transaction.outcome() == Outcome::Withdrawn, verdict);
         }
         shown
     }
