@@ -63,9 +63,9 @@ macro_rules! subjects {
 subjects!(PublishRequest publish_request, Transaction transaction);
 
 impl crate::Transaction {
-    /// It was published, and its latest audit has found that someone else has removed it.
-    pub fn is_found_gone(&self) -> bool {
-        self.finding == crate::audit_result::Verdict::Gone.name()
+    /// An audit has found it gone, or there again after its withdrawal.
+    pub fn is_disproved(&self) -> bool {
+        self.outcome() == crate::Outcome::Unconfirmed && !self.finding.is_empty()
     }
 }
 

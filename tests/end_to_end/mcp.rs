@@ -72,6 +72,7 @@ async fn a_post_from_its_create_to_its_withdrawal() {
 async fn an_agent_is_told_what_an_audit_has_found() {
     let (desk, mut agent) = start("").await;
     let thread = agent.call("news_post", several("abc", &Value::Null)).await;
+    let amended = agent.call("pubtx_amend", amendment(&thread["items"][0], "A")).await;
     desk.site.provider.edit("news", "1", "state", "deleted");
     desk.site.provider.edit("news", "2", "text", "defaced");
     desk.cli("oncall", "audit", 4).await;
@@ -79,16 +80,15 @@ async fn an_agent_is_told_what_an_audit_has_found() {
     let status = agent.call("pubtx_status", receipt(&thread)).await;
     assert_eq!(each(items(&status["items"]), "outcome"), ["unconfirmed", "published", "published"]);
     assert_has(text(&status["summary"]), "2 of 3 are published. Number 1: It was published, and an audit");
+    assert_has(text(&status["next_step"]), "Do not send any of this again");
+    assert_eq!(told(&agent.call("pubtx_status", receipt(&amended)).await), "recorded unconfirmed");
     let shown = agent.post("a, reworded").await;
     for finding in ["found it gone", "found it changed"] {
         assert_has(text(&shown["text"]), finding);
     }
-    assert_refused(
-        &agent.call("pubtx_amend", amendment(&status["items"][0], "back")).await,
-        "nothing to amend",
-    );
+    assert_refused(&agent.call("pubtx_amend", amendment(&status["items"][0], "back")).await, "found it gone");
     assert_eq!(told(&agent.call("pubtx_withdraw", receipt(&thread)).await), WITHDRAWN);
-    assert_eq!(desk.writes("news"), "POST POST POST DELETE DELETE");
+    assert_eq!(desk.writes("news"), "POST POST POST PATCH DELETE DELETE");
 }
 
 #[tokio::test]

@@ -10,7 +10,7 @@ use pubtx_proto as pb;
 use pubtx_words as words;
 
 use crate::output::{remark, safe};
-use crate::show::Withdrawn;
+use crate::show::Removed;
 use crate::terminal;
 
 /// After this long with no news, a wait needs its reason.
@@ -68,7 +68,7 @@ impl Progress {
     }
 
     pub fn show(&mut self, outcomes: &[Outcome]) {
-        let withdrawn = Withdrawn::among(outcomes.iter().map(Outcome::transaction));
+        let removed = Removed::among(outcomes.iter().map(Outcome::transaction));
         for one in outcomes.iter().map(Outcome::transaction) {
             let before = self.seen.insert(one.publish_transaction_id.clone(), (one.state(), one.reason()));
             if before == Some((one.state(), one.reason())) {
@@ -76,11 +76,7 @@ impl Progress {
             }
             self.news_at = Instant::now();
             if self.names_each {
-                remark!(
-                    "{}: {}",
-                    safe(&one.publish_intent_id),
-                    words::standing(&withdrawn.shown(one.clone()))
-                );
+                remark!("{}: {}", safe(&one.publish_intent_id), words::standing(&removed.shown(one.clone())));
             }
             let was_active = before.is_none_or(|(state, _)| state <= pb::State::Verifying);
             if let Some(bar) = self.bar.as_ref().filter(|_| was_active && one.phase() != pb::Phase::Active) {

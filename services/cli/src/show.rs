@@ -1,7 +1,7 @@
 //! Transactions as people read them.
 
 use std::borrow::Borrow;
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use pubtx_client::Client;
 use pubtx_contract::step_of;
@@ -11,20 +11,27 @@ use pubtx_words as words;
 
 use crate::output::{Exit, config_flag, print_json, print_table, safe, say};
 
-/// The steps of a plan that have been taken down. An amendment of one stays VERIFIED, though its resource is gone.
-pub struct Withdrawn(HashSet<String>);
+/// The steps of a plan that have been taken down or found gone, with their outcomes and findings. An amendment of one
+/// stays VERIFIED, though its resource is gone.
+pub struct Removed(HashMap<String, (pb::Outcome, String)>);
 
-impl Withdrawn {
+impl Removed {
     pub fn among(steps: impl Iterator<Item = impl Borrow<pb::Transaction>>) -> Self {
-        let withdrawn = steps.filter(|one| one.borrow().outcome() == pb::Outcome::Withdrawn);
-        Self(withdrawn.map(|one| step_of(&one.borrow().publish_intent_id).to_owned()).collect())
+        let entry = |one: &pb::Transaction| {
+            (one.outcome() == pb::Outcome::Withdrawn || one.is_disproved())
+                .then(|| (step_of(&one.publish_intent_id).to_owned(), (one.outcome(), one.finding.clone())))
+        };
+        Self(steps.filter_map(|one| entry(one.borrow())).collect())
     }
 
-    /// Such an amendment is shown as withdrawn too.
+    /// Such an amendment is shown as its subject is.
     pub fn shown(&self, mut one: pb::Transaction) -> pb::Transaction {
         let is_done = one.outcome() == pb::Outcome::Published && !one.is_withdrawal();
-        if is_done && one.subject().is_some_and(|subject| self.0.contains(step_of(subject))) {
-            one.set_outcome(pb::Outcome::Withdrawn);
+        if is_done
+            && let Some((outcome, finding)) = one.subject().and_then(|subject| self.0.get(step_of(subject)))
+        {
+            one.set_outcome(*outcome);
+            one.finding.clone_from(finding);
         }
         one
     }

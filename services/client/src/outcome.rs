@@ -14,7 +14,7 @@ pub enum Outcome {
     Held(Transaction),
     /// It has ended with nothing published. Only now may a new intent take its place.
     Failed(Transaction),
-    /// It has ended, and may have been published.
+    /// It has ended, and may have been published; or an audit has disproved it.
     Unconfirmed(Transaction),
     /// It was published, and pubtx has since taken it down.
     Withdrawn(Transaction),

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use pubtx_contract::{Check, Intent, ReadBack, Reading, Terms, Time};
-use pubtx_machine::{Observation, Outcome, Phase, Schedule, Submitter, Transaction, Verdict};
+use pubtx_machine::{Found, Observation, Outcome, Phase, Schedule, Submitter, Transaction};
 
 /// Microseconds since the epoch, then 11 bits that tell replicas apart. Ids sort by age, so the
 /// ledger appends rather than scatters, and a time filter is a range of ids.
@@ -61,15 +61,15 @@ pub struct Record {
     pub snapshot: Option<Arc<Snapshot>>,
     /// Another transaction waits for this one, so its end has to wake that one.
     pub is_awaited: bool,
-    /// What its latest audit found and when, unless a withdrawal has settled that since. It is stored apart.
-    pub finding: Option<(Verdict, Time)>,
+    /// What its latest audit found, unless a withdrawal has settled that since. It is stored apart.
+    pub finding: Option<Found>,
 }
 
 impl Record {
     /// Its outcome as callers are told it, with what an audit has seen since.
     pub fn outcome(&self) -> Outcome {
         let outcome = self.transaction.outcome();
-        self.finding.map_or(outcome, |(verdict, _)| verdict.qualify(outcome))
+        self.finding.map_or(outcome, |found| found.qualify(outcome))
     }
 
     /// Its times, as it was last moved.

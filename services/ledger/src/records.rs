@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use pubtx_contract::{ChangeKind, Time};
 use pubtx_engine::{Place, Record, ReplicaId, TxId, Unavailable};
-use pubtx_machine::{Transaction, Verdict};
+use pubtx_machine::{Found, Transaction, Verdict};
 use sea_orm::sea_query::Expr;
 use sea_orm::{FromQueryResult, QueryResult};
 
@@ -69,8 +69,9 @@ impl Ledger {
         let changes = select_as_stored(&self.reader, FORMAT, Bulk::None, condition).await?;
         let changes = changes.iter().flat_map(|(loaded, _)| loaded);
         let withdrawals = changes.clone().filter(|(one, _)| one.transaction.is_verified_withdrawal());
-        let withdrawn_at = withdrawals.map(|(one, _)| one.updated_at).max();
-        record.finding.take_if(|(verdict, at)| Some(*at) <= withdrawn_at && !verdict.outlasts_withdrawal());
+        if let Some(time) = withdrawals.map(|(one, _)| one.updated_at).max() {
+            record.finding = record.finding.and_then(|found| found.after_withdrawal(time));
+        }
         let changes =
             BTreeMap::from_iter(changes.map(|(one, _)| (&*one.head.intent.intent_id, &one.transaction)));
         record.transaction.note_changes(changes.values().copied());
@@ -155,7 +156,11 @@ fn decode(row: StoredRecord) -> Result<(Record, Option<String>), &'static str> {
         place,
         snapshot: snapshot.map(Arc::new),
         is_awaited: row.features.unwrap_or(0) & IS_AWAITED != 0,
-        finding: row.verdict.and_then(Verdict::from_number).zip(row.audited_at.map(Time::from_millis)),
+        finding: row.verdict.and_then(Verdict::from_number).map(|verdict| Found {
+            verdict,
+            at: Time::from_millis(row.audited_at.unwrap_or(0)),
+            has_copies: row.has_copies == Some(true),
+        }),
     };
     Ok((record, row.payload))
 }

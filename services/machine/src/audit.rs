@@ -1,7 +1,7 @@
 //! What a later read says of a verified resource. It changes no state.
 
 use minicbor::{Decode, Encode};
-use pubtx_contract::{Check, CheckKind, Gone, Method, ReadBack, Scan};
+use pubtx_contract::{Check, CheckKind, Gone, Method, ReadBack, Scan, Time};
 
 use crate::draft::is_passing;
 use crate::state::numbered;
@@ -27,23 +27,40 @@ impl Verdict {
         !matches!(self, Self::Unchanged | Self::Present | Self::NotAuditable)
     }
 
+    /// Whether it takes the place of an open finding. A read that failed disproves nothing that an earlier one saw.
+    pub fn replaces(self, open: Self) -> bool {
+        self != Self::Unreadable || open == Self::Unreadable
+    }
+}
+
+/// An open finding, as far as it bears on what pubtx may say of its resource.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Found {
+    pub verdict: Verdict,
+    pub at: Time,
+    /// Another resource has its marker.
+    pub has_copies: bool,
+}
+
+impl Found {
     /// What is left of an outcome. The resource may have been put back or replaced since, so no finding says that it is
     /// safe to publish again.
     pub fn qualify(self, outcome: Outcome) -> Outcome {
-        match (outcome, self) {
-            (Outcome::Published, Self::Gone) | (Outcome::Withdrawn, Self::Changed) => Outcome::Unconfirmed,
+        match (outcome, self.verdict) {
+            (Outcome::Published, Verdict::Gone) | (Outcome::Withdrawn, Verdict::Changed) => {
+                Outcome::Unconfirmed
+            }
             _ => outcome,
         }
     }
 
-    /// Whether it still holds once the resource has been withdrawn, which removes no other copy.
-    pub fn outlasts_withdrawal(self) -> bool {
-        self == Self::Duplicated
-    }
-
-    /// Whether it takes the place of an open finding. A read that failed disproves nothing that an earlier one saw.
-    pub fn replaces(self, open: Self) -> bool {
-        self != Self::Unreadable || open == Self::Unreadable
+    /// A later withdrawal settles it, but removes no other copy.
+    pub fn after_withdrawal(self, verified_at: Time) -> Option<Self> {
+        if verified_at < self.at {
+            Some(self)
+        } else {
+            self.has_copies.then_some(Self { verdict: Verdict::Duplicated, ..self })
+        }
     }
 }
 
@@ -83,6 +100,7 @@ pub fn audit(resource_id: &str, is_withdrawn: bool, read: &ReadBack, scan: Optio
     let verdict = match verdict {
         // The one that has taken its place is no extra copy, which an operator would be told to delete.
         _ if is_gone && !is_withdrawn && copies.len() == 1 => Verdict::Gone,
+        Verdict::Changed if is_withdrawn => verdict,
         _ if !copies.is_empty() => Verdict::Duplicated,
         _ if is_down && !verdict.is_finding() => Verdict::Unreadable,
         verdict => verdict,
@@ -93,6 +111,14 @@ pub fn audit(resource_id: &str, is_withdrawn: bool, read: &ReadBack, scan: Optio
 const ID_REUSED: &str = "it was withdrawn, and its id is now another resource's";
 
 impl Audited {
+    pub fn found(&self, at: Time) -> Option<Found> {
+        self.verdict.is_finding().then_some(Found {
+            verdict: self.verdict,
+            at,
+            has_copies: !self.copies.is_empty(),
+        })
+    }
+
     /// For a withdrawn resource whose id is its name, which the ledger has since given to another.
     pub fn of_reused_id() -> Self {
         Self { verdict: Verdict::Unchanged, detail: ID_REUSED.into(), copies: Vec::new() }

@@ -64,7 +64,7 @@ mod why;
 
 pub use action::{Action, Actor, Authority, Refusal, Submitter};
 pub use attempt::{Attempt, AttemptOutcome};
-pub use audit::{Audited, Verdict, audit, excuse};
+pub use audit::{Audited, Found, Verdict, audit, excuse};
 pub use budget::{Budget, Pause};
 pub use decide::{Command, Decision, Observation, Prerequisites, Situation, Start, accept, decide};
 pub use evidence::{Content, Difference, Evidence, Viewer};

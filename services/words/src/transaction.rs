@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use pubtx_config::ByteCount;
-use pubtx_machine::Verdict;
+use pubtx_machine::{Found, Verdict};
 use pubtx_proto::history_entry::Kind;
 use pubtx_proto::resolve_transaction_request::Action;
 use pubtx_proto::{GetEvidenceResponse, HistoryEntry, Outcome, Phase, Reason, RetryClass, Transaction, hold};
@@ -15,7 +15,7 @@ use super::timestamp;
 pub fn state_name(transaction: &Transaction) -> &'static str {
     match transaction.outcome() {
         outcome @ Outcome::Withdrawn => outcome.name(),
-        outcome @ Outcome::Unconfirmed if !transaction.finding.is_empty() => outcome.name(),
+        outcome if transaction.is_disproved() => outcome.name(),
         _ => transaction.state().name(),
     }
 }
@@ -139,8 +139,8 @@ pub fn fruitless_retry(transaction: &Transaction, entries: &[HistoryEntry]) -> O
 }
 
 /// Puts what an open finding means, and what to do about it, in the place of "it is done".
-pub fn note_finding(transaction: &mut Transaction, is_withdrawn: bool, verdict: Verdict) {
-    let (summary, next_step) = match verdict {
+pub fn note_finding(transaction: &mut Transaction, is_withdrawn: bool, found: Found) {
+    let (summary, next_step) = match found.verdict {
         Verdict::Changed if is_withdrawn => (
             "It was withdrawn, and an audit has since found it there again.",
             "Find out who put it back. If it should go, withdraw it again by its id.",
@@ -150,10 +150,13 @@ pub fn note_finding(transaction: &mut Transaction, is_withdrawn: bool, verdict: 
             "Delete the copy that `pubtx audit --findings` names. Then audit it again.",
         ),
         Verdict::Gone | Verdict::Unreadable if is_withdrawn => return,
+        Verdict::Gone if found.has_copies => (
+            "It was published, and an audit has since found it gone, with a copy in its place.",
+            "Do not publish it anew while that copy is there; `pubtx audit --findings` names it.",
+        ),
         Verdict::Gone => (
             "It was published, and an audit has since found it gone.",
-            "Find out who removed it, and whether something has taken its place. If not, publish it anew under another \
-             intent id or step name, or take it out of its file.",
+            "Find out who removed it. To publish it anew, give it another intent id or step name; otherwise take it out of its file.",
         ),
         Verdict::Changed => (
             "It was published, and an audit has since found it changed.",
@@ -169,7 +172,7 @@ pub fn note_finding(transaction: &mut Transaction, is_withdrawn: bool, verdict: 
         ),
         Verdict::Unchanged | Verdict::Present | Verdict::NotAuditable => return,
     };
-    transaction.finding = verdict.name().into();
+    transaction.finding = found.verdict.name().into();
     transaction.summary = summary.into();
     transaction.next_step = next_step.into();
     transaction.explanation.insert_str(0, "When it was published: ");

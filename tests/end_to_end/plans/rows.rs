@@ -397,7 +397,7 @@ async fn a_row_that_an_audit_has_found_gone_is_not_reported_as_published() {
 
     let shown = desk.apply_rows(rows, "", 7).await;
     let results = std::fs::read_to_string(desk.site.path("rows.results.csv")).unwrap();
-    assert_has(&shown, "2 of 3 published, and 1 found gone.");
+    assert_has(&shown, "2 of 3 published, and 1 disproved by an audit.");
     for finding in ["found it gone", "found it changed"] {
         assert_has(&shown, finding);
         assert_has(&results, finding);
@@ -432,4 +432,21 @@ async fn a_withdrawal_settles_a_finding_unless_that_is_of_another_copy() {
     assert_eq!([&copied["outcome"], &copied["finding"]], ["OUTCOME_WITHDRAWN", "DUPLICATED"]);
     desk.cli("newsroom", "withdraw a", 0).await;
     assert_has(&desk.cli("newsroom", "withdraw b", 7).await, "another copy");
+}
+
+#[tokio::test]
+async fn a_row_that_is_gone_is_published_under_a_new_id_unless_a_copy_has_taken_its_place() {
+    let desk = Desk::start("").await;
+    desk.apply_rows("a,one, | b,two,", "", 0).await;
+    let posts = desk.posts("news");
+    desk.add("news", posts.iter().find(|post| post["text"] == "two").unwrap()).await;
+    posts.iter().for_each(|post| desk.site.provider.edit("news", text(&post["id"]), "state", "deleted"));
+    desk.cli("oncall", "audit", 4).await;
+
+    assert_has(&desk.cli("newsroom", "get b", 7).await, "with a copy in its place");
+    assert_has(&desk.apply_rows("a,one, | b2,two,", "", 1).await, "the same was published");
+    desk.apply_rows("a2,one,", "", 0).await;
+    assert_has(&desk.cli("newsroom", "withdraw b", 7).await, "another copy");
+    desk.cli("newsroom", "withdraw a", 0).await;
+    assert_eq!(desk.texts("news"), ["one", "two"]);
 }

@@ -142,3 +142,15 @@ async fn what_was_recorded_before_there_were_plans_is_recognised() {
     desk.apply_steps(&whole, "--withdraw", 0).await;
     assert_eq!([desk.writes("news"), desk.writes("blog")], ["POST PATCH DELETE", "POST DELETE"]);
 }
+
+#[tokio::test]
+async fn a_step_that_amends_what_an_audit_has_found_gone_does_not_count_as_published() {
+    let desk = Desk::start("").await;
+    let steps = "name = 'job'\nsteps.one = { to = 'news/alice', operation = 'post', payload.text = 'draft' }\n\
+                 steps.edit = { amends = 'one', payload.text = 'final' }";
+    desk.apply_steps(steps, "", 0).await;
+    desk.site.provider.edit("news", "1", "state", "deleted");
+    desk.cli("oncall", "audit", 4).await;
+    assert_has(&desk.apply_steps(steps, "", 7).await, "0 of 2 published");
+    assert_eq!(desk.writes("news"), "POST PATCH");
+}

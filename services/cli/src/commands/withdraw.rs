@@ -62,11 +62,13 @@ impl Withdraw {
                     }
                     _ => Ok(Exit::Incomplete),
                 },
-                Exit::Done if subject.finding == pb::audit_result::Verdict::Duplicated.name() => {
-                    remark!(
-                        "An audit has found another copy, which stays; `pubtx audit --findings` names it."
-                    );
-                    Ok(if options.dry_run { Exit::Done } else { Exit::Incomplete })
+                Exit::Done if !(options.dry_run || subject.finding.is_empty()) => {
+                    let subject = names::subject(client, &subject.publish_intent_id).await?;
+                    if subject.outcome() != pb::Outcome::Withdrawn || subject.finding.is_empty() {
+                        return Ok(Exit::Done);
+                    }
+                    remark!("{} {}", safe(&subject.summary), safe(&subject.next_step));
+                    Ok(Exit::Incomplete)
                 }
                 exit => Ok(exit),
             }

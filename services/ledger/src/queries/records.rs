@@ -47,6 +47,7 @@ pub(crate) struct StoredRecord {
     pub changes: Option<String>,
     pub verdict: Option<i64>,
     pub audited_at: Option<i64>,
+    pub has_copies: Option<bool>,
 }
 
 /// Transactions with their heads and snapshots, from a ledger of this `format`.
@@ -77,6 +78,9 @@ pub(crate) fn select(format: i64, bulk: Bulk, condition: Expr) -> SelectStatemen
             .expr(finding::Column::Verdict.into_expr())
             .expr_as(finding::Column::At.into_expr(), "audited_at")
             .left_join(finding::Entity, finding::Column::Id.into_expr().eq(Column::Id.into_expr()));
+    }
+    if format >= 7 {
+        query.expr_as(finding::Column::Copies.into_expr().ne(Expr::cust("'[]'")), "has_copies");
     }
     query.exprs((bulk >= Bulk::SnapshotBody).then(|| snapshot::Column::Body.into_expr()));
     let payload = intent::Column::Payload.into_expr();

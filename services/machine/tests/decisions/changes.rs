@@ -2,8 +2,8 @@ use pubtx_contract::{
     ChangeKind, CheckKind, Class, Contract, Gone, Method, Miss, ReadBack, Reading, Span, Terms,
 };
 use pubtx_machine::{
-    Action, Cause, Command, Fence, Finished, Observation, Prerequisites, Readiness, Refusal, Schedule, Start,
-    State, Verdict, Why, audit, turn,
+    Action, Cause, Command, Fence, Finished, Found, Observation, Prerequisites, Readiness, Refusal, Schedule,
+    Start, State, Verdict, Why, audit, turn,
 };
 
 use crate::holds::takes_retry;
@@ -227,6 +227,7 @@ fn what_an_audits_read_means() {
         (true, gone(Gone::Witnessed), &[], Verdict::Unchanged),
         (true, differing(CheckKind::Marker), &[], Verdict::Unchanged),
         (true, as_wanted(), &[], Verdict::Changed),
+        (true, as_wanted(), &["7", "8"], Verdict::Changed),
     ] {
         assert_eq!(audit("7", is_withdrawn, &read, Some(&ours(copies))).verdict, verdict, "{read:?}");
     }
@@ -241,7 +242,11 @@ fn a_finding_takes_back_only_the_outcome_that_it_disproves() {
         (Verdict::Duplicated, [Published, Withdrawn]),
         (Verdict::Unreadable, [Published, Withdrawn]),
     ] {
-        assert_eq!([Published, Withdrawn].map(|outcome| verdict.qualify(outcome)), expected, "{verdict:?}");
+        let found = Found { verdict, at: START + LAG, has_copies: false };
+        assert_eq!([Published, Withdrawn].map(|outcome| found.qualify(outcome)), expected, "{verdict:?}");
+        assert_eq!([START, START + LAG].map(|time| found.after_withdrawal(time)), [Some(found), None]);
+        let copied = Found { has_copies: true, ..found }.after_withdrawal(START + LAG);
+        assert_eq!(copied.map(|left| left.verdict), Some(Verdict::Duplicated));
     }
 }
 

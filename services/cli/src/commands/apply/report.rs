@@ -10,7 +10,7 @@ use pubtx_words as words;
 
 use super::plan::Plan;
 use crate::output::{Exit, config_flag, print_table, remark, safe, say};
-use crate::show::{self, Withdrawn};
+use crate::show::{self, Removed};
 
 /// Of the steps that a run has changed, beyond which they are only counted.
 const MAX_NAMED: usize = 50;
@@ -137,10 +137,10 @@ pub fn dry_run(plan: &Plan, answer: &LongAnswer, as_json: bool) -> anyhow::Resul
             .flat_map(|step| step.request_previews)
             .try_for_each(|preview| show::preview(&preview, true));
     }
-    let withdrawn = Withdrawn::among(answer.steps.iter().filter_map(|step| step.transaction));
+    let removed = Removed::among(answer.steps.iter().filter_map(|step| step.transaction));
     let mut has_stand_ins = false;
     for (request, mut step) in plan.requests().zip(answer.steps.iter()) {
-        step.transaction = step.transaction.map(|one| withdrawn.shown(one));
+        step.transaction = step.transaction.map(|one| removed.shown(one));
         show_step(&request, &step)?;
         has_stand_ins |= step.request_previews.iter().any(may_have_stand_in);
     }
@@ -220,8 +220,8 @@ pub fn outcomes(
     results: Option<anyhow::Result<&Path>>,
 ) -> anyhow::Result<()> {
     uncompared(transactions);
-    let withdrawn = Withdrawn::among(transactions.iter());
-    let shown = || transactions.iter().map(|one| withdrawn.shown(one));
+    let removed = Removed::among(transactions.iter());
+    let shown = || transactions.iter().map(|one| removed.shown(one));
     if has_rows {
         let mut counts = BTreeMap::<_, usize>::new();
         for transaction in shown() {
@@ -245,7 +245,7 @@ pub fn outcomes(
     let is_unmade_edit = |one: &pb::Transaction| one.change.is_some() && one.state() == pb::State::Failed;
 
     let others = [
-        (counted().filter(pb::Transaction::is_found_gone).count(), "found gone"),
+        (counted().filter(pb::Transaction::is_disproved).count(), "disproved by an audit"),
         (count(pb::Outcome::Withdrawn), "withdrawn"),
         (counted().filter(is_later).count(), "scheduled"),
         (counted().filter(is_unmade_edit).count(), "left without its edit"),

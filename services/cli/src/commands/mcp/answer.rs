@@ -104,6 +104,9 @@ fn next_step(outcome: Outcome, is_change: bool) -> &'static str {
         Outcome::Working => {
             "Do not send it again or reword it: it goes on by itself. Ask pubtx_status later."
         }
+        Outcome::Held if is_change => {
+            "Do not repeat it: it may still take effect. Tell the user that an operator has to look at it."
+        }
         Outcome::Held => {
             "Do not send it again or reword it: it may still publish. Tell the user that an operator has to look at it."
         }
@@ -161,8 +164,9 @@ impl Answer {
             let last = answer.items.pop();
             answer.items.extend(last.map(Item::alone));
         }
-        if telling.is_found_gone() {
-            answer.next_step = "Someone has removed it. Send it again, with this receipt as `previous`, only if the user asks for that.".into();
+        if !telling.finding.is_empty() {
+            answer.next_step =
+                "Tell the user what the audit has found. Do not send any of this again because of it.".into();
         } else if telling.cancel_requested && telling.outcome() == Outcome::NotPublished {
             answer.next_step =
                 "Someone has cancelled it. Send it again only if the user asks for that.".into();
@@ -285,7 +289,7 @@ impl Answer {
                     .into(),
             );
         };
-        let remedy = if can_amend && !newest.iter().any(Transaction::is_found_gone) {
+        let remedy = if can_amend && !newest.iter().any(Transaction::is_disproved) {
             ": pubtx_amend can correct it"
         } else {
             ""

@@ -286,14 +286,18 @@ impl Call<'_> {
     /// A create stays published in the ledger until its withdrawal is confirmed, though it may be gone by then.
     async fn status(&self, link: &Link) -> anyhow::Result<Answer> {
         let answer = self.follow(link).await?;
-        // An amendment stays published too, though its resource has been taken down.
+        // A change stays published too, whatever has become of its resource.
         if let [change] = &link[..]
+            && (!change.is_withdrawal() || change.outcome() == pb::Outcome::Published)
             && let Some(subject) = change.subject()
             && let Some(subject) = names::own(self.client, subject).await?
-            && !change.is_withdrawal()
-            && subject.outcome() == pb::Outcome::Withdrawn
         {
-            return Ok(Answer::of_removed(&vec![subject]));
+            if subject.outcome() == pb::Outcome::Withdrawn {
+                return Ok(Answer::of_removed(&vec![subject]));
+            }
+            if subject.is_disproved() {
+                return Ok(Answer::of(&vec![subject]));
+            }
         }
         for one in link.iter().filter(|one| one.outcome() == pb::Outcome::Published && one.change.is_none()) {
             for earlier in 0.. {
@@ -387,10 +391,7 @@ impl Call<'_> {
     /// A finished amendment is recorded anew, since another may have come after it. That sends nothing if it is done.
     async fn amend(&self, subject: Transaction, payload: String) -> anyhow::Result<Answer> {
         self.require_change(&subject, |operation| operation.can_amend, "amended")?;
-        ensure!(
-            !subject.is_found_gone(),
-            "an audit has found that someone removed it, so there is nothing to amend"
-        );
+        ensure!(!subject.is_disproved(), "it cannot be amended. {}", subject.summary);
         let (target, content) = (hash(json!([subject.publish_transaction_id])), hash(json!([payload])));
         let request = pb::PublishRequest {
             change: Some(Change::Amends(subject.publish_intent_id)),

@@ -123,7 +123,7 @@ class NotPublished(OutcomeError):
 
 
 class Unconfirmed(OutcomeError):
-    """It has ended, and may have been published."""
+    """It has ended, and may have been published; or an audit has disproved it."""
 
 
 class Withdrawn(OutcomeError):

@@ -154,7 +154,7 @@ impl Api {
         let is_last_word = open.is_none_or(|open| audited.verdict.replaces(open.audited.verdict));
         let is_news = is_last_word && self.ledger.record_audit(&record, audited, self.engine.now()).await?;
         if is_last_word {
-            record.finding = audited.verdict.is_finding().then(|| (audited.verdict, self.engine.now()));
+            record.finding = audited.found(self.engine.now());
         }
         // A scheduled audit notes only a new verdict, or it would fill the history with the same line.
         if is_news || by.is_some() {

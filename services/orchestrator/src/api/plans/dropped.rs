@@ -121,9 +121,10 @@ impl Api {
                 self.engine.series(plan.scope(), Series::Withdrawal, &public).await.map_err(unavailable)?;
             for intent_id in public {
                 let earlier = earlier.get(intent_id).map_or(&[][..], Vec::as_slice);
-                let (withdrawal, None) = self.withdrawal_of(intent_id, earlier, &Default::default()) else {
+                let (withdrawal, standing) = self.withdrawal_of(intent_id, earlier, &Default::default());
+                if standing.is_some_and(|one| one.transaction.phase() == Phase::Active) {
                     continue;
-                };
+                }
                 let can_withdraw = matches!(self.obstacle_to(plan.origin, &withdrawal).await, Ok(None));
                 steps.push(pb::PublishedStep { step: step_of(intent_id).to_owned(), can_withdraw });
             }

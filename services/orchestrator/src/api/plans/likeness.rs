@@ -113,8 +113,11 @@ impl Api {
         let mut public = HashMap::new();
         for record in self.ledger.find_many(plan.scope(), &dropped).await.map_err(unavailable)? {
             let (transaction, intent) = (&record.transaction, &record.head.intent);
-            let is_public =
-                transaction.effect() != Effect::None && transaction.outcome() != Outcome::Withdrawn;
+            let is_public = match record.finding {
+                Some(found) if found.has_copies => true,
+                Some(found) if found.verdict == pubtx_machine::Verdict::Gone => false,
+                _ => transaction.effect() != Effect::None && record.outcome() != Outcome::Withdrawn,
+            };
             if let Some(row) = rows
                 .get(&intent.intent_id)
                 .filter(|_| is_public && intent.change.is_none() && !transaction.is_harmless_upload())

@@ -29,6 +29,15 @@ fn is_back(subject: &Record) -> bool {
     subject.transaction.outcome() == Outcome::Withdrawn && subject.outcome() != Outcome::Withdrawn
 }
 
+fn found_public(step: &Record, message: &str) -> Verdict {
+    Verdict {
+        step: step.head.intent.intent_id.clone(),
+        problem: Some(stays(message)),
+        shown: Some(step.clone()),
+        ..Verdict::default()
+    }
+}
+
 fn may_stay(step: &Record, copy: EarlierCopy) -> Verdict {
     let message = match copy {
         EarlierCopy::NotLookedFor => {
@@ -186,7 +195,22 @@ impl Api {
                 let copy = step.transaction.earlier_copy(first, self.was_due_on_young_ledger(step, &adopted));
                 verdicts.extend(copy.map(|copy| may_stay(step, copy)));
             }
-            if !has_resource(step) || (outcome == Outcome::Withdrawn && (is_replaced || standing.is_none())) {
+            if step.finding.is_some_and(|found| found.has_copies) {
+                verdicts.push(found_public(
+                    step,
+                    "an audit has found another copy; delete that, and audit it again",
+                ));
+            }
+            let is_undone =
+                is_back(step) && standing.is_none_or(|one| one.transaction.is_verified_withdrawal());
+            if is_undone {
+                verdicts.push(found_public(
+                    step,
+                    "an audit has found it there again; `pubtx withdraw` it by its id",
+                ));
+            }
+            let is_done = outcome == Outcome::Withdrawn && (is_replaced || standing.is_none());
+            if !has_resource(step) || is_undone || is_done {
                 order.pass_on(intent, &ahead);
                 continue;
             }
@@ -200,21 +224,7 @@ impl Api {
                 shown: Some(standing.unwrap_or(step).clone()),
                 ..Verdict::default()
             };
-            if step.finding.is_some_and(|(verdict, _)| verdict.outlasts_withdrawal()) {
-                let message = "an audit has found another copy; delete that, and audit it again";
-                verdicts.push(Verdict {
-                    step: verdict.step.clone(),
-                    problem: Some(stays(message)),
-                    shown: Some(step.clone()),
-                    ..Verdict::default()
-                });
-            }
-            if is_back(step) && standing.is_some_and(|one| one.transaction.is_verified_withdrawal()) {
-                verdict.stop(stays("an audit has found it there again; `pubtx withdraw` it by its id"));
-                order.pass_on(intent, &ahead);
-                verdicts.push(verdict);
-                continue;
-            }
+
             match self.obstacle_to(origin, &request).await?.filter(|_| standing.is_none()) {
                 // Nobody sees an upload that nothing refers to any more.
                 Some(_) if step.transaction.is_harmless_upload() => verdict.action = Action::Leave,

@@ -113,8 +113,8 @@ impl Api {
             waits_for: transaction.blocker().unwrap_or_default().to_owned(),
             finding: String::new(),
         };
-        if let Some((verdict, _)) = record.finding {
-            words::note_finding(&mut shown, transaction.outcome() == Outcome::Withdrawn, verdict);
+        if let Some(found) = record.finding {
+            words::note_finding(&mut shown, transaction.outcome() == Outcome::Withdrawn, found);
         }
         shown
     }
