@@ -138,6 +138,19 @@ async fn a_withdrawal_finds_the_step_behind_one_that_was_held() {
 }
 
 #[tokio::test]
+async fn a_step_that_a_withdrawal_could_not_look_for_is_not_called_unpublished() {
+    let mut site = Site::new().await;
+    site.add_mock("news", &board_profile("news"));
+    let (folder, runner) =
+        (accept_on_an_empty_disk(&site, &["--withdraw"]).await, Runner::new(&site, LOCAL, &[]));
+    assert_has(
+        &runner.run_in(&folder, &["get", "job/two"]).await.ends(7),
+        "an earlier run may have published it",
+    );
+    assert_eq!(standing(&site), 2);
+}
+
+#[tokio::test]
 async fn a_withdrawal_looks_for_what_was_stopped_before_its_look() {
     let mut site = Site::new().await;
     site.add_mock("news", &board_profile("news"));

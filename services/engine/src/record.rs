@@ -66,8 +66,11 @@ pub struct Record {
 }
 
 impl Record {
-    /// Its outcome as callers are told it, with what an audit has seen since.
+    /// Its outcome as callers are told it, with what an audit has seen since or an earlier run may have done.
     pub fn outcome(&self) -> Outcome {
+        if self.transaction.has_missed_its_look(self.schedule()) {
+            return Outcome::Unconfirmed;
+        }
         let outcome = self.transaction.outcome();
         self.finding.map_or(outcome, |found| found.qualify(outcome))
     }

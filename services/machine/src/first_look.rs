@@ -8,7 +8,7 @@ use crate::draft::Draft;
 use crate::list_doubt::moved;
 use crate::lookup::named;
 use crate::next::{Choice, Planner};
-use crate::{Activity, Cause, Command, Ending, Evidence, Schedule, Transaction, Why};
+use crate::{Activity, Cause, Command, Ending, Evidence, Outcome, Schedule, Transaction, Why};
 
 const YOUNG_FOR: Span = Span::days(1);
 const LOOKS_BACK: Span = Span::days(30);
@@ -87,6 +87,15 @@ impl Transaction {
         } else {
             (has_namesake || first == Schedule::LOOK_ONLY).then_some(EarlierCopy::NotFound)
         }
+    }
+
+    /// It was recorded only to look for an earlier run's copy, and has ended with no look. So that copy may be public.
+    pub fn has_missed_its_look(&self, schedule: Schedule) -> bool {
+        schedule == Schedule::LOOK_ONLY
+            && self.outcome() == Outcome::NotPublished
+            && self.is_untried_create()
+            && !self.is_harmless_upload()
+            && self.first_looked_at().is_none()
     }
 
     /// It was found as an earlier run had left it, which differs from the intent. So no provider has rewritten it.

@@ -1,7 +1,7 @@
 //! Why a transaction is in its state: the rule that applied, and the evidence that made it apply.
 
 use pubtx_engine::{Record, Snapshot};
-use pubtx_machine::{Cause, Content, Difference, Evidence, State, Viewer};
+use pubtx_machine::{Cause, Content, Difference, Evidence, Outcome, State, Viewer};
 
 use crate::utc;
 
@@ -44,8 +44,10 @@ pub fn explanation(
     {
         seen.push(format!("Nothing compared these fields of the payload: {}", reading.uncompared.join(", ")));
     }
+    let is_outdated = record.finding.is_some() || transaction.outcome() == Outcome::Withdrawn;
+    let when = if is_outdated { "When it was published: " } else { "" };
     // A provider's words may bring their own full stop.
-    seen.iter().fold(transaction.why().sentence().to_owned(), |text, seen| {
+    seen.iter().fold(format!("{when}{}", transaction.why().sentence()), |text, seen| {
         format!("{text} {}.", seen.trim_end_matches('.'))
     })
 }

@@ -118,7 +118,7 @@ pub fn next_step(transaction: &Transaction, hold: Option<&Hold>, owner: &str) ->
             "Nothing. Its step's name leads to the revision."
         }
         State::Cancelled if transaction.why() == Why::Ended(Ending::SubjectWithdrawn) => {
-            "Nothing. Its resource is gone, so publish a new one if it is still wanted."
+            "Nothing. Its subject was withdrawn, so there is nothing to amend."
         }
         State::Failed if transaction.change_kind() == Some(ChangeKind::Withdraw) => {
             "See the last attempt's detail. Its resource stays until you withdraw it again."
@@ -131,6 +131,9 @@ pub fn next_step(transaction: &Transaction, hold: Option<&Hold>, owner: &str) ->
         }
         State::Cancelled | State::Closed if transaction.change_kind() == Some(ChangeKind::Withdraw) => {
             "Nothing. It has taken nothing down."
+        }
+        State::Cancelled | State::Closed if transaction.change_kind().is_some() => {
+            "Nothing. It has changed nothing."
         }
         State::Cancelled | State::Closed => {
             "Nothing. To publish it after all, edit the step or its time and apply its file again; or, without a file, use a new intent id."

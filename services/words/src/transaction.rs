@@ -175,7 +175,14 @@ pub fn note_finding(transaction: &mut Transaction, is_withdrawn: bool, found: Fo
     transaction.finding = found.verdict.name().into();
     transaction.summary = summary.into();
     transaction.next_step = next_step.into();
-    transaction.explanation.insert_str(0, "When it was published: ");
+}
+
+pub fn note_missed_look(transaction: &mut Transaction) {
+    transaction.summary = "This ledger has not sent it, but an earlier run may have published it.".into();
+    transaction.explanation =
+        "This ledger is new, and was stopped before it had looked for an earlier run's copy.".into();
+    transaction.next_step =
+        "Check the provider before you publish it again. `apply --withdraw` looks for it anew.".into();
 }
 
 /// What the provider said to each attempt.

@@ -152,5 +152,6 @@ async fn a_step_that_amends_what_an_audit_has_found_gone_does_not_count_as_publi
     desk.site.provider.edit("news", "1", "state", "deleted");
     desk.cli("oncall", "audit", 4).await;
     assert_has(&desk.apply_steps(steps, "", 7).await, "0 of 2 published");
+    assert_has(&desk.apply_steps(&steps.replace("final", "mended"), "--amend", 1).await, "cannot be amended");
     assert_eq!(desk.writes("news"), "POST PATCH");
 }

@@ -307,15 +307,18 @@ impl Answer {
 
     /// For a call whose `previous` the ledger does not have, so that what it shows may not be all.
     pub fn after_forgotten_receipt(self) -> Self {
-        let rest = if self.items.is_empty() { "This call did nothing." } else { &self.summary };
+        let (rest, otherwise) = if self.items.is_empty() {
+            ("This call did nothing.", "correct it.")
+        } else {
+            (&*self.summary, &*self.next_step)
+        };
         Self {
             summary: format!(
                 "pubtx has no record of `previous`, and may have lost its ledger or part of it. {rest}"
             ),
             next_step: format!(
                 "If you copied `previous` correctly, do not go on without it or with another: this may be published \
-                 already, so tell the user to check. Only if you did not: {}",
-                self.next_step
+                 already, so tell the user to check. Only if you did not: {otherwise}"
             ),
             ..self
         }

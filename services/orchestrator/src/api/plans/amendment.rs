@@ -268,7 +268,11 @@ impl Api {
             return Ok(());
         }
         verdict.action = Action::Amend;
-        if refusal.is_some_and(|invalid| invalid.field == ChangeKind::Amend.field()) {
+        if !verdict.requests.is_empty() && subject.iter().any(|one| one.outcome() == Outcome::Unconfirmed) {
+            let message = "it has changed, but an audit has found its resource gone or put back, so it cannot be amended; \
+                           `pubtx audit` it again if that is out of date";
+            verdict.stop(blocked("payload", message.into()));
+        } else if refusal.is_some_and(|invalid| invalid.field == ChangeKind::Amend.field()) {
             let message = "it was published with another payload, and its operation has no amendment; put \
                            the payload back, or withdraw it and give the step a new name";
             verdict.stop(blocked("payload", message.into()));

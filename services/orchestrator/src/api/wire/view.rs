@@ -61,7 +61,7 @@ impl Api {
             cancel_requested: transaction.cancel_requested(),
             outcome: record.outcome() as i32,
             holds: holds.iter().map(|one| hold(transaction, one)).collect(),
-            nothing_published: transaction.outcome() == Outcome::NotPublished,
+            nothing_published: record.outcome() == Outcome::NotPublished,
             owner,
             idempotency_support: terms.method == Method::ProviderKey,
             provider_exactly_once: transaction.provider_exactly_once(),
@@ -113,6 +113,9 @@ impl Api {
             waits_for: transaction.blocker().unwrap_or_default().to_owned(),
             finding: String::new(),
         };
+        if transaction.has_missed_its_look(record.schedule()) {
+            words::note_missed_look(&mut shown);
+        }
         if let Some(found) = record.finding {
             words::note_finding(&mut shown, transaction.outcome() == Outcome::Withdrawn, found);
         }
