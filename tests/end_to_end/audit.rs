@@ -61,6 +61,7 @@ async fn each_verdict_is_reported_and_nothing_changes() {
     );
     desk.cli("oncall", "audit --intent unreadable", 3).await;
     assert_eq!(findings(&desk).await, found);
+    assert_has(&desk.cli("oncall", "status", 0).await, "Open findings: 4");
     assert_has(&desk.cli("viewer", "audit --findings", 4).await, "1 gone");
     assert_eq!(desk.metric("pubtx_audit_findings_total", r#"provider="news""#).await, Some(4.0));
     let open = async || desk.metric("pubtx_open_audit_findings", "").await.unwrap_or_default();
@@ -115,6 +116,16 @@ async fn a_change_that_was_never_sent_does_not_hide_an_edit() {
     desk.change("removal", json!({ "withdraws": "one" })).await;
     desk.site.provider.edit("news", "1", "text", "defaced");
     assert_eq!(audit(&desk).await, ["one CHANGED"]);
+}
+
+#[tokio::test]
+async fn an_amendment_that_is_held_unsent_does_not_hide_a_removal() {
+    let desk = Desk::start("").await;
+    desk.post("one").await;
+    desk.site.provider.edit("news", "1", "state", "deleted");
+    let held = desk.change("edit", json!({ "amends": "one", "payload": { "text": "second" } })).await;
+    assert_eq!(held["outcome"], "OUTCOME_HELD");
+    assert_eq!(audit(&desk).await, ["one GONE"]);
 }
 
 #[tokio::test]

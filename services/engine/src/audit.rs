@@ -5,7 +5,7 @@ use std::time::Duration;
 use pubtx_contract::{
     ChangeKind, Check, Json, Miss, ReadBack, Reading, Revisit, Search, SecretOwner, Subject, Time,
 };
-use pubtx_machine::{Audited, Command, Observation, Phase, Reason, Verdict, audit, excuse};
+use pubtx_machine::{Audited, Command, Effect, Observation, Phase, Reason, Verdict, audit, excuse};
 
 use crate::decision::Preparation;
 use crate::{Engine, LaneId, Record, Unavailable};
@@ -27,14 +27,15 @@ impl Engine {
         record: &Record,
         began: Time,
     ) -> Result<Result<AuditReport, &'static str>, Unavailable> {
-        const BEING_CHANGED: &str = "one of its changes is under way or held";
+        const BEING_CHANGED: &str = "one of its changes is under way or in doubt";
         let (intent, resource_id) =
             (&record.head.intent, record.transaction.resource_id().unwrap_or_default());
         let line = self.changes_of(&intent.scope, &intent.intent_id).await?;
-        let ended = line
-            .iter()
-            .map(|change| change.as_ref().filter(|change| change.transaction.phase() == Phase::Final));
-        let Some(changes) = ended.collect::<Option<Vec<_>>>() else { return Ok(Err(BEING_CHANGED)) };
+        let is_settled = |change: &&Record| {
+            change.transaction.phase() == Phase::Final || change.transaction.effect() == Effect::None
+        };
+        let settled = line.iter().map(|change| change.as_ref().filter(is_settled));
+        let Some(changes) = settled.collect::<Option<Vec<_>>>() else { return Ok(Err(BEING_CHANGED)) };
         let mut amendments = Vec::new();
         for change in changes.iter().filter(|change| {
             change.transaction.change_kind() == Some(ChangeKind::Amend) && change.transaction.is_published()
@@ -67,7 +68,10 @@ impl Engine {
             }
         };
         // A change that began during the read may have altered what it showed.
-        if self.store.line(&intent.scope, &intent.intent_id).await?.len() != line.len() {
+        let attempts = |line: &[Option<Record>]| {
+            Vec::from_iter(line.iter().map(|one| one.as_ref().map(|one| one.transaction.attempts_made())))
+        };
+        if attempts(&self.changes_of(&intent.scope, &intent.intent_id).await?) != attempts(&line) {
             return Ok(Err(BEING_CHANGED));
         }
         let is_withdrawn = changes.iter().any(|change| change.transaction.is_verified_withdrawal());

@@ -156,7 +156,7 @@ pub fn note_finding(transaction: &mut Transaction, is_withdrawn: bool, found: Fo
         ),
         Verdict::Gone => (
             "It was published, and an audit has since found it gone.",
-            "Find out who removed it. To publish it anew, give it another intent id or step name; otherwise take it out of its file.",
+            "Find out who removed it. To publish it anew, give it another intent id or step name; withdrawing it settles this one.",
         ),
         Verdict::Changed => (
             "It was published, and an audit has since found it changed.",

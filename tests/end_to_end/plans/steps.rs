@@ -155,3 +155,22 @@ async fn a_step_that_amends_what_an_audit_has_found_gone_does_not_count_as_publi
     assert_has(&desk.apply_steps(&steps.replace("final", "mended"), "--amend", 1).await, "cannot be amended");
     assert_eq!(desk.writes("news"), "POST PATCH");
 }
+
+#[tokio::test]
+async fn a_new_step_does_not_go_out_behind_one_that_was_withdrawn() {
+    let desk = Desk::start("").await;
+    let first = "name = 'job'\nsteps.one = { to = 'news/alice', operation = 'post', payload.text = 'one' }\n";
+    let second = "steps.two = { to = 'news/alice', operation = 'post', payload.text = 'two', after = 'one' }";
+    desk.apply_steps(first, "", 0).await;
+    desk.apply_steps(first, "--withdraw", 0).await;
+    let both = format!("{first}{second}");
+    assert_has(&desk.apply_steps(&both, "", 1).await, "it waits for job/one, which was withdrawn");
+    assert_eq!(desk.writes("news"), "POST DELETE");
+    desk.apply_steps(
+        &both.replace("steps.one", "steps.anew").replace("after = 'one'", "after = 'anew'"),
+        "",
+        0,
+    )
+    .await;
+    assert_eq!(desk.texts("news"), ["one", "two"]);
+}

@@ -80,6 +80,9 @@ impl Status {
         for notice in words::config_notices(&status).chain(words::restore_notice(&status)) {
             say!("{}", Exit::Held.paint(&safe(&notice)));
         }
+        if status.finding_count > 0 {
+            say!("Open findings: {}; see `pubtx audit --findings{}`.", status.finding_count, config_flag());
+        }
         let held: Vec<_> = status.counts.iter().filter(|count| count.phase() == pb::Phase::Held).collect();
         if held.is_empty() {
             say!("Nothing is held.");

@@ -37,6 +37,9 @@ impl Api {
         let mut status = self.overview().await?;
         status.counts.retain(|count| caller.oversees(&count.provider));
         status.accounts.retain(|account| caller.oversees(&account.provider));
+        let findings = self.ledger.finding_counts().await.map_err(unavailable)?;
+        status.finding_count =
+            findings.iter().filter(|(provider, ..)| caller.oversees(provider)).map(|(.., count)| count).sum();
         Ok(status)
     }
 
@@ -81,6 +84,7 @@ impl Api {
             config_load_time: Some(wire::timestamp(reloaded.loaded_at)),
             reload_problem: reloaded.problem,
             restart_needed_for: reloaded.restart_needed_for,
+            finding_count: 0,
         })
     }
 

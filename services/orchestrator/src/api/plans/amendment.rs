@@ -181,7 +181,9 @@ impl Api {
         if let Some(edit) =
             latest.filter(|edit| edit.transaction.phase() != Phase::Final && is_as_wanted(edit))
         {
-            verdict.shown = Some(Record::clone(edit));
+            if record.outcome() == Outcome::Published {
+                verdict.shown = Some(Record::clone(edit));
+            }
             return Ok(());
         }
 

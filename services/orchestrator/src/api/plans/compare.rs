@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use pubtx_contract::{Intent, Series};
+use pubtx_contract::{Intent, Series, step_of};
 use pubtx_engine::{Record, Revisions, Submission};
 use pubtx_machine::{Effect, Observation, Outcome, Phase, Revising, Schedule, Wish};
 use pubtx_proto as pb;
@@ -48,6 +48,25 @@ fn stale_uploads(plan: &Plan<'_>, verdicts: &[Verdict]) -> HashSet<String> {
         step.current().is_some_and(is_out) && stale.contains(step.name()) && !used.contains(step.name())
     };
     plan.steps.iter().filter(is_stale).map(|step| step.name().to_owned()).collect()
+}
+
+/// A step that was taken down stays VERIFIED, so one that is recorded behind it would go out without it.
+fn refuse_removed_prerequisite(plan: &Plan<'_>, verdict: &mut Verdict) {
+    let Some((request, _)) = verdict.requests.last_mut() else { return };
+    let only_looks =
+        schedule(request.send_after_time, request.send_before_time).ok() == Some(Schedule::LOOK_ONLY);
+    if verdict.action == Action::Amend || request.is_withdrawal() || only_looks {
+        return;
+    }
+    let removed =
+        references(request).find(|name| plan.removed.contains(*name)).map(|name| step_of(name).to_owned());
+    if let Some(name) = removed {
+        let message = format!(
+            "it waits for {name}, which was withdrawn or found gone; rename that step to publish it anew, or have this \
+             one wait no longer"
+        );
+        verdict.stop(ErrorReason::StepDropped.status(message, []));
+    }
 }
 
 /// What one pass over the steps knows.
@@ -101,6 +120,7 @@ impl Api {
                 verdict.intent_id.clone_from(&verdict.step);
                 verdict.requests.push((request, Additions::default()));
             }
+            refuse_removed_prerequisite(plan, &mut verdict);
             pass.leads.insert(verdict.step.clone(), verdict.intent_id.clone());
             verdicts.push(verdict);
         }
@@ -238,8 +258,9 @@ impl Api {
                 let fields = Vec::from_iter(
                     fields().into_iter().filter(|field| !["after", "payload"].contains(field)),
                 );
+                let first = if recorded.change.is_some() { "" } else { "withdraw it and " };
                 let message = format!(
-                    "it was published with other {}, which no amendment can change; put that back, or withdraw it and give the step a new name",
+                    "it was published with other {}, which no amendment can change; put that back, or {first}give the step a new name",
                     fields.join(", ")
                 );
                 verdict.stop(blocked(fields.first().unwrap_or(&""), message));

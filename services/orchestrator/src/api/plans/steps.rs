@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use pubtx_contract::{Time, step_of};
 use pubtx_engine::{Record, Revisions};
 use pubtx_ledger::PlanStep;
-use pubtx_machine::{Schedule, upload_times};
+use pubtx_machine::{Outcome, Schedule, upload_times};
 use pubtx_proto as pb;
 use tonic::Status;
 
@@ -31,6 +31,8 @@ pub(super) struct Plan<'a> {
     pub steps: Vec<Step>,
     /// The intent id that each recorded name leads to, be it a step's or one that a step refers to.
     pub leads: HashMap<String, String>,
+    /// Those of these intents that were withdrawn, or that an audit has disproved.
+    pub removed: HashSet<String>,
     /// The names under which its steps are recorded, or will be.
     names: HashSet<String>,
     /// Made when it is first asked.
@@ -124,6 +126,15 @@ impl Api {
             found.iter().map(|(name, all)| (name.clone(), all.current().head.intent.intent_id.clone())),
         );
 
+        let is_removed =
+            |one: &&Record| one.transaction.is_published() && one.outcome() != Outcome::Published;
+        let removed = found
+            .values()
+            .map(Revisions::current)
+            .filter(is_removed)
+            .map(|one| one.head.intent.intent_id.clone())
+            .collect();
+
         let mut steps = Vec::with_capacity(requests.len());
         for (request, pb::PlanStep { former_names, .. }) in requests.into_iter().zip(&asked.steps) {
             let is_its = |name: &&String| {
@@ -150,7 +161,7 @@ impl Api {
             step.keep_relative_times([&written.send_after_text, &written.send_before_text]);
         }
         self.time_uploads(origin, &mut steps).await?;
-        Ok(Plan { asked, origin, name, steps, leads, names, others: Default::default() })
+        Ok(Plan { asked, origin, name, steps, leads, removed, names, others: Default::default() })
     }
 
     async fn plan_to_join(

@@ -181,7 +181,8 @@ reasons! {
     /// An unsent step is gone from the plan, or an intent outside the plan waits for a step that is to be
     /// replaced.
     ///
-    /// Fix: Set `prune` to cancel it. `keep` lets a step that is gone from the plan go out.
+    /// Fix: Set `prune` to cancel it. `keep` lets a step that is gone from the plan go out. One that waits for a step
+    /// which was withdrawn or found gone has to wait for another.
     StepDropped = "STEP_DROPPED", FailedPrecondition;
     /// A step's new time is over a day past.
     ///
