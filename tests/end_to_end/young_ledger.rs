@@ -67,6 +67,17 @@ async fn an_edited_text_on_an_empty_disk_is_held_by_its_title() {
 }
 
 #[tokio::test]
+async fn a_post_that_has_lost_its_marker_is_held_by_its_title_on_an_empty_disk() {
+    let site = site_with_titles().await;
+    let runner = Runner::new(&site, LOCAL, &[titled("one", "Launch", &[])]);
+    runner.apply().await.ends(0);
+    site.provider.edit("news", "1", "text", "rewritten by hand");
+    site.provider.edit("news", "1", "client_ref", "");
+    assert_has(&runner.apply().await.ends(3), "something with this title");
+    assert_eq!(site.tally("news"), (1, 1));
+}
+
+#[tokio::test]
 async fn a_title_that_this_ledger_has_used_holds_nothing() {
     let site = site_with_titles().await;
     let steps = [
@@ -191,6 +202,11 @@ async fn a_cancel_on_an_empty_disk_does_not_deny_what_an_earlier_run_has_publish
     let printed = runner.run_in(&second, &[&rows[..], &["--cancel"]].concat()).await.ends(7);
     assert_has(&printed, "an earlier run may have published more");
     assert_eq!(std::fs::read_to_string(second.join("rows.results.csv")).unwrap(), published);
+
+    site.provider.script("news", Script::default());
+    assert_has(&runner.run_in(&second, &rows).await.ends(7), "stopped before it had looked");
+    std::fs::write(second.join("rows.csv"), "intent,payload.text\nanew,one\n").unwrap();
+    assert_has(&runner.run_in(&second, &rows).await.ends(3), "something with this title");
     assert_eq!(standing(&site), 1);
 }
 

@@ -158,7 +158,7 @@ pub struct Scan {
     pub look_alikes: Vec<String>,
     /// Items of our account with no marker that may be as new as [`Search::since`](crate::Search::since).
     pub unmarked: Vec<String>,
-    /// Items of our account with our title or text and another marker. The engine drops those that the ledger knows.
+    /// Items of our account with our title or text and another marker or none. The engine drops the ledger's own.
     pub same_title: Vec<Marked>,
     /// The provider picked the items by our marker, so one that has lost it would not show.
     pub hides_unmarked: bool,

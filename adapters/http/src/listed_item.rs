@@ -114,10 +114,14 @@ impl Requester {
             }
         }
         if account == Some(&self.account.id)
-            && let (Some(id), Some(key)) = (&id, keys.last())
+            && let Some(id) = &id
             && let Some(title) = self.title(|compare| item.at(&compare.read))
         {
-            let marked = Marked { key: (*key).to_owned(), resource_id: id.clone() };
+            // An edit at the provider may have wiped its marker.
+            let marked = Marked {
+                key: keys.last().copied().unwrap_or("no marker").to_owned(),
+                resource_id: id.clone(),
+            };
             listing.titled.entry(title).or_default().insert(marked);
         }
         let name =

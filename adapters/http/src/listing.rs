@@ -23,7 +23,7 @@ pub(crate) struct Listing {
     pub sightings: HashMap<String, Sightings>,
     /// By id.
     pub markerless: HashMap<String, Markerless>,
-    /// Our account's marked items, by the fingerprint of their title.
+    /// Our account's items, by the fingerprint of their title.
     pub titled: HashMap<u64, BTreeSet<Marked>>,
     /// Our account's items, where they are known by name.
     pub named: Vec<Named>,

@@ -89,7 +89,7 @@ pub trait Store: Send + Sync {
     /// Whether a withdrawal at this provider was ever recorded.
     async fn has_withdrawals(&self, provider: &str) -> Result<bool, Unavailable>;
 
-    /// The key of every transaction. It reads them all, so it is for a young ledger.
+    /// The key of every transaction that may have a resource. It reads them all, so it is for a young ledger.
     async fn keys(&self) -> Result<BTreeSet<String>, Unavailable>;
 
     /// A final transaction's dependents have all been woken, so it is due no more.

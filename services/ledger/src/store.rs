@@ -9,7 +9,7 @@ use pubtx_engine::{
     Claim, Claimed, Dependents, Due, Era, Heartbeat, Pulse, Record, RecordPage, ReplicaId, Store, TxId,
     Unavailable, Write, WriteError,
 };
-use pubtx_machine::Event;
+use pubtx_machine::{Event, Outcome};
 use tokio::sync::watch;
 
 use crate::database::unavailable;
@@ -139,7 +139,10 @@ impl Store for Ledger {
         let (mut keys, mut cursor) = (BTreeSet::new(), None);
         loop {
             let page = self.record_page(&Filter::default(), Order::OldestFirst, cursor, 500).await?;
-            keys.extend(page.records.iter().map(|record| record.transaction.terms().key.clone()));
+            let transactions = page.records.iter().map(|record| &record.transaction);
+            // A resource with the marker of one that has ended unpublished is an earlier ledger's.
+            let own = transactions.filter(|one| one.outcome() != Outcome::NotPublished);
+            keys.extend(own.map(|one| one.terms().key.clone()));
             cursor = page.next;
             if cursor.is_none() {
                 return Ok(keys);

@@ -89,10 +89,13 @@ impl Transaction {
         }
     }
 
-    /// It was recorded only to look for an earlier run's copy, and has ended with no look. So that copy may be public.
-    pub fn has_missed_its_look(&self, schedule: Schedule) -> bool {
-        schedule == Schedule::LOOK_ONLY
+    /// It has ended before a look for an earlier run's copy, though that run would have sent it. So the copy may be public.
+    /// A revision makes its own look. `was_due` means that it waited for no step or time.
+    pub fn has_missed_its_look(&self, schedule: Schedule, was_due: bool) -> bool {
+        let was_released = (was_due && self.refused_by().is_none()) || self.reads_used() > 0;
+        (schedule == Schedule::LOOK_ONLY || (self.owes_first_look() && was_released))
             && self.outcome() == Outcome::NotPublished
+            && self.why() != Why::Ended(Ending::Replaced)
             && self.is_untried_create()
             && !self.is_harmless_upload()
             && self.first_looked_at().is_none()
@@ -144,7 +147,7 @@ impl Draft<'_> {
             }
             let ids = Vec::from_iter(scan.same_title.iter().map(|item| item.resource_id.clone()));
             self.tx.last_read =
-                vec![Evidence::Suspects(named("another ledger's marker is on these ids", &ids))];
+                vec![Evidence::Suspects(named("these ids have its title, tag or text", &ids))];
             return;
         }
         match &scan.incomplete {

@@ -156,7 +156,8 @@ pub fn note_finding(transaction: &mut Transaction, is_withdrawn: bool, found: Fo
         ),
         Verdict::Gone => (
             "It was published, and an audit has since found it gone.",
-            "Find out who removed it. To publish it anew, give it another intent id or step name; withdrawing it settles this one.",
+            "Find out who removed it. To publish it anew, give it another intent id, row id or step name, or its whole file \
+             another `name`. Withdrawing it settles this one.",
         ),
         Verdict::Changed => (
             "It was published, and an audit has since found it changed.",

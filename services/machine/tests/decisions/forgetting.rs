@@ -162,7 +162,7 @@ fn another_ledgers_item_of_the_same_title_holds_the_first_send() {
     let scan = Scan { same_title: same_title.clone(), ..Scan::default() };
     let mut held = young(listed()).scan(scan.clone());
     assert_eq!(held.stands(), (State::Deferred, Why::Held(Cause::OtherLedger)));
-    assert_eq!(held.tx.evidence(), [Evidence::Suspects("another ledger's marker is on these ids: 7".into())]);
+    assert_eq!(held.tx.evidence(), [Evidence::Suspects("these ids have its title, tag or text: 7".into())]);
     assert_eq!(held.clone().auto_retry().scan(scan.clone()).tx.held_for(), Some(Cause::OtherLedger));
     assert_eq!(held.tx.earlier_copy(Schedule::default(), true), Some(EarlierCopy::NotFound));
     let attested = held.clone().resolve(Action::ConfirmAbsent);
@@ -184,6 +184,9 @@ fn what_is_stopped_before_its_look_may_have_an_earlier_copy() {
     let stopped = young(listed()).cancel().tx;
     assert_eq!(stopped.earlier_copy(usual, true), Some(EarlierCopy::NotLookedFor));
     assert_eq!(stopped.earlier_copy(usual, false), None);
+    assert_eq!([true, false].map(|was_due| stopped.has_missed_its_look(usual, was_due)), [true, false]);
+    assert!(young(listed()).scan(failed_scan()).cancel().tx.has_missed_its_look(usual, false));
+    assert!(!Run::queued(World::of(listed()), BUDGET).cancel().tx.has_missed_its_look(usual, true));
 
     let world = World {
         now: START + Span::seconds(1),
@@ -193,6 +196,7 @@ fn what_is_stopped_before_its_look_may_have_an_earlier_copy() {
     };
     let looked = Run::queued(world, BUDGET).scan(Scan::default()).tx;
     assert_eq!((looked.why(), looked.sends_used()), (Why::Ended(Ending::Cancelled), 0));
+    assert!(!looked.has_missed_its_look(look_only, true));
     assert_eq!(looked.earlier_copy(usual, true), None);
     assert_eq!(looked.earlier_copy(look_only, true), Some(EarlierCopy::NotFound));
 }

@@ -62,8 +62,8 @@ fn refuse_removed_prerequisite(plan: &Plan<'_>, verdict: &mut Verdict) {
         references(request).find(|name| plan.removed.contains(*name)).map(|name| step_of(name).to_owned());
     if let Some(name) = removed {
         let message = format!(
-            "it waits for {name}, which was withdrawn or found gone; rename that step to publish it anew, or have this \
-             one wait no longer"
+            "it waits for {name}, which was withdrawn or found gone; have it wait no longer, or publish that \
+             anew under another step name. Another `name` for the file publishes every step anew"
         );
         verdict.stop(ErrorReason::StepDropped.status(message, []));
     }

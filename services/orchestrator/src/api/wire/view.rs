@@ -113,7 +113,7 @@ impl Api {
             waits_for: transaction.blocker().unwrap_or_default().to_owned(),
             finding: String::new(),
         };
-        if transaction.has_missed_its_look(record.schedule()) {
+        if record.has_missed_its_look() {
             words::note_missed_look(&mut shown);
         }
         if let Some(found) = record.finding {
