@@ -204,7 +204,7 @@ async fn a_cancel_on_an_empty_disk_does_not_deny_what_an_earlier_run_has_publish
     assert_eq!(std::fs::read_to_string(second.join("rows.results.csv")).unwrap(), published);
 
     site.provider.script("news", Script::default());
-    assert_has(&runner.run_in(&second, &rows).await.ends(7), "stopped before it had looked");
+    assert_has(&runner.run_in(&second, &rows).await.ends(7), "has not ruled out");
     std::fs::write(second.join("rows.csv"), "intent,payload.text\nanew,one\n").unwrap();
     assert_has(&runner.run_in(&second, &rows).await.ends(3), "something with this title");
     assert_eq!(standing(&site), 1);
@@ -251,6 +251,10 @@ async fn a_withdrawal_on_an_empty_disk_is_no_success_until_it_has_found_every_st
             assert!(printed.contains("job/two") && printed.matches("may stay").count() == 1, "{printed}");
             assert_eq!(standing(&site), 1);
         }
+        assert_has(
+            &runner.run_in(&folder, &["get", "job/two"]).await.ends(7),
+            "an earlier run may have published it",
+        );
         std::fs::write(folder.join("steps.toml"), &first).unwrap();
         assert_has(&runner.run_in(&folder, &WITHDRAW).await.ends(0), "2 of 2 withdrawn");
         assert_eq!((standing(&site), site.provider.received(Kind::Create).len()), (0, 2));

@@ -68,17 +68,17 @@ pub struct Record {
 impl Record {
     /// Its outcome as callers are told it, with what an audit has seen since or an earlier run may have done.
     pub fn outcome(&self) -> Outcome {
-        if self.has_missed_its_look() {
+        if self.may_have_earlier_copy() {
             return Outcome::Unconfirmed;
         }
         let outcome = self.transaction.outcome();
         self.finding.map_or(outcome, |found| found.qualify(outcome))
     }
 
-    pub fn has_missed_its_look(&self) -> bool {
+    pub fn may_have_earlier_copy(&self) -> bool {
         let schedule = self.schedule();
         let was_due = schedule.has_begun(self.updated_at) && self.head.intent.prerequisites().is_empty();
-        self.transaction.has_missed_its_look(schedule, was_due)
+        self.transaction.may_have_earlier_copy(schedule, was_due)
     }
 
     /// Its times, as it was last moved.

@@ -79,7 +79,7 @@ pub enum EarlierCopy {
 impl Transaction {
     /// `first` is the schedule of its step's first revision. `was_due` is for a young ledger only.
     pub fn earlier_copy(&self, first: Schedule, was_due: bool) -> Option<EarlierCopy> {
-        let has_namesake = self.last_read.iter().any(|seen| matches!(seen, Evidence::Suspects(_)));
+        let has_namesake = self.has_namesake();
         if !self.is_untried_create() || self.is_harmless_upload() {
             None
         } else if self.owes_first_look() && was_due && !has_namesake {
@@ -89,16 +89,20 @@ impl Transaction {
         }
     }
 
-    /// It has ended before a look for an earlier run's copy, though that run would have sent it. So the copy may be public.
-    /// A revision makes its own look. `was_due` means that it waited for no step or time.
-    pub fn has_missed_its_look(&self, schedule: Schedule, was_due: bool) -> bool {
+    /// It has ended unpublished here, but its look saw a namesake, or it had no look though an earlier run would have sent
+    /// it. A revision makes its own look. `was_due` means that it waited for no step or time.
+    pub fn may_have_earlier_copy(&self, schedule: Schedule, was_due: bool) -> bool {
         let was_released = (was_due && self.refused_by().is_none()) || self.reads_used() > 0;
-        (schedule == Schedule::LOOK_ONLY || (self.owes_first_look() && was_released))
-            && self.outcome() == Outcome::NotPublished
+        let needed_a_look = schedule == Schedule::LOOK_ONLY || (self.owes_first_look() && was_released);
+        self.outcome() == Outcome::NotPublished
             && self.why() != Why::Ended(Ending::Replaced)
             && self.is_untried_create()
             && !self.is_harmless_upload()
-            && self.first_looked_at().is_none()
+            && (self.has_namesake() || (needed_a_look && self.first_looked_at().is_none()))
+    }
+
+    fn has_namesake(&self) -> bool {
+        self.last_read.iter().any(|seen| matches!(seen, Evidence::Suspects(_)))
     }
 
     /// It was found as an earlier run had left it, which differs from the intent. So no provider has rewritten it.

@@ -22,6 +22,6 @@ pub use self::summary::{limitations, next_step, summary};
 pub use self::time::{age, moment, period, timestamp, utc};
 pub use self::timeline::{event, obstacle_name};
 pub use self::transaction::{
-    answers, fruitless_retry, note_finding, note_missed_look, particulars, purpose, reason, request_remarks,
+    answers, fruitless_retry, note_earlier_copy, note_finding, particulars, purpose, reason, request_remarks,
     risk, standing, state_name,
 };

@@ -156,8 +156,8 @@ pub fn note_finding(transaction: &mut Transaction, is_withdrawn: bool, found: Fo
         ),
         Verdict::Gone => (
             "It was published, and an audit has since found it gone.",
-            "Find out who removed it. To publish it anew, give it another intent id, row id or step name, or its whole file \
-             another `name`. Withdrawing it settles this one.",
+            "Find out who removed it. To publish it anew, give it another intent id, row id or step name. Withdrawing \
+             it settles this one.",
         ),
         Verdict::Changed => (
             "It was published, and an audit has since found it changed.",
@@ -178,10 +178,11 @@ pub fn note_finding(transaction: &mut Transaction, is_withdrawn: bool, found: Fo
     transaction.next_step = next_step.into();
 }
 
-pub fn note_missed_look(transaction: &mut Transaction) {
+pub fn note_earlier_copy(transaction: &mut Transaction) {
     transaction.summary = "This ledger has not sent it, but an earlier run may have published it.".into();
-    transaction.explanation =
-        "This ledger is new, and was stopped before it had looked for an earlier run's copy.".into();
+    transaction
+        .explanation
+        .insert_str(0, "This ledger is new, and has not ruled out an earlier run's copy. ");
     transaction.next_step =
         "Check the provider before you publish it again. `apply --withdraw` looks for it anew.".into();
 }

@@ -175,7 +175,8 @@ fn another_ledgers_item_of_the_same_title_holds_the_first_send() {
     assert_eq!(beside_ours.read_intact().tx.state(), State::Verified);
     let schedule = Schedule { send_after: None, send_before: Some(START) };
     let late = Run::queued(World { schedule, ledger_age: LedgerAge::Young, ..World::of(listed()) }, BUDGET);
-    assert_eq!(late.scan(scan).tx.state(), State::Cancelled);
+    let ended = late.scan(scan).tx;
+    assert_eq!((ended.state(), ended.may_have_earlier_copy(schedule, true)), (State::Cancelled, true));
 }
 
 #[test]
@@ -184,9 +185,9 @@ fn what_is_stopped_before_its_look_may_have_an_earlier_copy() {
     let stopped = young(listed()).cancel().tx;
     assert_eq!(stopped.earlier_copy(usual, true), Some(EarlierCopy::NotLookedFor));
     assert_eq!(stopped.earlier_copy(usual, false), None);
-    assert_eq!([true, false].map(|was_due| stopped.has_missed_its_look(usual, was_due)), [true, false]);
-    assert!(young(listed()).scan(failed_scan()).cancel().tx.has_missed_its_look(usual, false));
-    assert!(!Run::queued(World::of(listed()), BUDGET).cancel().tx.has_missed_its_look(usual, true));
+    assert_eq!([true, false].map(|was_due| stopped.may_have_earlier_copy(usual, was_due)), [true, false]);
+    assert!(young(listed()).scan(failed_scan()).cancel().tx.may_have_earlier_copy(usual, false));
+    assert!(!Run::queued(World::of(listed()), BUDGET).cancel().tx.may_have_earlier_copy(usual, true));
 
     let world = World {
         now: START + Span::seconds(1),
@@ -196,7 +197,7 @@ fn what_is_stopped_before_its_look_may_have_an_earlier_copy() {
     };
     let looked = Run::queued(world, BUDGET).scan(Scan::default()).tx;
     assert_eq!((looked.why(), looked.sends_used()), (Why::Ended(Ending::Cancelled), 0));
-    assert!(!looked.has_missed_its_look(look_only, true));
+    assert!(!looked.may_have_earlier_copy(look_only, true));
     assert_eq!(looked.earlier_copy(usual, true), None);
     assert_eq!(looked.earlier_copy(look_only, true), Some(EarlierCopy::NotFound));
 }

@@ -113,8 +113,8 @@ impl Api {
             waits_for: transaction.blocker().unwrap_or_default().to_owned(),
             finding: String::new(),
         };
-        if record.has_missed_its_look() {
-            words::note_missed_look(&mut shown);
+        if record.may_have_earlier_copy() {
+            words::note_earlier_copy(&mut shown);
         }
         if let Some(found) = record.finding {
             words::note_finding(&mut shown, transaction.outcome() == Outcome::Withdrawn, found);
