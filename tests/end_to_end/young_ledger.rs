@@ -211,6 +211,32 @@ async fn a_cancel_on_an_empty_disk_does_not_deny_what_an_earlier_run_has_publish
 }
 
 #[tokio::test]
+async fn what_a_new_ledger_drops_with_no_look_is_not_said_to_be_absent() {
+    let mut site = Site::new().await;
+    site.add_mock("news", &board_profile("news"));
+    let steps = [news("zero", "zero"), news("one", "one"), news("two", "See ${one.url}")];
+    let runner = Runner::new(&site, LOCAL, &steps);
+    runner.apply().await.ends(0);
+    let folder = runner.folder();
+    site.provider
+        .script("news", Script { lookups: vec![Fault::status(403); 1000].into(), ..Script::default() });
+    runner.run_in(&folder, &APPLY).await.ends(3);
+    runner.run_in(&folder, &["apply", "steps.toml", "--cancel"]).await.ends(7);
+    assert_has(
+        &runner.run_in(&folder, &["get", "job/two"]).await.ends(4),
+        "did not look for an earlier run's copy",
+    );
+
+    site.provider.script("news", Script::default());
+    std::fs::write(folder.join("steps.toml"), Runner::new(&site, LOCAL, &steps[..1]).steps).unwrap();
+    assert_has(
+        &runner.run_in(&folder, &WITHDRAW).await.ends(0),
+        "job/one is gone from the file, and may be public",
+    );
+    assert_eq!(standing(&site), 2);
+}
+
+#[tokio::test]
 async fn a_step_that_was_only_looked_for_shows_no_made_up_time() {
     let mut site = Site::new().await;
     site.add_mock("news", &board_profile("news"));

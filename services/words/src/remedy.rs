@@ -62,7 +62,7 @@ pub fn advice(transaction: &Transaction, cause: Cause, action: &Action) -> &'sta
         (Action::Close, Cause::MaybeWithdrawn) => "it if it was withdrawn",
         (Action::Close, Cause::NeedsApproval) => "it to refuse it; its caller sees the note",
         (Action::Close, Cause::PayloadMismatch) if !is_change && transaction.bound_by().is_none() => {
-            "it, after which pubtx cannot take it down; for that, ACCEPT and withdraw it"
+            "it to leave it there for good (to withdraw it, ACCEPT it first)"
         }
         (Action::Close, _) => "it",
     }

@@ -46,6 +46,9 @@ pub fn summary(transaction: &Transaction) -> &'static str {
         State::Verifying => "The provider reported it; confirming that it is there.",
         State::Verified => "Published, and confirmed by reading it back.",
         State::Failed => "The provider refused it, and nothing was published.",
+        State::Cancelled | State::Closed if is_untouched && transaction.owes_first_look() => {
+            "It has ended unsent. This ledger was new, and did not look for an earlier run's copy."
+        }
         State::Cancelled => "Cancelled, and nothing was published.",
         State::Closed if is_untouched => "Closed by an operator; nothing was published.",
         State::Closed => "Closed by an operator; it may have been published, but that was not confirmed.",

@@ -184,7 +184,7 @@ pub fn note_earlier_copy(transaction: &mut Transaction) {
         .explanation
         .insert_str(0, "This ledger is new, and has not ruled out an earlier run's copy. ");
     transaction.next_step =
-        "Check the provider before you publish it again. `apply --withdraw` looks for it anew.".into();
+        "Check the provider before you publish it again. `apply --withdraw` looks for it, if its file has it.".into();
 }
 
 /// What the provider said to each attempt.

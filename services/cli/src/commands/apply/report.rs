@@ -81,7 +81,8 @@ pub fn changes(answer: &LongAnswer) {
 pub fn left_published(steps: &[pb::PublishedStep]) {
     for one in steps.iter().take(MAX_NAMED) {
         let remedy = if one.can_withdraw { "; `pubtx withdraw` takes it down" } else { "" };
-        remark!("{} is gone from the file, and stays published{remedy}.", safe(&one.step));
+        let fate = if one.unconfirmed { "may be public; check the provider" } else { "stays published" };
+        remark!("{} is gone from the file, and {fate}{remedy}.", safe(&one.step));
     }
     if steps.len() > MAX_NAMED {
         remark!("and more");

@@ -92,7 +92,7 @@ impl Apply {
             client.check_plan(&request, waiting.for_answer()).await?;
         if self.withdraw && !self.dry_run && exit == Exit::Done {
             // A glob's steps are not among the names, but only those that cannot be withdrawn are still up.
-            published_steps.retain(|one| one.can_withdraw);
+            published_steps.retain(|one| one.can_withdraw || one.unconfirmed);
             report::left_published(&published_steps);
         }
         for step in &remaining {

@@ -1,6 +1,6 @@
 //! What would go out, be cancelled or stay published, although the plan does not say so.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use pubtx_contract::{Series, step_of};
 use pubtx_engine::{Record, Store, TxId};
@@ -102,9 +102,14 @@ impl Api {
         let members = self.ledger.plan_members(plan.scope(), &plan.name).await.map_err(unavailable)?;
         let mut gone = Vec::from_iter(members.iter().map(String::as_str).filter(|id| !plan.has(id)));
         gone.sort_unstable();
+        let is_gone = |one: &Record| {
+            one.finding
+                .is_some_and(|found| found.verdict == pubtx_machine::Verdict::Gone && !found.has_copies)
+        };
         let is_public = |one: &Record| {
             let transaction = &one.transaction;
-            one.outcome() == Outcome::Published
+            matches!(one.outcome(), Outcome::Published | Outcome::Unconfirmed)
+                && !is_gone(one)
                 && transaction.change_kind().is_none()
                 && !transaction.is_harmless_upload()
         };
@@ -113,10 +118,13 @@ impl Api {
                 break;
             }
             let records = self.ledger.find_many(plan.scope(), page).await.map_err(unavailable)?;
-            let public = BTreeSet::from_iter(
-                records.iter().filter(|one| is_public(one)).map(|one| &*one.head.intent.intent_id),
+            let outcomes = BTreeMap::from_iter(
+                records
+                    .iter()
+                    .filter(|one| is_public(one))
+                    .map(|one| (&*one.head.intent.intent_id, one.outcome())),
             );
-            let public = Vec::from_iter(public.into_iter().take(MAX_PUBLISHED_NAMED - steps.len()));
+            let public = Vec::from_iter(outcomes.keys().copied().take(MAX_PUBLISHED_NAMED - steps.len()));
             let earlier =
                 self.engine.series(plan.scope(), Series::Withdrawal, &public).await.map_err(unavailable)?;
             for intent_id in public {
@@ -125,8 +133,14 @@ impl Api {
                 if standing.is_some_and(|one| one.transaction.phase() == Phase::Active) {
                     continue;
                 }
-                let can_withdraw = matches!(self.obstacle_to(plan.origin, &withdrawal).await, Ok(None));
-                steps.push(pb::PublishedStep { step: step_of(intent_id).to_owned(), can_withdraw });
+                let unconfirmed = outcomes[intent_id] == Outcome::Unconfirmed;
+                let can_withdraw =
+                    !unconfirmed && matches!(self.obstacle_to(plan.origin, &withdrawal).await, Ok(None));
+                steps.push(pb::PublishedStep {
+                    step: step_of(intent_id).to_owned(),
+                    can_withdraw,
+                    unconfirmed,
+                });
             }
         }
         Ok(steps)
