@@ -237,6 +237,24 @@ async fn what_a_new_ledger_drops_with_no_look_is_not_said_to_be_absent() {
 }
 
 #[tokio::test]
+async fn a_partial_withdrawal_on_an_empty_disk_updates_only_the_results_that_it_knows() {
+    let mut site = Site::new().await;
+    site.add_mock("news", &board_profile("news"));
+    let runner = Runner::new(&site, LOCAL, &[]);
+    let rows = ["apply", "rows.csv", "--to=news/alice", "--operation=post"];
+    let (first, second) = (runner.folder(), runner.folder());
+    std::fs::write(first.join("rows.csv"), "intent,payload.text\na,one\nb,two\n").unwrap();
+    runner.run_in(&first, &rows).await.ends(0);
+    std::fs::write(second.join("rows.csv"), "intent,payload.text\na,one\nb,edited\n").unwrap();
+    std::fs::copy(first.join("rows.results.csv"), second.join("rows.results.csv")).unwrap();
+
+    runner.run_in(&second, &[&rows[..], &["--withdraw"]].concat()).await.ends(7);
+    let results = std::fs::read_to_string(second.join("rows.results.csv")).unwrap();
+    let outcomes = Vec::from_iter(results.lines().filter_map(|line| line.rsplit(',').next()));
+    assert_eq!((outcomes, standing(&site)), (vec!["outcome", "WITHDRAWN", "PUBLISHED"], 1));
+}
+
+#[tokio::test]
 async fn a_step_that_was_only_looked_for_shows_no_made_up_time() {
     let mut site = Site::new().await;
     site.add_mock("news", &board_profile("news"));

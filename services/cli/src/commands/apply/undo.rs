@@ -59,17 +59,15 @@ impl Apply {
             steps.iter().try_for_each(|step| print_json("Transaction", step))?;
         }
         let mut exit = show_stopped(&steps, self.destination.json())?;
-        // An earlier run's results may be all that still names what this ledger has not found.
-        if client.may_lack_earlier_runs()
-            && ask_to_withdraw(client, plan, true, waiting).await?.may_miss_steps()
-        {
+        let may_miss = client.may_lack_earlier_runs()
+            && ask_to_withdraw(client, plan, true, waiting).await?.may_miss_steps();
+        if may_miss {
             remark!(
                 "This ledger is new, and an earlier run may have published more. `--withdraw` looks for that."
             );
             exit = if exit == Exit::Done { Exit::Incomplete } else { exit };
-        } else {
-            self.refresh_results(client, plan).await?;
         }
+        self.refresh_results(client, plan, may_miss).await?;
         self.unless_others_remain(client, plan, waiting, exit).await
     }
 
@@ -134,19 +132,18 @@ impl Apply {
             asked.is_known || would_look,
             "none of the file's intents is recorded, so nothing was withdrawn"
         );
-        // An earlier run's results may be all that still names what this ledger has not found.
-        let is_known = !asked.may_miss_steps();
+        let may_miss = asked.may_miss_steps();
         let exit = withdrawing::finish(client, asked, waiting, self.destination.json()).await?;
 
-        if is_known && !self.dry_run {
-            self.refresh_results(client, plan).await?;
+        if !self.dry_run {
+            self.refresh_results(client, plan, may_miss).await?;
         }
         self.unless_others_remain(client, plan, waiting, exit).await
     }
 
-    async fn refresh_results(&self, client: &Client, plan: &Plan) -> anyhow::Result<()> {
+    async fn refresh_results(&self, client: &Client, plan: &Plan, may_miss: bool) -> anyhow::Result<()> {
         match self.results_path().filter(|path| path.is_file()) {
-            Some(path) => results::refresh(client, plan, &path).await,
+            Some(path) => results::refresh(client, plan, &path, may_miss).await,
             None => Ok(()),
         }
     }
