@@ -7,7 +7,7 @@ use pubtx_mock::{Fault, Kind, LISTED_PROFILE, Script};
 use super::recovery::impatient_site;
 use crate::support::desk::board_profile;
 use crate::support::runner::{APPLY, Runner, step};
-use crate::support::{Process, Site, assert_has};
+use crate::support::{Process, Site, assert_has, assert_lacks};
 
 const LOCAL: &str = "sqlite://pubtx.db";
 const WITHDRAW: [&str; 3] = ["apply", "steps.toml", "--withdraw"];
@@ -234,6 +234,12 @@ async fn what_a_new_ledger_drops_with_no_look_is_not_said_to_be_absent() {
         "job/one is gone from the file, and may be public",
     );
     assert_eq!(standing(&site), 2);
+
+    std::fs::write(folder.join("steps.toml"), &runner.steps).unwrap();
+    runner.run_in(&folder, &WITHDRAW).await.ends(0);
+    std::fs::write(folder.join("steps.toml"), Runner::new(&site, LOCAL, &steps[..1]).steps).unwrap();
+    assert_lacks(&runner.run_in(&folder, &WITHDRAW).await.ends(0), "may be public");
+    assert_eq!(standing(&site), 0);
 }
 
 #[tokio::test]
@@ -252,6 +258,36 @@ async fn a_partial_withdrawal_on_an_empty_disk_updates_only_the_results_that_it_
     let results = std::fs::read_to_string(second.join("rows.results.csv")).unwrap();
     let outcomes = Vec::from_iter(results.lines().filter_map(|line| line.rsplit(',').next()));
     assert_eq!((outcomes, standing(&site)), (vec!["outcome", "WITHDRAWN", "PUBLISHED"], 1));
+}
+
+#[tokio::test]
+async fn a_withdrawal_looks_for_a_step_that_a_new_ledger_lacks_beside_one_that_it_has() {
+    let mut site = Site::new().await;
+    site.add_mock("news", &board_profile("news"));
+    let both = Runner::new(&site, LOCAL, &[news("one", "one"), news("two", "two")]);
+    both.apply().await.ends(0);
+    let folder = Runner::new(&site, LOCAL, &[news("one", "one")]).folder();
+    both.run_in(&folder, &APPLY).await.ends(0);
+    std::fs::write(folder.join("steps.toml"), &both.steps).unwrap();
+    assert_has(&both.run_in(&folder, &WITHDRAW).await.ends(0), "2 of 2 withdrawn");
+    assert_eq!((standing(&site), site.provider.received(Kind::Create).len()), (0, 2));
+}
+
+#[tokio::test]
+async fn a_step_that_an_if_leaves_out_casts_no_doubt_on_a_new_ledger() {
+    let mut site = Site::new().await;
+    site.add_mock("news", &board_profile("news"));
+    let steps = [
+        "vars.extra = ''\n".into(),
+        news("one", "one") + "at = '2098-01-01T00:00:00Z'\n",
+        news("two", "two") + "if = '${vars.extra}'\n",
+    ];
+    let runner = Runner::new(&site, LOCAL, &steps);
+    let folder = runner.folder();
+    for flag in ["--no-wait", "--cancel", "--withdraw"] {
+        runner.run_in(&folder, &["apply", "steps.toml", flag]).await.ends(0);
+    }
+    assert!(site.provider.received(Kind::Create).is_empty());
 }
 
 #[tokio::test]

@@ -37,6 +37,8 @@ pub struct Asked {
     steps: Vec<pb::StepResult>,
     /// The ledger has at least one of the steps.
     pub is_known: bool,
+    /// The names that it lacks.
+    pub unrecorded: Vec<String>,
     is_dry_run: bool,
 }
 
@@ -47,7 +49,7 @@ fn is_not_found(step: &pb::StepResult) -> bool {
 impl Asked {
     /// Whether a look at the provider could find more to take down.
     pub fn may_miss_steps(&self) -> bool {
-        !self.is_known || self.steps.iter().any(is_not_found)
+        !self.is_known || !self.unrecorded.is_empty() || self.steps.iter().any(is_not_found)
     }
 }
 
@@ -63,6 +65,7 @@ pub async fn ask(
     for request in requests {
         let answer = settled(client, request, waiting).await?;
         asked.is_known |= answer.recorded_count > 0;
+        asked.unrecorded.extend(answer.unrecorded);
         asked.steps.extend(answer.steps);
     }
     Ok(asked)

@@ -26,7 +26,11 @@ fn logo(when: &str) -> String {
 
 /// With the provider `shelf`, and these files.
 async fn start(files: &[(&str, &str)]) -> (Desk, MockProvider) {
-    let (mut desk, profile) = (Desk::unstarted().await, project_text("tests/fixtures/shelf.toml"));
+    start_with(project_text("tests/fixtures/shelf.toml"), files).await
+}
+
+async fn start_with(profile: String, files: &[(&str, &str)]) -> (Desk, MockProvider) {
+    let mut desk = Desk::unstarted().await;
     let player = Player::new(&Profile::parse(&TomlFile::new("shelf.toml", &profile)).unwrap());
     let shelf = MockProvider::standing_in(StandIn::playing(player, "alice")).await.unwrap();
     desk.site.write("shelf.toml", profile);
@@ -61,6 +65,28 @@ async fn schedule_a_new_logo() -> (Desk, MockProvider, Value) {
     desk.apply_steps(&logo(LATER), "--amend", 5).await;
     let withdrawal = desk.step("site/logo#withdrawal-1").await;
     (desk, shelf, withdrawal)
+}
+
+#[tokio::test]
+async fn a_file_that_is_published_anew_is_no_copy_of_the_one_that_someone_removed() {
+    // As at GitHub, a file is known by its name in a list.
+    let by_name = "marker = { read = '/name', name = '{params.name}' }\n\
+                   lookup = { path = '/assets', items = '', single_page = true, scope = 'account' }\n#";
+    let profile = project_text("tests/fixtures/shelf.toml")
+        .replace("marker.read = \"/marker\"\n", by_name)
+        .replace("&marker={key}", "")
+        .replace("{ status = [409], means = \"exists\" }, ", "");
+    let (desk, shelf) = start_with(profile, &[("a.png", "A")]).await;
+    desk.apply_steps(&logo(""), "", 0).await;
+    let (_, held) = answer(http_client().get(shelf.url() + "/_mock/posts")).await;
+    let removal =
+        http_client().delete(format!("{}/assets/{}", shelf.url(), text(&held[0]["posts"][0]["id"])));
+    assert!(removal.bearer_auth("secret-of-alice").send().await.unwrap().status().is_success());
+    desk.pubtx(&["audit"]).await.ends(4);
+    desk.apply_steps(&logo("").replace("steps.logo", "steps.anew"), "", 0).await;
+    assert_has(&desk.pubtx(&["audit"]).await.ends(4), "1 unchanged, 1 gone");
+    desk.cli("newsroom", "withdraw site/logo", 0).await;
+    assert_holds(&shelf, &[("a.png", "A")]).await;
 }
 
 #[tokio::test]

@@ -1,5 +1,7 @@
 //! `--cancel` and `--withdraw`.
 
+use std::collections::HashSet;
+
 use pubtx_client::{Client, Packed};
 use pubtx_machine::Schedule;
 use pubtx_proto as pb;
@@ -35,7 +37,12 @@ async fn ask_to_withdraw(
 ) -> anyhow::Result<withdrawing::Asked> {
     let request =
         |names| pb::WithdrawPublicationRequest { names: Some(names), validate_only, ..Default::default() };
-    withdrawing::ask(client, &Vec::from_iter(plan.names_last_first().map(request)), waiting).await
+    let mut asked =
+        withdrawing::ask(client, &Vec::from_iter(plan.names_last_first().map(request)), waiting).await?;
+    // The names include steps that an `if` leaves out.
+    let steps = HashSet::<_>::from_iter(plan.requests().map(|request| request.publish_intent_id));
+    asked.unrecorded.retain(|name| steps.contains(name));
+    Ok(asked)
 }
 
 impl Apply {
@@ -109,6 +116,7 @@ impl Apply {
         waiting: Waiting,
     ) -> anyhow::Result<Exit> {
         let ask = async |validate_only| ask_to_withdraw(client, plan, validate_only, waiting).await;
+        let mut is_unsure = false;
         // The look comes before any withdrawal, since a step is looked for where an earlier one has put it.
         if client.may_lack_earlier_runs() && !self.dry_run {
             let checked = ask(true).await?;
@@ -116,7 +124,10 @@ impl Apply {
                 cancel_steps(client, plan, waiting).await?;
                 match self.adopt(client).await {
                     // What the ledger knows is taken down all the same.
-                    Err(error) if checked.is_known => remark!("warning: {}", safe(&crate::explain(&error))),
+                    Err(error) if checked.is_known => {
+                        remark!("warning: {}", safe(&crate::explain(&error)));
+                        is_unsure = !checked.unrecorded.is_empty();
+                    }
                     adopted => adopted?,
                 }
             }
@@ -133,7 +144,12 @@ impl Apply {
             "none of the file's intents is recorded, so nothing was withdrawn"
         );
         let may_miss = asked.may_miss_steps();
-        let exit = withdrawing::finish(client, asked, waiting, self.destination.json()).await?;
+
+        let mut exit = withdrawing::finish(client, asked, waiting, self.destination.json()).await?;
+        if is_unsure && exit == Exit::Done {
+            remark!("This ledger is new, and could not look for every step, so an earlier run's may stay.");
+            exit = Exit::Incomplete;
+        }
 
         if !self.dry_run {
             self.refresh_results(client, plan, may_miss).await?;

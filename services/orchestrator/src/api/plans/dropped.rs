@@ -118,10 +118,19 @@ impl Api {
                 break;
             }
             let records = self.ledger.find_many(plan.scope(), page).await.map_err(unavailable)?;
+            let mut oldest_first = Vec::from_iter(&records);
+            oldest_first.sort_by_key(|one| one.id);
+            let newest = BTreeMap::from_iter(
+                oldest_first.iter().map(|one| (step_of(&one.head.intent.intent_id), one.id)),
+            );
+            // A later revision has made the look that this one missed.
+            let is_superseded = |one: &Record| {
+                one.may_have_earlier_copy() && newest[step_of(&one.head.intent.intent_id)] != one.id
+            };
             let outcomes = BTreeMap::from_iter(
                 records
                     .iter()
-                    .filter(|one| is_public(one))
+                    .filter(|one| is_public(one) && !is_superseded(one))
                     .map(|one| (&*one.head.intent.intent_id, one.outcome())),
             );
             let public = Vec::from_iter(outcomes.keys().copied().take(MAX_PUBLISHED_NAMED - steps.len()));

@@ -29,6 +29,16 @@ fn is_back(subject: &Record) -> bool {
     subject.transaction.outcome() == Outcome::Withdrawn && subject.outcome() != Outcome::Withdrawn
 }
 
+/// A name also stands for the steps `NAME/...`.
+fn unrecorded(mut names: Vec<String>, steps: &[Record]) -> Vec<String> {
+    let mut recorded = BTreeSet::new();
+    for id in steps.iter().map(|step| &*step.head.intent.intent_id) {
+        recorded.extend(id.match_indices('/').map(|(end, _)| &id[..end]).chain([id, step_of(id)]));
+    }
+    names.retain(|name| !recorded.contains(name.as_str()));
+    names
+}
+
 fn found_public(step: &Record, message: &str) -> Verdict {
     Verdict {
         step: step.head.intent.intent_id.clone(),
@@ -132,6 +142,7 @@ impl Api {
             ));
         }
         let recorded_count = steps.len() as i32;
+        let unrecorded = unrecorded(asked.names.unwrap_or_default().steps, &steps);
         let is_withdrawal = |step: &Record| step.transaction.change_kind() == Some(ChangeKind::Withdraw);
         steps.retain(|step| !is_withdrawal(step));
         if !asked.validate_only {
@@ -148,6 +159,7 @@ impl Api {
                 return Ok(pb::WithdrawPublicationResponse {
                     steps: results,
                     recorded_count,
+                    unrecorded,
                     unsettled: is_unsettled,
                 });
             }
