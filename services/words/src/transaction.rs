@@ -156,12 +156,13 @@ pub fn note_finding(transaction: &mut Transaction, is_withdrawn: bool, found: Fo
         ),
         Verdict::Gone => (
             "It was published, and an audit has since found it gone.",
-            "Find out who removed it. To publish it anew, give it another intent id, row id or step name. Withdrawing \
-             it settles this one.",
+            "Find out who removed it. To publish it anew, give it another intent id or row id, or rename its step and \
+             those behind it. Withdrawing it settles this one.",
         ),
         Verdict::Changed => (
             "It was published, and an audit has since found it changed.",
-            "`pubtx audit` shows what differs. Mend it at the provider or with `pubtx amend`, and audit it again.",
+            "`pubtx audit` shows what differs. Mend it at the provider, or with `pubtx amend` if it still has its marker. \
+             Then audit it again.",
         ),
         Verdict::Duplicated => (
             "It was published, and an audit has since found it more than once.",

@@ -51,8 +51,8 @@ fn found_public(step: &Record, message: &str) -> Verdict {
 fn may_stay(step: &Record, copy: EarlierCopy) -> Verdict {
     let message = match copy {
         EarlierCopy::NotLookedFor => {
-            "this ledger is new, and could not look for an earlier run's copy. Once the steps before it are found \
-             and the provider can be read, run `apply --withdraw`"
+            "this ledger is new, and could not look for an earlier run's copy. Run `apply --withdraw` with the \
+             content that was first published, once the provider can be read and the steps before it are found"
         }
         EarlierCopy::NotFound => {
             "this ledger is new, and has not found it. If an earlier run published it with other content, withdraw \
