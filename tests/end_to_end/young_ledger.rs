@@ -107,6 +107,17 @@ async fn an_amended_text_on_an_empty_disk_is_held() {
     assert_eq!(site.tally("news"), (1, 1));
 }
 
+async fn site_with_news() -> Site {
+    let mut site = Site::new().await;
+    site.add_mock("news", &board_profile("news"));
+    site
+}
+
+fn refuse_lookups(site: &Site) {
+    site.provider
+        .script("news", Script { lookups: vec![Fault::status(403); 1000].into(), ..Script::default() });
+}
+
 fn standing(site: &Site) -> usize {
     let states = site.provider.posts_on("news").into_iter().map(|post| post.field("state"));
     states.filter(|state| state.as_deref() != Some("deleted")).count()
@@ -125,8 +136,7 @@ async fn accept_on_an_empty_disk(site: &Site, first_flags: &[&str]) -> PathBuf {
 
 #[tokio::test]
 async fn amending_corrects_a_difference_that_an_earlier_run_has_left() {
-    let mut site = Site::new().await;
-    site.add_mock("news", &board_profile("news"));
+    let site = site_with_news().await;
     let (folder, runner) = (accept_on_an_empty_disk(&site, &[]).await, Runner::new(&site, LOCAL, &[]));
     let text = || site.provider.posts_on("news")[0].field("text").unwrap();
     runner.run_in(&folder, &APPLY).await.ends(0);
@@ -140,8 +150,7 @@ async fn amending_corrects_a_difference_that_an_earlier_run_has_left() {
 
 #[tokio::test]
 async fn a_withdrawal_finds_the_step_behind_one_that_was_held() {
-    let mut site = Site::new().await;
-    site.add_mock("news", &board_profile("news"));
+    let site = site_with_news().await;
     let (folder, runner) =
         (accept_on_an_empty_disk(&site, &["--withdraw"]).await, Runner::new(&site, LOCAL, &[]));
     assert_has(&runner.run_in(&folder, &WITHDRAW).await.ends(0), "2 of 2 withdrawn");
@@ -150,8 +159,7 @@ async fn a_withdrawal_finds_the_step_behind_one_that_was_held() {
 
 #[tokio::test]
 async fn a_step_that_a_withdrawal_could_not_look_for_is_not_called_unpublished() {
-    let mut site = Site::new().await;
-    site.add_mock("news", &board_profile("news"));
+    let site = site_with_news().await;
     let (folder, runner) =
         (accept_on_an_empty_disk(&site, &["--withdraw"]).await, Runner::new(&site, LOCAL, &[]));
     assert_has(
@@ -163,13 +171,11 @@ async fn a_step_that_a_withdrawal_could_not_look_for_is_not_called_unpublished()
 
 #[tokio::test]
 async fn a_withdrawal_looks_for_what_was_stopped_before_its_look() {
-    let mut site = Site::new().await;
-    site.add_mock("news", &board_profile("news"));
+    let site = site_with_news().await;
     Runner::new(&site, LOCAL, &[news("one", "one")]).apply().await.ends(0);
     let runner = Runner::new(&site, LOCAL, &[news("one", "one"), news("two", "two")]);
     let folder = runner.folder();
-    site.provider
-        .script("news", Script { lookups: vec![Fault::status(403); 1000].into(), ..Script::default() });
+    refuse_lookups(&site);
     runner.run_in(&folder, &APPLY).await.ends(3);
     let printed = runner.run_in(&folder, &WITHDRAW).await.ends(7);
     assert_has(&printed, "403");
@@ -184,8 +190,7 @@ async fn a_withdrawal_looks_for_what_was_stopped_before_its_look() {
 
 #[tokio::test]
 async fn a_cancel_on_an_empty_disk_does_not_deny_what_an_earlier_run_has_published() {
-    let mut site = Site::new().await;
-    site.add_mock("news", &board_profile("news"));
+    let site = site_with_news().await;
     let runner = Runner::new(&site, LOCAL, &[]);
     let rows = ["apply", "rows.csv", "--to=news/alice", "--operation=post"];
     let (first, second) = (runner.folder(), runner.folder());
@@ -194,8 +199,7 @@ async fn a_cancel_on_an_empty_disk_does_not_deny_what_an_earlier_run_has_publish
     }
     runner.run_in(&first, &rows).await.ends(0);
     let published = std::fs::read_to_string(first.join("rows.results.csv")).unwrap();
-    site.provider
-        .script("news", Script { lookups: vec![Fault::status(403); 1000].into(), ..Script::default() });
+    refuse_lookups(&site);
     runner.run_in(&second, &rows).await.ends(3);
     std::fs::write(second.join("rows.results.csv"), &published).unwrap();
 
@@ -212,14 +216,12 @@ async fn a_cancel_on_an_empty_disk_does_not_deny_what_an_earlier_run_has_publish
 
 #[tokio::test]
 async fn what_a_new_ledger_drops_with_no_look_is_not_said_to_be_absent() {
-    let mut site = Site::new().await;
-    site.add_mock("news", &board_profile("news"));
+    let site = site_with_news().await;
     let steps = [news("zero", "zero"), news("one", "one"), news("two", "See ${one.url}")];
     let runner = Runner::new(&site, LOCAL, &steps);
     runner.apply().await.ends(0);
     let folder = runner.folder();
-    site.provider
-        .script("news", Script { lookups: vec![Fault::status(403); 1000].into(), ..Script::default() });
+    refuse_lookups(&site);
     runner.run_in(&folder, &APPLY).await.ends(3);
     runner.run_in(&folder, &["apply", "steps.toml", "--cancel"]).await.ends(7);
     assert_has(
@@ -244,8 +246,7 @@ async fn what_a_new_ledger_drops_with_no_look_is_not_said_to_be_absent() {
 
 #[tokio::test]
 async fn a_partial_withdrawal_on_an_empty_disk_updates_only_the_results_that_it_knows() {
-    let mut site = Site::new().await;
-    site.add_mock("news", &board_profile("news"));
+    let site = site_with_news().await;
     let runner = Runner::new(&site, LOCAL, &[]);
     let rows = ["apply", "rows.csv", "--to=news/alice", "--operation=post"];
     let (first, second) = (runner.folder(), runner.folder());
@@ -262,8 +263,7 @@ async fn a_partial_withdrawal_on_an_empty_disk_updates_only_the_results_that_it_
 
 #[tokio::test]
 async fn a_withdrawal_looks_for_a_step_that_a_new_ledger_lacks_beside_one_that_it_has() {
-    let mut site = Site::new().await;
-    site.add_mock("news", &board_profile("news"));
+    let site = site_with_news().await;
     let both = Runner::new(&site, LOCAL, &[news("one", "one"), news("two", "two")]);
     both.apply().await.ends(0);
     let folder = Runner::new(&site, LOCAL, &[news("one", "one")]).folder();
@@ -275,8 +275,7 @@ async fn a_withdrawal_looks_for_a_step_that_a_new_ledger_lacks_beside_one_that_i
 
 #[tokio::test]
 async fn a_step_that_an_if_leaves_out_casts_no_doubt_on_a_new_ledger() {
-    let mut site = Site::new().await;
-    site.add_mock("news", &board_profile("news"));
+    let site = site_with_news().await;
     let steps = [
         "vars.extra = ''\n".into(),
         news("one", "one") + "at = '2098-01-01T00:00:00Z'\n",
@@ -292,8 +291,7 @@ async fn a_step_that_an_if_leaves_out_casts_no_doubt_on_a_new_ledger() {
 
 #[tokio::test]
 async fn a_step_that_was_only_looked_for_shows_no_made_up_time() {
-    let mut site = Site::new().await;
-    site.add_mock("news", &board_profile("news"));
+    let site = site_with_news().await;
     let runner = Runner::new(&site, LOCAL, &[news("one", "one")]);
     runner.apply().await.ends(0);
     let folder = runner.folder();
@@ -408,8 +406,7 @@ async fn a_hold_is_explained_and_cleared_with_no_server_token_or_transaction_id(
 
 #[tokio::test]
 async fn an_edit_of_a_step_in_doubt_says_what_settles_it_with_no_server() {
-    let mut site = Site::new().await;
-    site.add_mock("news", &board_profile("news"));
+    let site = site_with_news().await;
     let runner = Runner::new(&site, LOCAL, &[news("one", "frist")]);
     let folder = runner.folder();
     site.script("news", [Fault::SlowResponse { ms: 3_600_000 }]);

@@ -232,6 +232,12 @@ pub enum ReadBack {
     Unavailable(Miss),
 }
 
+impl ReadBack {
+    pub fn is_gone(&self) -> bool {
+        matches!(self, Self::Read(reading) if reading.gone.is_some())
+    }
+}
+
 /// A resource as a separate read showed it, with secrets removed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Reading {

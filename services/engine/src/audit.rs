@@ -76,8 +76,7 @@ impl Engine {
         }
         let is_withdrawn = changes.iter().any(|change| change.transaction.is_verified_withdrawal());
         // A file that has been withdrawn or removed leaves its name to its successor, which is no copy of it.
-        let is_gone = matches!(&read, ReadBack::Read(reading) if reading.gone.is_some());
-        if let Some(scan) = scan.as_mut().filter(|_| is_withdrawn || is_gone) {
+        if let Some(scan) = scan.as_mut().filter(|_| is_withdrawn || read.is_gone()) {
             for id in std::mem::take(&mut scan.ours) {
                 if !self.is_anothers(record, &id).await? {
                     scan.ours.push(id);

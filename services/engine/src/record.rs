@@ -76,6 +76,10 @@ impl Record {
     }
 
     pub fn may_have_earlier_copy(&self) -> bool {
+        // Every view asks, and listing the prerequisites allocates.
+        if self.transaction.outcome() != Outcome::NotPublished {
+            return false;
+        }
         let schedule = self.schedule();
         let was_due = schedule.has_begun(self.updated_at) && self.head.intent.prerequisites().is_empty();
         self.transaction.may_have_earlier_copy(schedule, was_due)

@@ -54,6 +54,11 @@ impl Found {
         }
     }
 
+    /// It is gone, and nothing has taken its place.
+    pub fn leaves_nothing(self) -> bool {
+        self.verdict == Verdict::Gone && !self.has_copies
+    }
+
     /// A later withdrawal settles it, but removes no other copy.
     pub fn after_withdrawal(self, verified_at: Time) -> Option<Self> {
         if verified_at < self.at {
@@ -96,10 +101,10 @@ pub fn audit(resource_id: &str, is_withdrawn: bool, read: &ReadBack, scan: Optio
     // A list that is down cannot show that a copy is gone, and a good verdict would close an earlier finding of
     // one.
     let is_down = miss.is_some_and(|miss| miss.outage || miss.is_rate_limit);
-    let is_gone = matches!(read, ReadBack::Read(reading) if reading.gone.is_some());
+
     let verdict = match verdict {
         // The one that has taken its place is no extra copy, which an operator would be told to delete.
-        _ if is_gone && !is_withdrawn && copies.len() == 1 => Verdict::Gone,
+        _ if read.is_gone() && !is_withdrawn && copies.len() == 1 => Verdict::Gone,
         Verdict::Changed if is_withdrawn => verdict,
         _ if !copies.is_empty() => Verdict::Duplicated,
         _ if is_down && !verdict.is_finding() => Verdict::Unreadable,

@@ -1,7 +1,6 @@
 //! Makes what is recorded agree with a file. This reads the file and prints; the server compares.
 
 mod faults;
-
 mod plan;
 #[cfg(test)]
 mod properties;

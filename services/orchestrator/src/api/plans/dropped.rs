@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pubtx_contract::{Series, step_of};
 use pubtx_engine::{Record, Store, TxId};
-use pubtx_machine::{Effect, Observation, Outcome, Phase};
+use pubtx_machine::{Effect, Found, Observation, Outcome, Phase};
 use pubtx_proto as pb;
 use pubtx_proto::step_result::Action;
 use pubtx_words as words;
@@ -102,14 +102,10 @@ impl Api {
         let members = self.ledger.plan_members(plan.scope(), &plan.name).await.map_err(unavailable)?;
         let mut gone = Vec::from_iter(members.iter().map(String::as_str).filter(|id| !plan.has(id)));
         gone.sort_unstable();
-        let is_gone = |one: &Record| {
-            one.finding
-                .is_some_and(|found| found.verdict == pubtx_machine::Verdict::Gone && !found.has_copies)
-        };
         let is_public = |one: &Record| {
             let transaction = &one.transaction;
             matches!(one.outcome(), Outcome::Published | Outcome::Unconfirmed)
-                && !is_gone(one)
+                && !one.finding.is_some_and(Found::leaves_nothing)
                 && transaction.change_kind().is_none()
                 && !transaction.is_harmless_upload()
         };

@@ -115,7 +115,7 @@ impl Api {
             let (transaction, intent) = (&record.transaction, &record.head.intent);
             let is_public = match record.finding {
                 Some(found) if found.has_copies => true,
-                Some(found) if found.verdict == pubtx_machine::Verdict::Gone => false,
+                Some(found) if found.leaves_nothing() => false,
                 _ => transaction.effect() != Effect::None && record.outcome() != Outcome::Withdrawn,
             };
             if let Some(row) = rows

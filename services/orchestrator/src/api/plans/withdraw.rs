@@ -12,7 +12,6 @@ use pubtx_proto::step_result::Action;
 use tonic::Status;
 
 use super::apply::Allowance;
-
 use super::verdict::Verdict;
 use super::withdrawal_order::Order;
 use crate::api::errors::{ErrorReason, invalid, not_submitted, refused, unavailable};
